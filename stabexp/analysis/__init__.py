@@ -1,0 +1,1 @@
+"""From raw trials to intervals, rates and verdicts; the result types."""

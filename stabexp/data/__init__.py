@@ -1,0 +1,1 @@
+"""Where a sample comes from: synthetic distributions, tables and files."""

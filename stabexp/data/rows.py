@@ -1,0 +1,138 @@
+"""Rows of arrays, DataFrames and sparse matrices, always addressed by position."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stabexp._types import Array, Features
+from stabexp.errors import InputError
+
+
+def as_features(X: Any, name: str = "X") -> Features:
+    """Keep the kind of container, but widen short floats: float32 hides small distances."""
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            twice = X.columns[X.columns.duplicated()][0]
+            raise InputError(f"{name} has two columns named {twice!r}. Rename or drop one.")
+        short = {c: float for c, t in X.dtypes.items() if t.kind == "f" and t != np.float64}
+        X = X.astype(short) if short else X
+    elif sparse.issparse(X):
+        X = X.tocsr().astype(float, copy=False)
+    else:
+        try:
+            X = np.asarray(X)
+        except ValueError:
+            raise InputError(f"The rows of {name} differ in length. Make them equal.") from None
+        if X.dtype.kind == "f":
+            X = X.astype(float, copy=False)
+        # One text a row is a valid input for a pipeline that starts with a vectoriser.
+        if X.dtype.kind == "c" or not (X.ndim == 2 or (X.ndim == 1 and X.dtype.kind in "OUS")):
+            raise InputError(
+                f"{name} must hold real numbers or text, one row for each example, but it is "
+                f"{X.dtype} of shape {X.shape}. For a single feature use reshape(-1, 1)."
+            )
+    if 0 in X.shape:
+        raise InputError(f"{name} is empty (shape {X.shape}). Give it rows and columns.")
+    return X
+
+
+def as_targets(y: Any, n: int, name: str = "y") -> Array:
+    """Targets as an array with one entry or one row for each of `n` examples."""
+    values = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim not in (1, 2):
+        raise InputError(f"{name} must have one value or one row for each example.")
+    if len(values) != n:
+        raise InputError(
+            f"The lengths differ: {n} rows of features but {len(values)} in {name}. "
+            "Give one target for each row."
+        )
+    bad = pd.isna(values)
+    if values.dtype == object and not bad.any():
+        values = np.asarray(values.tolist())
+    if values.dtype.kind == "f":
+        values = values.astype(float, copy=False)
+        bad = ~np.isfinite(values)
+    if bad.any():
+        raise InputError(
+            f"{name} has {int(bad.sum())} missing (NaN) or infinite values (first at position "
+            f"{int(np.nonzero(bad)[0][0])}). Drop those rows or fill them in."
+        )
+    return values
+
+
+def take(X: Features, positions: Array) -> Features:
+    """A copy of the rows at `positions`. Frames are renumbered, so their index stays unique."""
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[positions].reset_index(drop=True)
+    return X.take(positions, axis=0) if isinstance(X, np.ndarray) else X[positions]
+
+
+def stack(top: Features, bottom: Features) -> Features:
+    """Join rows in a type that holds both: assignment would cut text short and round 0.7 to 0."""
+    if isinstance(top, pd.DataFrame):
+        joined = pd.concat([top, bottom], ignore_index=True)
+        coded = [c for c, t in top.dtypes.items() if t == "category" != joined[c].dtype]
+        return joined.astype(dict.fromkeys(coded, "category")) if coded else joined
+    if sparse.issparse(top):
+        return sparse.vstack([top, bottom], format="csr")
+    return np.concatenate([top, bottom])
+
+
+def like(X: Features, other: Features, name: str) -> Features:
+    """`other` in the container and the column order of `X`."""
+    if other.shape[1:] != X.shape[1:]:
+        raise InputError(f"{name} has shape {other.shape} but X has {X.shape}. Match the columns.")
+    if sparse.issparse(X):
+        return type(X)(other, dtype=float)
+    if sparse.issparse(other):
+        other = other.toarray()
+    if not isinstance(X, pd.DataFrame):
+        return np.asarray(other)
+    if not isinstance(other, pd.DataFrame):
+        return pd.DataFrame(other, columns=X.columns).infer_objects()
+    if set(other.columns) != set(X.columns):
+        raise InputError(f"{name} has other column names than X. Give both the same columns.")
+    return other[X.columns]
+
+
+def is_numeric(X: Features) -> bool:
+    """Whether every column holds numbers."""
+    if isinstance(X, pd.DataFrame):
+        return all(t.kind in "biuf" for t in X.dtypes)
+    return bool(X.dtype.kind in "biuf")
+
+
+def dense(X: Features) -> Array:
+    """Numeric rows as a float64 array."""
+    if isinstance(X, pd.DataFrame):
+        return np.ascontiguousarray(X.to_numpy(dtype=float, na_value=np.nan))
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+
+
+def matrix(X: Features) -> Any:
+    """Numeric rows as something that supports `@`, without making a sparse matrix dense."""
+    return X if sparse.issparse(X) else dense(X)
+
+
+def is_finite(X: Features) -> bool:
+    """Whether the rows are numbers with no NaN and no infinity."""
+    return is_numeric(X) and bool(np.isfinite(X.data if sparse.issparse(X) else dense(X)).all())
+
+
+def largest_norm(X: Features) -> float:
+    """The largest Euclidean length of a numeric row."""
+    rows = matrix(X)
+    if sparse.issparse(rows):
+        return float(np.sqrt(rows.multiply(rows).sum(axis=1).max()))
+    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max()))
+
+
+def column_names(X: Features) -> list[str]:
+    """The user's own names where there are any."""
+    if isinstance(X, pd.DataFrame):
+        return [str(c) for c in X.columns]
+    return [f"x{j}" for j in range(X.shape[1] if X.ndim == 2 else 1)]

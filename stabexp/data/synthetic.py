@@ -1,0 +1,90 @@
+"""Distributions whose bounds B and Y hold by construction, with no clipping."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.errors import check_count, check_number
+
+
+def _unit_vectors(n: int, d: int, condition: float, rng: np.random.Generator) -> Array:
+    X = rng.standard_normal((n, d))
+    if condition != 1:
+        X *= np.geomspace(1, condition**-0.5, d)
+    X /= np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    return X
+
+
+def _check(d: int, noise: float, condition: float, feature_bound: float) -> None:
+    check_count("d", d)
+    check_number("noise", noise, 0, 1, ends="[]")
+    check_number("condition", condition, 1, ends="[)")
+    check_number("feature_bound", feature_bound)
+
+
+@dataclass(frozen=True)
+class SyntheticRegression:
+    """x on the sphere of radius B, and y = Y·((1 − noise)·⟨w, x⟩/B + noise·u).
+
+    w = (1, ..., 1)/√d and u is uniform on [−1, 1]. x is a normalised Gaussian vector whose
+    variances fall geometrically from 1 to 1/`condition`.
+    """
+
+    d: int = 10
+    _: KW_ONLY
+    noise: float = 0.3
+    condition: float = 1.0
+    feature_bound: float = 1.0
+    target_bound: float = 1.0
+
+    def __post_init__(self) -> None:
+        _check(self.d, self.noise, self.condition, self.feature_bound)
+        check_number("target_bound", self.target_bound)
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw `n` independent examples."""
+        rng = np.random.default_rng(rng)
+        X = _unit_vectors(n, self.d, self.condition, rng)
+        signal = X @ np.full(self.d, self.d**-0.5)
+        y = (1 - self.noise) * signal + self.noise * rng.uniform(-1, 1, n)
+        X *= self.feature_bound
+        return X, self.target_bound * y
+
+
+@dataclass(frozen=True)
+class SyntheticClassification:
+    """x on the sphere of radius B with |⟨w, x⟩| ≥ margin·B, and y = sign⟨w, x⟩ in {−1, +1}.
+
+    Each label is flipped with probability `noise`. w and `condition` are as in
+    `SyntheticRegression`.
+    """
+
+    d: int = 10
+    margin: float = 0.0
+    _: KW_ONLY
+    noise: float = 0.0
+    condition: float = 1.0
+    feature_bound: float = 1.0
+    target_bound: ClassVar[float] = 1.0
+
+    def __post_init__(self) -> None:
+        _check(self.d, self.noise, self.condition, self.feature_bound)
+        check_number("margin", self.margin, 0, 1, ends="[)")
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw `n` independent examples."""
+        rng = np.random.default_rng(rng)
+        X = _unit_vectors(n, self.d, self.condition, rng)
+        w = np.full(self.d, self.d**-0.5)
+        along = X @ w
+        y = np.where(along >= 0, 1, -1)
+        if self.margin and self.d > 1:
+            # Push each point away from the boundary, and shrink the rest to stay on the sphere.
+            pushed = self.margin + (1 - self.margin) * np.abs(along)
+            X -= np.outer(along, w)
+            X *= (np.sqrt(np.maximum(1 - pushed**2, 0)) / np.linalg.norm(X, axis=1))[:, None]
+            X += np.outer(y * pushed, w)
+        X *= self.feature_bound
+        return X, np.where(rng.random(n) < self.noise, -y, y)

@@ -1,0 +1,1 @@
+"""Perturbations, seeds, trials, parallel running and checkpoints."""

@@ -1,0 +1,1 @@
+"""A fitted model as a point in a space: ℓq, an RKHS, or predictions in L2(P)."""

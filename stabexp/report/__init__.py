@@ -1,0 +1,1 @@
+"""From results to a folder, figures and a page. Never fits."""
