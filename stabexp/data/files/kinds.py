@@ -1,0 +1,117 @@
+"""Deciding whether each column holds numbers, dates or labels, and converting it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stabexp._types import Array
+from stabexp.data.files import dates, decimals
+from stabexp.data.files.cells import Column, among
+from stabexp.data.files.gaps import NO_VALUE, gaps_in_text
+from stabexp.data.files.labels import read_labels
+from stabexp.data.files.numbers import Readings, read_numbers
+from stabexp.data.files.phrases import count, flag, show
+
+_DATE_NAME = re.compile(r"(?<![a-z])(date|datum)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the user said about the cells, and what the format implies."""
+
+    missing: frozenset[str]
+    decimal: str | None
+    date_order: str | None
+    comma_separated: bool
+
+
+def convert(
+    columns: list[Column], categorical: Collection[str], given: Conventions, notes: list[str]
+) -> tuple[dict[str, Array], str | None]:
+    """Each column as float64, datetime64 or text, and the decimal mark if one was needed."""
+    values: dict[str, Array] = {}
+    numeric: list[tuple[Column, Readings]] = []
+    for column in columns:
+        if column.name in categorical:
+            cells = column.texts()
+            gaps = gaps_in_text(cells, given.missing)
+            values[column.name] = read_labels(column.name, cells, gaps, notes, merge=False)
+        elif isinstance(found := _read(column, given, notes), Readings):
+            numeric.append((column, found))
+        else:
+            values[column.name] = found
+    mark = given.decimal or decimals.decide_mark(numeric, comma_separated=given.comma_separated)
+    for column, readings in numeric:
+        values[column.name] = decimals.values_under(
+            mark or ".",
+            column,
+            readings,
+            is_given=given.decimal is not None,
+            missing=given.missing,
+            notes=notes,
+        )
+    return {column.name: values[column.name] for column in columns}, mark
+
+
+def _read(column: Column, given: Conventions, notes: list[str]) -> Array | Readings:
+    if column.is_typed:
+        return _read_typed(column, given.missing)
+    cells, name = column.cells, show(column.name)
+    gaps = among(cells, NO_VALUE | given.missing)
+    if gaps.all():
+        # 'None' beside blanks is a label.
+        gaps = gaps_in_text(cells, given.missing)
+        return read_labels(column.name, cells, gaps, notes, merge=True)
+    readings = read_numbers(cells, gaps)
+    if (readings.valid | gaps).all():
+        return _read_numeric(column, gaps, readings, given, notes)
+    words = set(cells[~gaps & ~readings.valid].tolist())
+    spelled = {cell: date for cell in words if (date := dates.spell(cell))}
+    is_date = among(cells, spelled)
+    if (is_date | gaps).all():
+        return dates.read_dates(column, spelled, given.date_order, notes)
+    for kind, fits in (("date", is_date), ("number", readings.valid)):
+        strays = ~fits & ~gaps
+        # By distinct values too: 'below limit' may fill most of a column of measurements.
+        if fits.sum() >= strays.sum() or len(set(cells[fits])) > len(set(cells[strays])):
+            remedy = flag("missing", cells[np.argmax(strays)])
+            fault = f"that is not a {kind}" if strays.sum() == 1 else f"that are not {kind}s"
+            raise column.refuse(strays, fault, remedy)
+    if (fits := readings.valid | is_date).any():
+        notes.append(
+            f"Column {name} was read as text, though it has a number or a date in "
+            f"{count(int(fits.sum()), 'cell')} (first: {column.cite(fits)})."
+        )
+    return read_labels(column.name, cells, gaps_in_text(cells, given.missing), notes, merge=True)
+
+
+def _read_typed(column: Column, missing: Collection[str]) -> Array | Readings:
+    gaps = among(column.texts(), missing) if missing else np.zeros(len(column.cells), dtype=bool)
+    if column.cells.dtype.kind == "M":
+        return np.asarray(column.cells.mask(gaps, pd.NaT).to_numpy())
+    values = np.where(gaps, np.nan, column.cells.to_numpy(dtype=float, na_value=np.nan))
+    return Readings({".": values, ",": values})
+
+
+def _read_numeric(
+    column: Column, gaps: Array, readings: Readings, given: Conventions, notes: list[str]
+) -> Array | Readings:
+    """Cells that are all numbers may still be dates, as 20240131 is, or codes."""
+    cells, name = column.cells[~gaps], show(column.name)
+    if _DATE_NAME.search(column.name):
+        spelled = {cell: date for cell in set(cells) if (date := dates.spell(cell))}
+        if among(cells, spelled).all():
+            return dates.read_dates(column, spelled, given.date_order, notes)
+        notes.append(
+            f"Column {name} is named like a date but holds plain numbers (first: "
+            f"{column.cite(~gaps)}), and was read as numbers."
+        )
+    if code := re.search(r"\n(0\d+)\n", "\n".join(["", *cells[:1000], ""])):
+        notes.append(
+            f"Column {name} was read as numbers, though {show(code[1])} looks like a code. If it "
+            f"is one, pass {flag('categorical', column.name)}."
+        )
+    return readings

@@ -1,0 +1,149 @@
+"""A grid to named columns, without the titles, units, notes and totals around the data."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from stabexp.data.files import header, limits
+from stabexp.data.files.cells import Column, Grid, name_key, tidy, tidy_all
+from stabexp.data.files.gaps import NO_VALUE
+from stabexp.data.files.numbers import is_number
+from stabexp.data.files.phrases import count, listed, show
+from stabexp.data.files.totals import is_summary, warn_of_labels
+from stabexp.errors import InputError
+
+_FOOTNOTE = re.compile(r"```|[#*†©]|(sources?|notes?|quelle)\b.*:|\(\d+ rows?\b", re.IGNORECASE)
+_DASHES = {"-", "–", "—"}
+
+
+def to_columns(
+    grid: Grid, targets: Sequence[str], header_line: int | None, notes: list[str]
+) -> list[Column]:
+    top = _header_position(grid, targets, header_line)
+    head, place = grid.rows[top], f"{grid.unit} {grid.lines[top]}"
+    limits.check_columns(len(head))
+    header.check_targets(head, targets, place)
+    names = header.column_names(head, place)
+
+    def skip(what: str, positions: Sequence[int]) -> None:
+        if positions:
+            where = f"{grid.unit}{'s' * (len(positions) > 1)}"
+            first = " ".join(filter(None, map(tidy, grid.rows[positions[0]])))
+            lines = listed(grid.lines[i] for i in positions)
+            notes.append(f"Skipped {what} on {where} {lines}: {show(first)}.")
+
+    skip("text above the header", range(top))
+    body, comments, repeats = [], [], []
+    for i in range(top + 1, len(grid.rows)):
+        row = grid.rows[i]
+        if row[0].startswith("#") and _is_comment(row, len(head)):
+            comments.append(i)
+        elif row[-1] == head[-1] and list(map(tidy, row)) == list(map(tidy, head)):
+            repeats.append(i)
+        else:
+            body.append(i)
+    skip("comments", comments)
+    skip("the repeated header", repeats)
+    end = _end_of_data(grid, body)
+    skip("text below the table", body[end:])
+    del body[end:]
+    if _is_units([grid.rows[i] for i in body[: header.SEARCHED_ROWS]]):
+        skip("units", [body.pop(0)])
+    totals: list[int] = []
+    while len(body) > 2 and is_summary(grid.rows, body):
+        totals.insert(0, body.pop())
+    skip("totals", totals)
+    if grid.blank:
+        notes.append(f"Skipped {count(grid.blank, f'blank {grid.unit}')}.")
+    if not body:
+        raise InputError(f"The file has column names on {place} but no rows of data under them.")
+    _check_lengths(grid, top, body)
+    cells = np.array([grid.rows[i] for i in body], dtype=object)
+    lines = np.array(grid.lines)[body]
+    columns = [
+        Column(name, tidy_all(cells[:, j]), lines, grid.unit, header.is_named(head[j]))
+        for j, name in enumerate(names[: cells.shape[1]])
+    ]
+    warn_of_labels(columns[0], notes)
+    return [column for column in columns if column.named or any(column.cells)]
+
+
+def _header_position(grid: Grid, targets: Sequence[str], header_line: int | None) -> int:
+    if header_line is not None:
+        if header_line not in grid.lines:
+            raise InputError(
+                f"--header-line is {header_line}, but that {grid.unit} is blank or past the end "
+                f"of the file. Give the {grid.unit} of the column names, counting from 1."
+            )
+        return grid.lines.index(header_line)
+    if not grid.rows:
+        raise InputError("The file is empty. It needs a row of column names and rows of data.")
+    top = header.find_header(grid, {name_key(target) for target in targets})
+    header.check_above(grid, top)
+    return top
+
+
+def _is_comment(row: list[str], width: int) -> bool:
+    """'#12' may be a rank and '#N/A' a missing value, so a full row is never a comment."""
+    return len(row) == 1 or (row[0].startswith("# ") and (len(row) < width or not any(row[1:])))
+
+
+def _end_of_data(grid: Grid, body: list[int]) -> int:
+    """Where footnotes begin: lone texts after a blank line, or that say what they are.
+
+    Any other short last line may be a truncated row, and is reported as ragged.
+    """
+    end = len(body)
+    for k in range(len(body) - 1, 0, -1):
+        row = grid.rows[body[k]]
+        cells = [cell for cell in map(tidy, row) if cell] or [""]
+        says_so = bool(_FOOTNOTE.match(cells[0])) and cells[0] not in NO_VALUE
+        is_short = len(row) < len(grid.rows[body[0]])
+        if is_number(cells[0]) or (len(cells) > 1 and not (says_so and is_short)):
+            break
+        if says_so or grid.lines[body[k]] > grid.lines[body[k] - 1] + 1:
+            end = k
+    return end
+
+
+def _is_units(rows: list[list[str]]) -> bool:
+    """Whether the first row has only words, and those only above numbers or in brackets."""
+    if len(rows) < 2:
+        return False
+    units = {j: cell for j, cell in enumerate(map(tidy, rows[0])) if cell}
+    if any(cell in NO_VALUE and cell not in _DASHES for cell in units.values()):
+        return False
+    above_numbers = False
+    for j, cell in units.items():
+        below = [tidy(row[j]) for row in rows[1:] if j < len(row)]
+        values = [value for value in below if value not in NO_VALUE]
+        numeric = bool(values) and all(map(is_number, values))
+        marked = cell in _DASHES or cell[0] + cell[-1] in ("()", "[]")
+        if re.search(r"(?<![\w^-])\d(?!/)", cell) or is_number(cell) or not (numeric or marked):
+            return False
+        above_numbers |= numeric
+    return above_numbers
+
+
+def _check_lengths(grid: Grid, top: int, body: list[int]) -> None:
+    """Padding a short row or cutting a long one could put a value under the wrong name."""
+    head = grid.rows[top]
+    lengths = Counter(len(grid.rows[i]) for i in body)
+    usual = lengths.most_common(1)[0][0]
+    # A delimiter may end the header alone, or every row alone.
+    if any(map(tidy, head[usual:])) or (
+        usual > len(head) and any(any(map(tidy, grid.rows[i][len(head) :])) for i in body)
+    ):
+        usual = len(head)
+    if set(lengths) == {usual}:
+        return
+    odd = next(i for i in body if len(grid.rows[i]) != usual)
+    row = grid.rows[odd]
+    raise InputError(
+        f"The rows differ in length: line {grid.lines[odd]} (starting {show(row[0])}) has "
+        f"{count(len(row), 'cell')} where {usual} are expected from the header on line "
+        f"{grid.lines[top]}. Give every column a name and a cell in each row, and quote cells "
+        "that hold the delimiter; or pass --delimiter or --header-line."
+    )
