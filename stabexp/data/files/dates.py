@@ -67,6 +67,16 @@ def spell(cell: str) -> Spelled | None:
     return Spelled(iso, any(len(year) == 2 for year, _, _ in parts.values())) if iso else None
 
 
+def spell_all(cells: Array) -> dict[str, Spelled] | None:
+    """The distinct cells, or None as soon as one is not shaped like a date."""
+    spelled = {}
+    for cell in dict.fromkeys(cells.tolist()):
+        if not (date := spell(cell)):
+            return None
+        spelled[cell] = date
+    return spelled
+
+
 def _parts(cell: str) -> dict[str, tuple[str, str, str]]:
     if found := _DIGITS.fullmatch(cell):
         a, _, b, c = found.groups()

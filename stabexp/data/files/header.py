@@ -1,8 +1,10 @@
 """Finding the row of column names, and the columns that the user names."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from stabexp.data.files.cells import Grid, name_key, tidy
 from stabexp.data.files.numbers import is_number
@@ -10,11 +12,15 @@ from stabexp.data.files.phrases import listed, show
 from stabexp.errors import InputError, check_choice
 
 SEARCHED_ROWS = 200
+_SEARCHED_CELLS = 200_000
 
 
 def find_header(grid: Grid, keys: set[str]) -> int:
     """The position of the row that names a target; failing that, of the first full row."""
-    rows = [[cell for cell in map(tidy, row) if cell] for row in grid.rows[:SEARCHED_ROWS]]
+    top = grid.rows[:SEARCHED_ROWS]
+    # Titles are short, so a few rows of a very wide table are enough.
+    depth = bisect(list(accumulate(map(len, top))), _SEARCHED_CELLS) + 1
+    rows = [[cell for cell in map(tidy, row) if cell] for row in top[:depth]]
     plain = [i for i, row in enumerate(rows) if row and not row[0].startswith("# ")]
     width = max((len(rows[i]) for i in plain), default=1)
     # One short of the widest row, for the index column that has no name.

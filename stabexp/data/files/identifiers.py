@@ -12,7 +12,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|identifier|row.?names?)$|^id[
 # These may be measurements as well (NO, a price index), so they must also count the rows.
 _COUNTER_NAME = re.compile(r"#|index|idx|obs|observation|row|rownumber|no|nr|number|case|serialno")
 _WHOLE = re.compile(r"-?[0-9]{1,18}(\.0+)?")
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _FEWEST_ROWS = 8  # in fewer, a category may well differ in every row
 
@@ -64,7 +64,9 @@ def row_names(column: Column, notes: list[str]) -> list[int] | list[str]:
     times = Counter(cells)
     unclear = [i for i, cell in enumerate(cells) if not cell or times[cell] > 1]
     if not unclear and all(map(_PLAIN_INTEGER.fullmatch, cells)):
-        return [int(cell) for cell in cells]
+        numbers = [int(cell.removesuffix(".0")) for cell in cells]
+        if len(set(numbers)) == len(numbers):
+            return numbers
     for i in unclear:
         name = f"{cells[i]} (row {i + 1})".lstrip()
         while name in times:

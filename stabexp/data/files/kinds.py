@@ -12,8 +12,8 @@ from stabexp.data.files import dates, decimals
 from stabexp.data.files.cells import Column, among
 from stabexp.data.files.gaps import NO_VALUE, gaps_in_text
 from stabexp.data.files.labels import read_labels
-from stabexp.data.files.numbers import Readings, read_numbers
-from stabexp.data.files.phrases import count, flag, show
+from stabexp.data.files.numbers import Readings, is_number, read_numbers
+from stabexp.data.files.phrases import count, flag, show, warn
 
 _DATE_NAME = re.compile(r"(?<![a-z])(date|datum)(?![a-z])", re.IGNORECASE)
 
@@ -39,7 +39,7 @@ def convert(
             cells = column.texts()
             gaps = gaps_in_text(cells, given.missing)
             values[column.name] = read_labels(column.name, cells, gaps, notes, merge=False)
-        elif isinstance(found := _read(column, given, notes), Readings):
+        elif isinstance(found := _read(column.packed(), given, notes), Readings):
             numeric.append((column, found))
         else:
             values[column.name] = found
@@ -65,14 +65,13 @@ def _read(column: Column, given: Conventions, notes: list[str]) -> Array | Readi
         # 'None' beside blanks is a label.
         gaps = gaps_in_text(cells, given.missing)
         return read_labels(column.name, cells, gaps, notes, merge=True)
+    if not is_number(cells[np.argmin(gaps)]) and (spelled := dates.spell_all(cells[~gaps])):
+        return dates.read_dates(column, spelled, given.date_order, notes)
     readings = read_numbers(cells, gaps)
     if (readings.valid | gaps).all():
         return _read_numeric(column, gaps, readings, given, notes)
     words = set(cells[~gaps & ~readings.valid].tolist())
-    spelled = {cell: date for cell in words if (date := dates.spell(cell))}
-    is_date = among(cells, spelled)
-    if (is_date | gaps).all():
-        return dates.read_dates(column, spelled, given.date_order, notes)
+    is_date = among(cells, set(filter(dates.spell, words)))
     for kind, fits in (("date", is_date), ("number", readings.valid)):
         strays = ~fits & ~gaps
         # By distinct values too: 'below limit' may fill most of a column of measurements.
@@ -102,13 +101,16 @@ def _read_numeric(
     """Cells that are all numbers may still be dates, as 20240131 is, or codes."""
     cells, name = column.cells[~gaps], show(column.name)
     if _DATE_NAME.search(column.name):
-        spelled = {cell: date for cell in set(cells) if (date := dates.spell(cell))}
-        if among(cells, spelled).all():
+        if spelled := dates.spell_all(cells):
             return dates.read_dates(column, spelled, given.date_order, notes)
-        notes.append(
+        # Day counts start in 1900, 1904, 1960 or 1970, depending on the program.
+        warn(
+            notes,
             f"Column {name} is named like a date but holds plain numbers (first: "
-            f"{column.cite(~gaps)}), and was read as numbers."
+            f"{column.cite(~gaps)}), and was read as numbers.",
         )
+    if "(" in "".join(cells.tolist()):
+        notes.append(f"In column {name}, numbers in brackets were read as negative.")
     if code := re.search(r"\n(0\d+)\n", "\n".join(["", *cells[:1000], ""])):
         notes.append(
             f"Column {name} was read as numbers, though {show(code[1])} looks like a code. If it "

@@ -66,8 +66,10 @@ def to_columns(
         Column(name, tidy_all(cells[:, j]), lines, grid.unit, header.is_named(head[j]))
         for j, name in enumerate(names[: cells.shape[1]])
     ]
-    warn_of_labels(columns[0], notes)
-    return [column for column in columns if column.named or any(column.cells)]
+    columns = [column for column in columns if column.named or any(column.cells)]
+    for first in columns[:1]:
+        warn_of_labels(first, notes)
+    return columns
 
 
 def _header_position(grid: Grid, targets: Sequence[str], header_line: int | None) -> int:

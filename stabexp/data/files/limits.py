@@ -5,7 +5,7 @@ from stabexp.errors import InputError
 
 MAX_BYTES = 500_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
-MAX_CELLS = 50_000_000  # a cell of a text file takes about 70 bytes while it is read
+MAX_CELLS = 50_000_000  # a cell of a text file takes over 100 bytes while it is read
 
 
 def check_bytes(size: int) -> None:

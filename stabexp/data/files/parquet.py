@@ -27,9 +27,9 @@ def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
         meta = pq.read_metadata(pa.BufferReader(data))
         limits.check_columns(meta.num_columns)
         groups = [meta.row_group(g) for g in range(meta.num_row_groups)]
-        chunks = [group.column(j) for group in groups for j in range(meta.num_columns)]
-        limits.check_cells(sum(chunk.num_values for chunk in chunks))
-        limits.check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks))
+        # Not from group.column(), where pyarrow aborts the process if the footer is damaged.
+        limits.check_cells(sum(group.num_rows for group in groups) * meta.num_columns)
+        limits.check_unpacked(sum(group.total_byte_size for group in groups))
         schema = meta.schema.to_arrow_schema()
         names = column_names(schema.names, "the schema")
         flat = [field.name for field in schema if not pa.types.is_nested(field.type)]

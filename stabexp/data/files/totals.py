@@ -48,7 +48,7 @@ def warn_of_labels(first: Column, notes: list[str]) -> None:
     joined = "\n".join(first.cells.tolist())
     if not re.search(r"[^\d\n.,eE+-]", joined):
         return
-    if labels := set(_LABEL.findall(joined)):
+    if labels := {found[0] for found in _LABEL.finditer(joined)}:
         warn(
             notes,
             f"Column {show(first.name)} has {first.cite(among(first.cells, labels))}, which was "
