@@ -1,0 +1,127 @@
+"""From what the user passed as a learner to the adapter that suits it."""
+
+import contextlib
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.utils import get_tags
+
+from stabexp._types import Array, Features
+from stabexp.data import rows
+from stabexp.data.table import looks_like_classes
+from stabexp.errors import InputError, RunError, one_line
+from stabexp.learners import settings
+from stabexp.learners.adapter import BuiltIn, Learner, LeastSquares
+from stabexp.learners.linear import LinearModel
+from stabexp.learners.rerm import RERMClassifier, RERMRegressor
+from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
+from stabexp.learners.task import Task
+
+# Exact types only: a subclass may fit in another way, which the fast paths would not follow.
+_BUILT_IN = (RERMRegressor, RERMClassifier, LinearSGDRegressor, LinearSGDClassifier)
+
+
+def named(learners: Any, n: int) -> dict[str, Any]:
+    """One learner or a dict of them, as a dict of names to learners."""
+    if not isinstance(learners, Mapping):
+        return {name_of(estimator_for(learners, n)): learners}
+    names = {str(name): learner for name, learner in learners.items()}
+    if not learners or len(names) < len(learners) or "" in names:
+        raise InputError("learners must hold at least one learner, each under a name of its own.")
+    return names
+
+
+def name_of(estimator: Any) -> str:
+    return type(estimator).__name__
+
+
+def estimator_for(learner: Any, n: int) -> Any:
+    """A checked estimator, from an estimator, a class or a function of n."""
+    estimator = learner
+    try:
+        if isinstance(learner, type):
+            estimator = learner()
+        elif callable(learner) and not hasattr(learner, "fit"):
+            estimator = learner(n)
+    except Exception as error:
+        how = "without arguments" if isinstance(learner, type) else f"with n={n}"
+        raise InputError(
+            f"Calling {getattr(learner, '__name__', learner)} {how} failed ({one_line(error)}). "
+            "Pass a ready estimator, or a function from n to one."
+        ) from error
+    if not hasattr(estimator, "fit") or not hasattr(estimator, "predict"):
+        raise InputError(
+            f"A learner needs the methods fit and predict, which this {name_of(estimator)} lacks "
+            "with its present settings. Pass an estimator, a function from n to one, or a dict "
+            "of names to either."
+        )
+    for _, part in settings.parts(estimator):
+        _check_part(part)
+    return estimator
+
+
+def _check_part(part: Any) -> None:
+    if isinstance(part, FrozenEstimator):
+        raise InputError(
+            "A FrozenEstimator ignores its training data, so every distance would be 0. "
+            "Pass the estimator inside it."
+        )
+    if isinstance(part, LinearModel):
+        part._loss()
+    elif hasattr(part, "_parameter_constraints") and type(part).__module__.startswith("sklearn."):
+        try:
+            part._validate_params()
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+
+def declared_role(estimator: Any) -> str | None:
+    """ "classifier" or "regressor" if the estimator says so."""
+    role = getattr(estimator, "_estimator_type", None)
+    with contextlib.suppress(AttributeError):  # a plain object has no tags
+        role = get_tags(estimator).estimator_type or role
+    if role in ("classifier", "regressor"):
+        return str(role)
+    scores = any(hasattr(estimator, name) for name in ("predict_proba", "decision_function"))
+    return "classifier" if scores else None
+
+
+def adapt(estimator: Any, X: Features, y: Array, classes: Any = None) -> Learner:
+    """Wrap an estimator for the population that X and y stand for."""
+    role = declared_role(estimator) or _observed_role(estimator, X, y)
+    task = Task.classification(y, classes) if role == "classifier" else Task.regression(y)
+    kind = Learner
+    if type(estimator) in _BUILT_IN:
+        kind = BuiltIn
+    elif type(estimator) is LinearRegression and not estimator.positive:
+        kind = LeastSquares if not sparse.issparse(X) and rows.is_finite(X) else Learner
+    try:
+        return kind(estimator, task, X, y)
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{name_of(estimator)} cannot be copied ({one_line(error)}). Each fit needs a fresh "
+            "copy: create files, locks and sessions in fit, not in __init__."
+        ) from error
+
+
+def _observed_role(estimator: Any, X: Features, y: Array) -> str:
+    """A plain object is a classifier if the targets look like classes and it predicts only those."""
+    if y.dtype.kind not in "iufb":
+        return "classifier"
+    if not looks_like_classes(y):
+        return "regressor"
+    some = np.random.default_rng(0).permutation(len(y))[:200]
+    with warnings.catch_warnings(), settings.global_seed(0), contextlib.suppress(Exception):
+        warnings.simplefilter("ignore")  # faults show in the real fits, where they are reported
+        model = settings.fresh(estimator)
+        model.fit(rows.take(X, some), y[some])
+        if np.isin(model.predict(rows.take(X, some)), y).all() and len(np.unique(y)) > 1:
+            return "classifier"
+    return "regressor"

@@ -1,0 +1,117 @@
+"""What the built-in learners share as scikit-learn estimators: a score ⟨h, x⟩ with no intercept."""
+
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from stabexp._types import Array
+from stabexp.data import rows
+from stabexp.errors import InputError
+from stabexp.learners.solvers.swaps import Swaps
+from stabexp.theory.losses import Loss, sigmoid
+
+
+class Trained(Protocol):
+    """One solved sample, and the fast way to its neighbours."""
+
+    coef: Array
+    error: float
+
+    def replace(self, swaps: Swaps) -> tuple[Array, Array]:
+        """Coefficients and error bounds. An infinite error asks for a plain refit."""
+
+    def remove(self, rows: Array) -> tuple[Array, Array]:
+        """The same for leaving rows out."""
+
+
+def two_classes(labels: Any) -> Array:
+    """The distinct labels, which must be two."""
+    classes: Array = np.unique(labels)
+    if len(classes) > 2:
+        raise InputError(
+            f"Only binary classification is supported, but there are {len(classes)} classes. "
+            "Use a multiclass learner such as sklearn.linear_model.LogisticRegression."
+        )
+    if len(classes) < 2:
+        raise InputError(f"y has one class only ({classes[0]}). Name both with classes=.")
+    return classes
+
+
+class LinearModel(BaseEstimator):
+    """Subclasses give `_loss`, which also checks the settings, and `_train`."""
+
+    _margin: ClassVar[bool]
+
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _train(self, X: Array, y: Array) -> Trained:
+        """Solve checked float64 rows; a classifier's targets are −1 and +1."""
+        raise NotImplementedError
+
+    def _keep(self, X: Any, y: Array) -> Self:
+        trained = self._train(np.ascontiguousarray(rows.dense(X)), y.astype(float))
+        self.coef_, self.error_bound_ = trained.coef, trained.error
+        return self
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        return np.asarray(X @ self.coef_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    _margin = False
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Set `coef_`, and `error_bound_`: its certified distance from the exact answer."""
+        self._loss()
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True)
+        return self._keep(X, y)
+
+    def predict(self, X: Any) -> Array:
+        """⟨h, x⟩ for each row."""
+        return self._scores(X)
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    _margin = True
+
+    def fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Set `coef_` and `error_bound_`. `classes` names both labels if y may hold only one."""
+        self._loss()
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_ = two_classes(y if classes is None else classes)
+        if not np.isin(y, self.classes_).all():
+            raise InputError(f"y has labels outside classes={classes!r}. List both labels.")
+        return self._keep(X, np.where(y == self.classes_[1], 1, -1))
+
+    def decision_function(self, X: Any) -> Array:
+        """⟨h, x⟩ for each row; positive for the second class."""
+        return self._scores(X)
+
+    def predict(self, X: Any) -> Array:
+        """The class on the side of each row's score."""
+        positive = self._scores(X) > 0
+        return np.asarray(self.classes_[positive.astype(int)])
+
+    @available_if(lambda self: self.loss == "logistic")
+    def predict_proba(self, X: Any) -> Array:
+        """The probabilities of both classes, under the logistic loss."""
+        scores = self._scores(X)
+        return np.column_stack([sigmoid(-scores), sigmoid(scores)])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,113 @@
+"""Fresh copies of someone else's estimator, and the settings nested anywhere inside it."""
+
+import contextlib
+import copy
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+_SEED_NAMES = ("random_state", "seed")
+
+
+def fresh(estimator: Any) -> Any:
+    """An unfitted copy that shares nothing with `estimator`, so a warm start has no effect."""
+    if hasattr(estimator, "get_params"):
+        # clone refuses an __init__ that alters its arguments; a deep copy is then the best there is.
+        with contextlib.suppress(RuntimeError, TypeError, AttributeError):
+            return clone(estimator)
+    return copy.deepcopy(estimator)
+
+
+def parts(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The estimator, and each estimator or splitter in its steps, grids and other settings."""
+    if depth > 20:
+        return
+    if isinstance(value, dict):
+        children = [(f"{path}{key}__", item) for key, item in value.items()]
+    elif isinstance(value, tuple) and len(value) > 1 and isinstance(value[0], str):
+        children = [(f"{path.removesuffix('steps__')}{value[0]}__", value[1])]  # a named step
+    elif isinstance(value, list | tuple):
+        children = [(path, item) for item in value]
+    elif _is_part(value):
+        yield path, value
+        children = [(f"{path}{key}__", item) for key, item in vars(value).items()]
+    else:
+        return
+    for child_path, child in children:
+        if not isinstance(child, str | int | float | None):
+            yield from parts(child, child_path, depth + 1)
+
+
+def _is_part(value: Any) -> bool:
+    marks = ("fit", "get_params", "get_n_splits")
+    is_instance = hasattr(value, "__dict__") and not isinstance(value, type)
+    return is_instance and any(hasattr(type(value), mark) for mark in marks)
+
+
+def nested(estimator: Any, *names: str) -> list[tuple[str, dict[str, Any], str]]:
+    """(full name, the owner's attributes, name) for each nested setting with one of `names`."""
+    return [
+        (path + name, vars(part), name)
+        for path, part in parts(estimator)
+        for name in names
+        if name in vars(part)
+    ]
+
+
+def has_seed(estimator: Any, *, fixed: bool) -> bool:
+    """Whether some seed inside is set by the user (`fixed`), or left open."""
+    return any((own[name] is not None) == fixed for _, own, name in nested(estimator, *_SEED_NAMES))
+
+
+def set_seeds(estimator: Any, seed: int, *, fixed_too: bool) -> None:
+    """Give each open seed its own value. A seed that the user fixed is part of the learner."""
+    for offset, (_, own, name) in enumerate(nested(estimator, *_SEED_NAMES)):
+        if fixed_too or own[name] is None:
+            own[name] = (seed + offset * 1_000_003) % 2**31
+
+
+@contextlib.contextmanager
+def global_seed(seed: int) -> Iterator[None]:
+    """Seed NumPy's and Python's global generators, and put their states back afterwards."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)  # noqa: NPY002
+        random.setstate(python_state)
+
+
+def tolerances(estimator: Any) -> list[tuple[str, dict[str, Any], str]]:
+    """The nested `tol` settings that can be tightened."""
+    return [s for s in nested(estimator, "tol") if isinstance(s[1]["tol"], float) and s[1]["tol"] > 0]
+
+
+def stops_early(estimator: Any) -> bool:
+    """Whether the number of iterations depends on a validation score or on slow progress."""
+    return any(own[name] for _, own, name in nested(estimator, "early_stopping", "n_iter_no_change"))
+
+
+def iterations(model: Any) -> float:
+    """`n_iter_` of the model or of a pipeline's last step, or NaN."""
+    model = getattr(model, "best_estimator_", model)
+    model = model.steps[-1][1] if hasattr(model, "steps") and type(model.steps) is list else model
+    for name in ("n_iter_", "n_estimators_"):
+        count = np.asarray(getattr(model, name, None))
+        if count.size and count.dtype.kind in "iuf":
+            return float(count.max())
+    return np.nan
+
+
+def recorded(estimator: Any) -> dict[str, Any]:
+    """The settings that are plain numbers or words."""
+    if hasattr(estimator, "get_params"):
+        values = estimator.get_params()
+    else:
+        values = getattr(estimator, "__dict__", {})
+    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
+    return {k: v for k, v in plain.items() if isinstance(v, str | int | float) and k[0] != "_"}

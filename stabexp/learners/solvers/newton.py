@@ -1,0 +1,52 @@
+"""Newton's method for a smooth loss."""
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.learners.solvers.objective import EPS, Penalty, Solution, lengths, newton_step
+from stabexp.theory.losses import Loss
+
+
+def gradient_rounding(row_lengths: Array, slopes: Array, curvatures: Array, h: Array) -> float:
+    """An allowance for rounding in a computed gradient: in its sum, and in the scores."""
+    terms = row_lengths * (np.abs(slopes) + curvatures * row_lengths * lengths(h))
+    return 2 * EPS * float(terms.mean())
+
+
+def minimise(
+    X: Array, y: Array, loss: Loss, penalty: Penalty, start: Solution | None = None
+) -> Solution:
+    """Iterate until the gradient is lost in rounding, and return the best iterate."""
+    n, d = X.shape
+    h, v = (np.zeros(d), np.zeros(d)) if start is None else (start.h, start.v)
+    row_lengths, u = lengths(X), X @ h
+    objective = loss.value(u, y).mean() + penalty.value(h)
+    least, best, idle = np.inf, (h, v, -loss.slope(u, y), objective), 0
+    for _ in range(500):
+        slopes, curvatures = loss.slope(u, y), loss.curvature(u, y)
+        gradient = slopes @ X / n + v
+        size, rounding = lengths(gradient), gradient_rounding(row_lengths, slopes, curvatures, h)
+        if size + rounding < least:
+            least, best = float(size + rounding), (h, v, -slopes, objective)
+        if size <= 4 * rounding or idle > 3:
+            break
+        dh, dv, _, stiffness = newton_step(
+            X, n, curvatures, penalty.compliance(h), -gradient, np.zeros(n)
+        )
+        # Where Huber's loss is flat in a coordinate, the curvature that it will meet stands in.
+        stiffness = np.maximum(stiffness, 1e-3 * np.mean(row_lengths**2) / (n * d))
+        noise = 8 * EPS * (abs(objective) + np.mean(np.abs(slopes) * row_lengths) * lengths(h))
+        for halvings in range(100):
+            t = 0.5**halvings
+            new_h, new_v = penalty.project(h + t * dh, v + t * dv, stiffness)
+            u = X @ new_h
+            new_objective = loss.value(u, y).mean() + penalty.value(new_h)
+            if new_objective <= objective + 1e-4 * min(gradient @ (new_h - h), 0) + noise:
+                break
+        else:
+            break
+        # The objective stops telling steps apart long before the gradient does.
+        idle = idle + 1 if new_objective > objective - noise and size + rounding > least else 0
+        h, v, objective = new_h, new_v, new_objective
+    h, v, theta, objective = best
+    return Solution(h, v, theta, penalty.certify(h, objective, np.array(least), 0.0))

@@ -1,0 +1,82 @@
+"""Many neighbours of one sample under a smooth loss, by batched steps from h_S."""
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.learners.solvers import expansion, newton
+from stabexp.learners.solvers.objective import Penalty, Solution, dots, lengths, solve_each
+from stabexp.learners.solvers.swaps import Swaps, blocks
+from stabexp.theory.losses import Logistic, Loss
+
+RELATIVE_ERROR = 1e-6  # of the distance from h_S
+
+
+def solve_neighbours(
+    X: Array, y: Array, loss: Loss, penalty: Penalty, base: Solution, swaps: Swaps
+) -> tuple[Array, Array]:
+    """The coefficients and the certified error for each swap."""
+    (n, d), k = X.shape, len(swaps)
+    h, v, error = np.tile(base.h, (k, 1)), np.tile(base.v, (k, 1)), np.full(k, np.inf)
+    # A Hessian of d×d values pays only while it is smaller than the sample.
+    if d <= n:
+        curvatures = loss.curvature(X @ base.h, y)
+        hessian = (X.T * curvatures) @ X / n
+        rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
+        if isinstance(loss, Logistic) and penalty.p == 2 and expansion.pays(d, k):
+            h, error = expansion.solve(X, y, penalty.lam, base.h, hessian, swaps, 2 * rounding)
+            v = 2 * penalty.lam * h
+        unsure = np.flatnonzero(~(error <= RELATIVE_ERROR * lengths(h - base.h)))
+        for part in blocks(unsure, max(n, d * d)):
+            h[part], error[part] = _iterate(
+                X, y, loss, penalty, base, swaps[part], hessian, rounding, h[part], v[part]
+            )
+    for j in np.flatnonzero(~np.isfinite(error)):
+        found = newton.minimise(*swaps.sample(X, y, j), loss, penalty, base)
+        h[j], error[j] = found.h, found.error
+    return h, error
+
+
+def _iterate(
+    X: Array,
+    y: Array,
+    loss: Loss,
+    penalty: Penalty,
+    base: Solution,
+    swaps: Swaps,
+    hessian: Array,
+    rounding: float,
+    h: Array,
+    v: Array,
+) -> tuple[Array, Array]:
+    """Exact gradients with the Hessian at h_S. The error stays infinite where that is too slow."""
+    n, d = X.shape
+    old, y_old, new, y_new = X[swaps.rows], y[swaps.rows], swaps.X, swaps.y
+    stiffness = np.diagonal(hessian)
+    objective = np.array(loss.value(X @ base.h, y).mean() + penalty.value(base.h))
+    error, last = np.full(len(h), np.inf), np.full(len(h), np.inf)
+    live = np.arange(len(h))
+    for _ in range(25):
+        at, x, x_new = h[live], old[live], new[live]
+        u_old, u_new = dots(x, at), dots(x_new, at)
+        moved = bool((at != base.h).any())
+        gradient = (loss.slope(at @ X.T, y) if moved else -base.theta) @ X
+        gradient = gradient + loss.slope(u_new, y_new[live])[:, None] * x_new
+        gradient = (gradient - loss.slope(u_old, y_old[live])[:, None] * x) / n + v[live]
+        size = lengths(gradient)
+        # The neighbour's least objective is at most its value at h_S.
+        reach = objective + loss.value(x_new @ base.h, y_new[live]) / n
+        bound = penalty.certify(at, np.maximum(reach, penalty.value(at)), size + 2 * rounding, 0.0)
+        done = (bound <= RELATIVE_ERROR * lengths(at - base.h)) | (size <= 8 * rounding)
+        error[live[done]] = bound[done]
+        go = ~done & (size < 0.7 * last[live])
+        last[live] = size
+        if not go.any():
+            break
+        live, at, x, x_new = live[go], at[go], x[go], x_new[go]
+        gained = loss.curvature(u_new[go], y_new[live])[:, None] * x_new / n
+        lost = loss.curvature(x @ base.h, y_old[live])[:, None] * x / n
+        own = hessian + np.stack([gained, -lost], -1) @ np.stack([x_new, x], -2)
+        compliance = penalty.compliance(at)
+        dv = solve_each(np.eye(d) + own * compliance[:, None, :], -gradient[go])
+        h[live], v[live] = penalty.project(at + compliance * dv, v[live] + dv, stiffness)
+    return h, error

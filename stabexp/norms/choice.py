@@ -1,0 +1,94 @@
+"""Which norm to measure a learner in, and what to fall back on if a fit does not suit it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from stabexp._types import Features
+from stabexp.data import rows
+from stabexp.errors import InputError, check_choice, check_number
+from stabexp.learners.fits import Fits
+from stabexp.learners.kernels import MACHINES, Kernel, kernel_of
+from stabexp.norms.affine import CoefficientSpace
+from stabexp.norms.rkhs import KernelSpace
+from stabexp.norms.space import NormMismatchError, PredictionSpace, Space
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A recipe for a space, small enough to send to a worker."""
+
+    kind: str
+    q: float = 2.0
+    outputs: str = "scores"
+    kernel: Kernel | None = None
+
+    def space(self, points: Features) -> Space:
+        if self.kind == "coefficients":
+            return CoefficientSpace(points, self.q)
+        return KernelSpace(self.kernel) if self.kernel else PredictionSpace(points, self.outputs)
+
+    def describe(self, is_classifier: bool) -> str:
+        if self.kind == "coefficients":
+            return f"the ℓ{self.q:g} norm of the coefficients, an intercept counting as one more"
+        if self.kernel:
+            return f"the RKHS norm of the {self.kernel.name} kernel"
+        what = f"predicted {self.outputs}" if is_classifier else "predictions"
+        return f"the root mean square of the {what}"
+
+
+def check_norm(norm: Any) -> str | float:
+    """ "auto", "rkhs", "predictions", or a number q of at least 1."""
+    if isinstance(norm, str):
+        return check_choice("norm (a number q gives ℓq)", norm, ("auto", "rkhs", "predictions"))
+    return check_number("norm", norm, 1, math.inf, ends="[]")
+
+
+class NormLadder:
+    """The norms that may suit one learner, best first. `step_down` drops the present one."""
+
+    def __init__(self, norm: str | float, fit: Fits, estimator: Any, points: Features) -> None:
+        self.asked, self.rungs = norm, []
+        self.reasons: list[str] = []
+        # On text columns the size of a coefficient vector depends on the choice of coding.
+        coded = isinstance(points, pd.DataFrame) and not rows.is_numeric(points)
+        if not isinstance(norm, str) or (norm == "auto" and not coded):
+            self.rungs.append(Norm("coefficients", 2.0 if isinstance(norm, str) else norm))
+        elif norm == "auto":
+            self.reasons.append("the input has text columns")
+        if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):
+            kernel = kernel_of(estimator, points.shape[-1])
+            if isinstance(kernel, str):
+                self.reasons.append(kernel)
+            else:
+                self.rungs.append(Norm("rkhs", kernel=kernel))
+        if norm in ("auto", "predictions"):
+            kinds = [kind for kind in ("probabilities", "scores", "labels") if fit.offers(kind)]
+            self.rungs += [Norm("predictions", outputs=kind) for kind in kinds]
+        while True:
+            try:
+                self.space = self.norm.space(points)
+                self.point = self.space.embed(fit)
+                return
+            except NormMismatchError as error:
+                self.step_down(str(error))
+
+    @property
+    def norm(self) -> Norm:
+        if not self.rungs:
+            raise InputError(
+                f"norm={self.asked!r} does not suit this learner: {'; '.join(self.reasons)}. "
+                "Use norm='auto' or norm='predictions'."
+            )
+        return self.rungs[0]
+
+    def step_down(self, reason: str) -> None:
+        self.rungs.pop(0)
+        if reason not in self.reasons:
+            self.reasons.append(reason)
+
+    def note(self, is_classifier: bool) -> str:
+        because = f", since {'; '.join(self.reasons)}" if self.reasons else ""
+        return f"Distances are {self.norm.describe(is_classifier)}{because}."

@@ -1,0 +1,95 @@
+"""The RKHS of a kernel machine. An intercept counts as one more coordinate."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from stabexp._types import Array, Features
+from stabexp.data import rows
+from stabexp.learners.fits import Fits
+from stabexp.learners.kernels import Kernel, expansion_of
+from stabexp.norms.space import Centre, NormMismatchError, Packed, Space, centre_weights
+from stabexp.theory.bounds import Geometry
+
+
+class Expansion(NamedTuple):
+    """Σ coef[i]·k(points[i], ·) + intercept, with a column of `coef` for each output."""
+
+    points: Array
+    coef: Array
+    intercept: Array
+
+
+def _merged(points: Array, coef: Array, intercept: Array) -> Expansion:
+    # Subtracting the coefficients of equal points first keeps a small difference accurate;
+    # ‖f‖² − 2⟨f, g⟩ + ‖g‖² would cancel, and can even come out negative.
+    distinct, position = np.unique(points + 0.0, axis=0, return_inverse=True)
+    summed = np.zeros((len(distinct), coef.shape[1]))
+    np.add.at(summed, position.ravel(), coef)
+    used = summed.any(axis=1)
+    return Expansion(distinct[used], summed[used], intercept)
+
+
+class KernelSpace(Space):
+    name = "rkhs"
+    geometry = Geometry("rkhs")
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    def embed(self, fits: Fits) -> Expansion:
+        if fits.task.classes and len(fits.model.classes_) != len(fits.task.classes[0]):
+            raise NormMismatchError("a sample lacks a class, and its model has no score for it")
+        return Expansion(*expansion_of(fits.model))
+
+    def _inner(self, f: Expansion, g: Expansion) -> Array:
+        """The inner product of each column of f with each column of g."""
+        total = np.outer(f.intercept, g.intercept)
+        if len(g.points):
+            size = max(2**21 // len(g.points), 1)
+            for start in range(0, len(f.points), size):
+                block = self.kernel(f.points[start : start + size], g.points)
+                total = total + f.coef[start : start + size].T @ (block @ g.coef)
+        return total
+
+    def size(self, point: Expansion) -> float:
+        return float(np.sqrt(max(np.trace(self._inner(point, point)), 0)))
+
+    def distances(self, base: Expansion, others: Expansion) -> Array:
+        negated = Expansion(others.points, -others.coef, -others.intercept)
+        return np.array([self.size(Expansion(**self.total([base, negated])))])
+
+    def total(self, points: list[Expansion]) -> Packed:
+        at, coef, intercepts = zip(*points, strict=True)
+        return _merged(np.vstack(at), np.vstack(coef), np.sum(intercepts, axis=0))._asdict()
+
+    def centre(self, totals: list[Packed], counts: Array) -> Centre:
+        # One expansion holds all the groups, each in columns of its own.
+        groups = _merged(
+            np.vstack([total["points"] for total in totals]),
+            block_diag(*(total["coef"] for total in totals)),
+            np.concatenate([total["intercept"] for total in totals]),
+        )
+        weights, G, c = centre_weights(counts), len(totals), len(totals[0]["intercept"])
+        gram = np.einsum("acbc->ab", self._inner(groups, groups).reshape(G, c, G, c))
+
+        def squares(weights: Array) -> Array:
+            return np.asarray(np.einsum("ka,ab,kb->k", weights, gram, weights))
+
+        def deviations(point: Expansion) -> Array:
+            cross = np.einsum("cgc->g", self._inner(point, groups).reshape(c, G, c))
+            expanded = self.size(point) ** 2 - 2 * weights @ cross + squares(weights)
+            return np.asarray(np.sqrt(np.maximum(expanded, 0)))
+
+        return Centre(deviations, np.sqrt(np.maximum(squares(weights - weights[0]), 0)))
+
+    def has_intercept(self, point: Expansion) -> bool:
+        return bool(point.intercept.any())
+
+    def feature_bound(self, euclidean: float) -> float:
+        return self.kernel.feature_bound(euclidean)
+
+    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
+        sums = Expansion(rows.dense(X), signs.T, intercept * signs.sum(axis=1))
+        return float(np.sqrt(np.maximum(np.diagonal(self._inner(sums, sums)), 0)).mean())

@@ -1,0 +1,142 @@
+"""What the engine needs of a normed space, and the spaces whose points are plain vectors."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stabexp._types import Array, Features
+from stabexp.data import rows
+from stabexp.learners.fits import Fits, LinearFits, UnalignedError
+from stabexp.theory.bounds import Geometry
+
+Packed = dict[str, Array]
+
+
+class NormMismatchError(Exception):
+    """A fit does not lie in the space: it is not affine, or it lacks a class."""
+
+
+@dataclass(frozen=True)
+class Centre:
+    """The pilot's mean, then its means with one group left out, for the jackknife.
+
+    `deviations` gives a point's distance to each, and `shifts` their distances to the first.
+    """
+
+    deviations: Callable[[Any], Array]
+    shifts: Array
+
+
+def centre_weights(counts: Array) -> Array:
+    """Weights on the groups' sums that give the means of a `Centre`."""
+    members = np.vstack([np.ones(len(counts)), 1 - np.eye(len(counts))])
+    return np.asarray(members / (members @ counts)[:, None])
+
+
+class Space(ABC):
+    name: str
+    geometry: Geometry
+    width = 1  # how many values a point holds, to size batches
+
+    @abstractmethod
+    def embed(self, fits: Fits) -> Any:
+        """The fits as points."""
+
+    @abstractmethod
+    def distances(self, base: Any, others: Any) -> Array:
+        """From one point to each of the others."""
+
+    @abstractmethod
+    def size(self, point: Any) -> float:
+        """The norm of one point."""
+
+    @abstractmethod
+    def total(self, points: list[Any]) -> Packed:
+        """The sum of single points, as arrays that can be stored."""
+
+    @abstractmethod
+    def centre(self, totals: list[Packed], counts: Array) -> Centre:
+        """The centre from the sums of the pilot's groups."""
+
+    def stretch(self, fits: Fits) -> float:
+        """The most that a Euclidean error of 1 in the coefficients can count in this norm."""
+        return 1.0
+
+    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
+        """The mean of ‖Σ σ_i x_i‖ in the dual norm over the rows σ of `signs`, or NaN."""
+        return math.nan
+
+    def has_intercept(self, point: Any) -> bool:
+        return False
+
+    def feature_bound(self, euclidean: float) -> float:
+        """B for the features as this space sees them."""
+        return euclidean
+
+
+class VectorSpace(Space):
+    """Points are rows of an array, under the ℓq norm."""
+
+    def _norms(self, vectors: Array) -> Array:
+        if self.geometry.q == 2:
+            return np.asarray(np.sqrt(np.einsum("kj,kj->k", vectors, vectors)))
+        # Scaled first, since a large power of a small distance would underflow to 0.
+        scale = np.maximum(np.abs(vectors).max(axis=1), 1e-300)
+        return np.asarray(scale * np.linalg.norm(vectors / scale[:, None], self.geometry.q, axis=1))
+
+    def distances(self, base: Array, others: Array) -> Array:
+        if base.shape[1] != others.shape[1]:
+            raise NormMismatchError("two fits have different numbers of outputs")
+        return self._norms(others - base)
+
+    def size(self, point: Array) -> float:
+        return float(self._norms(point)[0])
+
+    def total(self, points: list[Array]) -> Packed:
+        return {"sum": np.concatenate(points).sum(axis=0)}
+
+    def centre(self, totals: list[Packed], counts: Array) -> Centre:
+        means = centre_weights(counts) @ np.array([total["sum"] for total in totals])
+        return Centre(lambda point: self.distances(point, means), self.distances(means[:1], means))
+
+
+class PredictionSpace(VectorSpace):
+    """L2(P): the root mean square over fixed points, with a model's outputs summed in squares."""
+
+    name = "predictions"
+    geometry = Geometry("predictions")
+
+    def __init__(self, points: Features, kind: str) -> None:
+        self.points, self.kind, self.width = points, kind, points.shape[0]
+        self._root: Array | None = None
+
+    def embed(self, fits: Fits) -> Array:
+        m = self.points.shape[0]
+        if isinstance(fits, LinearFits) and self.kind == "scores" and fits.coef.shape[2] < m:
+            # With Z = QR, ‖Zh‖ = ‖Rh‖: an affine fit costs d² instead of d for each point.
+            if self._root is None:
+                Z = np.column_stack([rows.dense(self.points), np.ones(m)])
+                self._root = np.linalg.qr(Z, mode="r") / math.sqrt(m)
+                self.width = len(self._root)
+            return np.asarray(with_intercept(fits) @ self._root.T).reshape(len(fits), -1)
+        try:
+            return np.asarray(fits.outputs(self.points, self.kind) / math.sqrt(m)).reshape(len(fits), -1)
+        except UnalignedError as error:
+            raise NormMismatchError(str(error)) from None
+
+    def stretch(self, fits: Fits) -> float:
+        if np.isnan(fits.errors).all() or self.kind == "labels":
+            return math.nan
+        if not hasattr(self, "_longest"):
+            self._longest = math.hypot(rows.largest_norm(self.points), 1)
+        return self._longest
+
+
+def with_intercept(fits: LinearFits) -> Array:
+    """Coefficients of shape (fits, outputs, d + 1), the intercept last."""
+    intercept = np.zeros(fits.coef.shape[:2]) if fits.intercept is None else fits.intercept
+    return np.concatenate([fits.coef, intercept[..., None]], axis=-1)

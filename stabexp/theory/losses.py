@@ -1,0 +1,195 @@
+"""Losses of a score u = ⟨h, x⟩, each with the constants that the bounds need.
+
+In the constants, U bounds |u| and Y bounds |y|. Margin losses take y in {−1, +1}.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.errors import check_choice
+
+
+def sigmoid(z: Array) -> Array:
+    """1/(1 + e^−z), without overflow."""
+    return np.asarray(1 / (1 + np.exp(np.minimum(-z, 700.0))))
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A smooth loss defines `slope` and `curvature`; a piecewise linear one, `slope` and `box`."""
+
+    name: ClassVar[str]
+    margin: ClassVar[bool] = False
+    convex: ClassVar[bool] = True
+    # The largest |second derivative| in u, so that s = max_curvature·B². None if there is a kink.
+    max_curvature: ClassVar[float | None] = None
+
+    def value(self, u: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def slope(self, u: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def curvature(self, u: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def box(self, y: Array) -> tuple[Array, Array]:
+        """(low, high) such that the loss is the largest θ·(y − u) for θ between them."""
+        raise NotImplementedError
+
+    def lipschitz(self, U: float, Y: float) -> float:
+        """L. At U = 0 this is L₀, the largest slope at the origin."""
+        return 1.0
+
+    def largest(self, U: float, Y: float) -> float:
+        """M."""
+        raise NotImplementedError
+
+    def pull(self, Y: float) -> float:
+        """K, the largest −u·slope(u): how hard one example can pull h away from 0."""
+        raise NotImplementedError
+
+
+class Squared(Loss):
+    name, max_curvature = "squared", 2.0
+
+    def value(self, u: Array, y: Array) -> Array:
+        return np.square(u - y)
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(2 * (u - y))
+
+    def curvature(self, u: Array, y: Array) -> Array:
+        return np.full_like(u, 2.0)
+
+    def lipschitz(self, U: float, Y: float) -> float:
+        return 2 * (U + Y)
+
+    def largest(self, U: float, Y: float) -> float:
+        return (U + Y) * (U + Y)
+
+    def pull(self, Y: float) -> float:
+        return Y**2 / 2
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """r²/2 up to |r| = tau, then linear."""
+
+    name, max_curvature = "huber", 1.0
+    tau: float = 1.0
+
+    def value(self, u: Array, y: Array) -> Array:
+        r = np.abs(u - y)
+        inner = np.minimum(r, self.tau)
+        return np.asarray(inner * (r - inner / 2))
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.clip(u - y, -self.tau, self.tau))
+
+    def curvature(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.abs(u - y) <= self.tau, dtype=float)
+
+    def lipschitz(self, U: float, Y: float) -> float:
+        return min(self.tau, U + Y)
+
+    def largest(self, U: float, Y: float) -> float:
+        return float(self.value(np.array(U), np.array(-Y)))
+
+    def pull(self, Y: float) -> float:
+        return Y**2 / 4 if 2 * self.tau >= Y else self.tau * (Y - self.tau)
+
+
+class Absolute(Loss):
+    name = "absolute"
+
+    def value(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.abs(u - y))
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.sign(u - y))
+
+    def box(self, y: Array) -> tuple[Array, Array]:
+        return -np.ones_like(y), np.ones_like(y)
+
+    def largest(self, U: float, Y: float) -> float:
+        return U + Y
+
+    def pull(self, Y: float) -> float:
+        return Y
+
+
+class Logistic(Loss):
+    name, margin, max_curvature = "logistic", True, 0.25
+
+    def value(self, u: Array, y: Array) -> Array:
+        m = y * u
+        return np.asarray(np.log1p(np.exp(-np.abs(m))) - np.minimum(m, 0))
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(-y * sigmoid(-y * u))
+
+    def curvature(self, u: Array, y: Array) -> Array:
+        small = sigmoid(-np.abs(u))
+        return np.asarray(small * (1 - small))
+
+    def lipschitz(self, U: float, Y: float) -> float:
+        return 1 / (1 + math.exp(-U))
+
+    def largest(self, U: float, Y: float) -> float:
+        return U + math.log1p(math.exp(-U))
+
+    def pull(self, Y: float) -> float:
+        return 0.27847  # the maximum of m/(1 + e^m), rounded up
+
+
+class Hinge(Loss):
+    name, margin = "hinge", True
+
+    def value(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.maximum(1 - y * u, 0))
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(-y * (y * u < 1))
+
+    def box(self, y: Array) -> tuple[Array, Array]:
+        return np.minimum(y, 0), np.maximum(y, 0)
+
+    def largest(self, U: float, Y: float) -> float:
+        return 1 + U
+
+    def pull(self, Y: float) -> float:
+        return 1.0
+
+
+class Sigmoid(Loss):
+    name, margin, convex, max_curvature = "sigmoid", True, False, 1 / (6 * math.sqrt(3))
+
+    def value(self, u: Array, y: Array) -> Array:
+        return sigmoid(-y * u)
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(-y * sigmoid(u) * sigmoid(-u))
+
+    def lipschitz(self, U: float, Y: float) -> float:
+        return 0.25
+
+    def largest(self, U: float, Y: float) -> float:
+        return 1.0
+
+
+LOSSES: dict[str, type[Loss]] = {
+    loss.name: loss for loss in (Squared, Huber, Absolute, Logistic, Hinge, Sigmoid)
+}
+
+
+def get_loss(loss: "str | Loss", tau: float = 1.0) -> Loss:
+    """The loss of that name. `tau` matters to Huber's alone."""
+    if isinstance(loss, Loss):
+        return loss
+    kind = LOSSES[check_choice("loss", loss, LOSSES)]
+    return Huber(tau) if kind is Huber else kind()

@@ -1,0 +1,73 @@
+"""What a learner is asked, and what it answers, when it states its own stability."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.errors import InputError, check_choice, check_number
+from stabexp.theory.losses import Loss, get_loss
+
+# The ids of the statement that gives α, and of Theorem 2 with that α put in.
+FAMILIES = {"user": ("alpha", None), "rerm": ("prop3", "thm3"), "sgd": ("prop4", "thm4")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """The argument of a learner's `stability` method.
+
+    The bounds hold for the whole distribution. One that the data does not declare is infinite.
+    """
+
+    n: int
+    d: int
+    feature_bound: float
+    target_bound: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Stability:
+    """The answer of a learner's `stability` method.
+
+    loss: the name of the loss whose generalisation gap is measured.
+    alpha: a sure bound on ‖h_S − h_{S^i}‖, or one for each position i. A randomised learner
+        states it for its present `random_state`. None, with a `reason`, if there is no bound.
+    radius: a bound on ‖h_S‖, from which L and M follow.
+    exponent: `alpha` and `radius` hold in ℓq for every q of at least this.
+    mean_alpha: a bound on the mean distance over the learner's randomness.
+    spread: for a randomised learner, the sum A of squared bounded differences over the examples
+        and the random choices together. Lemma 1 needs it.
+    constants: further values to record in `parameters.csv` and to offer to claims.
+    """
+
+    loss: str | Loss
+    alpha: float | Array | None = None
+    radius: float = math.inf
+    reason: str = ""
+    exponent: float = 2.0
+    mean_alpha: float | None = None
+    spread: float | None = None
+    constants: Mapping[str, float | str] = field(default_factory=dict)
+    # Internal: only the learners of the paper have a printed α.
+    _family: str = "user"
+    _printed: float | None = None
+    _printed_reason: str = ""
+
+    def __post_init__(self) -> None:
+        get_loss(self.loss)
+        check_choice("family", self._family, FAMILIES)
+        check_number("radius", self.radius, ends="[]")
+        check_number("exponent", self.exponent, 1, 2, ends="[]")
+        if self.alpha is not None and not (np.asarray(self.alpha, dtype=float) >= 0).all():
+            raise InputError("alpha must be a number of at least 0, or one for each position.")
+
+
+def missing_bounds(problem: Problem, loss: Loss) -> str:
+    """Why the paper does not cover this data, or an empty string if it does."""
+    if math.isinf(problem.feature_bound):
+        return "the data declares no feature_bound; add one, or use Table.standardized()"
+    if not loss.margin and math.isinf(problem.target_bound):
+        return "the data declares no target_bound; add one, or use Table.standardized()"
+    return ""
