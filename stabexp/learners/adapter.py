@@ -43,7 +43,7 @@ class Learner:
             self._check_columns(X)
         model = self.seeded(seed, reseed=reseed)
         model.fit(X.copy(), y.copy())
-        fit = ModelFit(model, self.task, y)
+        fit = ModelFit(model, self.task, X, y)
         if self.known:
             fit.errors[0] = self.known.error(model, X, y)
         return fit

@@ -65,10 +65,11 @@ class LinearFits:
 
 @dataclass
 class ModelFit:
-    """One fitted estimator. Its error is NaN unless something certifies it."""
+    """One estimator, fitted on (X, y). Its error is NaN unless something certifies it."""
 
     model: Any
     task: Task
+    X: Features
     y: Array
     errors: Array = field(default_factory=lambda: np.full(1, np.nan))
     _kept: dict[str, tuple[Features, Array]] = field(default_factory=dict)

@@ -63,9 +63,9 @@ class CoefficientSpace(VectorSpace):
     """A point holds, for each output, the coefficients and then the intercept."""
 
     def __init__(self, X: Features, q: float) -> None:
-        self.design, self.name = Design(X), f"l{q:g}"
+        self.design, self.q = Design(X), q
         self.width = len(self.design.terms) + 1
-        self.geometry = Geometry("coefficients", q, self.width - 1)
+        self.dual = Geometry("coefficients", q).dual_exponent
 
     def embed(self, fits: Fits) -> Array:
         if isinstance(fits, LinearFits):
@@ -102,16 +102,20 @@ class CoefficientSpace(VectorSpace):
         return self.design.features(self._frame[0])
 
     def _recover(self, fit: ModelFit) -> Array:
-        checks = self._frame[0]
-        seen = fit.outputs(self._check_points, "scores")[0]
-        tolerance = 1e-9 * np.abs(seen).max()
+        evidence = [
+            (self._frame[0], fit.outputs(self._check_points, "scores")[0]),
+            (self.design.matrix(fit.X), fit.outputs(fit.X, "scores")[0]),
+        ]
+        shape = (evidence[0][1].shape[1], self.width)
+        tolerance = 1e-9 * np.abs(evidence[0][1]).max()
         # The model's own numbers are free of the probes' rounding, if they pass the same test.
         for guess in (self._declared, self._probed):
             found = guess(fit)
-            if found is not None and found.shape == (seen.shape[1], self.width):
-                misfit = np.abs(checks @ found[:, :-1].T + found[:, -1] - seen).max()
-                if misfit <= tolerance:
-                    return found
+            if found is None or found.shape != shape:
+                continue
+            misfits = (Z @ found[:, :-1].T + found[:, -1] - seen for Z, seen in evidence)
+            if all(np.abs(misfit).max() <= tolerance for misfit in misfits):
+                return found
         raise NormMismatchError("its output is not an affine function of the input")
 
     def _declared(self, fit: ModelFit) -> Array | None:
@@ -143,11 +147,11 @@ class CoefficientSpace(VectorSpace):
         return np.column_stack([coef, intercept])
 
     def stretch(self, fits: Fits) -> float:
-        return float(self.width ** max(1 / self.geometry.q - 1 / 2, 0))
+        return float(self.width ** max(1 / self.q - 1 / 2, 0))
 
     def has_intercept(self, point: Array) -> bool:
         return bool(point.reshape(-1, self.width)[:, -1].any())
 
     def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
         sums = np.column_stack([signs @ self.design.matrix(X), intercept * signs.sum(axis=1)])
-        return float(np.linalg.norm(sums, self.geometry.dual_exponent, axis=1).mean())
+        return float(np.linalg.norm(sums, self.dual, axis=1).mean())

@@ -30,6 +30,10 @@ class Norm:
             return CoefficientSpace(points, self.q)
         return KernelSpace(self.kernel) if self.kernel else PredictionSpace(points, self.outputs)
 
+    @property
+    def name(self) -> str:
+        return f"l{self.q:g}" if self.kind == "coefficients" else self.kind
+
     def describe(self, is_classifier: bool) -> str:
         if self.kind == "coefficients":
             return f"the ℓ{self.q:g} norm of the coefficients, an intercept counting as one more"
@@ -69,8 +73,7 @@ class NormLadder:
             self.rungs += [Norm("predictions", outputs=kind) for kind in kinds]
         while True:
             try:
-                self.space = self.norm.space(points)
-                self.point = self.space.embed(fit)
+                self.norm.space(points).embed(fit)
                 return
             except NormMismatchError as error:
                 self.step_down(str(error))

@@ -10,7 +10,6 @@ from stabexp.data import rows
 from stabexp.learners.fits import Fits
 from stabexp.learners.kernels import Kernel, expansion_of
 from stabexp.norms.space import Centre, NormMismatchError, Packed, Space, centre_weights
-from stabexp.theory.bounds import Geometry
 
 
 class Expansion(NamedTuple):
@@ -32,9 +31,6 @@ def _merged(points: Array, coef: Array, intercept: Array) -> Expansion:
 
 
 class KernelSpace(Space):
-    name = "rkhs"
-    geometry = Geometry("rkhs")
-
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
 
@@ -86,9 +82,6 @@ class KernelSpace(Space):
 
     def has_intercept(self, point: Expansion) -> bool:
         return bool(point.intercept.any())
-
-    def feature_bound(self, euclidean: float) -> float:
-        return self.kernel.feature_bound(euclidean)
 
     def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
         sums = Expansion(rows.dense(X), signs.T, intercept * signs.sum(axis=1))

@@ -11,7 +11,6 @@ import numpy as np
 from stabexp._types import Array, Features
 from stabexp.data import rows
 from stabexp.learners.fits import Fits, LinearFits, UnalignedError
-from stabexp.theory.bounds import Geometry
 
 Packed = dict[str, Array]
 
@@ -38,8 +37,6 @@ def centre_weights(counts: Array) -> Array:
 
 
 class Space(ABC):
-    name: str
-    geometry: Geometry
     width = 1  # how many values a point holds, to size batches
 
     @abstractmethod
@@ -73,20 +70,18 @@ class Space(ABC):
     def has_intercept(self, point: Any) -> bool:
         return False
 
-    def feature_bound(self, euclidean: float) -> float:
-        """B for the features as this space sees them."""
-        return euclidean
-
 
 class VectorSpace(Space):
     """Points are rows of an array, under the ℓq norm."""
 
+    q = 2.0
+
     def _norms(self, vectors: Array) -> Array:
-        if self.geometry.q == 2:
+        if self.q == 2:
             return np.asarray(np.sqrt(np.einsum("kj,kj->k", vectors, vectors)))
         # Scaled first, since a large power of a small distance would underflow to 0.
         scale = np.maximum(np.abs(vectors).max(axis=1), 1e-300)
-        return np.asarray(scale * np.linalg.norm(vectors / scale[:, None], self.geometry.q, axis=1))
+        return np.asarray(scale * np.linalg.norm(vectors / scale[:, None], self.q, axis=1))
 
     def distances(self, base: Array, others: Array) -> Array:
         if base.shape[1] != others.shape[1]:
@@ -106,9 +101,6 @@ class VectorSpace(Space):
 
 class PredictionSpace(VectorSpace):
     """L2(P): the root mean square over fixed points, with a model's outputs summed in squares."""
-
-    name = "predictions"
-    geometry = Geometry("predictions")
 
     def __init__(self, points: Features, kind: str) -> None:
         self.points, self.kind, self.width = points, kind, points.shape[0]

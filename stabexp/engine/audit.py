@@ -1,0 +1,59 @@
+"""Extra fits that tell whether a distance measures the data, or only a seed or a tolerance."""
+
+import math
+
+import numpy as np
+
+from stabexp.data import rows
+from stabexp.engine.guard import Failure
+from stabexp.engine.pairs import Base, Changes, fit_base
+from stabexp.engine.seeds import fit_seed, stream
+from stabexp.learners import settings
+
+
+def _beyond_error(base: Base, other: Base | Failure) -> float:
+    """How far two fits are surely apart: certified errors and rounding do not count."""
+    if isinstance(other, Failure):
+        return math.nan
+    distance, error = base.gap_to(other)
+    noise = np.nan_to_num(error) + 1e-10 * base.space.size(base.point)
+    return distance if distance > noise else 0.0
+
+
+def repeated(base: Base) -> float:
+    """The distance to a second fit with the same rows and seed. It should be 0."""
+    return _beyond_error(base, fit_base(base.learner, base.space, base.X, base.y, base.seed))
+
+
+def reseeded(base: Base, draw: int, *, fixed_too: bool) -> float:
+    """The distance to a fit on the same rows with another seed."""
+    seed = fit_seed(base.seed, "reseed", draw)
+    other = fit_base(base.learner, base.space, base.X, base.y, seed, reseed=fixed_too)
+    return _beyond_error(base, other)
+
+
+def reordered(base: Base, draw: int) -> float:
+    """The distance to a fit with the same seed on the same rows in another order."""
+    order = stream(base.seed, "reorder", draw).permutation(len(base.y))
+    X, y = rows.take(base.X, order), base.y[order]
+    return _beyond_error(base, fit_base(base.learner, base.space, X, y, base.seed))
+
+
+def tightened(base: Base, changes: Changes) -> list[float]:
+    """The distances again with every `tol` far smaller; none if there is no such setting."""
+    if base.learner.has_fast_path or not settings.tolerances(base.learner.estimator):
+        return []
+    tight = fit_base(base.learner.tightened(), base.space, base.X, base.y, base.seed)
+    if isinstance(tight, Failure):
+        return [math.nan] * len(changes)
+    return [float(distance) for distance in tight.compare(changes)["distance"]]
+
+
+def is_constant(base: Base, points: object) -> bool:
+    """Whether the fit gives the same output at every point."""
+    kind = next(k for k in ("scores", "probabilities", "labels") if base.fit.offers(k))
+    try:
+        outputs = base.fit.outputs(points, kind)[0]
+    except ValueError:  # a missing class leaves no aligned scores
+        outputs = base.fit.outputs(points, "labels")[0]
+    return bool(np.ptp(outputs, axis=0).max() <= 1e-13 * np.abs(outputs).max())

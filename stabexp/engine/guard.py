@@ -1,0 +1,95 @@
+"""The conditions under which fits run, the same in this process and in any worker."""
+
+import signal
+import sys
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, TypeVar
+
+import sklearn
+from threadpoolctl import ThreadpoolController
+
+from stabexp.errors import RunError, one_line
+from stabexp.learners.settings import global_seed
+from stabexp.norms.space import NormMismatchError
+
+T = TypeVar("T")
+
+# Global generators, warning filters and liblinear's seed belong to the process, so threads (as in
+# a Dask worker) take turns.
+_turn = threading.RLock()
+_controller: tuple[int, Any] = (0, None)
+_caught: list[warnings.WarningMessage] = []
+_interrupted = threading.Event()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A fit that raised. It is counted and named, and never stands in as a number."""
+
+    message: str
+    error: Exception
+
+
+def _thread_pools() -> Any:
+    # Finding the pools takes milliseconds; only a new import can have added one.
+    global _controller
+    if _controller[0] != len(sys.modules):
+        _controller = (len(sys.modules), ThreadpoolController())
+    return _controller[1]
+
+
+def _note_interrupt(number: int, frame: FrameType | None) -> None:
+    _interrupted.set()
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def guarded(config: dict[str, Any] | None = None) -> Iterator[None]:
+    """One BLAS thread, the caller's scikit-learn `config`, warnings kept, and Ctrl-C noticed."""
+    global _caught
+    with _turn, ExitStack() as stack:
+        stack.enter_context(_thread_pools().limit(limits=1))
+        stack.enter_context(sklearn.config_context(**(config or {})))
+        outer, _caught = _caught, stack.enter_context(warnings.catch_warnings(record=True))
+        warnings.simplefilter("always")
+        in_main = threading.current_thread() is threading.main_thread()
+        if in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _note_interrupt)
+            stack.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
+        try:
+            yield
+        finally:
+            _caught = outer
+            _interrupted.clear()
+
+
+def take_warnings() -> dict[str, int]:
+    """The warnings since the last call, with their counts."""
+    # Resource and import warnings come once a process, or whenever garbage is collected.
+    of_fits = [w for w in _caught if not issubclass(w.category, ResourceWarning | ImportWarning)]
+    counts = Counter(one_line(w.message) for w in of_fits if isinstance(w.message, Warning))
+    _caught.clear()
+    return dict(counts)
+
+
+def attempt(work: Callable[[], T], seed: int | None) -> T | Failure:
+    """Run a fit and what looks at it, with the global generators at `seed` if there is one."""
+    start = len(_caught)
+    try:
+        with nullcontext() if seed is None else global_seed(seed):
+            return work()
+    except (RunError, NormMismatchError, MemoryError):
+        raise
+    except Exception as error:
+        return Failure(one_line(error), error)
+    finally:
+        # MLPClassifier swallows Ctrl-C and returns a half-trained model, with only a warning.
+        swallowed = any("interrupted by user" in str(w.message) for w in _caught[start:])
+        if swallowed or _interrupted.is_set():
+            raise KeyboardInterrupt

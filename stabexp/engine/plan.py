@@ -1,0 +1,139 @@
+"""Before a study runs: adapt each learner at each size, try it once, and choose its norm."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from stabexp._types import Features
+from stabexp.data import rows
+from stabexp.engine.guard import Failure, attempt
+from stabexp.engine.seeds import fit_seed, stream
+from stabexp.engine.source import Sample, Source
+from stabexp.errors import InputError, RunError
+from stabexp.learners import intake
+from stabexp.learners.adapter import Learner
+from stabexp.learners.fits import Fits
+from stabexp.learners.scoring import Scoring, choose_scoring
+from stabexp.norms.choice import Norm, NormLadder
+from stabexp.theory.bounds import Geometry
+from stabexp.theory.stability import Problem, Stability
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One learner at one sample size."""
+
+    name: str
+    learner: Learner
+    problem: Problem
+    stated: Stability | None
+    scoring: Scoring
+    norm: Norm
+
+    @property
+    def n(self) -> int:
+        return self.problem.n
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.norm.kind, self.norm.q, self.problem.d)
+
+
+@dataclass
+class Plan:
+    cells: list[Cell]
+    ladders: dict[str, NormLadder]
+    seconds: dict[str, float]  # of one fit, for each row of its sample
+
+    def step_down(self, name: str, reason: str) -> None:
+        """Move one learner to its next norm, at every size, since one of its fits did not suit."""
+        ladder = self.ladders[name]
+        ladder.step_down(reason)
+        self.cells = [replace(c, norm=ladder.norm) if c.name == name else c for c in self.cells]
+
+
+def first_fit(
+    name: str,
+    learner: Learner,
+    samples: Iterable[Sample],
+    seed: int,
+    look: Callable[[Fits, Features], Any],
+) -> tuple[Any, float]:
+    """What `look` makes of the first fit that works, and the seconds that the fit took."""
+
+    def work(sample: Sample) -> tuple[Any, float]:
+        for _ in range(2 if hasattr(learner.estimator, "index_stream") else 1):  # once to compile
+            start = time.perf_counter()
+            fit = learner.fit(*sample, seed)
+            seconds = time.perf_counter() - start
+        return look(fit, sample[0]), seconds
+
+    for sample in samples:
+        outcome = attempt(partial(work, sample), seed)
+        if not isinstance(outcome, Failure):
+            return outcome
+    if isinstance(outcome.error, InputError):
+        raise outcome.error
+    about_cells = any(word in outcome.message for word in ("NaN", "infinity", "convert string"))
+    if about_cells and not rows.is_finite(sample[0]):
+        raise InputError(
+            f"{name} cannot take the text, NaN or infinite values in X ({outcome.message}). "
+            "Fix them, or use Table(X, y).encoded() or .standardized()."
+        ) from outcome.error
+    raise RunError(
+        f"Every fit of {name} that was tried failed ({outcome.message}). "
+        "Check that its settings suit this data."
+    ) from outcome.error
+
+
+def make_plan(
+    estimators: dict[str, dict[int, Any]], source: Source, norm: str | float, loss: Any
+) -> Plan:
+    """`estimators` holds, for each name, the estimator at each size."""
+    plan = Plan([], {}, {})
+    X, y = source.population
+    classes = getattr(source.data, "classes", None)
+    for name, by_size in estimators.items():
+        cells = []
+        for n, estimator in by_size.items():
+            learner = intake.adapt(estimator, X, y, classes)
+            problem = Problem(
+                n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
+            )
+            stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
+            scoring = choose_scoring(loss, stated.loss if stated else None, learner.task, y)
+            cells.append(Cell(name, learner, problem, stated, scoring, Norm("predictions")))
+        plan.ladders[name], plan.seconds[name] = _probe(cells, source, norm, loss is not None)
+        plan.cells += [replace(cell, norm=plan.ladders[name].norm) for cell in cells]
+    return plan
+
+
+def _probe(
+    cells: list[Cell], source: Source, norm: str | float, loss_chosen: bool
+) -> tuple[NormLadder, float]:
+    def probe(cell: Cell) -> tuple[NormLadder, float]:
+        scene = source.scene(cell.n)
+
+        def look(fit: Fits, X: Features) -> NormLadder:
+            if not fit.offers(cell.scoring.kind):
+                raise InputError(
+                    f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
+                    f"does not give. {'Choose' if loss_chosen else 'Pass'} loss='zero_one'."
+                )
+            cell.scoring.losses(fit, *scene.loss)
+            return NormLadder(norm, fit, cell.learner.estimator, scene.norm[0])
+
+        samples = (source.draw(cell.n, stream(source.seed, "probe", cell.n, k)) for k in range(8))
+        seed = fit_seed(source.seed, "probe")
+        ladder, seconds = first_fit(cell.name, cell.learner, samples, seed, look)
+        return ladder, seconds / cell.n
+
+    try:
+        return probe(cells[0])
+    except RunError as error:
+        # The smallest samples may be too small for this learner.
+        if len(cells) == 1 or error.__cause__ is None:
+            raise
+        return probe(cells[-1])

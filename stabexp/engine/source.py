@@ -1,0 +1,115 @@
+"""The user's data as the engine draws from it: checked, seeded by name, with fixed test points."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from stabexp._types import Array, Features
+from stabexp.data import rows
+from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
+from stabexp.data.table import Table
+from stabexp.engine.seeds import stream
+from stabexp.errors import InputError, RunError, check_number, one_line
+
+Sample = tuple[Features, Array]
+_LOSS_POINTS = 1000
+
+
+def evaluation_size(n: int) -> int:
+    """Well above n, since a local learner changes on about 1/n of the space."""
+    return min(max(10 * n, 4000), 200_000)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The fixed points on which all fits of one size are evaluated."""
+
+    risk: Sample  # a whole table, else `norm`
+    norm: Sample
+    loss: Sample  # the first of `norm`
+    exact: bool
+
+
+class Source:
+    def __init__(self, data: Any, seed: int) -> None:
+        if not callable(getattr(data, "sample", None)) or hasattr(data, "iloc"):
+            raise InputError(
+                f"data must have a method sample(n, rng) that returns (X, y), but it is a "
+                f"{type(data).__name__}. For rows that you have, pass stabexp.Table(X, y)."
+            )
+        self.data, self.seed = data, seed
+        self.table = data if type(data) is Table else None
+        self.trusted = type(data) in (Table, SyntheticRegression, SyntheticClassification)
+        self.feature_bound = self._bound("feature_bound")
+        self.target_bound = self._bound("target_bound")
+        X, _ = self.draw(2, stream(seed, "shape"))
+        self.d = X.shape[1] if X.ndim == 2 else 1
+        self.is_sparse = sparse.issparse(X)
+        self._scene: tuple[int, Scene] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker draws the fixed points again from their seed.
+        return {k: v for k, v in vars(self).items() if k != "population"} | {"_scene": None}
+
+    def _bound(self, name: str) -> float:
+        bound = getattr(self.data, name, None)
+        return math.inf if bound is None else check_number(name, bound, ends="[]")
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sample:
+        if self.trusted:
+            return self.data.sample(n, rng)  # type: ignore[no-any-return]
+        try:
+            X, y = self.data.sample(n, rng)
+        except Exception as error:
+            raise RunError(
+                f"data.sample({n}, rng) failed ({one_line(error)}). It must return (X, y)."
+            ) from error
+        # Copies, in case the source fills the same arrays each time.
+        X, y = rows.as_features(X).copy(), np.array(y)
+        y = rows.as_targets(y, X.shape[0])
+        if len(y) != n:
+            raise InputError(f"data.sample({n}, rng) gave {len(y)} rows. It must give {n}.")
+        if self.feature_bound < math.inf:
+            longest = rows.largest_norm(X) if rows.is_numeric(X) else math.nan
+            self._check("feature_bound", self.feature_bound, longest)
+        if self.target_bound < math.inf and rows.is_numeric(y):
+            self._check("target_bound", self.target_bound, float(np.abs(y * 1.0).max()))
+        return X, y
+
+    @staticmethod
+    def _check(name: str, declared: float, found: float) -> None:
+        if not found <= declared * (1 + 1e-9):
+            raise InputError(
+                f"The data declares {name}={declared:g} but gave a row of size {found:g}. "
+                "The bound must cover every row that can be drawn: raise it, or remove it."
+            )
+
+    @cached_property
+    def population(self) -> Sample:
+        """Rows that stand for the distribution, to learn its classes and its columns."""
+        if self.table is not None:
+            return self.table.X, self.table.y
+        return self.draw(evaluation_size(1), stream(self.seed, "population"))
+
+    def scene(self, n: int) -> Scene:
+        size = evaluation_size(n)
+        if self._scene is None or self._scene[0] != size:
+            self._scene = None  # free the last one first
+            self._scene = size, self._build_scene(size)
+        return self._scene[1]
+
+    def _build_scene(self, size: int) -> Scene:
+        rng = stream(self.seed, "evaluation", size)
+        if self.table is None:
+            risk = norm = self.draw(size, rng)
+        else:
+            order = rng.permutation(len(self.table))[:size]
+            norm = rows.take(self.table.X, order), self.table.y[order]
+            risk = norm if len(order) == len(self.table) else self.population
+        first = np.arange(_LOSS_POINTS)
+        loss = norm if len(norm[1]) <= _LOSS_POINTS else (rows.take(norm[0], first), norm[1][first])
+        return Scene(risk, norm, loss, exact=self.table is not None)
