@@ -1,5 +1,85 @@
 """Measure how stable a learning algorithm is. Only the names in `__all__` are public."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stabexp._version import __version__
 from stabexp.errors import InputError, RunError, StabilityWarning
 
-__all__ = ["InputError", "RunError", "StabilityWarning"]
+if TYPE_CHECKING:
+    from stabexp.analysis.results import Distances, Influence, Study, Witness, combine
+    from stabexp.data.files.read import read_table
+    from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
+    from stabexp.data.table import Table
+    from stabexp.learners.rerm import RERMClassifier, RERMRegressor
+    from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
+    from stabexp.report.plotting import plot
+    from stabexp.report.store import load, save
+    from stabexp.theory.claims import Claim, Context
+    from stabexp.theory.stability import Problem, Stability
+    from stabexp.workflows.influence import influence
+    from stabexp.workflows.measure import measure
+    from stabexp.workflows.neighbours import remove_one, replace_one
+    from stabexp.workflows.worst_case import worst_case
+
+__all__ = [
+    "Claim",
+    "Context",
+    "Distances",
+    "Influence",
+    "InputError",
+    "LinearSGDClassifier",
+    "LinearSGDRegressor",
+    "Problem",
+    "RERMClassifier",
+    "RERMRegressor",
+    "RunError",
+    "Stability",
+    "StabilityWarning",
+    "Study",
+    "SyntheticClassification",
+    "SyntheticRegression",
+    "Table",
+    "Witness",
+    "__version__",
+    "combine",
+    "influence",
+    "load",
+    "measure",
+    "plot",
+    "read_table",
+    "remove_one",
+    "replace_one",
+    "save",
+    "worst_case",
+]
+
+# Imported on first use, so that `stabexp --help` does not wait for scikit-learn.
+_HOMES = {
+    "analysis.results": "Distances Influence Study Witness combine",
+    "data.files.read": "read_table",
+    "data.synthetic": "SyntheticClassification SyntheticRegression",
+    "data.table": "Table",
+    "learners.rerm": "RERMClassifier RERMRegressor",
+    "learners.sgd": "LinearSGDClassifier LinearSGDRegressor",
+    "report.plotting": "plot",
+    "report.store": "load save",
+    "theory.claims": "Claim Context",
+    "theory.stability": "Problem Stability",
+    "workflows.influence": "influence",
+    "workflows.measure": "measure",
+    "workflows.neighbours": "remove_one replace_one",
+    "workflows.worst_case": "worst_case",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = value = getattr(import_module(f"stabexp.{home}"), name)
+            return value
+    raise AttributeError(f"module 'stabexp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -26,7 +26,7 @@ class Scaling:
     y_spread: float
 
     def own_units(self, change: Array) -> Array:
-        """Changes of (coefficients on x, intercept) as changes of (coefficients on z, intercept)."""
+        """Changes of the coefficients on x and the intercept, as those on z and the intercept."""
         slopes = change[..., :-2] / (self.spread * self.radius)
         intercept = change[..., -1] + change[..., -2] / self.radius - slopes @ self.centre
         return np.concatenate([slopes, intercept[..., None]], axis=-1) * self.y_spread
@@ -75,8 +75,8 @@ def _numbers(column: Any, notes: list[str]) -> Array:
     if column.dtype.kind in "mM":
         if column.dtype.kind == "M":
             notes.append(f"Column '{column.name}' holds dates, counted in days since 1970.")
-            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-        column = column / pd.Timedelta(days=1)
+            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
+        column = column.dt.total_seconds() / 86_400
     values: Array = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
     missing = np.isnan(values)
     if np.isinf(values).any() or missing.all():

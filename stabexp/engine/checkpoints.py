@@ -40,7 +40,7 @@ class Checkpoints:
 
     def load(self) -> dict[Unit, Record]:
         """The units that are whole. A damaged file is passed over, so its work is done again."""
-        records = {}
+        records: dict[Unit, Record] = {}
         for path in sorted(self.folder.glob("*.part")):
             checksum, _, body = path.read_bytes().partition(b"\n")
             if checksum == self._checksum(body):

@@ -71,7 +71,7 @@ def run(client: Any, parcel: Any, tasks: list[Task]) -> Iterator[dict[Unit, Reco
     from distributed import KilledWorker, wait
 
     patience = parse_timedelta(dask.config.get("stabexp.worker-timeout", 60))
-    waiting, running, seen = iter(tasks), set(), time.monotonic()
+    waiting, running, seen = iter(tasks), set[Any](), time.monotonic()
     try:
         while True:
             if client.status != "running":

@@ -32,7 +32,11 @@ class Ball:
 
     def typical(self, count: int) -> Array:
         X, y = self.source.draw(count, self.rng)
-        last = y / self.source.target_bound if self.classes is None else np.searchsorted(self.classes, y)
+        last = (
+            y / self.source.target_bound
+            if self.classes is None
+            else np.searchsorted(self.classes, y)
+        )
         return np.column_stack([rows.dense(X) / self.source.feature_bound, last])
 
     def extreme(self, count: int, active: int) -> Array:
@@ -45,7 +49,7 @@ class Ball:
 
     def moved(self, atom: Array, active: int, scale: float) -> Array:
         rng, atom, kind = self.rng, atom.copy(), self.rng.random()
-        x, length = atom[:-1], np.linalg.norm(atom[:-1])
+        x, length = atom[:-1], float(np.linalg.norm(atom[:-1]))
         if kind < 0.15 and self.classes is None:
             atom[-1] = np.clip(atom[-1] + 2 * scale * rng.standard_normal(), -1, 1)
         elif kind < 0.15 and self.classes is not None:

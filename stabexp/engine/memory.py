@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from scipy import sparse
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.kernel_ridge import KernelRidge
 
+from stabexp._types import Features
 from stabexp.engine.source import Source, evaluation_size
 from stabexp.errors import InputError
 from stabexp.learners import settings
@@ -41,14 +43,20 @@ def check_study(
     cells = [(n, e) for by_size in estimators.values() for n, e in by_size.items()]
     worker = max(fit_bytes(e, n, source.d, evaluation_size(n), source.is_sparse) for n, e in cells)
     results = len(cells) * trials * (4000 + 400.0 * pairs)
-    check(worker + 32.0 * pairs * source.d, workers, results, "sizes, trials, pairs or jobs")
+    _check(worker + 32.0 * pairs * source.d, workers, results, "sizes, trials, pairs or jobs")
 
 
-def check(worker: float, workers: int, results: float, remedy: str) -> None:
+def check_single(estimator: Any, X: Features, outputs: int, workers: int) -> None:
+    n = X.shape[0]
+    worker = fit_bytes(estimator, n, X.shape[-1] if X.ndim == 2 else 1, n, sparse.issparse(X))
+    _check(worker, workers, 32.0 * outputs, "rows, resamples or jobs")
+
+
+def _check(worker: float, workers: int, results: float, remedy: str) -> None:
     needed, there = worker * workers + results, capacity()
     if needed > there:
         raise InputError(
-            f"This needs about {needed / 1e9:,.1f} GB of memory ({workers} × {worker / 1e9:,.1f} GB "
-            f"for fits, {results / 1e9:,.1f} GB for results), but there is {there / 1e9:,.1f} GB. "
-            f"Use fewer or smaller {remedy}."
+            f"This needs about {needed / 1e9:,.1f} GB ({workers} × {worker / 1e9:,.1f} GB "
+            f"for fits, {results / 1e9:,.1f} GB for results), but there is "
+            f"{there / 1e9:,.1f} GB of memory. Use fewer or smaller {remedy}."
         )

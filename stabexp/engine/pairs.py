@@ -39,6 +39,12 @@ class Changes:
             return self.X, self.y
         return rows.take(self.X, self.picks), self.y[self.picks]
 
+    def pool(self, X: Features, y: Array) -> tuple[Features, Array]:
+        """Every row that any of the samples holds."""
+        if self.y is None or self.X is X:
+            return X, y
+        return rows.stack(X, self.X), rows.stack(y, self.y)
+
     def apply(self, X: Features, y: Array, k: int) -> tuple[Features, Array]:
         """S^i. The new row takes the old one's place: order matters to many learners."""
         positions = np.arange(len(y))
@@ -106,9 +112,9 @@ class Base:
             for start in range(0, len(sure), size):
                 which = sure[start : start + size]
                 self.attempt(partial(observe, fast[which], which))
-        for k in np.flatnonzero(np.isnan(record["distance"])):
+        for k in np.flatnonzero(np.isnan(record["distance"])).tolist():
             if isinstance(outcome := self.attempt(partial(refit, k)), Failure):
-                record["failures"].append([int(k), outcome.message])
+                record["failures"].append([k, outcome.message])
         return record
 
     def _fast_fits(self, changes: Changes) -> LinearFits | None:

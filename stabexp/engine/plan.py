@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from stabexp._types import Features
 from stabexp.data import rows
 from stabexp.engine.guard import Failure, attempt
 from stabexp.engine.seeds import fit_seed, stream
@@ -59,7 +58,7 @@ def first_fit(
     learner: Learner,
     samples: Iterable[Sample],
     seed: int,
-    look: Callable[[Fits, Features], Any],
+    look: Callable[[Fits], Any],
 ) -> tuple[Any, float]:
     """What `look` makes of the first fit that works, and the seconds that the fit took."""
 
@@ -68,12 +67,13 @@ def first_fit(
             start = time.perf_counter()
             fit = learner.fit(*sample, seed)
             seconds = time.perf_counter() - start
-        return look(fit, sample[0]), seconds
+        return look(fit), seconds
 
     for sample in samples:
-        outcome = attempt(partial(work, sample), seed)
-        if not isinstance(outcome, Failure):
-            return outcome
+        found = attempt(partial(work, sample), seed)
+        if not isinstance(found, Failure):
+            return found
+        outcome = found
     if isinstance(outcome.error, InputError):
         raise outcome.error
     about_cells = any(word in outcome.message for word in ("NaN", "infinity", "convert string"))
@@ -100,7 +100,10 @@ def make_plan(
         for n, estimator in by_size.items():
             learner = intake.adapt(estimator, X, y, classes)
             problem = Problem(
-                n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
+                n=n,
+                d=source.d,
+                feature_bound=source.feature_bound,
+                target_bound=source.target_bound,
             )
             stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
             scoring = choose_scoring(loss, stated.loss if stated else None, learner.task, y)
@@ -116,7 +119,7 @@ def _probe(
     def probe(cell: Cell) -> tuple[NormLadder, float]:
         scene = source.scene(cell.n)
 
-        def look(fit: Fits, X: Features) -> NormLadder:
+        def look(fit: Fits) -> NormLadder:
             if not fit.offers(cell.scoring.kind):
                 raise InputError(
                     f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "

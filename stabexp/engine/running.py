@@ -33,7 +33,9 @@ class Work:
 def worker_count(n_jobs: int | None) -> int:
     """How many processes on this machine will fit at once."""
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
-        raise InputError(f"n_jobs must be a whole number, or -1 for all cores, but it is {n_jobs!r}.")
+        raise InputError(
+            f"n_jobs must be a whole number, or -1 for all cores, but it is {n_jobs!r}."
+        )
     return 1 if cluster.active_client() else int(joblib.effective_n_jobs(n_jobs))
 
 

@@ -73,13 +73,17 @@ class _Searcher:
     def scored(self, candidate: _Candidate) -> _Candidate:
         found = self.evaluate(candidate)
         # Less its error, or the search would seek out the solver's worst case.
-        score = -math.inf if isinstance(found, Failure) else found.distance - np.nan_to_num(found.error)
+        score = (
+            -math.inf if isinstance(found, Failure) else found.distance - np.nan_to_num(found.error)
+        )
         return replace(candidate, score=score)
 
     def start(self) -> _Candidate:
         rng, n, d = self.rng, self.n, self.domain.d
         if rng.random() < 0.15:  # an ordinary sample
-            return _Candidate(self.domain.typical(n + 2), np.arange(2, n + 2), int(rng.integers(n)), d)
+            return _Candidate(
+                self.domain.typical(n + 2), np.arange(2, n + 2), int(rng.integers(n)), d
+            )
         active, kinds = min(int(rng.choice([1, 2, 2, 3, d])), d), int(rng.choice([1, 1, 2, 3]))
         atoms = self.domain.extreme(2 + kinds, active)
         assignment = 2 + rng.choice(kinds, size=n, p=rng.dirichlet(np.ones(kinds)))

@@ -14,7 +14,7 @@ from stabexp.engine.pairs import Base, Changes, Record, fit_base
 from stabexp.engine.plan import first_fit
 from stabexp.engine.running import Runner, Work
 from stabexp.engine.seeds import fit_seed, stream
-from stabexp.errors import InputError, RunError
+from stabexp.errors import InputError, RunError, check_count
 from stabexp.learners import intake, settings
 from stabexp.learners.adapter import Learner
 from stabexp.learners.fits import Fits
@@ -68,7 +68,11 @@ class SingleJob:
             return self._resample(index)
         if phase == "noise":
             reseeded = audit.reseeded(self.base, index, fixed_too=True)
-            return {"reseeded": reseeded, "reordered": audit.reordered(self.base, index), "failures": []}
+            return {
+                "reseeded": reseeded,
+                "reordered": audit.reordered(self.base, index),
+                "failures": [],
+            }
         tightened = audit.tightened(self.base, self.changes[given])
         return {"repeated": [audit.repeated(self.base)], "tightened": tightened, "failures": []}
 
@@ -119,7 +123,7 @@ class SingleRun:
 
     def __init__(
         self,
-        learner: Learner,
+        given: Any,
         X: Features,
         y: Array,
         changes: Changes,
@@ -129,9 +133,11 @@ class SingleRun:
         shown: Array | None = None,
     ) -> None:
         """With `shown`, also follow the coefficients, and those rows' predictions."""
+        estimator = intake.estimator_for(given, check_count("The number of rows", len(y), 2))
+        learner = intake.adapt(estimator, *changes.pool(X, y))
         self.name, self.no_coefficients = intake.name_of(learner.estimator), ""
 
-        def look(fit: Fits, _: Features) -> Base:
+        def look(fit: Fits) -> Base:
             self.ladder = NormLadder(norm, fit, learner.estimator, X)
             if shown is not None:
                 try:
@@ -142,7 +148,9 @@ class SingleRun:
             return Base(learner, space, X, y, fit_seed(seed, "single"), fit, space.embed(fit))
 
         with guarded():
-            base, self.seconds = first_fit(self.name, learner, [(X, y)], fit_seed(seed, "single"), look)
+            base, self.seconds = first_fit(
+                self.name, learner, [(X, y)], fit_seed(seed, "single"), look
+            )
             self.warnings = take_warnings()
         if shown is not None and len(changes) * X.shape[-1] > 5e7:
             self.no_coefficients = "there would be too many; choose fewer rows"
@@ -168,7 +176,9 @@ class SingleRun:
         variant = f"{job.norm.kind} {job.norm.outputs} {job.coefficients}"
 
         def work(phase: str, count: int, fits: float, given: Any = None) -> Work:
-            return Work([(phase, variant, i) for i in range(count)], fits * (self.seconds + 1e-4), given)
+            return Work(
+                [(phase, variant, i) for i in range(count)], fits * (self.seconds + 1e-4), given
+            )
 
         # Our own learners repeat exactly, have no tol, and are random only through their seed.
         seeded = any(settings.has_seed(job.learner.estimator, fixed=f) for f in (True, False))
@@ -213,6 +223,8 @@ def _joined(blocks: list[Record], size: int) -> Record:
     arrays = [name for name, value in blocks[0].items() if isinstance(value, np.ndarray)]
     joined: Record = {name: np.concatenate([block[name] for block in blocks]) for name in arrays}
     joined["failures"] = [
-        [b * size + k, message] for b, block in enumerate(blocks) for k, message in block["failures"]
+        [b * size + k, message]
+        for b, block in enumerate(blocks)
+        for k, message in block["failures"]
     ]
     return joined

@@ -26,7 +26,14 @@ class CellRecords:
 
 
 def run_study(
-    plan: Plan, source: Source, runner: Runner, *, trials: int, pairs: int, pilot: int | None, budget: int
+    plan: Plan,
+    source: Source,
+    runner: Runner,
+    *,
+    trials: int,
+    pairs: int,
+    pilot: int | None,
+    budget: int,
 ) -> list[CellRecords]:
     while True:
         try:
@@ -51,13 +58,15 @@ def _run(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRec
                 "pilot": (min(size, GROUPS), size / GROUPS),
                 "trial": (trials, 2 + job.pairs * (0.1 if cell.learner.has_fast_path else 1)),
                 "audit": (1, 12),
-                "search": (int(job.budget > 0), 2 * job.budget),
+                "search": (int(job.budget > 0), 2 * job.budget + 1),
             }[name]
             found.append(work(name, c, count, fits, given[c]))
         return found
 
     nothing = [None] * len(job.cells)
-    runner.expect([w for name in ("pilot", "trial", "audit", "search") for w in phase(name, nothing)])
+    runner.expect(
+        [w for name in ("pilot", "trial", "audit", "search") for w in phase(name, nothing)]
+    )
     pilots = runner.run(job, phase("pilot", nothing))
     records = runner.run(job, phase("trial", [_centre(groups) for groups in pilots]))
     _require_some(job.cells, records)
@@ -88,7 +97,12 @@ def _picks(trials: list[Record]) -> list[tuple[int, int]]:
 
 def _require_some(cells: list[Cell], records: list[list[Record]]) -> None:
     for name in dict.fromkeys(cell.name for cell in cells):
-        own = [r for cell, trials in zip(cells, records, strict=True) if cell.name == name for r in trials]
+        own = [
+            r
+            for cell, trials in zip(cells, records, strict=True)
+            if cell.name == name
+            for r in trials
+        ]
         if not _picks(own):
             raise RunError(
                 f"Every pair of fits of {name} failed ({own[0]['failures'][0][1]}). "

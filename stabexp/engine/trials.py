@@ -16,7 +16,7 @@ from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source
 from stabexp.learners import settings
-from stabexp.learners.fits import Fits
+from stabexp.learners.fits import Fits, LinearFits
 from stabexp.norms.space import Centre, NormMismatchError, Space
 
 GROUPS = 10  # of the pilot, for the jackknife
@@ -46,7 +46,10 @@ class StudyJob:
         phase, c, _, index = unit
         cell = self.cells[c]
         if c not in self._spaces:
-            self._spaces, self._centres = {c: cell.norm.space(self.source.scene(cell.n).norm[0])}, {}
+            self._spaces, self._centres = (
+                {c: cell.norm.space(self.source.scene(cell.n).norm[0])},
+                {},
+            )
         try:
             if phase == "pilot":
                 return self._pilot(cell, self._spaces[c], index)
@@ -111,19 +114,25 @@ class StudyJob:
         outcome = base.attempt(of_sample)
         if isinstance(outcome, Failure):
             return {"failures": [[None, outcome.message]]}
-        seen, at_test, at_own = outcome
+        seen: Record = outcome[0]
+        at_test, at_own = outcome[1:]
         change, paired = np.full(self.pairs, np.nan), np.full(self.pairs, np.nan)
 
         def of_neighbours(fits: Fits, which: Array) -> None:
             moved = np.abs(scoring.losses(fits, *test)[:, : len(at_test)] - at_test).max(axis=1)
             both = np.concatenate([which, which + self.pairs])
-            twice = fits if len(fits) == 1 else fits[np.tile(np.arange(len(fits)), 2)]
-            measure = scoring.losses if len(fits) == 1 else scoring.own_losses
-            rise = measure(twice, rows.take(own[0], both), own[1][both]).ravel() - at_own[both]
+            swapped = rows.take(own[0], both), own[1][both]
+            if isinstance(fits, LinearFits):
+                twice = fits[np.tile(np.arange(len(fits)), 2)]
+                rise = scoring.own_losses(twice, *swapped) - at_own[both]
+            else:
+                rise = scoring.losses(fits, *swapped)[0] - at_own[both]
             paired[which] = rise[: len(which)]
             change[which] = np.maximum(moved, np.abs(rise).reshape(2, -1).max(axis=0))
 
         record = base.compare(changes, of_neighbours, len(test[1]))
+        if cell.norm.kind != "predictions":  # the same hypothesis, up to rounding in the losses
+            change[record["distance"] == 0] = paired[record["distance"] == 0] = 0
         record |= {"row": changes.at, "loss_change": change, "paired_gap": paired}
         return record | seen | self._place(cell, base, centre, trial) | _alphas(cell, base, changes)
 
@@ -132,9 +141,11 @@ class StudyJob:
         rng = stream(self.source.seed, "signs", cell.n, trial)
         signs = rng.integers(2, size=(_SIGNS, cell.n), dtype=np.int8) * 2.0 - 1
         intercept = base.space.has_intercept(base.point)
+        deviations, view = centre.locate(base.point) if centre else np.full((2, 2), np.nan)
         return {
-            "deviations": centre.deviations(base.point) if centre else np.full(1, np.nan),
-            "centre_shifts": centre.shifts if centre else np.full(1, np.nan),
+            "deviations": deviations,
+            "view": view,
+            "centre_shifts": centre.shifts if centre else np.full(2, np.nan),
             "signed_mean": base.space.signed_sum(base.X, signs, intercept) / cell.n,
             "size": base.space.size(base.point),
             "intercept": intercept,
@@ -163,7 +174,7 @@ class StudyJob:
 
 def _alphas(cell: Cell, base: Base, changes: Changes) -> Record:
     """An α that depends on the position may depend on the seed too, so it is asked for again."""
-    if cell.stated is None or not np.ndim(cell.stated.alpha):
+    if cell.stated is None or not cell.stated._by_position:
         return {}
     stated = cell.learner.stability(cell.problem, base.seed)
     alpha = np.broadcast_to(np.asarray(stated.alpha if stated else np.nan, float), cell.n)

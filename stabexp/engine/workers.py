@@ -63,13 +63,13 @@ def perform_parcel(parcel: Parcel, task: Task) -> dict[Unit, Record]:
             ) from None
         _unpacked.clear()
         _unpacked[parcel.token] = found
-    return perform(*found, task)
+    return perform(found[0], found[1], task)
 
 
 def pack(job: Job, config: dict[str, Any]) -> Parcel:
     """Code that is not installed travels with the job, since a worker may not have its file."""
     registered = cloudpickle.list_registry_pickle_by_value()
-    for by_value in (user_modules(job) - registered, set()):
+    for by_value in (user_modules(job) - registered, set[str]()):
         modules = [sys.modules[name] for name in sorted(by_value)]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
@@ -81,11 +81,13 @@ def pack(job: Job, config: dict[str, Any]) -> Parcel:
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
-    raise InputError(f"The learner or the data cannot be sent to a worker ({reason}). Use n_jobs=1.")
+    raise InputError(
+        f"The learner or the data cannot be sent to a worker ({reason}). Use n_jobs=1."
+    )
 
 
 def _follow(parent: int) -> None:
-    """Start a worker: Ctrl-C is the parent's to handle, and the worker ends when the parent does."""
+    """In a new worker: leave Ctrl-C to the parent, and end when the parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:

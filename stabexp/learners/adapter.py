@@ -27,6 +27,7 @@ class Learner:
     def __init__(self, estimator: Any, task: Task, X: Features, y: Array) -> None:
         self.estimator, self.task = settings.fresh(estimator), task
         self.known = recognise(self.estimator, task, y[0].size)
+        self.outputs = task.encode(y[:1]).shape[1]
         self.unpenalised = type(estimator) is Ridge and not np.any(estimator.alpha)
         if self.unpenalised and rows.is_finite(X):
             self.free = self._free_columns(X)
@@ -51,7 +52,7 @@ class Learner:
     def neighbours(
         self, base: Fits, X: Features, y: Array, at: Array, X_new: Features, y_new: Array | None
     ) -> LinearFits | None:
-        """The fits with each row `at` replaced (removed if `y_new` is None), if there is a fast way.
+        """The fits with each row `at` replaced (removed if `y_new` is None), if that is fast.
 
         A fit with an infinite error is left to plain refitting.
         """
@@ -72,7 +73,10 @@ class Learner:
         if not _states_stability(self.estimator):
             return None
         stated = self.seeded(seed).stability(problem)
-        if not isinstance(stated, Stability) or np.shape(stated.alpha) not in ((), (problem.n,)):
+        if not isinstance(stated, Stability) or np.asarray(stated.alpha).shape not in (
+            (),
+            (problem.n,),
+        ):
             raise InputError(
                 "The learner's stability method must return a stabexp.Stability whose alpha is "
                 "one number, or one for each of the n positions."

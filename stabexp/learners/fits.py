@@ -36,10 +36,14 @@ class LinearFits:
 
     def __getitem__(self, which: Any) -> "LinearFits":
         intercept = None if self.intercept is None else self.intercept[which]
-        return LinearFits(self.coef[which], self.errors[which], self.task, intercept, self.calibrated)
+        return LinearFits(
+            self.coef[which], self.errors[which], self.task, intercept, self.calibrated
+        )
 
     def offers(self, kind: str) -> bool:
-        return kind == "scores" or (self.calibrated if kind != "labels" else bool(self.task.classes))
+        return kind == "scores" or (
+            self.calibrated if kind != "labels" else bool(self.task.classes)
+        )
 
     def outputs(self, X: Features, kind: str) -> Array:
         k, c, d = self.coef.shape
@@ -92,8 +96,6 @@ class ModelFit:
             self._kept[kind] = X, values[None]
         return self._kept[kind][1]
 
-    own_outputs = outputs
-
     def predictions(self, X: Features) -> Array:
         return np.asarray(self._call("predict", X))[None]
 
@@ -116,11 +118,13 @@ class ModelFit:
             if not all(map(np.array_equal, seen, self.task.classes)):
                 raise UnalignedError("a sample lacks a class, and its model has no score for it")
             scores = np.asarray(self._call("decision_function", X), dtype=float).reshape(m, -1)
-            return scores[:, 1:] - scores[:, :1] if self.task.is_binary and scores.size > m else scores
+            return (
+                scores[:, 1:] - scores[:, :1] if self.task.is_binary and scores.size > m else scores
+            )
         return self._aligned(self._call("predict_proba", X), seen, m)
 
     def _seen_classes(self) -> list[Array]:
-        known = getattr(self.model, "classes_", None)
+        known: Any = getattr(self.model, "classes_", None)
         if len(self.task.classes) > 1:
             per_output = known is not None and np.ndim(known[0]) == 1
             return list(known if per_output else self.task.classes)
@@ -141,7 +145,9 @@ class ModelFit:
             elif given.shape[1] == 2 and len(own) == 1:  # a spare column beside the only class
                 given = np.tile(own[0] == labels, (m, 1)).astype(float)
             elif given.shape[1] != len(labels) and (given.shape[1], len(labels)) != (1, 2):
-                raise ValueError(f"predict_proba gave {given.shape[1]} columns for {len(own)} classes")
+                raise ValueError(
+                    f"predict_proba gave {given.shape[1]} columns for {len(own)} classes"
+                )
             blocks.append(Task.informative(given))
         return np.concatenate(blocks, axis=1)
 

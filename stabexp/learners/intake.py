@@ -26,14 +26,15 @@ from stabexp.learners.task import Task
 _BUILT_IN = (RERMRegressor, RERMClassifier, LinearSGDRegressor, LinearSGDClassifier)
 
 
-def named(learners: Any, n: int) -> dict[str, Any]:
-    """One learner or a dict of them, as a dict of names to learners."""
+def at_sizes(learners: Any, sizes: list[int]) -> dict[str, dict[int, Any]]:
+    """One learner or a dict of them, as the estimator for each name and each size."""
     if not isinstance(learners, Mapping):
-        return {name_of(estimator_for(learners, n)): learners}
-    names = {str(name): learner for name, learner in learners.items()}
-    if not learners or len(names) < len(learners) or "" in names:
+        by_size = {n: estimator_for(learners, n) for n in sizes}
+        return {name_of(by_size[sizes[0]]): by_size}
+    named = {str(name): learner for name, learner in learners.items()}
+    if not learners or len(named) < len(learners) or "" in named:
         raise InputError("learners must hold at least one learner, each under a name of its own.")
-    return names
+    return {name: {n: estimator_for(each, n) for n in sizes} for name, each in named.items()}
 
 
 def name_of(estimator: Any) -> str:
@@ -112,7 +113,7 @@ def adapt(estimator: Any, X: Features, y: Array, classes: Any = None) -> Learner
 
 
 def _observed_role(estimator: Any, X: Features, y: Array) -> str:
-    """A plain object is a classifier if the targets look like classes and it predicts only those."""
+    """A plain object is a classifier if the targets look like classes and it predicts those."""
     if y.dtype.kind not in "iufb":
         return "classifier"
     if not looks_like_classes(y):

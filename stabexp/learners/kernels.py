@@ -45,7 +45,9 @@ def kernel_of(estimator: Any, d: int) -> Kernel | str:
     if name not in ("linear", "rbf", "laplacian", "cosine", "poly"):
         return "its kernel is not known to be positive semidefinite; use 'rbf', 'poly' or 'linear'"
     if name == "poly" and (coef0 < 0 or degree != int(degree)):
-        return "its polynomial kernel needs coef0 ≥ 0 and a whole degree to be positive semidefinite"
+        return (
+            "its polynomial kernel needs coef0 ≥ 0 and a whole degree to be positive semidefinite"
+        )
     if gamma == "scale" and name != "linear":
         return "gamma='scale' gives each fit a kernel of its own; set gamma to a number"
     return Kernel(name, 1 / d if isinstance(gamma, str | None) else float(gamma), degree, coef0)

@@ -62,7 +62,9 @@ class Known:
             B = kernel.feature_bound(B)
         elif self._has_intercept:  # liblinear penalises it, as the weight of a constant feature
             B = math.hypot(B, 1)
-        return rerm_stability(self.loss, replace(problem, feature_bound=B), lam=self._lam(problem.n))
+        return rerm_stability(
+            self.loss, replace(problem, feature_bound=B), lam=self._lam(problem.n)
+        )
 
     def error(self, model: Any, X: Features, y: Array) -> float:
         """How far the solver stopped from the minimiser, so its `tol` cannot fake a violation."""

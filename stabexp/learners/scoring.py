@@ -9,7 +9,7 @@ import numpy as np
 from stabexp._types import Array, Features
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice
-from stabexp.learners.fits import Fits
+from stabexp.learners.fits import Fits, LinearFits
 from stabexp.learners.task import Task
 from stabexp.theory.losses import LOSSES, Loss, get_loss
 
@@ -48,7 +48,7 @@ class Scoring:
             return np.array([self._call(y, predicted) for predicted in fits.predictions(X)])
         return self._of_outputs(fits.outputs(X, self.kind), self.task.encode(y)[None])
 
-    def own_losses(self, fits: Fits, X: Features, y: Array) -> Array:
+    def own_losses(self, fits: LinearFits, X: Features, y: Array) -> Array:
         """The loss of fit k at row k."""
         if self.function:
             return np.diagonal(self.losses(fits, X, y))

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import random
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ _SEED_NAMES = ("random_state", "seed")
 def fresh(estimator: Any) -> Any:
     """An unfitted copy that shares nothing with `estimator`, so a warm start has no effect."""
     if hasattr(estimator, "get_params"):
-        # clone refuses an __init__ that alters its arguments; a deep copy is then the best there is.
+        # clone refuses an __init__ that alters its arguments; then a deep copy must do.
         with contextlib.suppress(RuntimeError, TypeError, AttributeError):
             return clone(estimator)
     return copy.deepcopy(estimator)
@@ -84,12 +85,16 @@ def global_seed(seed: int) -> Iterator[None]:
 
 def tolerances(estimator: Any) -> list[tuple[str, dict[str, Any], str]]:
     """The nested `tol` settings that can be tightened."""
-    return [s for s in nested(estimator, "tol") if isinstance(s[1]["tol"], float) and s[1]["tol"] > 0]
+    return [
+        s for s in nested(estimator, "tol") if isinstance(s[1]["tol"], float) and s[1]["tol"] > 0
+    ]
 
 
 def stops_early(estimator: Any) -> bool:
     """Whether the number of iterations depends on a validation score or on slow progress."""
-    return any(own[name] for _, own, name in nested(estimator, "early_stopping", "n_iter_no_change"))
+    return any(
+        own[name] for _, own, name in nested(estimator, "early_stopping", "n_iter_no_change")
+    )
 
 
 def iterations(model: Any) -> float:
@@ -111,3 +116,9 @@ def recorded(estimator: Any) -> dict[str, Any]:
         values = getattr(estimator, "__dict__", {})
     plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
     return {k: v for k, v in plain.items() if isinstance(v, str | int | float) and k[0] != "_"}
+
+
+def describe(value: Any) -> str:
+    """A short `repr` with no memory address, so that equal runs describe themselves alike."""
+    text = re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(repr(value).split()))
+    return text if len(text) <= 500 else text[:497] + "..."

@@ -53,7 +53,7 @@ def _slope(code: int, tau: float, u: float, y: float) -> float:
         return 1.0 if u > y else -1.0 if u < y else 0.0
     if code == 4:
         return -y if y * u < 1 else 0.0
-    e = _decay(u)
+    e: float = _decay(u)
     if code == 3:
         return -y * (e if y * u > 0 else 1.0) / (1 + e)
     return -y * e / ((1 + e) * (1 + e))

@@ -29,7 +29,9 @@ class Design:
         if isinstance(X, pd.DataFrame):
             self.levels = {c: encoding.levels(X[c]) for c in X if encoding.is_text(X[c])}
             for c in X:
-                self.owners += [(c, v) for v in self.levels[c][1:]] if c in self.levels else [(c, None)]
+                self.owners += (
+                    [(c, v) for v in self.levels[c][1:]] if c in self.levels else [(c, None)]
+                )
             self.terms = [str(c) if v is None else f"{c}={v}" for c, v in self.owners]
             usable = all(t.kind not in "mM" for t in X.dtypes)
         else:

@@ -73,12 +73,17 @@ class KernelSpace(Space):
         def squares(weights: Array) -> Array:
             return np.asarray(np.einsum("ka,ab,kb->k", weights, gram, weights))
 
-        def deviations(point: Expansion) -> Array:
+        offsets = weights - weights[0]
+        spreads, vectors = np.linalg.eigh(offsets @ gram @ offsets.T)
+        spreads = np.where(spreads > 1e-12 * np.abs(gram).max(), spreads, np.inf)
+        axes = (vectors / np.sqrt(spreads)).T[:-3:-1] @ offsets
+
+        def locate(point: Expansion) -> tuple[Array, Array]:
             cross = np.einsum("cgc->g", self._inner(point, groups).reshape(c, G, c))
             expanded = self.size(point) ** 2 - 2 * weights @ cross + squares(weights)
-            return np.asarray(np.sqrt(np.maximum(expanded, 0)))
+            return np.sqrt(np.maximum(expanded, 0)), axes @ (cross - gram @ weights[0])
 
-        return Centre(deviations, np.sqrt(np.maximum(squares(weights - weights[0]), 0)))
+        return Centre(locate, np.sqrt(np.maximum(squares(offsets), 0)))
 
     def has_intercept(self, point: Expansion) -> bool:
         return bool(point.intercept.any())

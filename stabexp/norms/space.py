@@ -23,10 +23,11 @@ class NormMismatchError(Exception):
 class Centre:
     """The pilot's mean, then its means with one group left out, for the jackknife.
 
-    `deviations` gives a point's distance to each, and `shifts` their distances to the first.
+    `locate` gives a point's distance to each, and its offset along the two directions in which
+    the pilot varies most. `shifts` are the means' distances to the first.
     """
 
-    deviations: Callable[[Any], Array]
+    locate: Callable[[Any], tuple[Array, Array]]
     shifts: Array
 
 
@@ -96,7 +97,14 @@ class VectorSpace(Space):
 
     def centre(self, totals: list[Packed], counts: Array) -> Centre:
         means = centre_weights(counts) @ np.array([total["sum"] for total in totals])
-        return Centre(lambda point: self.distances(point, means), self.distances(means[:1], means))
+        axes = np.linalg.svd(means - means[0], full_matrices=False)[2][:2]
+        if self.q != 2:  # only in a Hilbert space is the shadow of a ball a disc of its radius
+            axes = axes * np.nan
+
+        def locate(point: Array) -> tuple[Array, Array]:
+            return self.distances(point, means), np.append(axes @ (point[0] - means[0]), 0.0)[:2]
+
+        return Centre(locate, self.distances(means[:1], means))
 
 
 class PredictionSpace(VectorSpace):
@@ -112,11 +120,13 @@ class PredictionSpace(VectorSpace):
             # With Z = QR, ‖Zh‖ = ‖Rh‖: an affine fit costs d² instead of d for each point.
             if self._root is None:
                 Z = np.column_stack([rows.dense(self.points), np.ones(m)])
-                self._root = np.linalg.qr(Z, mode="r") / math.sqrt(m)
+                self._root = np.asarray(np.linalg.qr(Z / math.sqrt(m), mode="r"))
                 self.width = len(self._root)
             return np.asarray(with_intercept(fits) @ self._root.T).reshape(len(fits), -1)
         try:
-            return np.asarray(fits.outputs(self.points, self.kind) / math.sqrt(m)).reshape(len(fits), -1)
+            return np.asarray(fits.outputs(self.points, self.kind) / math.sqrt(m)).reshape(
+                len(fits), -1
+            )
         except UnalignedError as error:
             raise NormMismatchError(str(error)) from None
 

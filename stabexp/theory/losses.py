@@ -58,7 +58,7 @@ class Squared(Loss):
     name, max_curvature = "squared", 2.0
 
     def value(self, u: Array, y: Array) -> Array:
-        return np.square(u - y)
+        return np.asarray(np.square(u - y))
 
     def slope(self, u: Array, y: Array) -> Array:
         return np.asarray(2 * (u - y))

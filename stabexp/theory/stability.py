@@ -55,6 +55,10 @@ class Stability:
     _printed: float | None = None
     _printed_reason: str = ""
 
+    @property
+    def _by_position(self) -> bool:
+        return np.asarray(self.alpha).ndim > 0
+
     def __post_init__(self) -> None:
         get_loss(self.loss)
         check_choice("family", self._family, FAMILIES)

@@ -136,7 +136,9 @@ def _of_complexity(alpha: _Alpha, geometry: Geometry, wrong_norm: str) -> Iterat
         return bounds.theorem1(alpha.rms(c), n=c.n, delta=c.delta, B=B, D=D, p=p)
 
     unmet = alpha.unmet or geometry.not_smooth or wrong_norm
-    yield Statement(Claim("thm1", "rademacher", theorem1, kind="mean"), alpha.version, unmet, radius)
+    yield Statement(
+        Claim("thm1", "rademacher", theorem1, kind="mean"), alpha.version, unmet, radius
+    )
 
 
 def _of_gaps(alpha: _Alpha, theorem: str | None, delta: float) -> Iterator[Statement]:

@@ -76,7 +76,9 @@ class _Model:
             return np.asarray(total + slopes[0][:, None] * pair[0] - slopes[1][:, None] * pair[1])
 
         def quadratic(change: Array) -> Array:
-            return np.asarray(((change @ self.tensor).reshape(-1, d, d) @ change[..., None])[..., 0])
+            return np.asarray(
+                ((change @ self.tensor).reshape(-1, d, d) @ change[..., None])[..., 0]
+            )
 
         def settle(change: Array, higher: Array | float, rounds: int) -> Array:
             for _ in range(rounds):

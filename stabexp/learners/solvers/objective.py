@@ -54,7 +54,7 @@ class Penalty:
         return np.asarray(self.lam * np.sum(np.abs(h) ** self.p, axis=-1))
 
     def compliance(self, h: Array) -> Array:
-        """dh/dv, the inverse of the curvature. It is finite at h = 0, where the curvature is not."""
+        """dh/dv, the inverse of the curvature. Unlike the curvature, it is finite at h = 0."""
         return np.asarray(np.abs(h) ** (2 - self.p) / (self.lam * self.p * (self.p - 1)))
 
     def project(self, h: Array, v: Array, stiffness: Array) -> tuple[Array, Array]:

@@ -30,7 +30,7 @@ def solve_neighbours(
             h[part], error[part] = _iterate(
                 X, y, loss, penalty, base, swaps[part], hessian, rounding, h[part], v[part]
             )
-    for j in np.flatnonzero(~np.isfinite(error)):
+    for j in np.flatnonzero(~np.isfinite(error)).tolist():
         found = newton.minimise(*swaps.sample(X, y, j), loss, penalty, base)
         h[j], error[j] = found.h, found.error
     return h, error

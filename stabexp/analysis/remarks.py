@@ -1,0 +1,125 @@
+"""What a reader must know about a result: notes, and cautions that its numbers may mislead."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.learners import settings
+
+
+class Remarks:
+    """`notes` holds everything in order; `cautions` repeats the warnings among them."""
+
+    def __init__(self, notes: Iterable[str] = ()) -> None:
+        self.notes: list[str] = list(notes)
+        self.cautions: list[str] = []
+        self.subject = ""
+
+    def note(self, text: str) -> None:
+        self.notes.append(self.subject + text)
+
+    def caution(self, text: str) -> None:
+        self.note(text)
+        self.cautions.append(self.notes[-1])
+
+    def on_failures(self, failures: Sequence[tuple[str, str]], what: str = "fits") -> None:
+        """`failures` holds where each failed and why."""
+        if failures:
+            where, why = failures[0]
+            self.caution(
+                f"{len(failures):,} {what} failed and are left out, so the numbers describe only "
+                f"those that worked. The first, {where}: {why}"
+            )
+
+    def on_warnings(self, counts: Iterable[Mapping[str, int]]) -> None:
+        total: Counter[str] = Counter()
+        for found in counts:
+            total.update(found)
+        ranked = sorted(total.items(), key=lambda item: (-item[1], item[0]))
+        for message, count in ranked[:5]:
+            self.caution(f"Warned {count:,} time{'s' * (count > 1)}: {message}")
+        if rest := ranked[5:]:
+            self.note(
+                f"{len(rest):,} other warnings came {sum(c for _, c in rest):,} times in all."
+            )
+
+    def on_distances(self, distances: Array, errors: Array) -> None:
+        seen = ~np.isnan(distances)
+        if not distances[seen].any():
+            self.caution(
+                "Every distance is exactly 0. Either the learner ignored these changes, or only "
+                "rare ones move it; this does not show that it is perfectly stable."
+            )
+        elif (share := np.nan_to_num(errors[seen]).sum() / distances[seen].sum()) > 0.05:
+            self.caution(
+                f"The solver's certified error is {share:.0%} of the mean distance. "
+                "Tighten the solver's tolerance (tol), or raise the penalty."
+            )
+
+    def on_constant(self, constant: int, fits: int) -> None:
+        if constant:
+            self.caution(
+                f"{constant:,} of {fits:,} fits are constant: they give one output for every input, "
+                "which looks stable but has learned nothing from the features."
+            )
+
+    def on_repeats(self, repeated: Sequence[float]) -> None:
+        if any(distance > 0 for distance in repeated):
+            self.caution(
+                f"The learner is not reproducible: two fits on the same rows with the same seed "
+                f"are {np.nanmax(repeated):.3g} apart, and every distance includes such noise. "
+                "Give it a random_state setting that controls all its randomness."
+            )
+
+    def on_tolerance(self, estimator: Any, checked: Sequence[tuple[float, float, float]]) -> None:
+        """`checked` holds a distance, the same at a tight tolerance, and the largest near it."""
+        # A hinge loss has true zeros, so a change must also matter beside the largest distance.
+        moved = [
+            (abs(loose - tight) / max(largest, tight), loose, tight)
+            for loose, tight, largest in checked
+            if abs(loose - tight) > 0.03 * max(loose, tight) and abs(loose - tight) > 0.01 * largest
+        ]
+        if moved:
+            _, loose, tight = max(moved)
+            names = ", ".join(
+                f"{name}={own[key]:g}" for name, own, key in settings.tolerances(estimator)
+            )
+            self.caution(
+                f"The distances depend on the solver's tolerance: with {names} made 10,000 times "
+                f"smaller, one moved from {loose:.3g} to {tight:.3g}. Set a smaller tol."
+            )
+
+    def on_iterations(self, estimator: Any, base: Array | float, others: Array) -> None:
+        differ = int(np.count_nonzero(np.abs(others - base) > 0))
+        if differ and settings.stops_early(estimator):
+            self.caution(
+                f"In {differ:,} of {others.size:,} pairs the two fits stopped after different "
+                "numbers of iterations (n_iter_). Early stopping adds to their distance; fix the "
+                "number of iterations to measure without it."
+            )
+
+    def on_noise(self, distances: Array, reseeded: float, reordered: float) -> Array:
+        """Say what chance alone does, and return which distances do not stand out from it."""
+        noise = max(reseeded, reordered)
+        within = distances <= 1.5 * noise if noise else np.zeros(len(distances), dtype=bool)
+        if not noise or math.isnan(noise):
+            return within
+        above = int(np.count_nonzero(distances > 1.5 * noise))
+        text = (
+            f"With the data unchanged, reseeding alone moves the model by {reseeded:.3g} and "
+            f"reordering the rows by {reordered:.3g}."
+        )
+        if not above:
+            self.caution(f"{text} No row stands out from that: the ranking is within that noise.")
+        elif above < 0.9 * len(distances):
+            self.caution(
+                f"{text} Only {above:,} of {len(distances):,} rows stand out from that; "
+                "the rest of the ranking is within that noise."
+            )
+        else:
+            self.note(text)
+        return within

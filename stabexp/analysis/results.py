@@ -1,0 +1,163 @@
+"""The result types. They are frozen, and keep the raw draws beside the summaries."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from stabexp._types import Array, Features
+from stabexp.analysis import overview
+from stabexp.analysis.tables import INFLUENCE_TABLES, STUDY_TABLES
+from stabexp.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Distances:
+    """`distance[k]` ± `error[k]` for change k, in `norm`.
+
+    The error is NaN where nothing certifies the solver. Both are NaN where a fit failed.
+    """
+
+    distance: Array
+    error: Array
+    norm: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """A sample whose fit moves by `distance` ± `error` when (x_new, y_new) replaces `row`.
+
+    `learner` is an unfitted copy with the seeds that both fits used.
+    """
+
+    X: Features = field(repr=False)
+    y: Array = field(repr=False)
+    row: int
+    x_new: Features = field(repr=False)
+    y_new: Any
+    distance: float
+    error: float
+    norm: str
+    learner: Any = field(repr=False)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Stored:
+    """`info` is the content of `study.json`; `extras` are tables of the user's own."""
+
+    info: Mapping[str, Any]
+    extras: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was read, chosen and noticed, the cautions included."""
+        return tuple(self.info["notes"])
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """The notes that say why the numbers may mislead."""
+        return tuple(self.info["cautions"])
+
+    @property
+    def norm(self) -> str:
+        """The norm of the distances; several, joined by commas, if the learners differ in it."""
+        return str(self.info["norm"])
+
+    def _overview(self) -> list[tuple[str, Any]]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        blocks = [f"{title}\n{overview.as_text(table)}" for title, table in self._overview()]
+        return "\n\n".join(blocks + [f"Caution: {overview.printable(c)}" for c in self.cautions])
+
+    def _repr_html_(self) -> str:
+        blocks = [
+            f"<p><b>{html.escape(title)}</b></p>{table.to_html(index=False, border=0)}"
+            for title, table in self._overview()
+        ]
+        blocks += [f"<p><b>Caution:</b> {html.escape(text)}</p>" for text in self.cautions]
+        # The classes keep MathJax from reading a user's dollar signs as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Study(_Stored):
+    """What `measure` found. Each table is a DataFrame, stored as the CSV file of its name."""
+
+    parameters: pd.DataFrame
+    pairs: pd.DataFrame
+    samples: pd.DataFrame
+    summary: pd.DataFrame
+    rates: pd.DataFrame
+    checks: pd.DataFrame
+    efron_stein: pd.DataFrame
+    witnesses: pd.DataFrame
+    failures: pd.DataFrame
+
+    def _overview(self) -> list[tuple[str, Any]]:
+        return overview.of_study(self.summary, self.rates, self.checks)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Influence(_Stored):
+    """What `influence` found. `rows` is in the order of the data; sort it by `rank`."""
+
+    rows: pd.DataFrame
+    coefficients: pd.DataFrame
+    predictions: pd.DataFrame
+
+    def _overview(self) -> list[tuple[str, Any]]:
+        return overview.of_influence(self.rows, self.info["settings"]["perturbation"])
+
+
+def tables_of(result: Study | Influence) -> dict[str, Any]:
+    names = STUDY_TABLES if isinstance(result, Study) else INFLUENCE_TABLES
+    return {name: getattr(result, name) for name in names} | dict(result.extras)
+
+
+def combine(studies: Mapping[str, Study]) -> Study:
+    """Several studies as one, to save or to plot together. Each keeps its own verdicts.
+
+    A study's only learner takes the study's label; several become "label, name".
+    """
+    if not isinstance(studies, Mapping) or not all(isinstance(s, Study) for s in studies.values()):
+        raise InputError("combine takes a dict from labels to results of measure.")
+    if not studies:
+        raise InputError("combine needs at least one study.")
+    tables: dict[str, list[Any]] = {name: [] for name in STUDY_TABLES}
+    learners: dict[str, Any] = {}
+    remarks: dict[str, list[str]] = {"notes": [], "cautions": []}
+    for label, study in studies.items():
+        own = study.info["learners"]
+        names = {name: f"{label}, {name}" if len(own) > 1 else str(label) for name in own}
+        if learners.keys() & names.values():
+            raise InputError(f"The label {label!r} gives a learner a name twice. Change it.")
+        learners |= {names[name]: entry for name, entry in own.items()}
+        for name, parts in tables.items():
+            table = getattr(study, name)
+            parts.append(table.assign(learner=table["learner"].map(names)))
+        for kind, texts in remarks.items():
+            texts += [f"{label}: {text}" for text in study.info[kind]]
+    infos = [study.info for study in studies.values()]
+    shared = infos[0]["settings"].items()
+    info = {
+        "settings": {k: v for k, v in shared if all(i["settings"].get(k) == v for i in infos)},
+        "seed": infos[0]["seed"] if len({i["seed"] for i in infos}) == 1 else None,
+        "norm": ", ".join(dict.fromkeys(entry["norm"] for entry in learners.values())),
+        "data": None,
+        "learners": learners,
+        "parts": {
+            str(label): {key: study.info[key] for key in ("settings", "seed", "data")}
+            for label, study in studies.items()
+        },
+        "versions": infos[0]["versions"],
+    }
+    joined = {
+        name: pd.concat([t for t in parts if len(t)] or parts[:1], ignore_index=True)
+        for name, parts in tables.items()
+    }
+    return Study(info=info | remarks, **joined)

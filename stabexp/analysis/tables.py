@@ -1,0 +1,41 @@
+"""The columns of every stored table, with their types: i(nteger), f(loat), t(ext) or b(oolean)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_CELL = "learner:t n:i"
+STUDY_TABLES = {
+    "parameters": f"{_CELL} name:t value:f text:t",
+    "pairs": f"{_CELL} trial:i pair:i row:i distance:f distance_error:f loss_change:f paired_gap:f "
+    "n_iter:f norm:t",
+    "samples": f"{_CELL} trial:i deviation:f risk:f empirical_risk:f risk_error:f "
+    "deviation_error:f view_x:f view_y:f n_iter:f norm:t",
+    "summary": f"{_CELL} quantity:t mean:f mean_low:f mean_high:f quantile:f quantile_low:f "
+    "quantile_high:f max:f trials:i norm:t",
+    "rates": "learner:t quantity:t slope:f slope_low:f slope_high:f reason:t norm:t",
+    "checks": f"{_CELL} statement:t version:t kind:t quantity:t bound:f measured:f ratio:f "
+    "p_value:f p_adjusted:f verdict:t reason:t bound_max:f exceeded:f allowed:f norm:t",
+    "efron_stein": f"{_CELL} ratio:f ratio_low:f ratio_high:f norm:t",
+    "witnesses": f"{_CELL} distance:f distance_error:f norm:t",
+    "failures": f"{_CELL} phase:t trial:i pair:i message:t",
+}
+INFLUENCE_TABLES = ("rows", "coefficients", "predictions")
+TYPES: dict[str, Any] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}
+
+
+def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
+    """Each part is one row, or columns of equal length with scalars repeated along them."""
+    counts = [max((np.size(v) for v in p.values() if np.ndim(v)), default=1) for p in parts]
+    columns = {}
+    for entry in STUDY_TABLES[name].split():
+        column, kind = entry.split(":")
+        values = np.empty(sum(counts), dtype=TYPES[kind])
+        start, blank = 0, "" if kind == "t" else np.nan
+        for part, count in zip(parts, counts, strict=True):
+            values[start : start + count] = part.get(column, blank)
+            start += count
+        columns[column] = values
+    return pd.DataFrame(columns)

@@ -1,0 +1,101 @@
+"""`influence`: which rows of one training set a model leans on."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.analysis import single
+from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.results import Influence
+from stabexp.data.table import Table
+from stabexp.engine import memory
+from stabexp.engine.guard import guarded
+from stabexp.engine.pairs import Changes
+from stabexp.engine.running import Runner, worker_count
+from stabexp.engine.seeds import root_seed, stream
+from stabexp.engine.single import SingleRun
+from stabexp.errors import InputError, check_choice, check_count
+from stabexp.learners import intake
+from stabexp.norms.choice import check_norm
+from stabexp.report import store
+from stabexp.workflows.neighbours import positions
+from stabexp.workflows.output import Output, describe_run, warn
+
+
+def influence(
+    learner: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    perturbation: str = "replace",
+    norm: str | float = "auto",
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool | None = None,
+    rows: Any = None,
+    draws: int = 5,
+    resamples: int = 100,
+    figures: store.FigureChoice | None = None,
+    command: str | None = None,
+) -> Influence:
+    """Rank the rows of (X, y), or of the `Table` X, by how far each moves the fitted model.
+
+    perturbation: "replace" each row by `draws` other rows in turn and average, or "remove" it.
+    norm: "auto" means "predictions" here, which does not depend on the columns' units.
+    rows: positions to rank, or how many to pick at random; by default, all.
+    resamples: bootstrap fits, for each row's prediction spread and label-flip rate.
+    out: a folder for the result. An interrupted run resumes from it.
+    figures, command: as in `save`.
+    """
+    if isinstance(X, Table) != (y is None):
+        raise InputError("Give influence either X and y, or a Table alone.")
+    table, seed = X if y is None else Table(X, y), root_seed(rng)
+    norm = "predictions" if check_norm(norm) == "auto" else check_norm(norm)
+    shown, remarks = _shown(rows, len(table), seed), Remarks(table.notes)
+    replaces = check_choice("perturbation", perturbation, ("replace", "remove")) == "replace"
+    draws = min(check_count("draws", draws), len(table) - 1) if replaces else 1
+    chosen = {
+        "perturbation": perturbation,
+        "norm": str(norm),
+        "draws": draws,
+        "resamples": check_count("resamples", resamples, 0),
+        "n": len(table),
+        "rows": len(shown),
+    }
+    if len(shown) < len(table):
+        remarks.note(f"Only {len(shown):,} of the {len(table):,} rows are ranked.")
+    estimator = intake.estimator_for(learner, len(table))
+    info = describe_run(table, seed, chosen) | store.presentation(figures=figures, command=command)
+    output = Output(out, overwrite, chosen, seed, info["data"], estimator, shown)
+    memory.check_single(estimator, table.X, len(shown) * (draws + resamples), worker_count(n_jobs))
+    changes = _replacements(table, shown, draws, seed) if replaces else Changes(shown)
+    run = SingleRun(estimator, table.X, table.y, changes, norm=norm, seed=seed, shown=shown)
+
+    def compute(runner: Runner) -> Influence:
+        records = run.run(runner, resamples=resamples, noise=True)
+        with guarded():
+            return single.influence(records, table, info, remarks)
+
+    result = output.produce(compute, n_jobs, progress)
+    warn(remarks)
+    return result
+
+
+def _shown(rows: Any, n: int, seed: int) -> Array:
+    if rows is None:
+        return np.arange(n)
+    if np.ndim(rows):
+        return np.unique(positions(rows, n))
+    return np.sort(stream(seed, "rows").permutation(n)[: check_count("rows", rows)])
+
+
+def _replacements(table: Table, shown: Array, draws: int, seed: int) -> Changes:
+    # All rows meet the same replacements, so that their luck cannot decide the ranking. A row
+    # that is one of them takes the spare one in its own place.
+    *donors, spare = stream(seed, "donors").permutation(len(table))[: draws + 1]
+    at, picks = np.repeat(shown, draws), np.tile(np.array(donors, int), len(shown))
+    return Changes(at, table.X, table.y, np.where(picks == at, spare, picks))

@@ -1,0 +1,86 @@
+"""`replace_one` and `remove_one`: distances from one given sample to its neighbours."""
+
+from typing import Any
+
+import numpy as np
+
+from stabexp._types import Array, Features
+from stabexp.analysis import single
+from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.results import Distances
+from stabexp.data.rows import as_features, as_targets, is_numeric, like
+from stabexp.engine.pairs import Changes
+from stabexp.engine.running import Runner
+from stabexp.engine.seeds import root_seed
+from stabexp.engine.single import SingleRun
+from stabexp.errors import InputError
+from stabexp.norms.choice import check_norm
+from stabexp.workflows.output import warn
+
+
+def replace_one(
+    learner: Any,
+    X: Any,
+    y: Any,
+    rows: Any,
+    X_new: Any,
+    y_new: Any,
+    *,
+    norm: str | float = "auto",
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Distances:
+    """The distance for each k when the row at position rows[k] becomes (X_new[k], y_new[k]).
+
+    The prediction norm is taken over the rows of X.
+    """
+    X = as_features(X)
+    y, at = as_targets(y, X.shape[0]), positions(rows, X.shape[0])
+    X_new = like(X, as_features(X_new, "X_new"), "X_new")
+    y_new = as_targets(y_new, X_new.shape[0], "y_new")
+    if len(at) != len(y_new):
+        raise InputError(
+            f"The lengths differ: {len(at)} rows to replace but {len(y_new)} new examples. "
+            "Give one new example for each."
+        )
+    if y_new.shape[1:] != y.shape[1:] or is_numeric(y_new) != is_numeric(y):
+        raise InputError("y_new must hold the same kind of targets as y, with as many columns.")
+    return _distances(learner, X, y, Changes(at, X_new, y_new), norm, rng, Runner(n_jobs, progress))
+
+
+def remove_one(
+    learner: Any,
+    X: Any,
+    y: Any,
+    rows: Any = None,
+    *,
+    norm: str | float = "auto",
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Distances:
+    """The distance when each of the positions `rows` is left out; by default, every row."""
+    X = as_features(X)
+    y = as_targets(y, X.shape[0])
+    at = np.arange(len(y)) if rows is None else positions(rows, len(y))
+    return _distances(learner, X, y, Changes(at), norm, rng, Runner(n_jobs, progress))
+
+
+def positions(rows: Any, n: int) -> Array:
+    at = np.atleast_1d(np.asarray(rows))
+    if at.ndim != 1 or not at.size or at.dtype.kind not in "iu" or at.min() < 0 or at.max() >= n:
+        raise InputError(f"rows must be a list of positions: whole numbers from 0 to {n - 1}.")
+    return at.astype(np.int64)
+
+
+def _distances(
+    learner: Any, X: Features, y: Array, changes: Changes, norm: Any, rng: Any, runner: Runner
+) -> Distances:
+    run = SingleRun(learner, X, y, changes, norm=check_norm(norm), seed=root_seed(rng))
+    remarks = Remarks()
+    with runner:
+        # Removing a row shifts the later ones, which a seeded learner feels like a new seed.
+        found = single.distances(run.run(runner, noise=changes.y is None), remarks)
+    warn(remarks, depth=4)
+    return found

@@ -1,0 +1,80 @@
+"""What the workflows share: the output folder, the record of a run, and its warnings."""
+
+import os
+import platform
+import warnings
+from collections.abc import Callable
+from functools import cache
+from importlib import metadata
+from typing import Any, TypeVar
+
+import sklearn
+
+from stabexp._version import __version__
+from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.results import Influence, Study
+from stabexp.data.table import Table
+from stabexp.engine import fingerprint
+from stabexp.engine.checkpoints import Checkpoints
+from stabexp.engine.running import Runner
+from stabexp.errors import StabilityWarning
+from stabexp.learners import settings
+from stabexp.report import store
+from stabexp.report.folder import Folder
+
+R = TypeVar("R", Study, Influence)
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = ("numpy", "scipy", "scikit-learn", "pandas", "numba", "joblib", "matplotlib")
+    found = {name: metadata.version(name) for name in libraries}
+    return {"stabexp": __version__, "python": platform.python_version(), **found}
+
+
+def content_of(data: Any) -> Any:
+    """What decides the draws. A table also caches its bounds, which must not count."""
+    return [data.X, data.y] if type(data) is Table else data
+
+
+def describe_run(data: Any, seed: int, chosen: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "settings": chosen,
+        "seed": seed,
+        "data": {
+            "name": settings.describe(data),
+            "fingerprint": fingerprint.digest(content_of(data)),
+        },
+        "versions": dict(versions()),
+    }
+
+
+class Output:
+    """Where a run's result goes, if anywhere. Making one checks the folder and creates nothing."""
+
+    def __init__(self, out: str | os.PathLike[str] | None, overwrite: bool, *inputs: Any) -> None:
+        self.folder, self.overwrite = None if out is None else Folder(out), overwrite
+        if self.folder:
+            self.key = fingerprint.digest(
+                [inputs, versions(), sklearn.get_config(), fingerprint.own_code()]
+            )
+            self.folder.check(overwrite, self.key)
+
+    def produce(
+        self, compute: Callable[[Runner], R], n_jobs: int | None, progress: bool | None
+    ) -> R:
+        if self.folder is None:
+            with Runner(n_jobs, progress) as runner:
+                return compute(runner)
+        with self.folder.claimed(self.overwrite, self.key):
+            checkpoints = Checkpoints(self.folder.work, self.key)
+            with Runner(n_jobs, progress, checkpoints) as runner:
+                result = compute(runner)
+            store.write(result, self.folder)
+            checkpoints.clear()
+        return result
+
+
+def warn(remarks: Remarks, depth: int = 3) -> None:
+    for caution in remarks.cautions:
+        warnings.warn(caution, StabilityWarning, stacklevel=depth)

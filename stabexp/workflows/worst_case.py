@@ -1,0 +1,66 @@
+"""`worst_case`: a lower bound on α that anyone can check."""
+
+from typing import Any
+
+from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.results import Witness
+from stabexp.engine import audit, memory
+from stabexp.engine.guard import guarded, take_warnings
+from stabexp.engine.plan import make_plan
+from stabexp.engine.search import search
+from stabexp.engine.seeds import root_seed
+from stabexp.engine.source import Source
+from stabexp.errors import check_count
+from stabexp.learners import intake
+from stabexp.norms.choice import check_norm
+from stabexp.norms.space import NormMismatchError
+from stabexp.workflows.output import warn
+
+
+def worst_case(
+    learner: Any,
+    data: Any,
+    n: int,
+    *,
+    rng: Any = 0,
+    budget: int = 1000,
+    norm: str | float = "auto",
+) -> Witness:
+    """Search for the sample of `n` rows, the position and the replacement that move `learner` most.
+
+    The search stays within the data's declared bounds; for a table, or data without bounds, among
+    its rows. It tries `budget` pairs, at two fits each.
+    """
+    n, budget = check_count("n", n, 2), check_count("budget", budget)
+    estimator, source = intake.estimator_for(learner, n), Source(data, root_seed(rng))
+    name, remarks = intake.name_of(estimator), Remarks()
+    memory.check_study({name: {n: estimator}}, source, 1, 1, 1)
+    with guarded():
+        plan = make_plan({name: {n: estimator}}, source, check_norm(norm), None)
+        while True:
+            cell = plan.cells[0]
+            try:
+                found = search(
+                    cell.learner, cell.norm.space(source.scene(n).norm[0]), source, n, budget
+                )
+                break
+            except NormMismatchError as error:
+                plan.step_down(name, error.args[0])
+        remarks.note(plan.ladders[name].note(bool(cell.learner.task.classes)))
+        remarks.on_warnings([take_warnings()])
+        remarks.on_repeats([audit.repeated(found.base)])
+    warn(remarks)
+    X_new, y_new = found.change.incoming()
+    assert y_new is not None
+    return Witness(
+        X=found.base.X,
+        y=found.base.y,
+        row=int(found.change.at[0]),
+        x_new=X_new.iloc[0] if hasattr(X_new, "iloc") else X_new[0],
+        y_new=y_new[0],
+        distance=found.distance,
+        error=found.error,
+        norm=cell.norm.name,
+        learner=cell.learner.seeded(found.base.seed),
+        notes=tuple(remarks.notes),
+    )
