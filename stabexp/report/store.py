@@ -62,7 +62,7 @@ def save(
         taken = name in STUDY_TABLES or name in INFLUENCE_TABLES
         if taken or not re.fullmatch(r"[a-z0-9_-]+", name) or not isinstance(table, pd.DataFrame):
             raise InputError(
-                f"Table {name!r} must be a DataFrame under a new name of small letters and digits."
+                f"Table {name!r} must be a DataFrame, under a new name in small letters."
             )
     chosen = presentation(
         title=title, description=description, command=command, figures=figures, formats=formats
@@ -101,7 +101,7 @@ def load(folder: str | os.PathLike[str]) -> Study | Influence:
         raise InputError(f"{folder} holds no readable {INDEX}. Give a folder that stabexp wrote.")
     if not isinstance(index.get("format"), int) or index["format"] > FORMAT:
         raise InputError(
-            f"{folder} has result format {index.get('format')}, but this stabexp reads up to format "
+            f"{folder} has format {index.get('format')}, but this stabexp reads up to format "
             f"{FORMAT}. Upgrade stabexp to open it."
         )
     kind, names = (

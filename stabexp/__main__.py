@@ -1,0 +1,5 @@
+"""`python -m stabexp`."""
+
+from stabexp.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,134 @@
+"""The command line: arguments, one call to a workflow, and an exit status."""
+
+import argparse
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from stabexp._version import __version__
+from stabexp.errors import InputError, RunError, StabilityWarning
+
+_LEARNER_HELP = (
+    "ridge, logistic, lp, svm, sgd-convex, sgd-strongly-convex, sgd-nonconvex, ols, "
+    "package.module:Name or file.py:name (default: one that suits the target)"
+)
+
+
+def _norm(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _add_learner(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the learner").add_argument
+    add("--learner", metavar="SPEC", help=_LEARNER_HELP)
+    add("--set", metavar="NAME=VALUE", action="append", default=[], help="a setting; repeatable")
+    add("--norm", type=_norm, default="auto", help="auto, a number q, rkhs or predictions")
+
+
+def _add_file(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the file").add_argument
+    several: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    add("--target", metavar="COL", action="append", help="the column to predict; repeatable")
+    add("--id", metavar="COL", help="the column that names the rows")
+    add("--drop", metavar="COL", help="columns to leave out", **several)
+    add("--categorical", metavar="COL", help="columns to read as categories", **several)
+    add("--missing", metavar="TEXT", help="further spellings of a missing value", **several)
+    add("--delimiter", metavar="CHAR", help="the character between cells")
+    add("--decimal", metavar="CHAR", help="the decimal mark")
+    add("--encoding", metavar="NAME", help="the text encoding")
+    add("--header-line", metavar="N", type=int, help="the line that holds the column names")
+    add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read 01/02/03")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add(
+        "--prepare",
+        choices=("standardize", "encode", "none"),
+        help="encode, scale and bound the columns; only encode them; or pass them on as read "
+        "(default: standardize, but influence only encodes for ols and for outside learners)",
+    )
+
+
+def _add_run(parser: argparse.ArgumentParser, out_help: str, *, out_required: bool) -> None:
+    add = parser.add_argument_group("the run").add_argument
+    add("--out", metavar="DIR", required=out_required, help=out_help)
+    add("--overwrite", action="store_true", help="replace a finished result in DIR")
+    add("--seed", metavar="N", type=int, default=0, help="default: 0")
+    add("--jobs", metavar="N", type=int, help="processes; -1 for all cores (default: up to 8)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--figures", metavar="NAME", nargs="*", help="draw only these; none if no name follows")
+    add("--quiet", action="store_true", help="show no progress bar and no summary")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="stabexp",
+        description="Measure how stable a learning algorithm is.",
+        epilog="Exit status: 0 done (a violated bound is a finding), 1 the run failed, "
+        "2 bad input, 130 interrupted.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"stabexp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    measure = command("measure", "Measure stability across sample sizes, against the theory.")
+    measure.add_argument("file", metavar="FILE", nargs="?", help="a table (default: synthetic)")
+    add = measure.add_argument_group("the study").add_argument
+    add("--sizes", metavar="N", type=int, nargs="+", help="default: 100 200 400 800 1600")
+    add("--trials", metavar="N", type=int, help="samples at each size (default: 200)")
+    add("--pairs", metavar="N", type=int, help="neighbours of each sample (default: 1)")
+    add("--delta", type=float, help="δ of the probability bounds (default: 0.05)")
+    add("--a", type=float, help="a of the deformed gap (default: 2)")
+    add("--loss", metavar="NAME", help="the loss of the gaps (default: the learner's own)")
+    add("--pilot", metavar="N", type=int, help="fits that estimate the mean fit (default: 100)")
+    add("--search", metavar="N", type=int, help="also search N pairs for the worst case")
+
+    influence = command("influence", "Rank the rows of a table by how far each moves the model.")
+    influence.add_argument("file", metavar="FILE", help="a CSV, TSV, xlsx or Parquet file")
+    add = influence.add_argument_group("the ranking").add_argument
+    add("--perturbation", choices=("replace", "remove"), help="default: replace")
+    add("--rows", metavar="N", type=int, help="rank only N rows, picked at random")
+    add("--draws", metavar="N", type=int, help="replacements of each row (default: 5)")
+    add("--resamples", metavar="N", type=int, help="fits for the prediction spread (default: 100)")
+
+    for each in (measure, influence):
+        _add_learner(each)
+        _add_file(each)
+    _add_run(measure, "the result folder; an interrupted run resumes from it", out_required=True)
+    _add_run(influence, "the result folder (default: a new one here)", out_required=False)
+
+    report = command("report", "Draw a result's figures and page again from its tables.")
+    report.add_argument("folder", metavar="DIR")
+    index = command("index", "Write DIR/index.html across the result folders in DIR.")
+    index.add_argument("folder", metavar="DIR")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a terminal without Greek letters must not crash a run
+            stream.reconfigure(errors="backslashreplace")
+    options = vars(build_parser().parse_args(words))
+    try:
+        from stabexp.workflows import commands  # late, so that --help is quick
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", StabilityWarning)  # the summary shows them
+            print(commands.run(options, shlex.join(["stabexp", *words])), end="")
+    except (InputError, RunError) as error:
+        print(f"stabexp: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("stabexp: Out of memory. Use smaller sizes or fewer jobs.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("stabexp: Interrupted. Run the same command again to resume.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,138 @@
+"""What each command of the command line does with its parsed options."""
+
+import contextlib
+import itertools
+import re
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from stabexp.analysis.overview import printable
+from stabexp.analysis.results import Influence, Study
+from stabexp.data import rows
+from stabexp.data.files.read import read_table
+from stabexp.data.table import Table, looks_like_classes
+from stabexp.engine import cluster
+from stabexp.errors import InputError, RunError
+from stabexp.learners import intake, settings, specs
+from stabexp.learners.linear import LinearModel
+from stabexp.report import store
+from stabexp.report.folder import Folder
+from stabexp.workflows.influence import influence
+from stabexp.workflows.measure import measure
+
+Options = dict[str, Any]
+_READING = (
+    "target id drop categorical missing delimiter decimal encoding header_line date_order sheet"
+)
+_STUDY = "sizes trials pairs delta a loss pilot search"
+_RANKING = "perturbation rows draws resamples"
+
+
+def run(options: Options, command: str) -> str:
+    """Do the work, and return what to print."""
+    if options["command"] == "index":
+        from stabexp.report.index import write_index
+
+        write_index(Path(options["folder"]))
+        return f"Wrote {Path(options['folder'], 'index.html')}\n"
+    if options["command"] == "report":
+        stored = store.load(options["folder"])
+        store.save(stored, options["folder"], overwrite=True)
+        return _summary(stored, Path(options["folder"]))
+
+    read = _read(options)
+    learner, table = _learner_and_table(options, read)
+    out = Path(options["out"] or _new_folder(options))
+    jobs = min(joblib.cpu_count(), 8) if options["jobs"] is None else options["jobs"]
+    shared = _given(options, "norm overwrite figures") | {
+        "rng": options["seed"],
+        "n_jobs": jobs,
+        "out": out,
+        "progress": not options["quiet"],
+        "command": command,
+    }
+    address = options["scheduler"]
+    try:
+        with cluster.connected(address) if address else contextlib.nullcontext():
+            result: Study | Influence
+            if options["command"] == "measure":
+                result = measure(learner, table, **_given(options, _STUDY), **shared)
+            else:
+                result = influence(learner, table, **_given(options, _RANKING), **shared)
+    except RunError as error:
+        encoded = read is not None and options["prepare"] is None and not rows.is_numeric(read.X)
+        if error.__cause__ and encoded and ":" in (options["learner"] or ""):
+            raise RunError(f"{error} If it encodes text itself, pass --prepare none.") from None
+        raise
+    return "" if options["quiet"] else _summary(result, out)
+
+
+def _given(options: Options, names: str) -> Options:
+    return {name: options[name] for name in names.split() if options[name] is not None}
+
+
+def _read(options: Options) -> Table | None:
+    reading = _given(options, _READING)
+    if options["file"] is None:
+        if unused := [*reading, *_given(options, "prepare")]:
+            flag = unused[0].replace("_", "-")
+            raise InputError(f"--{flag} is about a file. Name the FILE, or leave the flag out.")
+        return None
+    if "target" not in reading:
+        raise InputError("A file needs --target COL: the column to predict.")
+    if len(reading["target"]) == 1:
+        reading["target"] = reading["target"][0]
+    return read_table(options["file"], **reading)
+
+
+def _learner_and_table(options: Options, table: Table | None) -> tuple[Any, Table | None]:
+    chosen, spec, notes = specs.parse_settings(options["set"]), options["learner"], []
+    if table is None:
+        return specs.from_spec(spec or "ridge", chosen, has_classes=None), None
+    y, ranks = table.y, options["command"] == "influence"
+    distinct = len(np.unique(y))
+    has_classes = not rows.is_numeric(y) or (
+        distinct == 2 and y.ndim == 1 and looks_like_classes(y)
+    )
+    if spec:
+        learner = specs.from_spec(spec, chosen, has_classes=has_classes)
+    else:
+        # A ranking should describe a model that fits; a study wants bounds that are not vacuous.
+        lam, classes = 1e-4 if ranks else 1e-2, max(distinct, 2) * has_classes
+        learner = specs.suited(chosen, lam=lam, classes=classes, outputs=y[0].size)
+    estimator = intake.estimator_for(learner, len(table))
+    if not spec:
+        kind = f"{distinct} classes" if has_classes else "numbers"
+        notes.append(f"The target holds {kind}, so the learner is {settings.describe(estimator)}.")
+        if not has_classes and looks_like_classes(y):
+            notes[-1] += " If its values are classes, pass its name to --categorical."
+    as_given = ranks and spec and not isinstance(estimator, LinearModel)
+    prepare = options["prepare"] or ("encode" if as_given else "standardize")
+    if prepare == "standardize":
+        role = intake.declared_role(estimator)
+        scale = rows.is_numeric(y) and role == "regressor"
+        table = table.standardized(scale_target=scale if role else None)
+    elif prepare == "encode":
+        table = table.encoded()
+    table.notes = (*table.notes, *notes)
+    return learner, table
+
+
+def _new_folder(options: Options) -> Path:
+    """A name in the working folder that holds nothing yet, or only a run to resume."""
+    words = [Path(options["file"]).stem, *options["target"], "influence"]
+    name = re.sub(r"[^\w-]+", "_", "-".join(words))[-120:]
+    for number in itertools.count(1):
+        path = Path(name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(InputError):
+            Folder(path).check(options["overwrite"])
+            return path
+    raise AssertionError
+
+
+def _summary(result: Study | Influence, folder: Path) -> str:
+    notes = "".join(f"- {printable(n)}\n" for n in result.notes if n not in result.cautions)
+    return f"{notes}\n{result!r}\n\nOpen {folder / 'report.html'}\n"
