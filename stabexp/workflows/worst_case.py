@@ -23,7 +23,7 @@ def worst_case(
     n: int,
     *,
     rng: Any = 0,
-    budget: int = 1000,
+    budget: int = 1500,
     norm: str | float = "auto",
 ) -> Witness:
     """Search for the sample of `n` rows, the position and the replacement that move `learner` most.

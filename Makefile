@@ -1,0 +1,60 @@
+PYTHON ?= python3
+SCALE ?= quick
+export SCALE
+
+BIN := .venv/bin
+EXPERIMENTS := ridge logistic lp regularization sgd banach fast-rate layerwise worst-case errata plugins
+
+.PHONY: all index test test-slow test-browser test-wheel test-lowest lint benchmark help $(EXPERIMENTS)
+.NOTPARALLEL:  # each experiment already uses every core
+
+all: $(EXPERIMENTS) index ## run every experiment into results/ (SCALE=full: publication size)
+
+$(EXPERIMENTS): .venv/installed
+	$(BIN)/python experiments/$(subst -,_,$@).py
+
+index: .venv/installed ## write results/index.html across the experiments that have run
+	$(BIN)/stabexp index results
+
+test: .venv/installed-dev ## run the tests
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-slow: .venv/installed-dev ## run the long sweeps and simulations
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
+
+test-browser: .venv/installed-browser ## open the pages in the Chromium on PATH
+	$(BIN)/pytest -q -m browser tests/report/test_browser.py
+
+test-wheel: .venv/installed-dev ## install the wheel in a clean environment and use it
+	bash .ci/check-install wheel
+
+test-lowest: .venv/installed-dev ## run the tests with the lowest declared dependency versions
+	bash .ci/check-lowest
+
+lint: .venv/installed-dev ## check style, types and the layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed-dev ## time stabexp beside its baselines, into results/benchmark/
+	$(BIN)/python benchmarks/run.py
+
+help: ## show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
+	@for name in $(EXPERIMENTS); do \
+	  printf 'make %-15s experiment: ' $$name; \
+	  sed -n '1s/"""//p' experiments/$$(echo $$name | tr - _).py; \
+	done
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "stabexp needs Python 3.11 or newer: run make PYTHON=/path/to/python")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch .venv/installed $@

@@ -1,0 +1,47 @@
+"""Time the public functions beside their baselines, on one thread, into results/benchmark/.
+
+Name jobs as arguments to run only those, at the smaller size, without writing anything.
+"""
+
+import json
+import os
+import platform
+import sys
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+import refits
+import studies
+from threadpoolctl import threadpool_limits
+
+SMALL, LARGE = (2000, 20), (20_000, 50)
+BOTH_SIZES = [refits.ridge, refits.logistic, refits.sgd, refits.least_squares, refits.warm_starts]
+BOTH_SIZES += [studies.whole]
+jobs = [(job, SMALL) for job in [*BOTH_SIZES, studies.outside, studies.growth]]
+chosen = [(job, size) for job, size in jobs if job.__name__ in sys.argv[1:]]
+
+lines = []
+with threadpool_limits(1):
+    for job, size in chosen or [*jobs, *((job, LARGE) for job in BOTH_SIZES)]:
+        for found in job(*size):
+            line = found if size == SMALL else replace(found, target="")  # set for SMALL alone
+            lines.append(asdict(line) | {"ratio": line.ratio, "met": line.met})
+            print(
+                f"{line.ratio:8.2f}× {line.target:6}{line.met:4}{line.job} ({line.size}): "
+                f"{line.stabexp_seconds:.4g} s against {line.baseline_seconds:.4g} s, {line.baseline}",
+                flush=True,
+            )
+
+if not chosen:
+    folder = Path("results/benchmark")
+    folder.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(lines).to_csv(folder / "ratios.csv", index=False, float_format="%.4g")
+    facts = studies.footprint() | {
+        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("numpy", "scikit-learn", "numba", "statsmodels")},
+    }
+    (folder / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
+    print(*(f"{name}: {value}" for name, value in facts.items()), sep="\n")

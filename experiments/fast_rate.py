@@ -1,0 +1,27 @@
+"""The fast rate.
+
+Theorem 2, Corollary 1 and Bousquet–Elisseeff as upper bounds on the risk, at λ = 0.1. Theorem 2
+takes the lead where the empirical risk is near 0, as for the hinge loss on data with a margin.
+The logistic loss keeps a large empirical risk even without noise, and there it does not.
+"""
+
+from common import TIMES, publish
+
+import stabexp
+
+cases = {
+    "hinge, margin 0.5": ("hinge", stabexp.SyntheticClassification(d=10, margin=0.5)),
+    "logistic, no noise": ("logistic", stabexp.SyntheticClassification(d=10)),
+}
+studies = {
+    name: stabexp.measure(
+        stabexp.RERMClassifier(loss, lam=0.1),
+        data,
+        sizes=[250, 1000, 4000, 16000],
+        trials=30 * TIMES,
+        pilot=10 * TIMES,
+        n_jobs=-1,
+    )
+    for name, (loss, data) in cases.items()
+}
+publish(stabexp.combine(studies), "fast-rate", __doc__, ["risk_bounds", "thm2", "cor1"])
