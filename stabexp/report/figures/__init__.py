@@ -1,0 +1,1 @@
+"""The figures. Each reads stored tables only."""

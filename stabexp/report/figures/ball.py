@@ -1,0 +1,116 @@
+"""Two views of Lemma 1 at one size: the deviation's tail, and the fits inside the ball."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stabexp.analysis import intervals
+from stabexp.report import words
+from stabexp.report.figures import scales
+from stabexp.report.figures.curves import Curve
+from stabexp.report.figures.panel import GREEN, INK, RED, Panel, axis_label, bound_look
+from stabexp.report.figures.statements import bound_label
+from stabexp.theory import bounds
+
+_FEWEST = 4  # trials that give a tail
+
+
+def at_largest_n(curve: Curve) -> Curve:
+    cell = curve.cells[-1]
+    return Curve(curve.study, f"{curve.label}, n = {cell.n:,}", "n", [cell])
+
+
+def has_tail(curve: Curve) -> bool:
+    return bool(curve.table("samples")["deviation"].count() >= _FEWEST)
+
+
+def has_cloud(curve: Curve) -> bool:
+    return bool(len(curve.table("samples").dropna(subset=["view_x", "view_y"])))
+
+
+def _radii(curve: Curve, *statements: str) -> Any:
+    rows = curve.checks(*statements)
+    return rows[
+        np.isfinite(rows["bound"]) & (rows["quantity"] == "deviation") & (rows["allowed"] > 0)
+    ]
+
+
+def tail(panel: Panel, curves: Sequence[Curve]) -> None:
+    for curve in panel.each(curves, "deviation"):
+        values = curve.table("samples")["deviation"].dropna().to_numpy()
+        own = curve.parameter("delta")[0]
+        deltas = np.union1d(np.geomspace(1 / len(values), 0.5, 40), [own])
+        found = np.array([intervals.quantile_interval(values, 1 - delta) for delta in deltas]).T
+        # Further out than one trial in all, the sample says nothing about the quantile.
+        found[:, deltas < 0.999 / len(values)] = np.nan
+        look = {"color": INK, "linewidth": 0.9, "zorder": 3, "marker": ".", "markersize": 3}
+        panel.line(deltas, found[0], "measured 1 − δ quantile", look)
+        panel.band(deltas, found[1], found[2])
+        for row in _radii(curve, "lemma1", "mcdiarmid").itertuples():
+            formula: Any = getattr(bounds, row.statement)
+            growth = [formula(1, n=1, delta=d) / formula(1, n=1, delta=row.allowed) for d in deltas]
+            label, look = bound_label(row.statement, row.version), bound_look(row.version)
+            if row.statement == "mcdiarmid":
+                look |= {"color": GREEN, "linewidth": 1.1}
+            panel.line(deltas, row.bound * np.array(growth), label, look)
+            if row.verdict == "violated":
+                panel.ring([row.allowed], [row.measured], f"violates {label}")
+    scales.scale(panel.ax, "x", panel.xs)
+    panel.ax.set_xlabel("failure probability δ")
+    panel.scale_y(axis_label(curves, "deviation"))
+
+
+def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
+    ax, turn = panel.ax, np.linspace(0, 2 * np.pi, 181)
+    inner, outer, of_the_cloud = 0.0, 0.0, []
+
+    def circle(radius: float, label: str, look: dict[str, Any]) -> None:
+        panel.line(radius * np.cos(turn), radius * np.sin(turn), label, look)
+
+    for curve in panel.each(curves, "deviation"):
+        fits, before = curve.table("samples").dropna(subset=["view_x", "view_y"]), len(ax.lines)
+        dots = {"color": INK, "linestyle": "", "marker": "o", "markersize": 2.5, "alpha": 0.5}
+        dots |= {"markeredgewidth": 0}
+        panel.line(fits["view_x"], fits["view_y"], "one fit, projected", dots)
+        measured = curve.along(curve.summary("deviation"), "quantile")[0]
+        share = words.percent(1 - curve.parameter("delta")[0])
+        circle(
+            measured, f"measured radius: holds {share} of fits", {"color": INK, "linewidth": 0.8}
+        )
+        radii = _radii(curve, "lemma1")
+        for row in radii.itertuples():
+            circle(row.bound, bound_label("lemma1", row.version), bound_look(row.version))
+        if len(radii):
+            out = fits[fits["deviation"] > radii["bound"].min()]
+            label = "outside the smallest of these balls, in the full space"
+            look = {"color": RED, "linestyle": "", "marker": "x", "markersize": 4, "zorder": 3}
+            panel.line(out["view_x"], out["view_y"], label, look, key=True)
+        of_the_cloud += list(ax.lines)[before:]
+        inner = np.nanmax([inner, measured, np.hypot(fits["view_x"], fits["view_y"]).max()])
+        outer = max(outer, inner, *radii["bound"])
+    reach = 1.08 * (outer or 1.0)
+    is_small = 0 < 4 * inner < outer
+    ax.set(xlim=(-reach, reach * (2.4 if is_small else 1)), ylim=(-reach, reach), aspect="equal")
+    if is_small:
+        _enlarged(panel, of_the_cloud, 1.1 * inner, reach)
+    for axis in (ax.xaxis, ax.yaxis):
+        scales.linear(axis, 4)
+    units = axis_label(curves, "deviation").partition("\n")[2]
+    ax.set_xlabel(r"$h_S - \mathrm{E}\,h_S$, first direction")
+    ax.set_ylabel(f"second direction\n{units}")
+    ax.grid(False)
+
+
+def _enlarged(panel: Panel, lines: list[Any], half: float, reach: float) -> None:
+    """A bound far above the spread shrinks the cloud to a dot, so show it again beside the ball."""
+    side = 1.3 * reach
+    inset = panel.ax.inset_axes((1.07 * reach, -side / 2, side, side), transform=panel.ax.transData)
+    for line in lines:
+        copy = inset.plot(*line.get_data())[0]
+        copy.update_from(line)
+        copy.set(transform=inset.transData, clip_box=inset.bbox)
+        copy.set_clip_path(inset.patch)
+    inset.set(xlim=(-half, half), ylim=(-half, half), xticks=[], yticks=[])
+    inset.set_title(f"centre, enlarged {words.number(side / 2 / half, 2)}×", fontsize=8, pad=3)
+    inset.spines[:].set_color("0.6")

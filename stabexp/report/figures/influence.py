@@ -1,0 +1,117 @@
+"""The figures of one training set: its rows, the coefficients and the predictions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from stabexp.analysis.results import Influence
+from stabexp.report import words
+from stabexp.report.figures import scales
+from stabexp.report.figures.panel import BLUE, INK, VERMILION, Panel, literal
+
+_BARS, _COLUMNS, _TERMS = 20, 7, 15
+
+
+def _ranked(result: Influence) -> Any:
+    return result.rows.dropna(subset="distance").sort_values("rank")
+
+
+def _verb(result: Influence) -> str:
+    return "removed" if result.info["settings"]["perturbation"] == "remove" else "replaced"
+
+
+def _name_rows(panel: Panel, labels: Any, total: int) -> None:
+    panel.name_rows([literal(label, 34) for label in labels])
+    panel.ax.set_ylabel(f"row (top {len(labels)} of {total:,})" if total > len(labels) else "row")
+    panel.ax.grid(False, axis="y")
+    scales.linear(panel.ax.xaxis, 4)
+
+
+def ranking(panel: Panel, result: Influence) -> None:
+    ax, ranked = panel.ax, _ranked(result)
+    top = ranked.head(_BARS)
+    within = top["within_noise"].to_numpy(dtype=bool)
+    ax.barh(range(len(top)), top["distance"], 0.7, color=np.where(within, "0.75", BLUE))
+    if within.any():
+        if not within.all():
+            panel.legend["stands out from the noise"] = Patch(color=BLUE)
+        panel.legend["within the noise"] = Patch(color="0.75")
+    for label, value, colour, style in (
+        ("reseeding alone", top["reseed_noise"].iloc[0], VERMILION, (0, (6, 2))),
+        ("reordering the rows alone", top["reorder_noise"].iloc[0], INK, (0, (1, 1.5))),
+        ("median row", ranked["distance"].median(), INK, "-"),
+    ):
+        if value > 0:
+            line = ax.axvline(value, color=colour, linestyle=style, linewidth=1.2, label=label)
+            panel.legend[f"{label}: {words.number(value)}"] = line
+    _name_rows(panel, top["row"], len(ranked))
+    ax.set_xlim(0, 1.05 * max(top[["distance", "reseed_noise", "reorder_noise"]].max()) or 1)
+    ax.set_xlabel(f"distance when the row is {_verb(result)}, {words.norm(result.norm)}")
+
+
+def coefficients(panel: Panel, result: Influence) -> None:
+    ax, table = panel.ax, result.coefficients
+    # By place, not by name: two rows or two terms may share a name.
+    worked = result.rows[result.rows["row"].isin(table["row"]) & result.rows["distance"].notna()]
+    changes = table["change"].to_numpy().reshape(len(worked), -1)
+    terms = table.head(changes.shape[1])
+    top = np.argsort(worked["rank"].to_numpy())[:_COLUMNS]
+    largest = np.abs(changes).max(axis=0)
+    relative = changes / np.where(largest > 0, largest, 1)
+    # Terms differ in units, so take those in which the top rows stand out most from the rest.
+    stands_out = np.abs(relative[top]).max(axis=0) / np.maximum(np.abs(relative).mean(axis=0), 1e-9)
+    shown = np.sort(np.argsort(-stands_out, kind="stable")[:_TERMS])
+    colours = LinearSegmentedColormap.from_list("", ["#5BA7D6", "white", "#EE9455"])
+    edges = np.arange(len(top) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
+    ax.pcolormesh(*edges, relative[top][:, shown].T, cmap=colours, vmin=-1, vmax=1, ec="white")
+    for (i, j), change in np.ndenumerate(changes[top][:, shown]):
+        ax.text(i, j, words.number(change, 2), ha="center", va="center", fontsize=7.5)
+    several = terms["output"].nunique() > 1
+    labels = [
+        f"{t.term} → {t.output}" if several else t.term for t in terms.iloc[shown].itertuples()
+    ]
+    panel.name_rows([literal(label, 30) for label in labels])
+    ax.set_ylabel(f"term ({len(shown)} of {len(terms):,})" if len(terms) > len(shown) else "term")
+    ax.set_xticks(range(len(top)), [literal(r, 8, 3) for r in worked["row"].iloc[top]], fontsize=8)
+    ax.set_xlim(-0.5, len(top) - 0.5)
+    ax.set_xlabel(f"row {_verb(result)}, by rank in the {words.norm(result.norm)}")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    ax.grid(False)
+    panel.legend["the row raises the coefficient"] = Patch(color=colours(1.0))
+    panel.legend["the row lowers it"] = Patch(color=colours(0.0))
+    panel.legend["full colour: the term’s largest change"] = Patch(color="none")
+
+
+def least_stable(result: Influence) -> Any:
+    """One line for each row, with its most variable output; the least stable row first."""
+    table = result.predictions
+    outputs = max(len(table) // len(result.rows), 1)
+    table = table.assign(width=table["high"] - table["low"], place=np.arange(len(table)) // outputs)
+    table = table.dropna(subset="width").sort_values(["flip_rate", "width"], ascending=False)
+    return pd.DataFrame(table.drop_duplicates("place"))
+
+
+def predictions(panel: Panel, result: Influence) -> None:
+    ax, rows = panel.ax, least_stable(result)
+    top = rows.head(_BARS)
+    if (top["flip_rate"] > 0).any():
+        top = top[top["flip_rate"] > 0]
+        ax.barh(range(len(top)), top["flip_rate"], 0.7, color=BLUE)
+        _name_rows(panel, top["row"], len(rows))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.set_xlabel("share of resamples that change the predicted label")
+        return
+    low, high = top["low"] - top["prediction"], top["high"] - top["prediction"]
+    bars = ax.hlines(range(len(top)), low, high, color=BLUE, linewidth=5)
+    panel.legend["middle 95% of the refits"] = bars
+    panel.legend["the fit on all rows"] = ax.axvline(0, color=INK, linewidth=1.2)
+    several = result.predictions["output"].nunique() > 1
+    labels = [f"{r.row} → {r.output}" if several else r.row for r in top.itertuples()]
+    _name_rows(panel, labels, len(rows))
+    outputs = next(iter(result.info["learners"].values()))["outputs"]
+    ax.set_xlabel(f"change in the {outputs} under resampling")

@@ -1,0 +1,167 @@
+"""One set of axes, and the look that every figure shares."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from stabexp._types import Array
+from stabexp.report import words
+from stabexp.report.figures import scales
+from stabexp.report.figures.curves import Curve
+
+# Okabe and Ito's colours, then three of Tol's. No meaning rests on colour alone.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
+INK, GREY, RED = "#1A1A1A", "#777777", "#C00020"
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#56B4E9", INK, "#882255", "#999933", "#332288")
+SHAPES = "osD^vP<X>*h"
+VERSIONS: dict[str, dict[str, Any]] = {
+    "printed": {"color": VERMILION, "linestyle": "--", "zorder": 2.6},
+    "corrected": {"color": BLUE, "linestyle": "-", "zorder": 2.4},
+    "user": {"color": PURPLE, "linestyle": "-.", "zorder": 2.5},
+    "plug_in": {"color": GREY, "linestyle": ":", "zorder": 2.5},
+}
+MARKERS = {"sure": "^", "mean": "o", "probability": "s"}
+INTERVAL = "95% confidence interval"
+_FORMULAS = {
+    "distance": r"distance $\Vert h_S - h_{S^i}\Vert$",
+    "deviation": r"deviation $\Vert h_S - \mathrm{E}\,h_S\Vert$",
+    "gap": r"gap $R - R_S$",
+    "deformed_gap": r"deformed gap $R - \frac{a}{a-1}R_S$",
+}
+IN_THE_NORM = ("distance", "deviation", "rademacher")
+
+
+def literal(text: Any, width: int = 60, lines: int = 1) -> str:
+    """A user's text, so that Matplotlib sees no formula in it and no label to hide."""
+    shown = words.fitted(text, width, lines).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * shown.startswith("_") + shown
+
+
+def bound_look(version: str, marker: str = "") -> dict[str, Any]:
+    """Bounds have open markers, and measurements filled ones."""
+    return VERSIONS[version] | {
+        "marker": marker,
+        "markerfacecolor": "white",
+        "markersize": 5.5,
+        "linewidth": 1.7,
+    }
+
+
+def measured_look(marker: str) -> dict[str, Any]:
+    return {"color": INK, "marker": marker, "markersize": 4, "linewidth": 0.9, "zorder": 3}
+
+
+class Panel:
+    """Collects what is drawn, for the scales and the legend.
+
+    With several curves on one panel, colour tells the curves apart and the legend has one entry
+    for each curve and one for each kind of line.
+    """
+
+    def __init__(self, ax: Axes) -> None:
+        self.ax = ax
+        self.legend: dict[str, Any] = {}
+        self.keys: dict[str, Any] = {}  # the marks that are explained after the lines
+        self.rows = 0  # of a chart with one named line for each item
+        self.tint, self.subject = "", ""
+        self._xs: list[Array] = []
+        self._ys: list[Array] = []
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(color="0.92", linewidth=0.7)
+        ax.set_axisbelow(True)
+        ax.margins(0.06, 0.09)
+
+    def each(self, curves: Sequence[Curve], quantity: str) -> Iterator[Curve]:
+        """Go through the curves, giving each its colour if there are several."""
+        for k, (curve, name) in enumerate(zip(curves, names(curves, quantity), strict=True)):
+            if len(curves) > 1:
+                self.tint, self.subject = PALETTE[k % len(PALETTE)], f"{name}: "
+                self.legend[literal(name, 44, 3)] = Patch(color=self.tint)
+            yield curve
+
+    def line(self, x: Any, y: Any, label: str, look: dict[str, Any], *, key: bool = False) -> None:
+        """A `key` keeps its colour whatever the curve."""
+        x, y = np.asarray(x, dtype=float), np.where(np.isfinite(y), y, np.nan)
+        if np.isnan(y).all():
+            return
+        self._xs.append(x)
+        self._ys.append(y)
+        tinted = bool(self.tint) and not key
+        drawn: dict[str, Any] = look | {"color": self.tint} if tinted else look
+        shown: dict[str, Any] = look | {"color": INK} if tinted else look
+        self.ax.plot(x, y, label=literal(self.subject + label, 300), **drawn)
+        (self.keys if key else self.legend).setdefault(
+            literal(label, 48, 4), Line2D([], [], **shown)
+        )
+
+    def band(
+        self, x: Array, low: Array, high: Array, label: str = INTERVAL, colour: str = INK
+    ) -> None:
+        """Drawn only where both limits exist. A point with no neighbour gets a bar."""
+        known = np.isfinite(low) & np.isfinite(high)
+        if not known.any():
+            return
+        look: dict[str, Any] = {"color": self.tint or colour, "alpha": 0.17}
+        look["label"] = "_" + literal(self.subject + label, 300)
+        alone = known & ~np.append(known[1:], False) & ~np.append(False, known[:-1])
+        if (known & ~alone).any():
+            self.ax.fill_between(x, low, high, where=list(known), linewidth=0, **look)
+        if alone.any():
+            self.ax.vlines(x[alone], low[alone], high[alone], linewidth=12, **look)
+        self._ys.append(high[known])
+        self.keys.setdefault(label, Patch(color=INK if self.tint else colour, alpha=0.17, lw=0))
+
+    def ring(self, x: Any, y: Any, label: str = "violated") -> None:
+        look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.5}
+        self.line(x, y, label, look | {"color": RED, "linestyle": "", "zorder": 4}, key=True)
+
+    @property
+    def xs(self) -> Array:
+        return np.concatenate([np.empty(0), *self._xs])
+
+    def finish(self, x_name: str, label: str, *, signed: bool = False) -> None:
+        """Scale and label the axes of a sweep."""
+        scales.along(self.ax, x_name, self.xs)
+        self.ax.set_xlabel(literal(words.axis(x_name), 40))
+        self.scale_y(label, signed=signed)
+
+    def scale_y(self, label: str, *, signed: bool = False) -> None:
+        values = np.concatenate([np.empty(0), *self._ys])
+        is_symlog = scales.scale(self.ax, "y", values, signed=signed)
+        self.ax.set_ylabel(label + ", symlog" * is_symlog)
+        self.ax.autoscale_view()
+
+    def name_rows(self, labels: Sequence[str]) -> None:
+        """One line for each item, the first on top."""
+        self.rows = len(labels) + sum(label.count("\n") for label in labels) // 2
+        self.ax.set_yticks(range(len(labels)), labels)
+        self.ax.set_ylim(len(labels) - 0.4, -0.6)
+        self.ax.tick_params(axis="y", length=0)
+
+
+def _units(curve: Curve, quantity: str) -> tuple[str, ...]:
+    norm = words.norm(curve.about["norm"])
+    return (norm,) if quantity in IN_THE_NORM else (f"{curve.about['loss']} loss", norm)
+
+
+def names(curves: Sequence[Curve], quantity: str) -> list[str]:
+    """Each curve's label, with its norm or its loss where the curves differ in that."""
+    units = [_units(curve, quantity) for curve in curves]
+    found = []
+    for curve, own in zip(curves, units, strict=True):
+        differing = [u for u in own if u not in curve.label and any(u not in o for o in units)]
+        found.append(curve.label + f" ({', '.join(differing)})" * bool(differing))
+    return found
+
+
+def axis_label(curves: Sequence[Curve], quantity: str, prefix: str = "") -> str:
+    """The quantity, and under it the norm and the loss."""
+    columns = zip(*(_units(curve, quantity) for curve in curves), strict=True)
+    mixed = ("losses differ", "norms differ")[quantity in IN_THE_NORM :]
+    units = [c[0] if len(set(c)) == 1 else word for c, word in zip(columns, mixed, strict=True)]
+    name = _FORMULAS.get(quantity) or words.QUANTITIES.get(quantity, quantity)
+    return f"{prefix}{name}\n{literal(', '.join(units), 36)}"

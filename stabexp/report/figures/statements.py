@@ -1,0 +1,150 @@
+"""A claim's bounds beside the measurements that they limit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stabexp.report import words
+from stabexp.report.figures import estimates
+from stabexp.report.figures.curves import Curve
+from stabexp.report.figures.panel import (
+    BLUE,
+    GREEN,
+    GREY,
+    MARKERS,
+    VERSIONS,
+    Panel,
+    axis_label,
+    bound_look,
+    measured_look,
+)
+
+ALPHAS = ("prop3", "prop4", "alpha")
+_BESIDE = {
+    "lemma1": "mcdiarmid",
+    "mcdiarmid": "lemma1",
+    "cor1": "bousquet_elisseeff",
+    "bousquet_elisseeff": "cor1",
+}
+
+
+def bound_label(statement: str, version: str) -> str:
+    if version == "user" and (statement == "alpha" or statement not in words.STATEMENTS):
+        return words.statement(statement)
+    if statement in ("mcdiarmid", "bousquet_elisseeff") and version == "corrected":
+        return f"{words.statement(statement)}, with the corrected α"
+    return f"{words.statement(statement)}, {words.VERSIONS[version]}"
+
+
+def statement(panel: Panel, curves: Sequence[Curve], name: str) -> None:
+    quantities = list(dict.fromkeys(q for c in curves for q in c.checks(name)["quantity"]))
+    for curve in panel.each(curves, quantities[0]):
+        rows = curve.checks(name, _BESIDE.get(name, name))
+        for quantity, own in rows.groupby("quantity", sort=False):
+            # Two claims of one name may bound different quantities.
+            of = f" of the {words.QUANTITIES[quantity]}" * (len(quantities) > 1)
+            _measurements(panel, curve, own, of)
+            _bounds(panel, curve, own, name)
+    label = axis_label(curves, quantities[0] if len(quantities) == 1 else "value")
+    panel.finish(curves[0].x_name, label, signed=any("gap" in q for q in quantities))
+
+
+def bracket(panel: Panel, curves: Sequence[Curve]) -> None:
+    for curve in panel.each(curves, "distance"):
+        rows = curve.checks(*ALPHAS)
+        rows = rows[rows["kind"] == "sure"]
+        largest = curve.along(curve.summary("distance"), "max")
+        witness = curve.along(curve.table("witnesses"), "distance")
+        _mean(panel, curve, "distance", "mean of random pairs")
+        panel.line(curve.x, largest, "largest of random pairs", measured_look("^"))
+        _witness(panel, curve)
+        _bounds(panel, curve, rows, "")
+        # A bound that depends on the seed limits only the seeds that were drawn.
+        valid = rows[rows["version"] != "printed"]
+        if not curve.about["randomised"]:
+            upper = curve.along(valid[valid["verdict"] != "violated"], "bound_max")
+            panel.band(curve.x, np.fmax(witness, largest), upper, "range of the true α", BLUE)
+    panel.finish(curves[0].x_name, axis_label(curves, "distance"))
+
+
+def _witness(panel: Panel, curve: Curve) -> None:
+    look = measured_look("*") | {"markersize": 9}
+    witness = curve.along(curve.table("witnesses"), "distance")
+    panel.line(curve.x, witness, "witness of the search", look)
+
+
+def _mean(panel: Panel, curve: Curve, quantity: str, label: str) -> None:
+    mean, low, high = estimates.stored(curve, quantity, "mean")
+    panel.line(curve.x, mean, label, measured_look("o"))
+    panel.band(curve.x, low, high)
+
+
+def _is_ball(rows: Any) -> Any:
+    return (rows["statement"] == "thm1") & (rows["quantity"] == "rademacher")
+
+
+def _measurements(panel: Panel, curve: Curve, rows: Any, of: str) -> None:
+    quantity, kinds = rows["quantity"].iloc[0], set(rows["kind"])
+    if "sure" in kinds:
+        largest = curve.along(curve.summary(quantity), "max")
+        panel.line(curve.x, largest, f"largest measured{of}", measured_look("^"))
+        if quantity == "distance":
+            _witness(panel, curve)
+    if _is_ball(rows).any():
+        _mean(panel, curve, quantity, "measured, ball of the measured radius")
+    elif kinds & {"sure", "mean"}:
+        _mean(panel, curve, quantity, f"measured mean{of}")
+    for allowed, own in rows.groupby("allowed"):
+        label = f"measured {words.percent(1 - allowed)} quantile{of}"
+        measured = curve.along(own, "measured")
+        panel.line(curve.x, measured, label, measured_look(_marker(curve, own)))
+        if quantity in ("gap", "deformed_gap"):
+            limits = estimates.gap_quantile(curve, quantity, 1 - allowed)
+        else:
+            limits = estimates.stored(curve, quantity, "quantile")
+            limits[:, curve.parameter("delta") != allowed] = np.nan
+        panel.band(curve.x, *np.where(np.isnan(measured), np.nan, limits[1:]))
+
+
+def _marker(curve: Curve, rows: Any) -> str:
+    first = rows.iloc[0]
+    if first["kind"] == "probability" and first["allowed"] != curve.parameter("delta")[first["at"]]:
+        return "D"
+    return MARKERS[first["kind"]]
+
+
+def _bounds(panel: Panel, curve: Curve, rows: Any, main: str) -> None:
+    several = rows["kind"].nunique() > 1
+    for (name, version, kind), own in rows.groupby(["statement", "version", "kind"], sort=False):
+        label = bound_label(name, version) + f", {words.KINDS[kind]}" * several
+        look = bound_look(version, _marker(curve, own))
+        if main and name != main:
+            look |= {"color": GREEN, "linewidth": 1.1, "zorder": 2.2}
+            look |= {"marker": "v"} if panel.tint else {}  # colour is taken by the curves
+        if several and kind == "sure":  # it may coincide with the bound on the mean
+            look["markersize"] = 9
+        bound, measured = curve.along(own, "bound"), curve.along(own, "measured")
+        drawn = curve.along(own, "bound_max") if kind == "sure" else bound
+        if (varies := ~np.isclose(drawn, bound, rtol=1e-9, atol=0, equal_nan=True)).any():
+            label += " (its largest)"
+            _closest(panel, curve.x[varies], measured[varies], bound[varies], version)
+        panel.line(curve.x, drawn, label, look)
+        if _is_ball(own).any():
+            cross = {"marker": "+", "markersize": 11, "linestyle": "", "zorder": 3}
+            radius = {"user": "stated", "plug_in": "plug-in"}.get(version, version)
+            label = f"measured, ball of the {radius} radius"
+            panel.line(curve.x, measured, label, VERSIONS[version] | cross)
+        verdicts = {v: own[own["verdict"] == v] for v in ("violated", "vacuous")}
+        at = verdicts["vacuous"]["at"].to_numpy()
+        shaded = {"marker": "x", "markersize": 9, "color": GREY, "linestyle": "", "zorder": 2.9}
+        panel.line(curve.x[at], drawn[at], "vacuous: above the trivial bound", shaded, key=True)
+        at = verdicts["violated"]["at"].to_numpy()
+        panel.ring(curve.x[at], measured[at], f"violates {bound_label(name, version)}")
+
+
+def _closest(panel: Panel, x: Any, measured: Any, bound: Any, version: str) -> None:
+    """Where each draw has its own bound, the verdict rests on the closest such pair."""
+    look = VERSIONS[version] | {"marker": "_", "markersize": 8, "linewidth": 0.8, "linestyle": "-"}
+    ends = np.column_stack([measured, bound, np.full(len(x), np.nan)]).ravel()
+    panel.line(np.repeat(x, 3), ends, "from the closest draw to its own bound", look)

@@ -1,0 +1,69 @@
+"""Draws the figures of a saved result, once, for both its folder and its page."""
+
+import base64
+import struct
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from stabexp.analysis.results import Influence, Study
+from stabexp.errors import InputError, one_line
+from stabexp.report import catalogue, words
+
+
+@dataclass(frozen=True)
+class Picture:
+    stem: str
+    title: str
+    reading: str
+    png: bytes
+    left_out: str = ""
+
+    @property
+    def source(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """In CSS pixels, so that text is equally large in every figure."""
+        width, height = struct.unpack(">II", self.png[16:24])
+        return round(width / 1.5), round(height / 1.5)
+
+
+def picture(stem: str, figure: str, x: str, png: bytes, left_out: str = "") -> Picture:
+    title, reading = catalogue.describe(figure)
+    title += f", against {words.symbol(x)}" * (x != "n" and figure != "tradeoff")
+    return Picture(stem, title, reading, png, left_out)
+
+
+def draw_all(result: Study | Influence, folder: Path) -> tuple[list[Picture], list[str]]:
+    """Write `figures/`. Returns the pictures, and a line for each that could not be drawn."""
+    pictures: list[Picture] = []
+    skipped: list[str] = []
+    if not (plan := catalogue.planned(result)):
+        return pictures, skipped
+    from stabexp.report.figures import choice, sheet  # Matplotlib is slow to import
+
+    chooser, formats = choice.Chooser(result), result.info.get("formats", ("png", "pdf"))
+    for stem, (figure, x) in plan.items():
+        missing = f"The figure “{figure}” is not drawn"
+        try:
+            drawing = chooser.drawing(figure, x)
+            with sheet.own_style():
+                composed = sheet.compose(drawing)
+                files = {"png": sheet.png(composed)}
+                if "pdf" in formats:
+                    files["pdf"] = sheet.pdf(composed)
+        except InputError as error:
+            if result.info.get("figures") is not None:
+                skipped.append(f"{missing}: {str(error).rstrip('.')}.")
+            continue
+        except Exception as error:  # a picture must not cost the numbers of a long run
+            skipped.append(f"{missing}: drawing failed ({one_line(error)}).")
+            warnings.warn(skipped[-1], RuntimeWarning, stacklevel=2)
+            continue
+        for ending in formats:
+            (folder / "figures").mkdir(exist_ok=True)
+            (folder / "figures" / f"{stem}.{ending}").write_bytes(files[ending])
+        pictures.append(picture(stem, figure, x, files["png"], drawing.left_out))
+    return pictures, skipped

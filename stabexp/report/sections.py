@@ -1,0 +1,169 @@
+"""The tables of a page, as text."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from stabexp.analysis.results import Influence, Study
+from stabexp.report import findings, words
+from stabexp.report.words import number
+
+_MOST_ROWS, _MOST_COLUMNS = 100, 30
+SOURCES = {
+    "B": "bounds ‖x‖. The data declares it, for the distribution and not the drawn sample; a "
+    "kernel or an intercept changes it.",
+    "Y": "bounds |y|. The data declares it; it is 1 for classes.",
+    "R": "bounds ‖h‖. It follows from the learner’s settings, B and Y, or the learner states it.",
+    "L": "is the Lipschitz constant of the loss on the ball of radius R.",
+    "M": "is the largest loss on that ball.",
+    "alpha": "is the corrected or stated bound on the distance, where one number holds for all "
+    "positions.",
+    "delta": "is the chosen failure probability. Corollary 1 and Theorems 2 to 4 fail with 2δ.",
+    "a": "is the chosen constant of the deformed gap.",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A cell is text, or a dict from verdicts to counts. `source` holds all `total` rows."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    numeric: Sequence[str] = ()
+    total: int = 0
+    source: str = ""
+    cut: bool = False
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    title: str
+    subject: str
+    overview: Table
+    details: Table
+
+
+def _cell(value: Any) -> str:
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if isinstance(value, numbers.Integral):
+        return str(value)
+    if isinstance(value, numbers.Real):
+        return number(value, 4)
+    return "–" if value is None or value is pd.NA else str(value)
+
+
+def of_frame(frame: Any, name: str, most: int = _MOST_ROWS) -> Table:
+    shown = frame.iloc[:most, :_MOST_COLUMNS]
+    rows = [[_cell(value) for value in row] for row in shown.itertuples(index=False, name=None)]
+    numeric = [str(column) for column, kind in shown.dtypes.items() if kind.kind in "iuf"]
+    columns, cut = [str(column) for column in shown.columns], shown.shape != frame.shape
+    return Table(columns, rows, numeric, len(frame), f"{name}.csv", cut)
+
+
+def measurements(study: Study, quantity: str) -> Table:
+    columns = ["learner", "norm", "n", "mean", "95% interval", "largest", "slope in n"]
+    rows = []
+    for r in findings.at_largest_n(study, quantity).itertuples():
+        slopes = findings.interval(r.slope_low, r.slope_high, words.slope)
+        rate = f"{words.slope(r.slope)} ({slopes})" if slopes else "–"
+        span = findings.interval(r.mean_low, r.mean_high) or "–"
+        norm = words.norm(r.norm).removesuffix(" norm")
+        rows.append([r.learner, norm, f"{r.n:,}", number(r.mean), span, number(r.max), rate])
+    return Table(columns, rows, columns[2:])
+
+
+def _ratio(ratios: Any) -> str:
+    return number(ratios, 7 if 1 < ratios < 1.01 else 3)
+
+
+def verdicts(study: Study) -> list[Verdicts]:
+    groups = dict(list(study.checks.groupby("statement", sort=False)))
+    found = []
+    for name in [n for n in dict.fromkeys([*words.STATEMENTS, *groups]) if n in groups]:
+        checks, lines = groups[name], []
+        for (version, kind), own in checks.groupby(["version", "kind"], sort=False):
+            unmet = own.loc[own["verdict"] == "not_applicable", "reason"].unique()
+            lines.append(
+                [
+                    f"{words.VERSIONS[version]}, {words.KINDS[kind]}",
+                    findings.verdict_counts(own),
+                    _ratio(own.loc[own["bound"] > 0, "ratio"].max()),
+                    words.listing(unmet, 3),
+                ]
+            )
+        columns = ["claim", "verdicts", "largest measured / bound", "why not applicable"]
+        width = 4 if any(line[3] for line in lines) else 3
+        overview = Table(columns[:width], [line[:width] for line in lines], columns[2:3])
+        bounded = words.listing(f"the {words.QUANTITIES[q]}" for q in checks["quantity"].unique())
+        subject = words.STATEMENTS[name][1] if name in words.STATEMENTS else bounded
+        found.append(Verdicts(words.statement(name), subject, overview, _checks(checks)))
+    return found
+
+
+def _checks(checks: Any) -> Table:
+    first = checks.sort_values("verdict", key=lambda v: v != "violated", kind="stable")
+    columns = ["learner", "n", "claim", "verdict", "measured", "bound", "adjusted p", "reason"]
+    rows = [
+        [
+            r.learner,
+            f"{r.n:,}",
+            f"{words.VERSIONS[r.version]}, {words.KINDS[r.kind]}",
+            {r.verdict: 0},
+            *(number(value) for value in (r.measured, r.bound, r.p_adjusted)),
+            r.reason,
+        ]
+        for r in first.head(_MOST_ROWS).itertuples()
+    ]
+    numeric = ["n", "measured", "bound", "adjusted p"]
+    return Table(columns, rows, numeric, len(checks), "checks.csv", len(checks) > len(rows))
+
+
+def constants(study: Study) -> tuple[Table, dict[str, str]]:
+    """The constants of each learner, and where those shown come from."""
+    table = study.parameters.dropna(subset="value")
+    names = [name for name in SOURCES if (table["name"] == name).any()]
+    spans = table.groupby(["learner", "name"])["value"].agg(["first", "last"]).to_dict("index")
+    rows = []
+    for learner in study.info["learners"]:
+        ends = (spans.get((learner, name), {}).values() for name in names)
+        rows.append([learner, *(" to ".join(dict.fromkeys(map(number, e))) or "–" for e in ends)])
+    symbols = [words.symbol(name) for name in names]
+    sources = {words.symbol(name): SOURCES[name] for name in names}
+    return Table(["learner", *symbols], rows, symbols), sources
+
+
+def learners(result: Study | Influence) -> Table:
+    entries = result.info["learners"]
+    columns = {"estimator": "estimator", "data": "data", "loss": "loss", "norm_description": "norm"}
+    keys = [key for key in columns if all(key in entry for entry in entries.values())]
+    rows = [[name, *(entry[key] for key in keys)] for name, entry in entries.items()]
+    return Table(["learner", *(columns[key] for key in keys)], rows)
+
+
+def settings(result: Study | Influence) -> Table:
+    """One line for each run that went into the result."""
+
+    def spelled(pairs: Iterable[tuple[str, Any]]) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in pairs if value is not None)
+
+    parts = result.info.get("parts") or {"": result.info}
+    rows = []
+    for label, part in parts.items():
+        data = part["data"] or {"name": "–", "fingerprint": "–"}
+        chosen = spelled([*part["settings"].items(), ("rng", part["seed"])])
+        rows.append([label, chosen, data["name"], data["fingerprint"]])
+    start = 0 if result.info.get("parts") else 1
+    columns = ["part", "settings", "data", "data fingerprint"]
+    return Table(columns[start:], [row[start:] for row in rows])
+
+
+def ranking(result: Influence) -> Table:
+    rows = result.rows.sort_values("rank")
+    columns = ["rank", "row", "distance"]
+    columns += [name for name in ("within_noise", "failed") if rows[name].any()]
+    names = {"within_noise": "within the noise", "failed": "failed fits"}
+    return of_frame(rows[columns].rename(columns=names), "rows", 20)
