@@ -41,7 +41,8 @@ def minimise(
             new_h, new_v = penalty.project(h + t * dh, v + t * dv, stiffness)
             u = X @ new_h
             new_objective = loss.value(u, y).mean() + penalty.value(new_h)
-            if new_objective <= objective + 1e-4 * min(gradient @ (new_h - h), 0) + noise:
+            # On |h|^1.5 a full step goes from h to −h. A lax test of descent would let it cycle.
+            if new_objective <= objective + 0.25 * min(gradient @ (new_h - h), 0) + noise:
                 break
         else:
             break
