@@ -51,8 +51,10 @@ def constants(
 def _alphas(cell: Cell, per_trial: Mapping[str, Any] | Draws) -> dict[str, Any]:
     if cell.stated is None or cell.stated.alpha is None:
         return {}
-    by_position = cell.stated._by_position
-    return {name: per_trial[name] if by_position else cell.stated.alpha for name in _ALPHAS}
+    if not cell.stated._by_position:
+        return dict.fromkeys(_ALPHAS, cell.stated.alpha)
+    # One row a trial in all three, so that a bound can combine them.
+    return {name: np.reshape(per_trial[name], (len(per_trial[name]), -1)) for name in _ALPHAS}
 
 
 def rehearse(
@@ -92,13 +94,15 @@ class Checker:
         self.base = {"n": self.cell.n, "delta": draws.delta, "a": draws.a}
         self.constants = constants(self.cell, intercept=self.intercept) | self.base
         self.context = Context(self.constants | _alphas(self.cell, draws))
+        geometry = self.cell.geometry
+        self.geometry = replace(geometry, dimension=geometry.dimension + self.intercept)
 
     def rows(self, claims: Sequence[Claim]) -> list[dict[str, Any]]:
         cell, delta, rows = self.cell, self.draws.delta, []
         if cell.stated:
             for statement in stated_statements(
                 cell.stated,
-                cell.geometry,
+                self.geometry,
                 wrong_norm=_wrong_norm(cell),
                 randomised=self.randomised,
                 delta=delta,
@@ -116,7 +120,7 @@ class Checker:
         known = constants(self.cell, intercept=self.intercept, radius=radius) | self.base
         statements = plug_in_statements(
             float(np.nanmax(distances)),
-            self.cell.geometry,
+            self.geometry,
             randomised=self.randomised,
             delta=self.draws.delta,
             has_feature_bound="B" in known and self.cell.learner.outputs == 1,

@@ -36,6 +36,8 @@ def mean_interval(values: Array) -> Interval:
     if m < 2:
         return Interval(float(values[0]), math.nan, math.nan) if m else NOTHING
     mean, deviation = float(values.mean()), float(values.std(ddof=1))
+    if not values.any():  # a learner that seldom moves may not have moved in any trial
+        return Interval(0.0, math.nan, math.nan)
     if not deviation:
         return Interval(mean, mean, mean)
     skew, reach = float(np.mean(((values - mean) / deviation) ** 3)), _t(m) / math.sqrt(m)

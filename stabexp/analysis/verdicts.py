@@ -66,6 +66,9 @@ def judge(statement: Statement, evidence: Evidence, context: Context) -> dict[st
     }
     if statement.unmet:
         return row
+    if claim.quantity == "rademacher" and claim.kind != "mean":
+        # A single trial gives only a noisy estimate, which may exceed a bound that is true.
+        return row | {"reason": "the complexity is a mean over samples: give the claim kind='mean'"}
     try:
         bound = bounds_of(claim, context, evidence.values.shape)
     except MissingConstantError as error:

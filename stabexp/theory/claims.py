@@ -29,7 +29,7 @@ class Context:
     Always: `n`, `delta`, `a`. Where known: `d`, `B`, `Y`, `L`, `M`, `R`, and every numeric
     setting of the learner, such as `lam`. Where the learner states α: `alpha` (the largest α_i),
     `alpha_rms` (√(Σα_i²/n)) and `alpha_i` (that of the replaced position). If α depends on the
-    position, the first two hold one value a trial and the last one value a pair.
+    position, all three are arrays with one row a trial; `alpha_i` has one column a pair.
     """
 
     n: int
