@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.engine.plan import remedy_for
 from stabexp.learners import settings
 
 
@@ -30,9 +31,11 @@ class Remarks:
         """`failures` holds where each failed and why."""
         if failures:
             where, why = failures[0]
+            count, remedy = len(failures), remedy_for(why)
             self.caution(
-                f"{len(failures):,} {what} failed and are left out, so the numbers describe only "
-                f"those that worked. The first, {where}: {why}"
+                f"{count:,} {what if count > 1 else what.replace('fits', 'fit')} failed, and the "
+                f"numbers describe only those that worked. The first, {where}: {why}"
+                + (remedy and f".{remedy}")
             )
 
     def on_warnings(self, counts: Iterable[Mapping[str, int]]) -> None:
@@ -62,9 +65,10 @@ class Remarks:
 
     def on_constant(self, constant: int, fits: int) -> None:
         if constant:
+            which = f"{constant:,} of {fits:,} fits are" if fits > 1 else "The fit is"
             self.caution(
-                f"{constant:,} of {fits:,} fits are constant: they give one output for every input, "
-                "which looks stable but has learned nothing from the features."
+                f"{which} constant. One output for every input looks stable, but has learned "
+                "nothing from the features."
             )
 
     def on_repeats(self, repeated: Sequence[float]) -> None:

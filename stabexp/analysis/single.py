@@ -24,6 +24,11 @@ def _on_fits(records: SingleRecords, names: Array | None, remarks: Remarks) -> N
     remarks.on_warnings(records.warnings)
     remarks.on_distances(distance, compared["error"])
     remarks.on_constant(int(records.full["constant"]), 1)
+    if records.full["interpolates"] and not records.full["constant"]:
+        remarks.caution(
+            "The model reproduces its training targets, and the norm is taken over those rows, so "
+            "a distance sees little but the changed row. To see new points too, use measure."
+        )
     remarks.on_repeats(records.audit["repeated"])
     tight = zip(records.picks, records.audit["tightened"], strict=False)
     remarks.on_tolerance(estimator, [(distance[k], d, np.nanmax(distance)) for k, d in tight])
@@ -53,12 +58,22 @@ def _mean_of_draws(values: Array, count: int) -> Array:
         return np.asarray(np.nansum(draws, axis=1) / np.sum(~np.isnan(draws), axis=1))
 
 
+def _names(given: Array) -> Array:
+    """Whole numbers stay numbers. Dates, tuples and the rest become text, as a CSV keeps them."""
+    if given.dtype.kind in "iu":
+        return given
+    index = pd.Index(given, tupleize_cols=False)
+    return np.array(
+        [str(name) for name in (index.astype(str) if given.dtype.kind == "M" else index)]
+    )
+
+
 def influence(
     records: SingleRecords, table: Table, info: dict[str, Any], remarks: Remarks
 ) -> Influence:
     job, compared = records.job, records.compared
     task, count = job.learner.task, len(job.shown)
-    names = table.row_names if table.row_names.dtype.kind in "iu" else table.row_names.astype(str)
+    names = _names(table.row_names)
     _on_fits(records, names, remarks)
     names, outputs = names[job.shown], task.output_names(table._targets)
     # Predictions go back to the target's own units; coefficient norms stay as they were fitted.

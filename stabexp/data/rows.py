@@ -22,20 +22,27 @@ def as_features(X: Any, name: str = "X") -> Features:
         X = X.tocsr().astype(float, copy=False)
     else:
         try:
-            X = np.asarray(X)
+            given, X = X, np.asarray(X)
         except ValueError:
             raise InputError(f"The rows of {name} differ in length. Make them equal.") from None
-        if X.dtype.kind == "f":
+        if X.dtype.kind == "U" and X.ndim == 2 and X is not given:
+            X = np.array(given, dtype=object)  # or the numbers beside the text become text
+        if X.dtype.kind == "f" or (X.dtype == object and _all_numbers(X)):
             X = X.astype(float, copy=False)
         # One text a row is a valid input for a pipeline that starts with a vectoriser.
         if X.dtype.kind == "c" or not (X.ndim == 2 or (X.ndim == 1 and X.dtype.kind in "OUS")):
             raise InputError(
                 f"{name} must hold real numbers or text, one row for each example, but it is "
-                f"{X.dtype} of shape {X.shape}. For a single feature use reshape(-1, 1)."
+                f"{X.dtype} of shape {X.shape}. For one feature use reshape(-1, 1), and for "
+                "one example reshape(1, -1)."
             )
     if 0 in X.shape:
         raise InputError(f"{name} is empty (shape {X.shape}). Give it rows and columns.")
     return X
+
+
+def _all_numbers(X: Array) -> bool:
+    return pd.api.types.infer_dtype(X.ravel()) in ("floating", "integer", "mixed-integer-float")
 
 
 def as_targets(y: Any, n: int, name: str = "y") -> Array:
@@ -71,21 +78,45 @@ def take(X: Features, positions: Array) -> Features:
     return X.take(positions, axis=0) if isinstance(X, np.ndarray) else X[positions]
 
 
+def copy(X: Features) -> Features:
+    """A copy for a learner, numbered as by `take`: pandas code would align on the index."""
+    X = X.copy()
+    if isinstance(X, pd.DataFrame):
+        X.index = pd.RangeIndex(len(X))
+    return X
+
+
 def stack(top: Features, bottom: Features) -> Features:
     """Join rows in a type that holds both: assignment would cut text short and round 0.7 to 0."""
     if isinstance(top, pd.DataFrame):
         joined = pd.concat([top, bottom], ignore_index=True)
-        coded = [c for c, t in top.dtypes.items() if t == "category" != joined[c].dtype]
-        return joined.astype(dict.fromkeys(coded, "category")) if coded else joined
+        for c, t in top.dtypes.items():
+            if isinstance(t, pd.CategoricalDtype) and joined[c].dtype != t:
+                # New categories go last, so that the old ones keep their codes and their order.
+                new = [v for v in bottom[c].dropna().unique() if v not in t.categories]
+                kind = pd.CategoricalDtype([*t.categories, *new], t.ordered) if new else t
+                joined[c] = joined[c].astype(object).astype(kind)
+        return joined
     if sparse.issparse(top):
         return sparse.vstack([top, bottom], format="csr")
     return np.concatenate([top, bottom])
+
+
+def equal(left: Features, right: Features) -> bool:
+    """Whether two containers of one kind and shape hold the same cells, missing ones included."""
+    if sparse.issparse(left):
+        return not (left != right).nnz
+    a, b = (np.asarray(each, dtype=object) for each in (left, right))
+    known = ~pd.isna(a)
+    return bool((known == ~pd.isna(b)).all() and (a[known] == b[known]).all())
 
 
 def like(X: Features, other: Features, name: str) -> Features:
     """`other` in the container and the column order of `X`."""
     if other.shape[1:] != X.shape[1:]:
         raise InputError(f"{name} has shape {other.shape} but X has {X.shape}. Match the columns.")
+    if is_numeric(X) and not is_numeric(other):
+        raise InputError(f"{name} holds text but X holds only numbers. Give it numbers too.")
     if sparse.issparse(X):
         return type(X)(other, dtype=float)
     if sparse.issparse(other):

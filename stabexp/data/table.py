@@ -70,7 +70,7 @@ class Table:
 
     def encoded(self) -> "Table":
         """The table with numeric columns in their own units, and missing values filled."""
-        if sparse.issparse(self.X):
+        if sparse.issparse(self.X) or self._scaling:
             return self
         frame = self.X
         if not isinstance(frame, pd.DataFrame):
@@ -84,6 +84,10 @@ class Table:
         With `scale_target` the target is centred and scaled to |y| ≤ 1. By default it is, unless
         it looks like class labels: text, or at most 20 distinct whole numbers.
         """
+        if self._scaling:  # scaling twice would lose the way back to the table's own units
+            if scale_target is not None:
+                raise InputError("This table is standardized already. Start from the original.")
+            return self
         table = self.encoded()
         if np.prod(table.X.shape, dtype=float) > MAX_CELLS:
             raise InputError(

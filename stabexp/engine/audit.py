@@ -9,6 +9,7 @@ from stabexp.engine.guard import Failure
 from stabexp.engine.pairs import Base, Changes, fit_base
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.learners import settings
+from stabexp.norms.space import PredictionSpace
 
 
 def _beyond_error(base: Base, other: Base | Failure) -> float:
@@ -16,7 +17,7 @@ def _beyond_error(base: Base, other: Base | Failure) -> float:
     if isinstance(other, Failure):
         return math.nan
     distance, error = base.gap_to(other)
-    noise = np.nan_to_num(error) + 1e-10 * base.space.size(base.point)
+    noise = np.nan_to_num(error) + base.rounding
     return distance if distance > noise else 0.0
 
 
@@ -47,6 +48,17 @@ def tightened(base: Base, changes: Changes) -> list[float]:
     if isinstance(tight, Failure):
         return [math.nan] * len(changes)
     return [float(distance) for distance in tight.compare(changes)["distance"]]
+
+
+def interpolates(base: Base) -> bool:
+    """Whether a model that is not linear gives back its training targets, as a full tree does."""
+    if base.learner.has_fast_path or not isinstance(base.space, PredictionSpace):
+        return False
+    targets = base.learner.task.encode(base.y)
+    outputs = base.fit.outputs(base.X, base.space.kind)[0]
+    return outputs.shape == targets.shape and bool(
+        np.abs(outputs - targets).max() <= 1e-3 * np.ptp(targets)
+    )
 
 
 def is_constant(base: Base, points: object) -> bool:

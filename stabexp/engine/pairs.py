@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,12 @@ class Changes:
             return X, y
         return rows.stack(X, self.X), rows.stack(y, self.y)
 
+    def keeps(self, X: Features, y: Array, k: int) -> bool:
+        """Whether change k replaces a row by itself."""
+        (X_new, y_new), at = self[[k]].incoming(), self.at[[k]]
+        same_y = y_new is not None and rows.equal(y[at], y_new)
+        return same_y and rows.equal(rows.take(X, at), X_new)
+
     def apply(self, X: Features, y: Array, k: int) -> tuple[Features, Array]:
         """S^i. The new row takes the old one's place: order matters to many learners."""
         positions = np.arange(len(y))
@@ -67,6 +73,11 @@ class Base:
     seed: int
     fit: Fits
     point: Any
+
+    @cached_property
+    def rounding(self) -> float:
+        """Two fits closer than this may differ by rounding alone."""
+        return 1e-10 * self.space.size(self.point)
 
     def attempt(self, work: Callable[[], Any]) -> Any:
         return attempt(work, None if self.learner.has_fast_path else self.seed)
@@ -93,6 +104,7 @@ class Base:
             name: np.full(len(changes), np.nan) for name in ("distance", "error", "n_iter")
         }
         record["failures"] = []
+        learner = (changes.y is None and self.learner.smaller) or self.learner
 
         def observe(fits: Fits, which: Array) -> None:
             distance, error = self._measure(fits, self.space.embed(fits))
@@ -103,9 +115,12 @@ class Base:
                 record["n_iter"][which] = settings.iterations(fits.model)
 
         def refit(k: int) -> None:
-            observe(self.learner.fit(*changes.apply(self.X, self.y, k), self.seed), np.array([k]))
+            observe(learner.fit(*changes.apply(self.X, self.y, k), self.seed), np.array([k]))
+            # A learner that sums on several threads repeats itself only up to rounding.
+            if 0 < record["distance"][k] <= self.rounding and changes.keeps(self.X, self.y, k):
+                record["distance"][k] = 0
 
-        fast = self._fast_fits(changes)
+        fast = self._fast_fits(learner, changes)
         if fast is not None:
             sure = np.flatnonzero(~np.isinf(fast.errors))
             size = max(2**16 // max(width, self.space.width), 8)
@@ -117,13 +132,16 @@ class Base:
                 record["failures"].append([k, outcome.message])
         return record
 
-    def _fast_fits(self, changes: Changes) -> LinearFits | None:
+    def _fast_fits(self, learner: Learner, changes: Changes) -> LinearFits | None:
         if not isinstance(self.fit, LinearFits):
             return None
         X_new, y_new = changes.incoming()
-        fast = self.attempt(
-            partial(self.learner.neighbours, self.fit, self.X, self.y, changes.at, X_new, y_new)
-        )
+
+        def work() -> LinearFits | None:
+            start = self.fit if learner is self.learner else learner.fit(self.X, self.y, self.seed)
+            return learner.neighbours(start, self.X, self.y, changes.at, X_new, y_new)
+
+        fast = self.attempt(work)
         if not isinstance(fast, LinearFits):
             return None
         if y_new is not None:

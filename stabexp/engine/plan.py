@@ -1,11 +1,13 @@
 """Before a study runs: adapt each learner at each size, try it once, and choose its norm."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from stabexp._types import Features
 from stabexp.data import rows
 from stabexp.engine.guard import Failure, attempt
 from stabexp.engine.seeds import fit_seed, stream
@@ -53,6 +55,13 @@ class Plan:
         self.cells = [replace(c, norm=ladder.norm) if c.name == name else c for c in self.cells]
 
 
+def remedy_for(message: str) -> str:
+    """A sentence to append to the message of a failed fit, where the remedy is known."""
+    if "unknown categories" in message:
+        return " A sample can lack a rare category: give the encoder handle_unknown or categories."
+    return ""
+
+
 def first_fit(
     name: str,
     learner: Learner,
@@ -76,16 +85,21 @@ def first_fit(
         outcome = found
     if isinstance(outcome.error, InputError):
         raise outcome.error
-    about_cells = any(word in outcome.message for word in ("NaN", "infinity", "convert string"))
-    if about_cells and not rows.is_finite(sample[0]):
-        raise InputError(
-            f"{name} cannot take the text, NaN or infinite values in X ({outcome.message}). "
+    raise all_failed(name, "fit", outcome.message, sample[0]) from outcome.error
+
+
+def all_failed(name: str, what: str, message: str, X: Features) -> InputError | RunError:
+    """The error for a learner whose fits on X all failed, one of them with `message`."""
+    about_cells = re.search("NaN|infinity|convert string|dtype|DType", message)
+    if about_cells and not rows.is_finite(X):
+        return InputError(
+            f"{name} cannot take the text, NaN or infinite values in X ({message}). "
             "Fix them, or use Table(X, y).encoded() or .standardized()."
-        ) from outcome.error
-    raise RunError(
-        f"Every fit of {name} that was tried failed ({outcome.message}). "
-        "Check that its settings suit this data."
-    ) from outcome.error
+        )
+    return RunError(
+        f"Every {what} of {name} that was tried failed ({message})."
+        + (remedy_for(message) or " Check that its settings suit this data.")
+    )
 
 
 def make_plan(

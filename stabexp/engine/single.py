@@ -11,7 +11,7 @@ from stabexp.data import rows
 from stabexp.engine import audit
 from stabexp.engine.guard import Failure, attempt, guarded, take_warnings
 from stabexp.engine.pairs import Base, Changes, Record, fit_base
-from stabexp.engine.plan import first_fit
+from stabexp.engine.plan import all_failed, first_fit
 from stabexp.engine.running import Runner, Work
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.errors import InputError, RunError, check_count
@@ -135,6 +135,8 @@ class SingleRun:
         """With `shown`, also follow the coefficients, and those rows' predictions."""
         estimator = intake.estimator_for(given, check_count("The number of rows", len(y), 2))
         learner = intake.adapt(estimator, *changes.pool(X, y))
+        if changes.y is None and intake.is_function_of_n(given):
+            learner.smaller = intake.adapt(intake.estimator_for(given, len(y) - 1), X, y)
         self.name, self.no_coefficients = intake.name_of(learner.estimator), ""
 
         def look(fit: Fits) -> Base:
@@ -194,9 +196,8 @@ class SingleRun:
         compared = _joined(blocks, job.block)
         usable = np.flatnonzero(~np.isnan(compared["distance"]))
         if not usable.size:
-            raise RunError(
-                f"Every perturbed fit of {self.name} failed ({compared['failures'][0][1]})."
-            )
+            X, _ = job.changes.pool(job.X, job.y)
+            raise all_failed(self.name, "perturbed fit", compared["failures"][0][1], X)
         picks = np.unique([usable[np.argmax(compared["distance"][usable])], *usable[:2]])
         audits = runner.run(job, [work("audit", 0 if fast else 1, 5, picks)])[0]
         with guarded():
@@ -216,6 +217,7 @@ class SingleRun:
         if job.coefficients:
             record |= {"terms": job.affine[0].design.terms}
         constant = audit.is_constant(job.base, job.X)
+        record["interpolates"] = audit.interpolates(job.base)
         return record | {"constant": constant, "n_iter": settings.iterations(job.base.fit.model)}
 
 

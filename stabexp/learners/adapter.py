@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
-from stabexp.errors import InputError
+from stabexp.errors import InputError, one_line
 from stabexp.learners import least_squares, settings
 from stabexp.learners.fits import Fits, LinearFits, ModelFit
 from stabexp.learners.known import recognise
@@ -23,13 +23,18 @@ class Learner:
     """An estimator that is only ever refitted. X and y stand for the population."""
 
     has_fast_path = False
+    # For a function of n: its learner at n − 1, which fits the samples that lack a row.
+    smaller: "Learner | None" = None
 
     def __init__(self, estimator: Any, task: Task, X: Features, y: Array) -> None:
         self.estimator, self.task = settings.fresh(estimator), task
+        settings.forget_warm_starts(self.estimator)
         self.known = recognise(self.estimator, task, y[0].size)
         self.outputs = task.encode(y[:1]).shape[1]
-        self.unpenalised = type(estimator) is Ridge and not np.any(estimator.alpha)
-        if self.unpenalised and rows.is_finite(X):
+        self.unpenalised = (
+            type(estimator) is Ridge and not np.any(estimator.alpha) and rows.is_finite(X)
+        )
+        if self.unpenalised:
             self.free = self._free_columns(X)
 
     def seeded(self, seed: int, *, reseed: bool = False) -> Any:
@@ -42,8 +47,12 @@ class Learner:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
         if self.unpenalised:
             self._check_columns(X)
-        model = self.seeded(seed, reseed=reseed)
-        model.fit(X.copy(), y.copy())
+        model = settings.fitted(self.seeded(seed, reseed=reseed), rows.copy(X), y.copy())
+        if not hasattr(model, "predict"):
+            raise InputError(
+                f"This {type(model).__name__} has no predict method with its present settings. "
+                "End a pipeline with a regressor or a classifier, and let a search refit."
+            )
         fit = ModelFit(model, self.task, X, y)
         if self.known:
             fit.errors[0] = self.known.error(model, X, y)
@@ -64,6 +73,7 @@ class Learner:
         other.estimator = settings.fresh(self.estimator)
         for _, own, name in settings.tolerances(other.estimator):
             own[name] *= 1e-4
+        other.smaller = self.smaller and self.smaller.tightened()
         return other
 
     def stability(self, problem: Problem, seed: int) -> Stability | None:
@@ -72,7 +82,15 @@ class Learner:
             return self.known.stability(problem)
         if not _states_stability(self.estimator):
             return None
-        stated = self.seeded(seed).stability(problem)
+        try:
+            stated = self.seeded(seed).stability(problem)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The learner's stability method failed ({one_line(error)}). It is called on an "
+                "unfitted copy, with a stabexp.Problem."
+            ) from error
         if not isinstance(stated, Stability) or np.asarray(stated.alpha).shape not in (
             (),
             (problem.n,),

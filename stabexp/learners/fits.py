@@ -100,7 +100,7 @@ class ModelFit:
         return np.asarray(self._call("predict", X))[None]
 
     def _call(self, method: str, X: Features) -> Any:
-        result = getattr(self.model, method)(X.copy())  # some models write to their input
+        result = getattr(self.model, method)(rows.copy(X))  # some models write to their input
         return result.toarray() if sparse.issparse(result) else result
 
     def _compute(self, X: Features, kind: str) -> Array:
@@ -115,13 +115,18 @@ class ModelFit:
             return self.task.encode(labels)
         seen = self._seen_classes()
         if kind == "scores":
-            if not all(map(np.array_equal, seen, self.task.classes)):
-                raise UnalignedError("a sample lacks a class, and its model has no score for it")
-            scores = np.asarray(self._call("decision_function", X), dtype=float).reshape(m, -1)
-            return (
-                scores[:, 1:] - scores[:, :1] if self.task.is_binary and scores.size > m else scores
-            )
+            return self._scores(X, seen)
         return self._aligned(self._call("predict_proba", X), seen, m)
+
+    def _scores(self, X: Features, seen: list[Array]) -> Array:
+        if not all(map(np.array_equal, map(np.sort, seen), self.task.classes)):
+            raise UnalignedError("a sample lacks a class, and its model has no score for it")
+        scores = np.asarray(self._call("decision_function", X), dtype=float)
+        scores, order = scores.reshape(X.shape[0], -1), np.argsort(seen[0])
+        if len(seen) == 1 and scores.shape[1] == len(order):
+            scores = scores[:, order]  # `classes_` may be in any order
+            return scores[:, 1:] - scores[:, :1] if self.task.is_binary else scores
+        return -scores if self.task.is_binary and order[0] else scores
 
     def _seen_classes(self) -> list[Array]:
         known: Any = getattr(self.model, "classes_", None)

@@ -41,33 +41,57 @@ def name_of(estimator: Any) -> str:
     return type(estimator).__name__
 
 
+def is_function_of_n(learner: Any) -> bool:
+    return callable(learner) and not isinstance(learner, type) and not hasattr(learner, "fit")
+
+
 def estimator_for(learner: Any, n: int) -> Any:
     """A checked estimator, from an estimator, a class or a function of n."""
     estimator = learner
     try:
-        if isinstance(learner, type):
-            estimator = learner()
-        elif callable(learner) and not hasattr(learner, "fit"):
+        if is_function_of_n(learner):
             estimator = learner(n)
+        if isinstance(estimator, type):
+            estimator = estimator()
     except Exception as error:
-        how = "without arguments" if isinstance(learner, type) else f"with n={n}"
+        how = "without arguments" if isinstance(estimator, type) else f"with n={n}"
+        called = getattr(estimator, "__name__", estimator)
         raise InputError(
-            f"Calling {getattr(learner, '__name__', learner)} {how} failed ({one_line(error)}). "
+            f"Calling {called} {how} failed ({one_line(error)}). "
             "Pass a ready estimator, or a function from n to one."
         ) from error
-    if not hasattr(estimator, "fit") or not hasattr(estimator, "predict"):
+    # A stack of estimators shows its predict only once fitted, so the class counts too.
+    predicts = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
+    if not hasattr(estimator, "fit") or not predicts:
         raise InputError(
-            f"A learner needs the methods fit and predict, which this {name_of(estimator)} lacks "
-            "with its present settings. Pass an estimator, a function from n to one, or a dict "
-            "of names to either."
+            f"A learner needs the methods fit and predict, which this {name_of(estimator)} lacks. "
+            "Pass an estimator, or a function from n to one."
         )
     for _, part in settings.parts(estimator):
         _check_part(part)
+    _check_tags(estimator)
     return estimator
 
 
+def _check_tags(estimator: Any) -> None:
+    try:
+        tags = get_tags(estimator)
+    except AttributeError:  # a plain object has none
+        return
+    if tags.estimator_type in ("clusterer", "density_estimator", "outlier_detector"):
+        raise InputError(
+            f"{name_of(estimator)} is unsupervised: what it predicts is not the target, and its "
+            "labels need not match between fits. Use a regressor or a classifier."
+        )
+    if tags.input_tags.pairwise:
+        raise InputError(
+            "With a precomputed kernel or metric an example is a column of X as well as a row, "
+            "so it cannot be replaced. Pass the features, and the kernel or metric as a function."
+        )
+
+
 def _check_part(part: Any) -> None:
-    if isinstance(part, FrozenEstimator):
+    if isinstance(part, FrozenEstimator) and hasattr(part, "predict"):  # fixed features are fine
         raise InputError(
             "A FrozenEstimator ignores its training data, so every distance would be 0. "
             "Pass the estimator inside it."
@@ -121,8 +145,7 @@ def _observed_role(estimator: Any, X: Features, y: Array) -> str:
     some = np.random.default_rng(0).permutation(len(y))[:200]
     with warnings.catch_warnings(), settings.global_seed(0), contextlib.suppress(Exception):
         warnings.simplefilter("ignore")  # faults show in the real fits, where they are reported
-        model = settings.fresh(estimator)
-        model.fit(rows.take(X, some), y[some])
+        model = settings.fitted(settings.fresh(estimator), rows.take(X, some), y[some])
         if np.isin(model.predict(rows.take(X, some)), y).all() and len(np.unique(y)) > 1:
             return "classifier"
     return "regressor"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from stabexp._types import Array, Features
@@ -27,6 +28,8 @@ _LOSSES = {
     LinearSVC: "hinge",
     LinearSVR: "absolute",
 }
+# Certifying a loss with a kink takes a dense solve, which wide sparse data could not afford.
+_MOST_WORK = 1e9
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Known:
             on_intercept = slopes.mean() + 2 * lam * b if self._has_intercept else 0.0
             gradient = np.append(Z.T @ slopes / len(y) + 2 * lam * h, on_intercept)
             return float(np.linalg.norm(gradient)) / (2 * lam)
+        if sum(X.shape) * X.shape[1] ** 2 > _MOST_WORK:
+            return math.nan
         Z = np.column_stack([rows.dense(X), np.full(len(y), float(self._has_intercept))])
         exact = Minimiser(Z, y, self.loss, Penalty(lam, 2.0))
         return float(np.linalg.norm(np.append(h, b) - exact.coef)) + exact.error
@@ -128,8 +133,13 @@ def _unmet(estimator: Any) -> list[str]:
 def summed_penalty(estimator: Any) -> tuple[str, str] | None:
     """The setting, with its value, that weighs a penalty against a sum of losses, not a mean."""
     for path, part in settings.parts(estimator):
-        if isinstance(part, Ridge | RidgeClassifier | KernelRidge) and np.any(part.alpha):
+        if isinstance(
+            part, GridSearchCV | RandomizedSearchCV
+        ):  # it may tune the penalty again on each sample
+            return None
+        if type(part) in (Ridge, RidgeClassifier, KernelRidge) and np.any(part.alpha):
             return f"{path}alpha", str(part.alpha)
-        if isinstance(part, LogisticRegression | SVC | SVR | LinearSVC | LinearSVR):
-            return (f"{path}C", str(part.C)) if math.inf > part.C else None
+        if type(part) in (LogisticRegression, SVC, SVR, LinearSVC, LinearSVR):
+            penalised = math.inf > part.C and getattr(part, "penalty", "l2") is not None
+            return (f"{path}C", str(part.C)) if penalised else None
     return None

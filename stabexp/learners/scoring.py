@@ -8,7 +8,7 @@ import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
-from stabexp.errors import InputError, check_choice
+from stabexp.errors import InputError, check_choice, one_line
 from stabexp.learners.fits import Fits, LinearFits
 from stabexp.learners.task import Task
 from stabexp.theory.losses import LOSSES, Loss, get_loss
@@ -56,7 +56,13 @@ class Scoring:
 
     def _call(self, y: Array, predicted: Array) -> Array:
         assert self.function
-        values = np.asarray(self.function(y.copy(), predicted), dtype=float)
+        try:
+            values = np.asarray(self.function(y.copy(), predicted.copy()), dtype=float)
+        except Exception as error:
+            raise InputError(
+                f"loss(y_true, y_predicted) failed ({one_line(error)}). It gets two arrays, and "
+                "must give one number for each row."
+            ) from error
         if values.shape != (len(y),) or not np.isfinite(values).all():
             raise InputError(
                 "loss(y_true, y_predicted) must give one finite number for each row, "

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 _SEED_NAMES = ("random_state", "seed")
 
@@ -18,8 +20,22 @@ def fresh(estimator: Any) -> Any:
     if hasattr(estimator, "get_params"):
         # clone refuses an __init__ that alters its arguments; then a deep copy must do.
         with contextlib.suppress(RuntimeError, TypeError, AttributeError):
-            return clone(estimator)
+            if (cloned := clone(estimator)) is not estimator:
+                return cloned
     return copy.deepcopy(estimator)
+
+
+def fitted(estimator: Any, X: Any, y: Any) -> Any:
+    """Fit in place, and give the model: `fit` may return itself, nothing or a new object."""
+    returned = estimator.fit(X, y)
+    return returned if hasattr(returned, "predict") else estimator
+
+
+def forget_warm_starts(estimator: Any) -> None:
+    """Drop what a deep copy kept of an earlier fit, where the next fit would start from it."""
+    for _, part in parts(estimator):
+        if vars(part).get("warm_start") and hasattr(part, "get_params"):
+            part.__dict__ = dict(vars(fresh(part)))
 
 
 def parts(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -34,6 +50,8 @@ def parts(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any
         children = [(path, item) for item in value]
     elif _is_part(value):
         yield path, value
+        if isinstance(value, FrozenEstimator):  # a clone shares its content with the user's object
+            return
         children = [(f"{path}{key}__", item) for key, item in vars(value).items()]
     else:
         return
@@ -60,14 +78,29 @@ def nested(estimator: Any, *names: str) -> list[tuple[str, dict[str, Any], str]]
 
 def has_seed(estimator: Any, *, fixed: bool) -> bool:
     """Whether some seed inside is set by the user (`fixed`), or left open."""
-    return any((own[name] is not None) == fixed for _, own, name in nested(estimator, *_SEED_NAMES))
+    seeds = [own[name] for _, own, name in nested(estimator, *_SEED_NAMES)]
+    return any((seed is not None) == fixed for seed in seeds) or (
+        fixed and bool(_generators(estimator))
+    )
+
+
+def _generators(estimator: Any) -> list[tuple[dict[str, Any], str]]:
+    """Generators held under any name. Each copy starts from their state, as from a fixed seed."""
+    return [
+        (vars(part), name)
+        for _, part in parts(estimator)
+        for name, value in vars(part).items()
+        if isinstance(value, np.random.Generator | np.random.RandomState)
+    ]
 
 
 def set_seeds(estimator: Any, seed: int, *, fixed_too: bool) -> None:
     """Give each open seed its own value. A seed that the user fixed is part of the learner."""
     for offset, (_, own, name) in enumerate(nested(estimator, *_SEED_NAMES)):
-        if fixed_too or own[name] is None:
+        if own[name] is None or (fixed_too and isinstance(own[name], int | np.integer)):
             own[name] = (seed + offset * 1_000_003) % 2**31
+    for offset, (own, name) in enumerate(_generators(estimator) if fixed_too else ()):
+        own[name] = type(own[name])(np.random.MT19937([seed, offset]))
 
 
 @contextlib.contextmanager
@@ -98,9 +131,11 @@ def stops_early(estimator: Any) -> bool:
 
 
 def iterations(model: Any) -> float:
-    """`n_iter_` of the model or of a pipeline's last step, or NaN."""
-    model = getattr(model, "best_estimator_", model)
-    model = model.steps[-1][1] if hasattr(model, "steps") and type(model.steps) is list else model
+    """`n_iter_` of the model, or of the one that predicts inside it; else NaN."""
+    for name in ("best_estimator_", "regressor_"):
+        model = getattr(model, name, model)
+    if isinstance(model, Pipeline):
+        return iterations(model.steps[-1][1])
     for name in ("n_iter_", "n_estimators_"):
         count = np.asarray(getattr(model, name, None))
         if count.size and count.dtype.kind in "iuf":

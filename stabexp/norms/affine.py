@@ -4,6 +4,7 @@
 is recovered from the model's outputs, and accepted only if it reproduces them.
 """
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -75,7 +76,9 @@ class CoefficientSpace(VectorSpace):
         if not fits.offers("scores"):
             raise NormMismatchError("it has no decision_function")
         try:
-            return self._recover(fits).reshape(1, -1)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they would be about our probes, not the data
+                return self._recover(fits).reshape(1, -1)
         except NormMismatchError:
             raise
         except UnalignedError as error:
@@ -109,7 +112,9 @@ class CoefficientSpace(VectorSpace):
             (self.design.matrix(fit.X), fit.outputs(fit.X, "scores")[0]),
         ]
         shape = (evidence[0][1].shape[1], self.width)
-        tolerance = 1e-9 * np.abs(evidence[0][1]).max()
+        # Relative to how much the outputs vary, so that a large offset cannot hide a bend.
+        tolerance = 1e-9 * np.ptp(evidence[0][1], axis=0).max()
+        tolerance += 1e-12 * np.abs(evidence[0][1]).max()
         # The model's own numbers are free of the probes' rounding, if they pass the same test.
         for guess in (self._declared, self._probed):
             found = guess(fit)

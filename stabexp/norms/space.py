@@ -116,6 +116,8 @@ class PredictionSpace(VectorSpace):
 
     def embed(self, fits: Fits) -> Array:
         m = self.points.shape[0]
+        if not fits.offers(self.kind):  # a search may pick another kind of model on each sample
+            raise NormMismatchError(f"not every fit gives {self.kind}")
         if isinstance(fits, LinearFits) and self.kind == "scores" and fits.coef.shape[2] < m:
             # With Z = QR, ‖Zh‖ = ‖Rh‖: an affine fit costs d² instead of d for each point.
             if self._root is None:

@@ -1,6 +1,7 @@
 """`influence`: which rows of one training set a model leans on."""
 
 import os
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -70,10 +71,11 @@ def influence(
         remarks.note(f"Only {len(shown):,} of the {len(table):,} rows are ranked.")
     estimator = intake.estimator_for(learner, len(table))
     info = describe_run(table, seed, chosen) | store.presentation(figures=figures, command=command)
-    output = Output(out, overwrite, chosen, seed, info["data"], estimator, shown)
+    refitted = estimator if replaces else intake.estimator_for(learner, len(table) - 1)
+    output = Output(out, overwrite, chosen, seed, info["data"], estimator, refitted, shown)
     memory.check_single(estimator, table.X, len(shown) * (draws + resamples), worker_count(n_jobs))
     changes = _replacements(table, shown, draws, seed) if replaces else Changes(shown)
-    run = SingleRun(estimator, table.X, table.y, changes, norm=norm, seed=seed, shown=shown)
+    run = SingleRun(learner, table.X, table.y, changes, norm=norm, seed=seed, shown=shown)
 
     def compute(runner: Runner) -> Influence:
         records = run.run(runner, resamples=resamples, noise=True)
@@ -88,7 +90,7 @@ def influence(
 def _shown(rows: Any, n: int, seed: int) -> Array:
     if rows is None:
         return np.arange(n)
-    if np.ndim(rows):
+    if isinstance(rows, Sized):
         return np.unique(positions(rows, n))
     return np.sort(stream(seed, "rows").permutation(n)[: check_count("rows", rows)])
 

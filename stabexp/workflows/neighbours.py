@@ -68,7 +68,10 @@ def remove_one(
 
 
 def positions(rows: Any, n: int) -> Array:
-    at = np.atleast_1d(np.asarray(rows))
+    try:
+        at = np.atleast_1d(np.asarray(rows))
+    except ValueError:  # lists of unequal lengths
+        at = np.empty(0)
     if at.ndim != 1 or not at.size or at.dtype.kind not in "iu" or at.min() < 0 or at.max() >= n:
         raise InputError(f"rows must be a list of positions: whole numbers from 0 to {n - 1}.")
     return at.astype(np.int64)
