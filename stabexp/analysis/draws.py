@@ -50,6 +50,19 @@ class Draws:
         weight = 1.0 if quantity == "gap" else self.a / (self.a - 1)
         return np.asarray((self["risk"] - weight * self["empirical_risk"])[:, None])
 
+    def _solver_error(self, quantity: str, mean: float) -> float:
+        """How much of a mean may be the solver's noise, to which no rate must be fitted."""
+        # Someone else's estimator is measured as it is, wherever its solver stops.
+        if not self.cell.learner.has_fast_path:
+            return 0.0
+        if quantity == "deviation":
+            return 2 * float(np.nan_to_num(self["fit_error"]).mean())
+        if quantity not in ("distance", "loss_change", "paired_gap"):
+            return 0.0
+        # A change of loss is taken to be as uncertain, relatively, as the distance behind it.
+        distance = np.nansum(self["distance"])
+        return float(abs(mean) * np.nansum(self["error"]) / distance) if distance else 0.0
+
     def _intervals(self, quantity: str) -> tuple[Interval, Interval]:
         values = self["signed_mean"][:, None] if quantity == "rademacher" else self.values(quantity)
         values = values[~np.isnan(values).all(axis=1)]
@@ -70,6 +83,8 @@ class Draws:
             # All trials share their test points, so this error does not average out.
             error = intervals.Z * float(self["risk_error"].mean())
             mean, quantile = mean.widened(error), quantile.widened(error)
+        blur = self._solver_error(quantity, mean.value)
+        mean, quantile = mean.padded(blur), quantile.padded(blur)
         if "gap" not in quantity:
             mean, quantile = (i._replace(low=float(np.maximum(i.low, 0))) for i in (mean, quantile))
         return mean, quantile
@@ -92,7 +107,7 @@ class Draws:
         usable = ~np.isnan(self["distance"]).all(axis=1)
         squares = self["deviations"][usable] ** 2
         bottom = self.cell.n / 2 * np.nanmean(self["distance"][usable] ** 2, axis=1)
-        if not (bottom.any() and squares.mean() > 0):
+        if not (bottom.any() and squares.mean() > 0) or self._solver_error("distance", 1.0) >= 1:
             return None
         # The centre's own variance, 1/m of that of one fit, is part of each measured square.
         share = 1 + 1 / sum(group["count"] for group in self.records.pilot)

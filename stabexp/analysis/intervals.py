@@ -22,6 +22,10 @@ class Interval(NamedTuple):
         low = self.value - math.hypot(below, error) - max(bias, 0)
         return Interval(self.value, low, self.value + math.hypot(above, error))
 
+    def padded(self, error: float) -> "Interval":
+        """With an error of at most that size, which need not average out."""
+        return Interval(self.value, self.low - error, self.high + error)
+
 
 NOTHING = Interval(math.nan, math.nan, math.nan)
 

@@ -10,6 +10,7 @@ from stabexp.theory.losses import Loss
 from stabexp.theory.stability import Problem, Stability, missing_bounds
 
 _SLACK = 1 + 1e-12  # a step exactly at its limit must not be lost to the rounding of B
+_LARGEST_STRETCH = 1e100  # beyond it c_t is far above 2R, so the cap leaves a valid, finite bound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,8 +103,9 @@ def _radius(run: Descent, B: float, Y: float, s: float) -> float:
 def _effects(run: Descent, G: float, s: float) -> Array:
     """c_t: a step on the replaced row adds 2Gη_t, and each later step stretches that by ρ."""
     rho = 1 + s * run.steps if run.regime == "non-convex" else 1 - 2 * run.lam * run.steps
-    later = np.append(np.cumprod(rho[:0:-1])[::-1], 1.0)
-    return np.asarray(2 * G * run.steps * later)
+    with np.errstate(over="ignore"):
+        later = np.append(np.cumprod(rho[:0:-1])[::-1], 1.0)
+    return np.asarray(2 * G * run.steps * np.minimum(later, _LARGEST_STRETCH))
 
 
 def _with_swaps(c: Array, n: int) -> Array:

@@ -79,7 +79,7 @@ def test_the_slope():
 def draws_of(pilot=100, **columns):
     """Records as the engine would give them, without the cost of fitting."""
     trials = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    cell = SimpleNamespace(n=2)
+    cell = SimpleNamespace(n=2, learner=SimpleNamespace(has_fast_path=False))
     return Draws(SimpleNamespace(cell=cell, trials=trials, pilot=[{"count": pilot}]), 0.05, 2.0)
 
 

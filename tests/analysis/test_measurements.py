@@ -181,3 +181,21 @@ def test_each_run_of_sgd_is_held_to_the_alpha_of_its_own_stream():
     assert checks.verdict["prop4", "printed"] == "violated"
     assert checks.verdict["prop4", "corrected"] == checks.verdict["mixed", "user"] == "consistent"
     assert checks.ratio["prop4", "corrected"] == checks.ratio["mixed", "user"]
+
+
+def test_no_rate_is_fitted_to_the_noise_of_a_solver():
+    # Every sample has the minimiser h = 1, so every true distance is 0.
+    data = SyntheticClassification(1)
+    study = measure(RERMClassifier("hinge", 1e-3), data, sizes=[40, 160], trials=30, pilot=5)
+    slopes = study.rates.set_index("quantity").slope
+    assert slopes[["distance", "loss_change", "deviation"]].isna().all()
+    assert not (study.summary.query("quantity == 'distance'").mean_low > 0).any()
+    assert study.efron_stein.empty
+
+
+def test_a_bound_too_large_for_a_float_is_vacuous():
+    learner = LinearSGDClassifier("sigmoid", 50, "inverse", sampling="shuffle")
+    study = measure(learner, SyntheticClassification(feature_bound=30), sizes=[200], trials=3)
+    checks = study.checks.query("version == 'corrected' and statement != 'mcdiarmid'")
+    assert set(checks.verdict) == {"vacuous"}
+    assert np.isfinite(checks[["bound", "measured"]]).all(axis=None)
