@@ -9,11 +9,11 @@ from stabexp._types import Array
 from stabexp.errors import check_count, check_number
 
 
-def _unit_vectors(n: int, d: int, condition: float, rng: np.random.Generator) -> Array:
+def _on_sphere(n: int, d: int, radius: float, condition: float, rng: np.random.Generator) -> Array:
     X = rng.standard_normal((n, d))
     if condition != 1:
         X *= np.geomspace(1, condition**-0.5, d)
-    X /= np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    X *= (radius / np.sqrt(np.einsum("ij,ij->i", X, X)))[:, None]
     return X
 
 
@@ -46,10 +46,9 @@ class SyntheticRegression:
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw `n` independent examples."""
         rng = np.random.default_rng(rng)
-        X = _unit_vectors(n, self.d, self.condition, rng)
-        signal = X @ np.full(self.d, self.d**-0.5)
+        X = _on_sphere(n, self.d, self.feature_bound, self.condition, rng)
+        signal = X @ np.full(self.d, self.d**-0.5 / self.feature_bound)
         y = (1 - self.noise) * signal + self.noise * rng.uniform(-1, 1, n)
-        X *= self.feature_bound
         return X, self.target_bound * y
 
 
@@ -76,7 +75,7 @@ class SyntheticClassification:
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw `n` independent examples."""
         rng = np.random.default_rng(rng)
-        X = _unit_vectors(n, self.d, self.condition, rng)
+        X = _on_sphere(n, self.d, 1.0, self.condition, rng)
         w = np.full(self.d, self.d**-0.5)
         along = X @ w
         y = np.where(along >= 0, 1, -1)

@@ -43,6 +43,7 @@ class Parcel(NamedTuple):
 
 
 _unpacked: dict[str, tuple[Job, dict[str, Any]]] = {}
+_unpacking = threading.Lock()
 
 
 def perform(job: Job, config: dict[str, Any], task: Task) -> dict[Unit, Record]:
@@ -52,18 +53,18 @@ def perform(job: Job, config: dict[str, Any], task: Task) -> dict[Unit, Record]:
 
 def perform_parcel(parcel: Parcel, task: Task) -> dict[Unit, Record]:
     """Unpack a job once in each worker. The worker gets its own copy, so no write can leak."""
-    found = _unpacked.get(parcel.token)
-    if found is None:
-        try:
-            found = cloudpickle.loads(parcel.content.tobytes())
-        except Exception as error:
-            raise RunError(
-                f"A worker cannot load the learner or the data ({one_line(error)}). "
-                "Install the same packages on every worker."
-            ) from None
-        _unpacked.clear()
-        _unpacked[parcel.token] = found
-    return perform(found[0], found[1], task)
+    with _unpacking:
+        if parcel.token not in _unpacked:
+            _unpacked.clear()
+            try:
+                _unpacked[parcel.token] = cloudpickle.loads(parcel.content.tobytes())
+            except Exception as error:
+                raise RunError(
+                    f"A worker cannot load the learner or the data ({one_line(error)}). "
+                    "Install the same packages on every worker."
+                ) from None
+        job, config = _unpacked[parcel.token]
+    return perform(job, config, task)
 
 
 def pack(job: Job, config: dict[str, Any]) -> Parcel:

@@ -35,19 +35,17 @@ def write_csv(table: Any, path: Path) -> dict[str, str]:
 
 
 def read_csv(path: Path, types: dict[str, str]) -> Any:
-    kinds = {column: name[0] for column, name in types.items()}
-    table = pd.read_csv(
-        path,
-        header=0,
-        names=list(kinds),
-        dtype={column: TYPES[kind] for column, kind in kinds.items()},
-        keep_default_na=False,
-        na_values={column: [""] for column, kind in kinds.items() if kind == "f"},
-        float_precision="round_trip",
-        skip_blank_lines=False,
-        encoding="utf-8",
-    )
-    columns = {column: table[column].to_numpy() for column in kinds}
-    for column in (column for column, kind in kinds.items() if kind == "t"):
-        columns[column] = table[column].str.removeprefix("'").to_numpy(dtype=object)
+    # Read as text: Python's own float() is exact, and no cell is taken for a missing value.
+    table = pd.read_csv(path, dtype=object, na_filter=False, skip_blank_lines=False)
+    if [name.removeprefix("'") for name in table.columns] != list(types):
+        raise ValueError("its columns are not those that were written")
+    columns = {}
+    for (name, kind), (_, cells) in zip(types.items(), table.items(), strict=True):
+        if kind == "text":
+            cells = cells.str.removeprefix("'")
+        elif kind == "boolean":
+            cells = cells == "True"
+        else:
+            cells = cells.where(cells != "", "nan")
+        columns[name] = cells.to_numpy().astype(TYPES[kind[0]])
     return pd.DataFrame(columns)

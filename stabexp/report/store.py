@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from stabexp.analysis.tables import INFLUENCE_TABLES, STUDY_TABLES
 from stabexp.errors import InputError, check_choice, one_line
 from stabexp.report import cells
 from stabexp.report.folder import INDEX, Folder, read_index
+from stabexp.report.plotting import check_figures
 
 FORMAT = 1
 _OF_THE_FOLDER = ("tool", "format", "kind", "tables", "files")
@@ -27,10 +28,12 @@ def presentation(
     command: str | None = None,
     figures: FigureChoice | None = None,
     formats: Sequence[str] | None = None,
+    claim_names: Iterable[str] = (),
 ) -> dict[str, Any]:
     """The choices that were made about the page and the figures, as `study.json` keeps them."""
     chosen: dict[str, Any] = {"title": title, "description": description, "command": command}
     if figures is not None:
+        check_figures(figures, claim_names)
         listed = [figures] if isinstance(figures, str) else figures
         chosen["figures"] = [[f, "n"] if isinstance(f, str) else list(f) for f in listed]
     if formats is not None:
@@ -65,7 +68,12 @@ def save(
                 f"Table {name!r} must be a DataFrame, under a new name in small letters."
             )
     chosen = presentation(
-        title=title, description=description, command=command, figures=figures, formats=formats
+        title=title,
+        description=description,
+        command=command,
+        figures=figures,
+        formats=formats,
+        claim_names=result.checks["statement"].unique() if isinstance(result, Study) else (),
     )
     result = replace(
         result, info={**result.info, **chosen}, extras={**result.extras, **(tables or {})}

@@ -77,7 +77,9 @@ def measure(
     estimators = intake.at_sizes(learners, sizes)
     data = _default_data(estimators) if data is None else data
     source = Source(data, seed)
-    info = describe_run(data, seed, chosen) | store.presentation(figures=figures, command=command)
+    info = describe_run(data, seed, chosen) | store.presentation(
+        figures=figures, command=command, claim_names=[claim.name for claim in claims]
+    )
     output = Output(out, overwrite, chosen, seed, info["data"], estimators, loss)
     memory.check_study(estimators, source, trials, pairs, workers)
     with guarded():

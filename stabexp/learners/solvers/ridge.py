@@ -36,6 +36,7 @@ class Ridge:
         # The normal equations square the condition number; past 1e4 that costs digits we need.
         if d <= n and self.squares[-1] < 1e4 * (self.squares[0] + self.shift):
             self.inverse = (self.basis / (self.squares + self.shift)) @ self.basis.T
+            self.normal = gram + self.shift * np.eye(d)
             self.coef = self.inverse @ (y @ X)
         else:
             # For d > n this is the dual form: the work is n²d and no d×d matrix is made.
@@ -52,26 +53,32 @@ class Ridge:
 
     def _solve(self, rows: Array) -> Array:
         if self.inverse is not None:
-            return np.asarray(rows @ self.inverse)
+            return np.asarray((self.inverse @ rows.T).T)
         inside = rows @ self.basis
         solved = (inside / (self.squares + self.shift)) @ self.basis.T
         if self.basis.shape[1] < self.basis.shape[0]:
             solved += (rows - inside @ self.basis.T) / self.shift
         return np.asarray(solved)
 
+    def _multiply(self, rows: Array) -> Array:
+        """Each row times XᵀX + n·lam."""
+        if self.inverse is not None:
+            return np.asarray((self.normal @ rows.T).T)
+        return np.asarray((rows @ self.basis * self.squares) @ self.basis.T + self.shift * rows)
+
     def neighbours(self, rows: Array, X_new: Array, y_new: Array) -> tuple[Array, Array]:
         """The coefficients and the error bound for each replacement; infinite where unsure."""
         coef, error = np.empty_like(X_new), np.empty(len(rows))
-        normal = self.basis * self.squares
         for start in range(0, len(rows), 1024):  # blocks that stay in the cache
             part = slice(start, start + 1024)
-            old, new = self.X.take(rows[part], axis=0), X_new[part]
+            # Column-major, so that NumPy's inner loops run over the swaps and not over a short row.
+            old, new = map(np.asfortranarray, (self.X.take(rows[part], axis=0), X_new[part]))
             r_old, r_new = self.residuals[rows[part]], y_new[part] - new @ self.coef
             change, kept = rank_two_update(
                 old, new, self._solve(old), self._solve(new), r_old, r_new
             )
             # The certificate is the residual of the neighbour's own normal equations.
-            defect = (change @ self.basis) @ normal.T + self.shift * change
+            defect = self._multiply(change)
             defect += (dots(new, change) - r_new)[:, None] * new
             defect -= (dots(old, change) - r_old)[:, None] * old
             size = lengths(change)
