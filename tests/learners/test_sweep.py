@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
-from stabexp import InputError, RunError, Table, influence, measure, replace_one
+from stabexp import Table, influence, measure, replace_one
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -125,16 +125,12 @@ def test_distance_is_that_of_a_plain_seeded_refit(name, target):
 @pytest.mark.parametrize(("name", "target"), list(cases()))
 def test_it_is_measured_with_its_seeds_open(name, target):
     table = Table(*data(name, target))
-    try:
-        study = measure(build(name), table, sizes=[50, 60], trials=2, pilot=3)
-    except (InputError, RunError) as error:
-        assert name in PARTIAL
-        assert "NaN" in str(error) or "No neighbors" in str(error)  # noqa: PT017
-        return
+    study = measure(build(name), table, sizes=[50, 60], trials=2, pilot=3)
     assert np.isfinite(study.pairs.distance).all()
     assert study.pairs.distance.any() or any("exactly 0" in c for c in study.cautions)
     assert not any("not reproducible" in c for c in study.cautions)
     assert study.failures.empty or name in PARTIAL
+    assert study.failures.message.str.contains("NaN|No neighbors").all()
 
 
 @pytest.mark.slow
