@@ -43,7 +43,8 @@ STATEMENTS = {
 OTHERS = {
     "distance": (
         "How far one replaced example moves the fit",
-        "Lower is more stable. A slope of −1 against n is the 1/n rate of a fixed penalty.",
+        "Lower is more stable. A log-log slope of −1 against n is the 1/n rate of a fixed penalty. "
+        "Brackets hold the slope’s 95% interval.",
     ),
     "deviation": (
         "How far a fit lies from the mean fit",

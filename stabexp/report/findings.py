@@ -49,7 +49,7 @@ def interval(low: float, high: float, show: Any = number) -> str:
 def _stability(study: Study) -> Iterator[str]:
     rows = at_largest_n(study, "distance")
     if len(rows) > _ONE_BY_ONE:
-        yield from _of_many(rows)
+        yield from _of_many(study, rows)
         return
     deviations = {row.learner: row for row in at_largest_n(study, "deviation").itertuples()}
     for row in rows.itertuples():
@@ -90,11 +90,14 @@ def _trend(row: Any) -> str:
     return f"shows no clear change with n ({slopes})"
 
 
-def _of_many(rows: Any) -> Iterator[str]:
-    for norm, own in rows.groupby("norm", sort=False):  # distances in two norms do not compare
+def _of_many(study: Study, rows: Any) -> Iterator[str]:
+    # Distances in two norms do not compare, and the RKHS of each kernel has its own.
+    norms = {name: about["norm_description"] for name, about in study.info["learners"].items()}
+    for _, own in rows.groupby(rows["learner"].map(norms), sort=False):
+        norm = own["norm"].iloc[0]
         ends = own.sort_values("mean").iloc[[0, -1][: len(own)]].itertuples()
         low, *high = (f"{number(r.mean)} ({r.learner}, n = {r.n:,})" for r in ends)
-        who = f"the {len(own)} learners by between" if high else "the fit by"
+        who = f"{len(own)} learners by between" if high else "the fit by"
         yield (
             f"In the {words.norm(norm)}, replacing one example moves {who} "
             f"{' and '.join([low, *high])} on average, at the largest size measured."
@@ -130,7 +133,8 @@ def _claims(study: Study) -> Iterator[str]:
         counts = verdict_counts(judged[judged["version"] == version])
         if counts and "violated" not in counts:
             total, vacuous = sum(counts.values()), counts.get("vacuous", 0)
-            empty = f" ({vacuous:,} of them vacuous: the bound is too large to say anything)"
+            some = "all" if vacuous == total else f"{vacuous:,}"
+            empty = f" ({some} of them vacuous: the bound is too large to say anything)"
             yield f"No {noun} is violated in {words.count(total, 'check')}{empty * bool(vacuous)}."
     if len(guided := judged.loc[judged["version"] == "plug_in", "learner"].unique()):
         yield (
@@ -149,7 +153,7 @@ def _failure(rows: Any, name_learner: bool) -> str:
     what = what or f"the {words.percent(1 - worst.allowed)} quantile"
     size = f"{number(worst.measured)} against a bound of {number(worst.bound)}"
     if worst.bound > 0 and worst.measured > 0:
-        size += f", {number(worst.ratio, 3 if worst.ratio > 1.01 else 7)} times as much"
+        size += f", {words.ratio(worst.ratio)} times as much"
     kind = {"sure": "a sure bound", "mean": "a bound on the mean"}.get(worst.kind, "a tail bound")
     where = f"{worst.learner}, " * name_learner + f"n = {worst.n:,}"
     return (

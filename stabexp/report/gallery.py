@@ -17,7 +17,7 @@ class Picture:
     title: str
     reading: str
     png: bytes
-    left_out: str = ""
+    remark: str = ""
 
     @property
     def source(self) -> str:
@@ -30,10 +30,10 @@ class Picture:
         return round(width / 1.5), round(height / 1.5)
 
 
-def picture(stem: str, figure: str, x: str, png: bytes, left_out: str = "") -> Picture:
+def picture(stem: str, figure: str, x: str, png: bytes, remark: str = "") -> Picture:
     title, reading = catalogue.describe(figure)
     title += f", against {words.symbol(x)}" * (x != "n" and figure != "tradeoff")
-    return Picture(stem, title, reading, png, left_out)
+    return Picture(stem, title, reading, png, remark)
 
 
 def draw_all(result: Study | Influence, folder: Path) -> tuple[list[Picture], list[str]]:
@@ -65,5 +65,7 @@ def draw_all(result: Study | Influence, folder: Path) -> tuple[list[Picture], li
         for ending in formats:
             (folder / "figures").mkdir(exist_ok=True)
             (folder / "figures" / f"{stem}.{ending}").write_bytes(files[ending])
-        pictures.append(picture(stem, figure, x, files["png"], drawing.left_out))
+        remark = "Each panel has its own scale. " * (drawing.apart and len(drawing.curves) > 1)
+        remark += f"Not shown: {drawing.left_out}." * bool(drawing.left_out)
+        pictures.append(picture(stem, figure, x, files["png"], remark))
     return pictures, skipped

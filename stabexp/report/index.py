@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from stabexp.analysis.results import Influence, Study
 from stabexp.errors import InputError, RunError
-from stabexp.report import catalogue, findings, gallery, page, store
+from stabexp.report import catalogue, findings, gallery, page, store, words
 
 _MARK = b'<meta name="generator" content="stabexp index">'
 
@@ -57,7 +57,8 @@ def _entry(result: Study | Influence, place: Path) -> dict[str, Any]:
             headline = gallery.picture(stem, figure, x, png)
             break
     has_page = (place / "report.html").is_file()
-    by_version = result.checks.groupby("version", sort=False) if isinstance(result, Study) else ()
+    groups = dict(list(result.checks.groupby("version"))) if isinstance(result, Study) else {}
+    by_version = [(version, groups[version]) for version in words.VERSIONS if version in groups]
     return {
         "name": place.name,
         "link": f"{quote(os.fsencode(place.name))}/report.html" if has_page else None,

@@ -76,10 +76,6 @@ def measurements(study: Study, quantity: str) -> Table:
     return Table(columns, rows, columns[2:])
 
 
-def _ratio(ratios: Any) -> str:
-    return number(ratios, 7 if 1 < ratios < 1.01 else 3)
-
-
 def verdicts(study: Study) -> list[Verdicts]:
     groups = dict(list(study.checks.groupby("statement", sort=False)))
     found = []
@@ -91,11 +87,11 @@ def verdicts(study: Study) -> list[Verdicts]:
                 [
                     f"{words.VERSIONS[version]}, {words.KINDS[kind]}",
                     findings.verdict_counts(own),
-                    _ratio(own.loc[own["bound"] > 0, "ratio"].max()),
+                    words.ratio(own.loc[own["bound"] > 0, "ratio"].max()),
                     words.listing(unmet, 3),
                 ]
             )
-        columns = ["claim", "verdicts", "largest measured / bound", "why not applicable"]
+        columns = ["claim", "verdicts", "largest ratio", "why not applicable"]
         width = 4 if any(line[3] for line in lines) else 3
         overview = Table(columns[:width], [line[:width] for line in lines], columns[2:3])
         bounded = words.listing(f"the {words.QUANTITIES[q]}" for q in checks["quantity"].unique())

@@ -37,7 +37,7 @@ VERSIONS = {
     "user": "as stated",
     "plug_in": "plug-in (a guide, no guarantee)",
 }
-KINDS = {"sure": "for every draw", "mean": "on average", "probability": "with high probability"}
+KINDS = {"sure": "surely", "mean": "on average", "probability": "with high probability"}
 VERDICTS = ("violated", "consistent", "vacuous", "not_applicable")
 _SYMBOLS = {"lam": "λ", "delta": "δ", "gamma": "γ", "alpha": "α"}
 _AXES = {
@@ -80,6 +80,11 @@ def number(value: Any, digits: int = 3) -> str:
         factor = f"{float(mantissa):g}×" * (float(mantissa) != 1)
         return f"{sign}{factor}10{str(int(exponent)).translate(_RAISED)}"
     return sign + (f"{size:,.0f}" if rounded >= 10**digits else f"{rounded:,.{digits}g}")
+
+
+def ratio(value: float) -> str:
+    """With enough digits that a ratio just above 1 does not read as 1."""
+    return number(value, 7 if 1 < value < 1.01 else 3)
 
 
 def percent(share: float) -> str:

@@ -96,8 +96,10 @@ def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
         _enlarged(panel, of_the_cloud, 1.1 * inner, reach)
     for axis in (ax.xaxis, ax.yaxis):
         scales.linear(axis, 4)
+    ax.set_xticks([tick for tick in ax.get_yticks() if abs(tick) <= reach])
+    ax.spines["bottom"].set_bounds(-reach, reach)
     units = axis_label(curves, "deviation").partition("\n")[2]
-    ax.set_xlabel(r"$h_S - \mathrm{E}\,h_S$, first direction")
+    ax.set_xlabel(r"$h_S - \mathrm{E}\,h_S$, first direction", x=1 / 3.4 if is_small else 0.5)
     ax.set_ylabel(f"second direction\n{units}")
     ax.grid(False)
 
@@ -112,5 +114,5 @@ def _enlarged(panel: Panel, lines: list[Any], half: float, reach: float) -> None
         copy.set(transform=inset.transData, clip_box=inset.bbox)
         copy.set_clip_path(inset.patch)
     inset.set(xlim=(-half, half), ylim=(-half, half), xticks=[], yticks=[])
-    inset.set_title(f"centre, enlarged {words.number(side / 2 / half, 2)}×", fontsize=8, pad=3)
+    inset.set_title(f"enlarged {words.number(side / 2 / half, 2)}×", fontsize=8, pad=3)
     inset.spines[:].set_color("0.6")

@@ -10,7 +10,7 @@ from stabexp.errors import InputError
 from stabexp.report import catalogue, words
 from stabexp.report.figures import ball, influence, quantities, ratios, statements
 from stabexp.report.figures.curves import Curve, curves
-from stabexp.report.figures.panel import Panel
+from stabexp.report.figures.panel import Panel, are_points
 
 Draw = Callable[[Panel, Sequence[Curve]], None]
 
@@ -109,12 +109,13 @@ def _of_influence(result: Influence, figure: str) -> Drawing:
 
 
 def _of_study(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
-    name, draw = figure.removeprefix(catalogue.CLAIM), None
+    name = figure.removeprefix(catalogue.CLAIM)
     if figure in ("tail", "cloud"):
         found = [ball.at_largest_n(curve) for curve in found]
     if figure in _OTHERS:
         draw, has_data, apart, why_not = _OTHERS[figure]
         usable = [curve for curve in found if has_data(curve)]
+        apart = apart and not (figure == "bracket" and are_points(usable))
     elif figure in words.QUANTITIES:
         draw, apart = partial(quantities.quantity, name=name), False
         usable = [curve for curve in found if len(curve.summary(name))]
@@ -139,4 +140,4 @@ def _of_study(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
 def _unmet(study: Study, learner: str, name: str) -> str:
     checks = study.checks
     own = checks.loc[(checks["learner"] == learner) & (checks["statement"] == name), "reason"]
-    return str(own.iloc[-1]) if len(own) else "the statement is about other learners"
+    return str(own.iloc[-1]) if len(own) else "it is about another kind of learner"

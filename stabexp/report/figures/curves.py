@@ -31,6 +31,7 @@ class Curve:
     label: str
     x_name: str
     cells: list[Cell]
+    place: float | None = None  # stands in for x where each curve is one line of a chart
     _tables: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -39,7 +40,7 @@ class Curve:
 
     @property
     def x(self) -> Array:
-        return self.parameter(self.x_name)
+        return self.parameter(self.x_name) if self.place is None else np.array([self.place])
 
     def parameter(self, name: str) -> Array:
         return np.array([cell.values.get(name, np.nan) for cell in self.cells], dtype=float)

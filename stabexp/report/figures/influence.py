@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
 
 from stabexp.analysis.results import Influence
 from stabexp.report import words
@@ -84,7 +83,7 @@ def coefficients(panel: Panel, result: Influence) -> None:
     ax.grid(False)
     panel.legend["the row raises the coefficient"] = Patch(color=colours(1.0))
     panel.legend["the row lowers it"] = Patch(color=colours(0.0))
-    panel.legend["full colour: the term’s largest change"] = Patch(color="none")
+    panel.remark("full colour: the term’s largest change")
 
 
 def least_stable(result: Influence) -> Any:
@@ -103,7 +102,7 @@ def predictions(panel: Panel, result: Influence) -> None:
         top = top[top["flip_rate"] > 0]
         ax.barh(range(len(top)), top["flip_rate"], 0.7, color=BLUE)
         _name_rows(panel, top["row"], len(rows))
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(lambda share, _: words.percent(share))
         ax.set_xlabel("share of resamples that change the predicted label")
         return
     low, high = top["low"] - top["prediction"], top["high"] - top["prediction"]

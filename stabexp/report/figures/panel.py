@@ -1,10 +1,13 @@
 """One set of axes, and the look that every figure shares."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -41,6 +44,16 @@ def literal(text: Any, width: int = 60, lines: int = 1) -> str:
     return "\N{ZERO WIDTH SPACE}" * shown.startswith("_") + shown
 
 
+def colour(k: int, count: int) -> str:
+    """No two curves share one: past the palette, they come from an ordered scale."""
+    return PALETTE[k] if count <= len(PALETTE) else to_hex(colormaps["viridis"](0.92 * k / count))
+
+
+def are_points(curves: Sequence[Curve]) -> bool:
+    """Whether these are several learners with one size each, which an axis for n would pile up."""
+    return len(curves) > 1 and all(c.x_name == "n" and len(c.cells) == 1 for c in curves)
+
+
 def bound_look(version: str, marker: str = "") -> dict[str, Any]:
     """Bounds have open markers, and measurements filled ones."""
     return VERSIONS[version] | {
@@ -66,22 +79,35 @@ class Panel:
         self.ax = ax
         self.legend: dict[str, Any] = {}
         self.keys: dict[str, Any] = {}  # the marks that are explained after the lines
-        self.rows = 0  # of a chart with one named line for each item
+        self.rows = 0.0  # the height, in lines, of a chart that names each item
         self.tint, self.subject = "", ""
         self._xs: list[Array] = []
         self._ys: list[Array] = []
+        self._named: list[str] = []
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="0.92", linewidth=0.7)
         ax.set_axisbelow(True)
         ax.margins(0.06, 0.09)
 
-    def each(self, curves: Sequence[Curve], quantity: str) -> Iterator[Curve]:
-        """Go through the curves, giving each its colour if there are several."""
-        for k, (curve, name) in enumerate(zip(curves, names(curves, quantity), strict=True)):
-            if len(curves) > 1:
-                self.tint, self.subject = PALETTE[k % len(PALETTE)], f"{name}: "
+    def each(
+        self, curves: Sequence[Curve], quantity: str, *, as_rows: bool = False
+    ) -> Iterator[Curve]:
+        """Go through the curves, giving each its colour if there are several.
+
+        With `as_rows`, learners measured at one size each get a line of a chart instead.
+        """
+        labels = names(curves, quantity)
+        if as_rows and are_points(curves):
+            sizes = (curve.cells[0].n for curve in curves)
+            self._named = [
+                f"{literal(a, 38, 3)}\nn = {n:,}" for a, n in zip(labels, sizes, strict=True)
+            ]
+        for k, (curve, name) in enumerate(zip(curves, labels, strict=True)):
+            self.subject = f"{name}: " * (len(curves) > 1)
+            if self.subject and not self._named:
+                self.tint = colour(k, len(curves))
                 self.legend[literal(name, 44, 3)] = Patch(color=self.tint)
-            yield curve
+            yield replace(curve, place=k) if self._named else curve
 
     def line(self, x: Any, y: Any, label: str, look: dict[str, Any], *, key: bool = False) -> None:
         """A `key` keeps its colour whatever the curve."""
@@ -90,34 +116,42 @@ class Panel:
             return
         self._xs.append(x)
         self._ys.append(y)
+        if self._named:
+            x, y, look = y, x, look | {"linestyle": ""}
         tinted = bool(self.tint) and not key
         drawn: dict[str, Any] = look | {"color": self.tint} if tinted else look
         shown: dict[str, Any] = look | {"color": INK} if tinted else look
         self.ax.plot(x, y, label=literal(self.subject + label, 300), **drawn)
         (self.keys if key else self.legend).setdefault(
-            literal(label, 48, 4), Line2D([], [], **shown)
+            literal(label, 60, 3), Line2D([], [], **shown)
         )
 
     def band(
-        self, x: Array, low: Array, high: Array, label: str = INTERVAL, colour: str = INK
+        self, x: Array, low: Array, high: Array, label: str = INTERVAL, shade: str = INK
     ) -> None:
         """Drawn only where both limits exist. A point with no neighbour gets a bar."""
         known = np.isfinite(low) & np.isfinite(high)
         if not known.any():
             return
-        look: dict[str, Any] = {"color": self.tint or colour, "alpha": 0.17}
+        look: dict[str, Any] = {"color": self.tint or shade, "alpha": 0.17}
         look["label"] = "_" + literal(self.subject + label, 300)
         alone = known & ~np.append(known[1:], False) & ~np.append(False, known[:-1])
         if (known & ~alone).any():
             self.ax.fill_between(x, low, high, where=list(known), linewidth=0, **look)
         if alone.any():
-            self.ax.vlines(x[alone], low[alone], high[alone], linewidth=12, **look)
+            bars = self.ax.hlines if self._named else self.ax.vlines
+            bars(x[alone], low[alone], high[alone], linewidth=12, **look)
         self._ys.append(high[known])
-        self.keys.setdefault(label, Patch(color=INK if self.tint else colour, alpha=0.17, lw=0))
+        self.keys.setdefault(
+            label, Patch(color=INK if self.tint or label == INTERVAL else shade, alpha=0.17, lw=0)
+        )
 
     def ring(self, x: Any, y: Any, label: str = "violated") -> None:
         look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.5}
         self.line(x, y, label, look | {"color": RED, "linestyle": "", "zorder": 4}, key=True)
+
+    def remark(self, text: str) -> None:
+        self.keys[literal(text, 48, 4)] = Patch(color="none")
 
     @property
     def xs(self) -> Array:
@@ -125,6 +159,12 @@ class Panel:
 
     def finish(self, x_name: str, label: str, *, signed: bool = False) -> None:
         """Scale and label the axes of a sweep."""
+        if self._named:
+            is_symlog = scales.scale(self.ax, "x", np.concatenate(self._ys), signed=signed)
+            self.ax.set_xlabel(label.replace("\n", ", ") + ", symlog" * is_symlog)
+            self.ax.autoscale_view()
+            self.name_rows(self._named)
+            return
         scales.along(self.ax, x_name, self.xs)
         self.ax.set_xlabel(literal(words.axis(x_name), 40))
         self.scale_y(label, signed=signed)
@@ -137,7 +177,7 @@ class Panel:
 
     def name_rows(self, labels: Sequence[str]) -> None:
         """One line for each item, the first on top."""
-        self.rows = len(labels) + sum(label.count("\n") for label in labels) // 2
+        self.rows = len(labels) * (1 + 0.8 * max(label.count("\n") for label in labels))
         self.ax.set_yticks(range(len(labels)), labels)
         self.ax.set_ylim(len(labels) - 0.4, -0.6)
         self.ax.tick_params(axis="y", length=0)

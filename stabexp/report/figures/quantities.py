@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.lines import Line2D
 
+from stabexp._types import Array
 from stabexp.report import words
 from stabexp.report.figures import estimates, scales
 from stabexp.report.figures.curves import Curve
@@ -15,11 +17,12 @@ from stabexp.report.figures.panel import (
     INK,
     INTERVAL,
     ORANGE,
-    PALETTE,
     SHAPES,
     Panel,
+    are_points,
     axis_label,
     bound_look,
+    colour,
     literal,
     measured_look,
     names,
@@ -29,22 +32,22 @@ from stabexp.report.figures.statements import bound_label
 RISK_BOUNDS = {"thm2": (BLUE, "D"), "cor1": (ORANGE, "s"), "bousquet_elisseeff": (GREEN, "v")}
 
 
-def _look(k: int) -> dict[str, Any]:
-    look = measured_look(SHAPES[k % len(SHAPES)])
-    return look | {"color": PALETTE[k % len(PALETTE)], "markersize": 5, "linewidth": 1.4}
-
-
-def _band(panel: Panel, x: Any, low: Any, high: Any, colour: str) -> None:
-    panel.tint = colour
-    panel.band(x, low, high)
-    panel.tint = ""
+def _series(panel: Panel, k: int, count: int, x: Array, estimate: Array, label: str) -> None:
+    look = measured_look(SHAPES[k % len(SHAPES)]) | {"markersize": 5, "linewidth": 1.4}
+    panel.line(x, estimate[0], label, look | {"color": colour(k, count)})
+    panel.band(x, estimate[1], estimate[2], shade=colour(k, count))
 
 
 def quantity(panel: Panel, curves: Sequence[Curve], name: str) -> None:
-    for k, (curve, label) in enumerate(zip(curves, names(curves, name), strict=True)):
-        mean, low, high = estimates.stored(curve, name, "mean")
-        panel.line(curve.x, mean, words.fitted(label, 120) + _slope(curve, name), _look(k))
-        _band(panel, curve.x, low, high, _look(k)["color"])
+    if are_points(curves):
+        for curve in panel.each(curves, name, as_rows=True):
+            mean, low, high = estimates.stored(curve, name, "mean")
+            panel.line(curve.x, mean, "measured mean", measured_look("o"))
+            panel.band(curve.x, low, high)
+    else:
+        for k, (curve, label) in enumerate(zip(curves, names(curves, name), strict=True)):
+            label = words.fitted(label, 120) + _slope(curve, name)
+            _series(panel, k, len(curves), curve.x, estimates.stored(curve, name, "mean"), label)
     panel.finish(curves[0].x_name, axis_label(curves, name, "mean "), signed="gap" in name)
 
 
@@ -60,15 +63,14 @@ def _slope(curve: Curve, name: str) -> str:
     if len(mean) < 2 or not (lowest > 0).all() or not scales.is_logarithmic("", curve.x):
         return ""
     # The learners of a sweep see the same samples, so errors do not add up to an interval.
-    return f": slope {words.slope(np.polyfit(np.log(curve.x), np.log(mean), 1)[0])}"
+    return f": overall slope {words.slope(np.polyfit(np.log(curve.x), np.log(mean), 1)[0])}"
 
 
 def efron_stein(panel: Panel, curves: Sequence[Curve]) -> None:
     for k, (curve, label) in enumerate(zip(curves, names(curves, "distance"), strict=True)):
         rows = curve.table("efron_stein")
-        ratio, low, high = (curve.along(rows, c) for c in ("ratio", "ratio_low", "ratio_high"))
-        panel.line(curve.x, ratio, label, _look(k))
-        _band(panel, curve.x, low, high, _look(k)["color"])
+        ratio = np.array([curve.along(rows, c) for c in ("ratio", "ratio_low", "ratio_high")])
+        _series(panel, k, len(curves), curve.x, ratio, label)
     panel.legend["Efron–Stein limit"] = panel.ax.axhline(1, color=INK, linewidth=1.2)
     scales.along(panel.ax, curves[0].x_name, panel.xs)
     scales.linear(panel.ax.yaxis)
@@ -82,11 +84,15 @@ def risk(panel: Panel, curves: Sequence[Curve]) -> None:
     for curve in panel.each(curves, "risk"):
         for column, label, look in (
             ("risk", "mean risk", measured_look("o")),
-            ("empirical_risk", "mean empirical risk", measured_look("x") | {"markersize": 6}),
+            (
+                "empirical_risk",
+                "mean empirical risk",
+                measured_look("P") | {"color": GREEN, "markersize": 6},
+            ),
         ):
             mean, low, high = estimates.mean_risk(curve, column)
             panel.line(curve.x, mean, label, look)
-            panel.band(curve.x, low, high)
+            panel.band(curve.x, low, high, shade=str(look["color"]))
     panel.finish(curves[0].x_name, axis_label(curves, "risk"))
 
 
@@ -95,13 +101,13 @@ def risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
         empirical, a = estimates.mean_risk(curve, "empirical_risk")[0], curve.parameter("a")
         for (name, version), own in upper_bounds(curve).groupby(["statement", "version"]):
             weight = a / (a - 1) if name == "thm2" else 1.0
-            colour, marker = RISK_BOUNDS[name]
+            tint, marker = RISK_BOUNDS[name]
             sure = words.listing(map(words.percent, 1 - own["allowed"].unique()))
             panel.line(
                 curve.x,
                 weight * empirical + curve.along(own, "bound"),
-                f"{bound_label(name, version)}, holds with {sure}",
-                bound_look(version, marker) | {"color": colour},
+                bound_label(name, version) + f" ({sure} of samples)" * (version != "plug_in"),
+                bound_look(version, marker) | {"color": tint},
             )
         mean, low, high = estimates.mean_risk(curve, "risk")
         panel.line(curve.x, mean, "measured mean risk", measured_look("o"))
@@ -118,27 +124,26 @@ def upper_bounds(curve: Curve) -> Any:
 
 
 def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
-    ax, points = panel.ax, []
+    """Markers tell the settings apart, since labels beside the points would cross other curves."""
+    ax, values = panel.ax, np.unique(np.concatenate([curve.x for curve in curves]))
+    named = values[np.unique(np.linspace(0, len(values) - 1, len(SHAPES)).round().astype(int))]
+    points = []
     for k, (curve, label) in enumerate(zip(curves, names(curves, "risk"), strict=True)):
-        distance = estimates.stored(curve, "distance", "mean")
-        mean = estimates.mean_risk(curve, "risk")
-        panel.line(distance[0], mean[0], label, _look(k))
-        bars: dict[str, Any] = {"color": _look(k)["color"], "alpha": 0.35, "linewidth": 2.5}
-        ax.hlines(mean[0], distance[1], distance[2], **bars)
-        ax.vlines(distance[0], mean[1], mean[2], **bars)
-        # The ends come first, since they give the direction.
-        for at in dict.fromkeys([0, len(curve.x) - 1, *range(len(curve.x))]):
-            text = f"{words.symbol(curve.x_name)} = {words.number(curve.x[at])}"
-            points.append((at not in (0, len(curve.x) - 1), distance[0, at], mean[0, at], text, k))
-    panel.keys[INTERVAL] = ax.plot([], [], color=INK, alpha=0.35, linewidth=2.5)[0]
-    ax.margins(0.16, 0.1)
+        distance, mean = (
+            estimates.stored(curve, "distance", "mean"),
+            estimates.mean_risk(curve, "risk"),
+        )
+        tint = colour(k, len(curves))
+        panel.line(distance[0], mean[0], label, {"color": tint, "linewidth": 1.4, "marker": "."})
+        ax.hlines(mean[0], distance[1], distance[2], color=tint, alpha=0.35, linewidth=2.5)
+        ax.vlines(distance[0], mean[1], mean[2], color=tint, alpha=0.35, linewidth=2.5)
+        points += [(*point, tint) for point in zip(curve.x, distance[0], mean[0], strict=True)]
+    for value, shape in zip(named, SHAPES, strict=False):
+        _, across, up, tints = zip(*(point for point in points if point[0] == value), strict=True)
+        ax.scatter(across, up, s=36, c=tints, marker=shape, zorder=3, linewidths=0)
+        label = literal(f"{words.symbol(curves[0].x_name)} = {words.number(value, 6)}")
+        panel.keys[label] = Line2D([], [], color=INK, marker=shape, linestyle="")
+    panel.keys[INTERVAL] = Line2D([], [], color=INK, alpha=0.35, linewidth=2.5)
     scales.scale(ax, "x", panel.xs)
     ax.set_xlabel(axis_label(curves, "distance", "mean ").replace("\n", ", "))
     panel.scale_y(axis_label(curves, "risk", "mean "))
-    taken: list[Any] = []
-    for _, x, y, text, k in sorted(points, key=lambda point: point[0]):
-        place = (ax.transScale + ax.transLimits).transform((x, y))
-        if np.isfinite(place).all() and all((abs(place - p) > (0.15, 0.05)).any() for p in taken):
-            taken.append(place)
-            look: dict[str, Any] = {"fontsize": 8, "color": _look(k)["color"]}
-            ax.annotate(literal(text, 20), (x, y), (4, 5), textcoords="offset points", **look)

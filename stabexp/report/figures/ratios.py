@@ -11,7 +11,7 @@ from stabexp.report.figures.curves import Curve
 from stabexp.report.figures.panel import INK, MARKERS, VERSIONS, Panel, literal
 
 _OFFSETS = {"printed": -0.17, "corrected": 0.17}
-_CLAIMS = {"sure": "α for every draw", "mean": "α on average", "probability": "Lemma 1"}
+_CLAIMS = {"sure": "sure α", "mean": "α on average", "probability": "Lemma 1"}
 
 
 def compared(curve: Curve) -> Any:
@@ -48,4 +48,4 @@ def ratios(panel: Panel, curves: Sequence[Curve]) -> None:
     panel.name_rows(labels)
     panel.ax.grid(False, axis="y")
     for k in range(0, len(labels), 2):
-        panel.ax.axhspan(k - 0.5, k + 0.5, color="0.96", linewidth=0, zorder=0)
+        panel.ax.axhspan(k - 0.5, k + 0.5, color="0.945", linewidth=0, zorder=0)

@@ -46,7 +46,7 @@ def _entries(panels: list[Panel]) -> dict[str, Any]:
     return {label: handle for part in parts for label, handle in part.items()}
 
 
-def _row_height(rows: int) -> float:
+def _row_height(rows: float) -> float:
     return max(0.23 * rows, 1.0)
 
 

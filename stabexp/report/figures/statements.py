@@ -13,6 +13,7 @@ from stabexp.report.figures.panel import (
     GREEN,
     GREY,
     MARKERS,
+    RED,
     VERSIONS,
     Panel,
     axis_label,
@@ -51,7 +52,7 @@ def statement(panel: Panel, curves: Sequence[Curve], name: str) -> None:
 
 
 def bracket(panel: Panel, curves: Sequence[Curve]) -> None:
-    for curve in panel.each(curves, "distance"):
+    for curve in panel.each(curves, "distance", as_rows=True):
         rows = curve.checks(*ALPHAS)
         rows = rows[rows["kind"] == "sure"]
         largest = curve.along(curve.summary("distance"), "max")
@@ -124,27 +125,28 @@ def _bounds(panel: Panel, curve: Curve, rows: Any, main: str) -> None:
             look |= {"marker": "v"} if panel.tint else {}  # colour is taken by the curves
         if several and kind == "sure":  # it may coincide with the bound on the mean
             look["markersize"] = 9
+        if version == "printed" and len(curve.cells) == 1:  # a single point shows no dashes
+            look |= {"fillstyle": "left", "markerfacecoloralt": look["color"]}
         bound, measured = curve.along(own, "bound"), curve.along(own, "measured")
         drawn = curve.along(own, "bound_max") if kind == "sure" else bound
-        if (varies := ~np.isclose(drawn, bound, rtol=1e-9, atol=0, equal_nan=True)).any():
-            label += " (its largest)"
-            _closest(panel, curve.x[varies], measured[varies], bound[varies], version)
+        # Each draw may have its own bound. Only the largest limits the largest measurement.
+        varies = ~np.isclose(drawn, bound, rtol=1e-9, atol=0, equal_nan=True)
+        by_stream = (version, kind) == ("corrected", "sure") and curve.about["randomised"]
+        label += " (its maximum)" * bool(by_stream or varies.any())
         panel.line(curve.x, drawn, label, look)
+        if np.isinf(drawn).any():
+            panel.remark(f"{bound_label(name, version)}: not drawn where infinite")
         if _is_ball(own).any():
             cross = {"marker": "+", "markersize": 11, "linestyle": "", "zorder": 3}
             radius = {"user": "stated", "plug_in": "plug-in"}.get(version, version)
             label = f"measured, ball of the {radius} radius"
             panel.line(curve.x, measured, label, VERSIONS[version] | cross)
-        verdicts = {v: own[own["verdict"] == v] for v in ("violated", "vacuous")}
-        at = verdicts["vacuous"]["at"].to_numpy()
-        shaded = {"marker": "x", "markersize": 9, "color": GREY, "linestyle": "", "zorder": 2.9}
-        panel.line(curve.x[at], drawn[at], "vacuous: above the trivial bound", shaded, key=True)
-        at = verdicts["violated"]["at"].to_numpy()
+        at = own.loc[own["verdict"] == "vacuous", "at"].to_numpy()
+        crossed = {"marker": "x", "markersize": 9, "color": GREY, "linestyle": "", "zorder": 2.9}
+        panel.line(curve.x[at], drawn[at], "vacuous: above the trivial bound", crossed, key=True)
+        at = own.loc[own["verdict"] == "violated", "at"].to_numpy()
         panel.ring(curve.x[at], measured[at], f"violates {bound_label(name, version)}")
-
-
-def _closest(panel: Panel, x: Any, measured: Any, bound: Any, version: str) -> None:
-    """Where each draw has its own bound, the verdict rests on the closest such pair."""
-    look = VERSIONS[version] | {"marker": "_", "markersize": 8, "linewidth": 0.8, "linestyle": "-"}
-    ends = np.column_stack([measured, bound, np.full(len(x), np.nan)]).ravel()
-    panel.line(np.repeat(x, 3), ends, "from the closest draw to its own bound", look)
+        at = at[varies[at]]
+        dash = {"marker": "_", "markersize": 12, "markeredgewidth": 1.5, "linestyle": ""}
+        label = "the ringed draw’s own bound"
+        panel.line(curve.x[at], bound[at], label, dash | {"color": RED, "zorder": 4}, key=True)
