@@ -1,0 +1,70 @@
+"""The pages in Chromium, at desktop and at phone width."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+import stabexp
+from stabexp.report.index import write_index
+
+pytestmark = pytest.mark.browser
+LONG = "unbroken" * 20 + "<script>document.title = 'run'</script>"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    root = tmp_path_factory.mktemp("site")
+    learners = {f"{LONG} {k}": stabexp.RERMRegressor(lam=10.0**-k) for k in range(3)}
+    study = stabexp.measure(learners, sizes=[20, 40], trials=10, pilot=4, n_jobs=1)
+    wide = pd.DataFrame(np.ones((3, 20))).add_prefix("column ")
+    more = {"command": LONG, "description": LONG, "tables": {"wide": wide}, "formats": ["png"]}
+    stabexp.save(study, root / "study", figures=["prop3", "distance", "ratios"], **more)
+    X = pd.DataFrame({LONG: np.arange(12.0)}, index=[f"{LONG} {k}" for k in range(12)])
+    y = np.sin(np.arange(12.0))
+    stabexp.influence(LinearRegression(), X, y, resamples=10, n_jobs=1, out=root / "influence")
+    write_index(root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        # With none on PATH, Playwright takes its own, or says how to install it.
+        found = next(filter(None, map(shutil.which, names)), None)
+        chromium = playwright.chromium.launch(executable_path=found)
+        yield chromium
+        chromium.close()
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.parametrize("name", ["index.html", "study/report.html", "influence/report.html"])
+def test_a_page_fits_and_needs_nothing_else(site, browser, name, width):
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))  # a blocked load shows here
+    page.goto((site / name).as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) >= 2
+    assert all(widths)
+    assert [url for url in requests if not url.startswith("data:")] == [(site / name).as_uri()]
+    assert not errors
+    assert page.locator("script").count() == 0
+    page.close()
+
+
+def test_the_index_leads_to_a_report(site, browser):
+    page = browser.new_page()
+    page.goto((site / "index.html").as_uri())
+    page.get_by_role("link", name="Open the report").last.click()
+    page.wait_for_url("**/study/report.html")
+    assert page.get_by_role("heading", name="Verdicts").is_visible()
+    page.close()

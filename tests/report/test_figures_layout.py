@@ -1,0 +1,84 @@
+"""Saved figures keep their text apart, whole and literal."""
+
+import itertools
+
+import pytest
+from matplotlib.text import Text
+from sklearn.dummy import DummyRegressor
+
+import stabexp
+from stabexp.report import words
+from stabexp.report.figures import sheet
+from stabexp.report.figures.choice import choose
+
+TINY = {"trials": 6, "pilot": 4, "n_jobs": 1}
+NAMES = [r"_hidden $\notacommand$", "a long name " * 30, *(f"ridge {k}" for k in range(8))]
+
+
+@pytest.fixture(scope="module")
+def ten():
+    learners = {name: stabexp.RERMRegressor(lam=2.0**-k) for k, name in enumerate(NAMES)}
+    return stabexp.measure(learners, sizes=[20, 40], **TINY)
+
+
+def composed(result, name, x="n"):
+    """The figure, after checking that nothing is clipped and that no two parts overlap."""
+    with sheet.own_style():
+        figure = sheet.compose(choose(result, name, x))
+        figure.canvas.draw()
+        boxes = [ax.get_tightbbox() for ax in figure.axes]
+        boxes += [part.get_window_extent() for part in figure.texts + figure.legends]
+        for ax in figure.axes:  # a tight box ignores how long these are
+            for label in (ax.title, ax.xaxis.label, ax.yaxis.label):
+                assert all(figure.bbox.contains(*p) for p in label.get_window_extent().corners())
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    return figure
+
+
+def test_ten_learners_get_ten_panels_and_one_legend(ten):
+    figure = composed(ten, "lemma1")
+    assert [ax.get_title() for ax in figure.axes][2:] == NAMES[2:]
+    assert len(figure.legends) == 1
+    assert len(sheet.png(figure)) < 120_000
+
+
+def test_ten_learners_share_a_quantity_in_ten_colours(ten):
+    figure = composed(ten, "distance")
+    assert len({line.get_color() for line in figure.axes[0].lines}) == 10
+    first = figure.legends[0].get_texts()[0].get_text()
+    assert r"_hidden \$\notacommand\$" in first
+
+
+def test_long_names_fit_beside_a_chart(ten):
+    assert len(composed(ten, "ratios").axes[0].get_yticklabels()) == 10
+
+
+@pytest.mark.parametrize("name", ["distance", "lemma1", "tail", "cloud", "thm2"])
+def test_zeros_at_a_single_size_are_in_view(name):
+    study = stabexp.measure(DummyRegressor(strategy="constant", constant=0.0), sizes=[20], **TINY)
+    figure = composed(study, name)
+    ax = figure.axes[0]
+    assert ax.get_ylim()[0] < 0 < ax.get_ylim()[1]
+    assert all(
+        line.get_marker() not in ("", "None") for line in ax.lines if len(line.get_xdata()) == 1
+    )
+    assert not any("nan" in text.get_text() for text in figure.findobj(Text))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (0, "0"),
+        (0.012345, "0.0123"),
+        (999.7, "1,000"),
+        (-1600, "−1,600"),
+        (1e-4, "10⁻⁴"),
+        (9.999e-6, "10⁻⁵"),
+        (-2.5e7, "−2.5×10⁷"),
+        (float("inf"), "∞"),
+        (float("nan"), "–"),
+    ],
+)
+def test_numbers(value, text):
+    assert words.number(value) == text
