@@ -27,8 +27,8 @@ _READINGS = {
     "marker of the measurement that it limits.",
     "lemma1": _QUANTILE,
     "mcdiarmid": _QUANTILE,
-    "thm1": "The theorem is about the ball of the bound’s own radius (crosses), so it is nearly "
-    "tight for any learner. Only the ball of the measured radius describes this one.",
+    "thm1": "The theorem bounds the ball of its own radius (plus signs), which is set by α and "
+    "not by the fits. Only the ball of the measured radius describes the learner.",
     "cor1": _SIGNED,
     "bousquet_elisseeff": _SIGNED,
     "thm2": _DEFORMED,

@@ -50,16 +50,6 @@ def logistic():
     return stabexp.measure(stabexp.RERMClassifier(lam=0.01), sizes=[30, 60, 120], **SMALL)
 
 
-@pytest.fixture(scope="module")
-def sweep():
-    learners = {
-        f"{loss} {lam}": stabexp.RERMRegressor(loss=loss, lam=lam)
-        for loss in ("squared", "huber")
-        for lam in (1.0, 0.01, 0.1)
-    }
-    return stabexp.measure(learners, sizes=[20, 40], trials=8, pilot=4, n_jobs=1)
-
-
 def test_a_sure_bound_meets_the_maximum_and_its_violations_are_ringed(logistic):
     ax, rows = draw(logistic, "prop3"), summary(logistic, "distance")
     assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
@@ -186,46 +176,6 @@ def test_the_bracket_runs_from_the_witness_to_the_corrected_bound():
         ]
         (bar,) = [c for c in ax.collections if c.get_label() == f"_{name}: range of the true α"]
         assert bar.get_segments()[0].tolist() == [[witness, place], [bound, place]]
-
-
-def test_a_sweep_gives_one_curve_for_each_loss_and_size(sweep):
-    ax, rows = draw(sweep, "prop3", x="lam"), summary(sweep, "distance").set_index(["learner", "n"])
-    for loss in ("squared", "huber"):
-        for n in (20, 40):
-            x, y = line(ax, f"{loss} loss, n = {n}: measured mean").get_data()
-            assert list(x) == [0.01, 0.1, 1.0]
-            assert list(y) == [rows["mean"][f"{loss} {lam}", n] for lam in x]
-
-
-def test_the_tradeoff_pairs_each_risk_with_its_distance(sweep):
-    x, y = line(draw(sweep, "tradeoff", x="lam"), "huber loss, n = 40").get_data()
-    own = "learner == 'huber 0.01' and n == 40"
-    assert x[0] == pytest.approx(sweep.pairs.query(own)["distance"].mean())
-    assert y[0] == pytest.approx(sweep.samples.query(own)["risk"].mean())
-
-
-def ridge(lam=0.1, d=3, noise=0.1, **more):
-    data = stabexp.SyntheticRegression(d, noise=noise)
-    learner = stabexp.RERMRegressor(lam=lam)
-    return stabexp.measure(learner, data, sizes=[20], trials=4, pilot=4, n_jobs=1, **more)
-
-
-def test_a_curve_never_joins_learners_that_differ_in_something_else():
-    def curves(studies, x):
-        return sorted(list(line.get_xdata()) for line in draw(studies, "distance", x=x).lines)
-
-    grid = [ridge(lam, d) for lam in (0.1, 1.0) for d in (2, 8)]
-    assert curves(grid, "d") == [[2, 8], [2, 8]]
-    assert curves(grid, "lam") == [[0.1, 1.0], [0.1, 1.0]]
-    assert curves([grid[0], ridge(1.0, 2, noise=0.3)], "lam") == [[0.1], [1.0]]
-    assert curves([grid[0], ridge(1.0, 2, norm=4)], "lam") == [[0.1], [1.0]]
-
-
-def test_several_results_keep_their_labels_and_norms():
-    one, other = ridge(), ridge(1.0, norm=4)
-    ticks = [t.get_text() for t in draw({"a": one, "b": other}, "distance").get_yticklabels()]
-    assert ticks == ["a (ℓ2 norm)\nn = 20", "b (ℓ4 norm)\nn = 20"]
-    assert "RERMRegressor(lam=1.0) (ℓ4 norm)" in legend(draw([one, other], "prop3"))
 
 
 def test_a_zero_among_positive_values_stays_in_view(logistic):

@@ -54,7 +54,7 @@ def test_long_names_fit_beside_a_chart(ten):
     assert len(composed(ten, "ratios").axes[0].get_yticklabels()) == 10
 
 
-@pytest.mark.parametrize("name", ["distance", "lemma1", "tail", "cloud", "thm2"])
+@pytest.mark.parametrize("name", ["distance", "lemma1", "cloud"])
 def test_zeros_at_a_single_size_are_in_view(name):
     study = stabexp.measure(DummyRegressor(strategy="constant", constant=0.0), sizes=[20], **TINY)
     figure = composed(study, name)

@@ -19,7 +19,9 @@ class _Decades(ticker.Locator):
         low, high = sorted(self.axis.get_view_interval())
         span = math.log10(high / low)
         if span < 0.8:
-            even = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
+            even = ticker.MaxNLocator(5 if span > 0.5 else 6, steps=[1, 2, 5, 10]).tick_values(
+                low, high
+            )
             return [tick for tick in even if tick > 0]
         factors = (1, 2, 5) if span < 1.8 else (1, 3) if span < 2.8 else (1,)
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
