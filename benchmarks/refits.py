@@ -55,7 +55,9 @@ def ridge(n: int, d: int) -> Iterator[Line]:
     ours, found = problem.ours(stabexp.RERMRegressor(lam=LAM))
     theirs, distances = problem.baseline(Ridge(alpha=n * LAM, fit_intercept=False))
     gap = agree("ridge", found.distance[: len(distances)], distances, 1e-9)
-    yield Line("ridge, 10,000 replacements", problem.size, "Ridge refits", theirs, ours, "≥1000", gap)
+    yield Line(
+        "ridge, 10,000 replacements", problem.size, "Ridge refits", theirs, ours, "≥1000", gap
+    )
 
 
 def fastest_logistic(problem: Problem, exact: Any) -> Any:
@@ -112,7 +114,9 @@ def least_squares(n: int, d: int) -> Iterator[Line]:
     else:  # dfbetas refits once for each row, which would take half an hour
 
         def first_refits() -> Any:
-            return [sm.OLS(np.delete(y, i), np.delete(design, i, 0)).fit().params for i in range(20)]
+            return [
+                sm.OLS(np.delete(y, i), np.delete(design, i, 0)).fit().params for i in range(20)
+            ]
 
         seconds, params = best_of(2, first_refits)
         theirs, changes = seconds * n / 20, sm.OLS(y, design).fit().params - params

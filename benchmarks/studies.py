@@ -27,8 +27,13 @@ def loop_study(estimator: Any, data: Any, loss: Any, n: int, trials: int) -> Any
         X, y = data.sample(n, rng)
         h = coefficients(estimator, X, y)
         losses = loss(X_test @ h, y_test)
-        deviation, gap = np.linalg.norm(h - np.mean(pilot, 0)), losses.mean() - loss(X @ h, y).mean()
-        for row, x, target in zip(rng.integers(n, size=PAIRS), *data.sample(PAIRS, rng), strict=True):
+        deviation, gap = (
+            np.linalg.norm(h - np.mean(pilot, 0)),
+            losses.mean() - loss(X @ h, y).mean(),
+        )
+        for row, x, target in zip(
+            rng.integers(n, size=PAIRS), *data.sample(PAIRS, rng), strict=True
+        ):
             kept = X[row].copy(), y[row]
             X[row], y[row] = x, target
             other = coefficients(estimator, X, y)
@@ -39,7 +44,10 @@ def loop_study(estimator: Any, data: Any, loss: Any, n: int, trials: int) -> Any
 
 
 def whole(n: int, d: int) -> Iterator[Line]:
-    classes, logistic = stabexp.SyntheticClassification(d, noise=0.1), stabexp.RERMClassifier(lam=LAM)
+    classes, logistic = (
+        stabexp.SyntheticClassification(d, noise=0.1),
+        stabexp.RERMClassifier(lam=LAM),
+    )
     problem = Problem(classes, n, 20)
     cases = {
         "ridge": (
@@ -95,7 +103,9 @@ def outside(n: int, d: int) -> Iterator[Line]:
         yield Line(job, size, "a bare loop of the fits", theirs, ours, "≤1.1")
 
     def study(workers: int) -> Any:
-        return stabexp.measure(linear, data, sizes=[n], trials=1400, n_jobs=workers).pairs["distance"]
+        return stabexp.measure(linear, data, sizes=[n], trials=1400, n_jobs=workers).pairs[
+            "distance"
+        ]
 
     (one, serial), (two, parallel) = best_of(1, lambda: study(1)), best_of(1, lambda: study(2))
     gap = agree("two workers", parallel, serial, 0)
@@ -110,7 +120,11 @@ def growth(n: int, d: int) -> Iterator[Line]:
         return best_of(2, lambda: stabexp.measure(learner, data, **small | changed))[0]
 
     base = seconds()
-    for name, larger in {"n": {"sizes": [10 * n]}, "pairs": {"pairs": 200}, "trials": {"trials": 1000}}.items():
+    for name, larger in {
+        "n": {"sizes": [10 * n]},
+        "pairs": {"pairs": 200},
+        "trials": {"trials": 1000},
+    }.items():
         job = f"a logistic study at ten times the {name}"
         yield Line(job, f"n={n:,}, d={d}", "100 trials of 20 pairs", base, seconds(**larger), "≤12")
 
@@ -124,7 +138,9 @@ def footprint() -> dict[str, str]:
     )
     peak = int(subprocess.check_output([sys.executable, "-c", script]))
     peak *= 1 if sys.platform == "darwin" else 1024
-    helped, _ = best_of(3, lambda: subprocess.check_output([sys.executable, "-m", "stabexp", "--help"]))
+    helped, _ = best_of(
+        3, lambda: subprocess.check_output([sys.executable, "-m", "stabexp", "--help"])
+    )
     return {
         "peak memory, ridge at n=1,000,000, d=20 (target: under 1.5 GB)": f"{peak / 1e9:.2f} GB",
         "stabexp --help (target: under 0.5 s)": f"{helped:.2f} s",

@@ -30,7 +30,9 @@ class Line:
         if len(self.target) < 2:
             return ""
         goal = float(self.target[1:])
-        return "yes" if (self.ratio <= goal if self.target[0] == "≤" else self.ratio >= goal) else "no"
+        return (
+            "yes" if (self.ratio <= goal if self.target[0] == "≤" else self.ratio >= goal) else "no"
+        )
 
 
 def best_of(repeats: int, work: Callable[[], Any]) -> tuple[float, Any]:

@@ -1,8 +1,8 @@
 """The fast rate.
 
 Theorem 2, Corollary 1 and Bousquet–Elisseeff as upper bounds on the risk, at λ = 0.1. Theorem 2
-takes the lead where the empirical risk is near 0, as for the hinge loss on data with a margin.
-The logistic loss keeps a large empirical risk even without noise, and there it does not.
+takes the lead where the empirical risk is near 0, as for the hinge loss with a wide margin. With a
+narrower margin, or with the logistic loss, too much empirical risk remains and it does not.
 """
 
 from common import TIMES, publish
@@ -10,6 +10,7 @@ from common import TIMES, publish
 import stabexp
 
 cases = {
+    "hinge, margin 0.8": ("hinge", stabexp.SyntheticClassification(d=10, margin=0.8)),
     "hinge, margin 0.5": ("hinge", stabexp.SyntheticClassification(d=10, margin=0.5)),
     "logistic, no noise": ("logistic", stabexp.SyntheticClassification(d=10)),
 }
@@ -17,7 +18,7 @@ studies = {
     name: stabexp.measure(
         stabexp.RERMClassifier(loss, lam=0.1),
         data,
-        sizes=[250, 1000, 4000, 16000],
+        sizes=[500, 1500, 4000, 12000],
         trials=30 * TIMES,
         pilot=10 * TIMES,
         n_jobs=-1,

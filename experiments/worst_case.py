@@ -19,7 +19,13 @@ cases = {
 }
 studies = {
     name: stabexp.measure(
-        learner, data, sizes=[200, 800], trials=60 * TIMES, pilot=20, search=budget * TIMES, n_jobs=-1
+        learner,
+        data,
+        sizes=[200, 800],
+        trials=60 * TIMES,
+        pilot=20,
+        search=budget * TIMES,
+        n_jobs=-1,
     )
     for name, (learner, data, budget) in cases.items()
 }

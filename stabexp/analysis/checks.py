@@ -31,7 +31,9 @@ def constants(
 ) -> dict[str, Any]:
     """The learner's settings, and B, L, M and R as far as they follow from it and the data."""
     found: dict[str, Any] = settings.recorded(cell.learner.estimator)
-    found = {name: value for name, value in found.items() if name not in THEORY_CONSTANTS}
+    # scikit-learn's `alpha`, for one, is not the α of the theory.
+    taken = (*THEORY_CONSTANTS, "n", "delta", "a")
+    found = {f"learner_{k}" if k in taken else k: value for k, value in found.items()}
     B, Y = cell.problem.feature_bound, cell.problem.target_bound
     B = cell.norm.kernel.feature_bound(B) if cell.norm.kernel else B
     derived: dict[str, Any] = {"d": cell.problem.d, "B": math.hypot(B, intercept)}
@@ -40,7 +42,7 @@ def constants(
         derived |= cell.stated.constants
         if cell.stated.alpha is not None:
             derived["R"] = radius = cell.stated.radius
-    if (loss := cell.scoring.theory) and radius is not None:
+    if (loss := cell.scoring.theory) and radius is not None and cell.learner.outputs == 1:
         U = derived["B"] * radius
         derived |= {"L": loss.lipschitz(U, Y), "M": loss.largest(U, Y)}
     elif cell.scoring.largest:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stabexp._types import Features
 from stabexp.data import rows
 from stabexp.engine.guard import Failure
 from stabexp.engine.pairs import Base, Changes, fit_base
@@ -61,11 +62,14 @@ def interpolates(base: Base) -> bool:
     )
 
 
-def is_constant(base: Base, points: object) -> bool:
-    """Whether the fit gives the same output at every point."""
+def is_constant(base: Base, points: Features) -> bool:
+    """Whether the fit gives the same output at every point, although the points differ."""
     kind = next(k for k in ("scores", "probabilities", "labels") if base.fit.offers(k))
     try:
         outputs = base.fit.outputs(points, kind)[0]
     except ValueError:  # a missing class leaves no aligned scores
         outputs = base.fit.outputs(points, "labels")[0]
-    return bool(np.ptp(outputs, axis=0).max() <= 1e-13 * np.abs(outputs).max())
+    if np.ptp(outputs, axis=0).max() > 1e-13 * np.abs(outputs).max():
+        return False
+    each = np.arange(len(outputs))
+    return not rows.equal(rows.take(points, each), rows.take(points, each * 0))

@@ -9,7 +9,7 @@ from typing import Any
 
 from stabexp._types import Features
 from stabexp.data import rows
-from stabexp.engine.guard import Failure, attempt
+from stabexp.engine.guard import Failure, attempt, take_warnings
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Sample, Source
 from stabexp.errors import InputError, RunError
@@ -20,6 +20,8 @@ from stabexp.learners.scoring import Scoring, choose_scoring
 from stabexp.norms.choice import Norm, NormLadder
 from stabexp.theory.bounds import Geometry
 from stabexp.theory.stability import Problem, Stability
+
+_warm: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,18 @@ def first_fit(
     """What `look` makes of the first fit that works, and the seconds that the fit took."""
 
     def work(sample: Sample) -> tuple[Any, float]:
-        for _ in range(2 if hasattr(learner.estimator, "index_stream") else 1):  # once to compile
+        for _ in range(2 if is_first else 1):
+            take_warnings()
             start = time.perf_counter()
             fit = learner.fit(*sample, seed)
             seconds = time.perf_counter() - start
+            if seconds > 2 and not learner.has_fast_path:
+                break
+        _warm.add(type(learner.estimator).__name__)
         return look(fit), seconds
+
+    # A process's first fit of a kind also imports and compiles, which would spoil the estimate.
+    is_first = type(learner.estimator).__name__ not in _warm
 
     for sample in samples:
         found = attempt(partial(work, sample), seed)

@@ -50,7 +50,7 @@ class Task:
             return np.asarray(y, dtype=float).reshape(len(y), -1)
         blocks = []
         for column, labels in zip(_columns(y), self.classes, strict=True):
-            hits = column[:, None] == labels
+            hits = (labels[:, None] == column).T  # this way round, NumPy's inner loop is long
             if np.count_nonzero(hits) != len(column):
                 raise ValueError(
                     f"{column[~hits.any(axis=1)][0]} is not one of the classes of the data; "

@@ -47,12 +47,13 @@ def run(options: Options, command: str) -> str:
     learner, table = _learner_and_table(options, read)
     out = Path(options["out"] or _new_folder(options))
     jobs = min(joblib.cpu_count(), 8) if options["jobs"] is None else options["jobs"]
-    shared = _given(options, "norm overwrite figures") | {
+    shared: Options = {
         "rng": options["seed"],
         "n_jobs": jobs,
         "out": out,
         "progress": not options["quiet"],
         "command": command,
+        **_given(options, "norm overwrite figures"),
     }
     address = options["scheduler"]
     try:

@@ -21,6 +21,7 @@ from stabexp.errors import InputError, check_count, check_number
 from stabexp.learners import intake
 from stabexp.norms.choice import check_norm
 from stabexp.report import store
+from stabexp.report.words import STATEMENTS
 from stabexp.theory.claims import Claim
 from stabexp.workflows.output import Output, describe_run, warn
 
@@ -112,6 +113,9 @@ def _claims(claims: Any) -> list[Claim]:
         raise InputError("claims must be a list of stabexp.Claim.")
     if len({(claim.name, claim.kind) for claim in listed}) < len(listed):
         raise InputError("Two claims have the same name and kind. Rename one.")
+    for claim in listed:
+        if claim.name in STATEMENTS or claim.name == "efron_stein":
+            raise InputError(f"{claim.name!r} names a built-in statement. Rename your claim.")
     return listed
 
 

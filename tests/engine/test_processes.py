@@ -27,7 +27,7 @@ class Slow:
     def predict(self, X):
         return X @ self.h
 """
-WORDS = "measure --learner mine.py:Slow --sizes 20 30 40 --trials 20 --pilot 10 --figures".split()
+WORDS = ["measure", "--learner", "mine.py:Slow", "--sizes", "20", "30", "40", "--trials", "20", "--pilot", "10", "--figures"]
 
 
 def until(condition):

@@ -7,7 +7,7 @@ import stabexp
 from stabexp import Claim, RERMClassifier, RERMRegressor, Table
 
 X, y = stabexp.SyntheticRegression(2).sample(20, np.random.default_rng(0))
-HOLED = np.where(X == X[3, 1], np.nan, X)
+HOLED = np.where(X[3, 1] == X, np.nan, X)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,7 @@ HOLED = np.where(X == X[3, 1], np.nan, X)
         (lambda: {"norm": "l2"}, "Unknown norm"),
         (lambda: {"rng": -1}, "rng"),
         (lambda: {"claims": [Claim("c", "distanse", lambda c: 1)]}, "Did you mean 'distance'"),
+        (lambda: {"claims": [Claim("lemma1", "distance", lambda c: 1)]}, "Rename"),
         (lambda: {"claims": [Claim("c", "distance", 3)]}, "function of the context"),
         (lambda: {"claims": [Claim("c", "distance", lambda c: c.lamda)]}, "unknown name 'lamda'"),
         (lambda: {"claims": [Claim("c", "distance", lambda c: [1, 2])]}, "one for each"),

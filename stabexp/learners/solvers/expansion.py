@@ -1,8 +1,8 @@
 """Logistic neighbours from a Taylor expansion of the gradient around h_S, with its remainder.
 
 With u = ⟨Δ, x⟩ and σ the sigmoid, the gradient of the mean loss at h_S + Δ is
-g + HΔ + mean(σ''u²/2·x) + mean(σ'''u³/6·x) + ... The quadratic term is a d×d×d tensor, built
-once, so a neighbour costs nothing that grows with n. The cubic term is bounded, or, where that
+g + HΔ + mean(σ''u²/2·x) + mean(σ'''u³/6·x) + ... For many neighbours the quadratic term is a
+tensor, built once, so its cost does not grow with n. The cubic term is bounded, or, where that
 bound is too weak, computed. The two swapped rows are always treated exactly.
 """
 
@@ -18,18 +18,15 @@ _EPS32 = float(np.finfo(np.float32).eps)
 _GOAL = 1e-6
 
 
-def pays(d: int, neighbours: int) -> bool:
-    """Whether the tensor costs less than the passes over the data that it saves."""
-    return d <= 128 and neighbours >= d * d / 8
-
-
 def solve(
     X: Array, y: Array, lam: float, h: Array, hessian: Array, swaps: Swaps, rounding: float
 ) -> tuple[Array, Array]:
     """Coefficients and certified errors. The caller goes on with those that are too large."""
-    model = _Model(X, y, lam, h, hessian)
+    model = _Model(X, y, lam, h, hessian, len(swaps))
     change, error = np.zeros_like(swaps.X), np.empty(len(swaps))
-    for part in blocks(np.arange(len(swaps)), X.shape[1] ** 2):
+    for part in blocks(
+        np.arange(len(swaps)), len(X) if model.tensor is None else model.tensor.shape[1]
+    ):
         change[part], defect = model.solve(swaps[part])
         error[part] = (defect + rounding) / (2 * lam)
     # Far from h_S the expansion says nothing, and h_S itself is the better start.
@@ -39,7 +36,9 @@ def solve(
 
 
 class _Model:
-    def __init__(self, X: Array, y: Array, lam: float, h: Array, hessian: Array) -> None:
+    def __init__(
+        self, X: Array, y: Array, lam: float, h: Array, hessian: Array, swaps: int
+    ) -> None:
         n, d = X.shape
         self.X, self.y, self.h, self.lam, self.loss = X, y, h, lam, Logistic()
         u = X @ h
@@ -48,13 +47,10 @@ class _Model:
         self.gradient = self.loss.slope(u, y) @ X / n + 2 * lam * h
         self.hessian = hessian + 2 * lam * np.eye(d)
         self.inverse = np.linalg.inv(self.hessian)
-        columns = np.ascontiguousarray(X.T)
-        weighted = columns * (first * (1 - 2 * s) / (2 * n))
-        tensor = np.empty((d, d, d))
-        for j in range(d):  # by symmetry, only the entries whose least index is j
-            slab = (weighted[j:] * columns[j]) @ X[:, j:]
-            tensor[j, j:, j:] = tensor[j:, j, j:] = tensor[j:, j:, j] = slab
-        self.tensor = tensor.reshape(d, d * d)
+        self.columns = columns = np.ascontiguousarray(X.T)
+        self.second = columns * (first * (1 - 2 * s) / (2 * n))
+        # The tensor pays when it costs less than the passes over the data that it saves.
+        self.tensor = self._tensor() if d <= 128 and swaps >= d * d / 8 else None
         # mean(|u|^m·|⟨x, e⟩|) ≤ moment·(B‖Δ‖)^(m−1)·‖Δ‖ for a unit vector e, by Cauchy–Schwarz.
         self.moment = float(np.linalg.eigvalsh(columns @ X / n)[-1])
         self.longest = float(lengths(X).max())
@@ -67,34 +63,33 @@ class _Model:
     def solve(self, swaps: Swaps) -> tuple[Array, Array]:
         """The change of h for each swap, and a bound on the true gradient there."""
         n, d = self.X.shape
-        pair = np.stack([swaps.X, self.X[swaps.rows]])
-        labels, scores = np.stack([swaps.y, self.y[swaps.rows]]), pair @ self.h
+        # Column-major, so that NumPy's inner loops run over the swaps and not over a short row.
+        new, old = np.asfortranarray(swaps.X), self.columns.take(swaps.rows, axis=1).T
+        labels = np.stack([swaps.y, self.y[swaps.rows]])
+        scores = np.stack([new @ self.h, old @ self.h])
 
         def gradient(change: Array) -> Array:
-            slopes = self.loss.slope(scores + dots(pair, change), labels) / n
-            total = self.gradient + change @ self.hessian
-            return np.asarray(total + slopes[0][:, None] * pair[0] - slopes[1][:, None] * pair[1])
-
-        def quadratic(change: Array) -> Array:
+            moved = scores + np.stack([dots(new, change), dots(old, change)])
+            gained, lost = self.loss.slope(moved, labels)[..., None] / n
             return np.asarray(
-                ((change @ self.tensor).reshape(-1, d, d) @ change[..., None])[..., 0]
+                (self.hessian @ change.T).T + self.gradient + gained * new - lost * old
             )
 
         def settle(change: Array, higher: Array | float, rounds: int) -> Array:
             for _ in range(rounds):
-                change = change - (gradient(change) + higher) @ self.inverse
+                change = change - (self.inverse @ (gradient(change) + higher).T).T
             return change
 
         with np.errstate(all="ignore"):  # a neighbour that runs away is dropped by the caller
-            change = settle(np.zeros_like(swaps.X), 0.0, 2)
-            change = settle(change, quadratic(change), 2)
+            change = settle(np.zeros_like(new), 0.0, 2)
+            change = settle(change, self._quadratic(change), 2)
             size = lengths(change)
             reach = self.longest * size
             rest, cubic = _THIRD / 6 * self.moment * reach**2 * size, np.zeros_like(change)
             far = np.flatnonzero(rest > _GOAL * self.lam * size)
             cubic[far] = self._cubic(change[far])
             anchor = change
-            change = settle(change, quadratic(change) + cubic, 2)
+            change = settle(change, self._quadratic(change) + cubic, 2)
 
             size, drift = np.maximum(size, lengths(change)), lengths(change - anchor)
             reach = self.longest * size
@@ -104,7 +99,29 @@ class _Model:
             sharper = self.moment * reach**2 * (_FOURTH / 24 * reach * size + _THIRD / 2 * drift)
             sharper += _THIRD / 6 * self.longest * reach**3 * (n + 3 * d + 16) * _EPS32
             rest[far] = sharper[far]
-            return change, lengths(gradient(change) + quadratic(change) + cubic) + rest
+            return change, lengths(gradient(change) + self._quadratic(change) + cubic) + rest
+
+    def _tensor(self) -> Array:
+        d = len(self.h)
+        tensor = np.empty((d, d, d))
+        for j in range(d):  # by symmetry, only the entries whose least index is j
+            slab = (self.second[j:] * self.columns[j]) @ self.columns[j:].T
+            tensor[j, j:, j:] = tensor[j:, j, j:] = tensor[j:, j:, j] = slab
+        # One column for each unordered pair of coordinates.
+        left, right = np.triu_indices(d)
+        return np.asarray(tensor[:, left, right] * np.where(left == right, 1, 2))
+
+    def _quadratic(self, change: Array) -> Array:
+        """mean(σ''u²/2·x) for each change."""
+        if self.tensor is None:
+            return np.asarray(np.square(change @ self.columns) @ self.second.T)
+        by_coordinate, start = np.ascontiguousarray(change.T), 0
+        products = np.empty((self.tensor.shape[1], len(change)))
+        for j, values in enumerate(by_coordinate):
+            end = start + len(by_coordinate) - j
+            np.multiply(by_coordinate[j:], values, out=products[start:end])
+            start = end
+        return np.asarray((self.tensor @ products).T)
 
     def _cubic(self, change: Array) -> Array:
         """mean(σ'''u³/6·x) for each change."""

@@ -9,15 +9,15 @@ from stabexp.theory.losses import Loss
 
 def gradient_rounding(row_lengths: Array, slopes: Array, curvatures: Array, h: Array) -> float:
     """An allowance for rounding in a computed gradient: in its sum, and in the scores."""
-    terms = row_lengths * (np.abs(slopes) + curvatures * row_lengths * lengths(h))
-    return 2 * EPS * float(terms.mean())
+    total = row_lengths @ np.abs(slopes) + (row_lengths * curvatures) @ row_lengths * lengths(h)
+    return 2 * EPS * float(total) / len(slopes)
 
 
 def minimise(
     X: Array, y: Array, loss: Loss, penalty: Penalty, start: Solution | None = None
 ) -> Solution:
     """Iterate until the gradient is lost in rounding, and return the best iterate."""
-    n, d = X.shape
+    (n, d), X = X.shape, np.asfortranarray(X)  # weighting rows is several times faster so
     h, v = (np.zeros(d), np.zeros(d)) if start is None else (start.h, start.v)
     row_lengths, u = lengths(X), X @ h
     objective = loss.value(u, y).mean() + penalty.value(h)
@@ -34,13 +34,13 @@ def minimise(
             X, n, curvatures, penalty.compliance(h), -gradient, np.zeros(n)
         )
         # Where Huber's loss is flat in a coordinate, the curvature that it will meet stands in.
-        stiffness = np.maximum(stiffness, 1e-3 * np.mean(row_lengths**2) / (n * d))
-        noise = 8 * EPS * (abs(objective) + np.mean(np.abs(slopes) * row_lengths) * lengths(h))
+        stiffness = np.maximum(stiffness, 1e-3 * (row_lengths @ row_lengths) / (n * n * d))
+        noise = 8 * EPS * (abs(objective) + np.abs(slopes) @ row_lengths / n * lengths(h))
         for halvings in range(100):
             t = 0.5**halvings
             new_h, new_v = penalty.project(h + t * dh, v + t * dv, stiffness)
             u = X @ new_h
-            new_objective = loss.value(u, y).mean() + penalty.value(new_h)
+            new_objective = loss.value(u, y).sum() / n + penalty.value(new_h)
             # On |h|^1.5 a full step goes from h to −h. A lax test of descent would let it cycle.
             if new_objective <= objective + 0.25 * min(gradient @ (new_h - h), 0) + noise:
                 break

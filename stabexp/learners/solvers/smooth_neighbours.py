@@ -20,9 +20,10 @@ def solve_neighbours(
     # A Hessian of d×d values pays only while it is smaller than the sample.
     if d <= n:
         curvatures = loss.curvature(X @ base.h, y)
+        X = np.asfortranarray(X)
         hessian = (X.T * curvatures) @ X / n
         rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
-        if isinstance(loss, Logistic) and penalty.p == 2 and expansion.pays(d, k):
+        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3:
             h, error = expansion.solve(X, y, penalty.lam, base.h, hessian, swaps, 2 * rounding)
             v = 2 * penalty.lam * h
         unsure = np.flatnonzero(~(error <= RELATIVE_ERROR * lengths(h - base.h)))

@@ -1,0 +1,28 @@
+"""Each experiment runs, and its verdicts are those that the theory leads to."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import stabexp
+
+SCRIPTS = sorted(set(Path(__file__).parents[1].glob("experiments/*.py")))
+SCRIPTS = [script for script in SCRIPTS if script.stem != "common"]
+PRINTED_FAILS = {"errata", "logistic", "sgd", "worst_case"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_no_corrected_claim_is_violated(script, tmp_path):
+    subprocess.run([sys.executable, script], cwd=tmp_path, check=True, capture_output=True)
+    folders = list((tmp_path / "results").iterdir())
+    assert folders
+    for folder in folders:
+        checks = stabexp.load(folder).checks
+        assert "violated" not in set(checks.query("version == 'corrected'")["verdict"])
+        assert list(folder.glob("figures/*.png"))
+    if script.stem in PRINTED_FAILS:
+        checks = stabexp.load(tmp_path / "results" / script.stem.replace("_", "-")).checks
+        assert "violated" in set(checks.query("version == 'printed'")["verdict"])
