@@ -30,7 +30,8 @@ with threadpool_limits(1):
             lines.append(asdict(line) | {"ratio": line.ratio, "met": line.met})
             print(
                 f"{line.ratio:8.2f}× {line.target:6}{line.met:4}{line.job} ({line.size}): "
-                f"{line.stabexp_seconds:.4g} s against {line.baseline_seconds:.4g} s, {line.baseline}",
+                f"{line.stabexp_seconds:.4g} s against {line.baseline_seconds:.4g} s,",
+                line.baseline,
                 flush=True,
             )
 

@@ -18,7 +18,7 @@ TRIALS, PAIRS, PILOT = 200, 20, 100
 
 
 def loop_study(estimator: Any, data: Any, loss: Any, n: int, trials: int) -> Any:
-    """The distances, changes of loss, deviations and gaps of `measure`, with as many test points."""
+    """The distances, loss changes, deviations and gaps of `measure`, on as many test points."""
     rng = np.random.default_rng(0)
     X_test, y_test = data.sample(10 * n, rng)
     pilot = [coefficients(estimator, *data.sample(n, rng)) for _ in range(trials * PILOT // TRIALS)]

@@ -75,15 +75,14 @@ class SyntheticClassification:
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw `n` independent examples."""
         rng = np.random.default_rng(rng)
-        X = _on_sphere(n, self.d, 1.0, self.condition, rng)
-        w = np.full(self.d, self.d**-0.5)
+        B, w = self.feature_bound, np.full(self.d, self.d**-0.5)
+        X = _on_sphere(n, self.d, B, self.condition, rng)
         along = X @ w
         y = np.where(along >= 0, 1, -1)
         if self.margin and self.d > 1:
             # Push each point away from the boundary, and shrink the rest to stay on the sphere.
-            pushed = self.margin + (1 - self.margin) * np.abs(along)
+            pushed = B * self.margin + (1 - self.margin) * np.abs(along)
             X -= np.outer(along, w)
-            X *= (np.sqrt(np.maximum(1 - pushed**2, 0)) / np.linalg.norm(X, axis=1))[:, None]
+            X *= (np.sqrt(np.maximum(B**2 - pushed**2, 0)) / np.linalg.norm(X, axis=1))[:, None]
             X += np.outer(y * pushed, w)
-        X *= self.feature_bound
         return X, np.where(rng.random(n) < self.noise, -y, y)

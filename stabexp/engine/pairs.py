@@ -31,6 +31,8 @@ class Changes:
         return len(self.at)
 
     def __getitem__(self, which: Any) -> "Changes":
+        if isinstance(which, slice) and len(self.at[which]) == len(self):
+            return self  # no copy of the incoming rows
         picks = np.arange(len(self)) if self.picks is None else self.picks
         return replace(self, at=self.at[which], picks=picks[which])
 

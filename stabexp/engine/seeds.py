@@ -1,5 +1,6 @@
 """Random streams by name, never by call order, so no draw depends on what else is computed."""
 
+import hashlib
 import zlib
 from typing import Any
 
@@ -15,14 +16,13 @@ def root_seed(rng: Any) -> int:
     return check_count("rng (a seed, a Generator or None)", rng, 0)
 
 
-def _sequence(seed: int, purpose: str, key: tuple[int, ...]) -> np.random.SeedSequence:
-    return np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *key))
-
-
 def stream(seed: int, purpose: str, *key: int) -> np.random.Generator:
-    return np.random.default_rng(_sequence(seed, purpose, key))
+    spawn_key = (zlib.crc32(purpose.encode()), *key)
+    # Drawing samples is a quarter of a ridge study, and SFC64 is NumPy's fastest generator.
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=spawn_key)))
 
 
 def fit_seed(seed: int, purpose: str, *key: int) -> int:
     """A seed in the range that every library takes as `random_state`."""
-    return int(_sequence(seed, f"fit {purpose}", key).generate_state(1)[0] >> 1)
+    name = repr((seed, purpose, *map(int, key))).encode()
+    return int.from_bytes(hashlib.blake2b(name, digest_size=4).digest()) >> 1

@@ -87,12 +87,13 @@ def _centre(groups: list[Record]) -> tuple[list[Any], Any] | None:
 
 def _picks(trials: list[Record]) -> list[tuple[int, int]]:
     """The pairs to audit: the one with the largest distance, and the first two others."""
-    best = [
-        (float(np.nanmax(r["distance"])), t, int(np.nanargmax(r["distance"])))
-        for t, r in enumerate(trials)
-        if "distance" in r and not np.isnan(r["distance"]).all()
-    ]
-    return list(dict.fromkeys(b[1:] for b in ([max(best), *best[:3]] if best else [])))[:3]
+    numbers = [t for t, record in enumerate(trials) if "distance" in record]
+    distances = np.nan_to_num([trials[t]["distance"] for t in numbers], nan=-1.0)
+    if not numbers or distances.max() < 0:
+        return []
+    largest = distances.max(axis=1)
+    chosen = dict.fromkeys([largest.argmax(), *np.flatnonzero(largest >= 0)[:3]])
+    return [(numbers[k], int(distances[k].argmax())) for k in chosen][:3]
 
 
 def _require_some(cells: list[Cell], records: list[list[Record]]) -> None:

@@ -1,22 +1,21 @@
 """The units of work of a study. Each is a pure function of the job and its own key."""
 
-import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.data import rows
 from stabexp.engine import audit
 from stabexp.engine.guard import Failure
 from stabexp.engine.pairs import Base, Changes, Record, fit_base
 from stabexp.engine.plan import Cell
+from stabexp.engine.risks import Risks
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source
 from stabexp.learners import settings
-from stabexp.learners.fits import Fits, LinearFits
 from stabexp.norms.space import Centre, NormMismatchError, Space
 
 GROUPS = 10  # of the pilot, for the jackknife
@@ -63,19 +62,24 @@ class StudyJob:
         except NormMismatchError as error:
             raise NormMismatchError(str(error), cell.name) from None
 
-    def _base(self, cell: Cell, space: Space, purpose: str, index: int) -> Base | Failure:
-        seed = self.source.seed
-        X, y = self.source.draw(cell.n, stream(seed, purpose, cell.n, index))
-        return fit_base(cell.learner, space, X, y, fit_seed(seed, purpose, cell.n, index))
+    def _base(
+        self, cell: Cell, space: Space, purpose: str, index: int
+    ) -> tuple[Base | Failure, np.random.Generator]:
+        """The fit on a sample, and the sample's stream, from which its changes come next."""
+        key = (self.source.seed, purpose, cell.n, index)
+        rng = stream(*key)
+        return fit_base(cell.learner, space, *self.source.draw(cell.n, rng), fit_seed(*key)), rng
 
-    def _changes(self, n: int, trial: int) -> Changes:
-        rng = stream(self.source.seed, "replacement", n, trial)
-        return Changes(rng.integers(n, size=self.pairs), *self.source.draw(self.pairs, rng))
+    def _perturb(self, n: int, rng: np.random.Generator) -> tuple[Array, Changes]:
+        """Rademacher signs, then the replacements, so that `pairs` has no effect on the signs."""
+        bits = np.unpackbits(np.frombuffer(rng.bytes(_SIGNS * n // 8 + 1), np.uint8))
+        signs = bits[: _SIGNS * n].reshape(_SIGNS, n) * 2.0 - 1
+        return signs, Changes(rng.integers(n, size=self.pairs), *self.source.draw(self.pairs, rng))
 
     def _pilot(self, cell: Cell, space: Space, group: int) -> Record:
         points, failures = [], []
         for index in range(group, self.pilot_size(cell), GROUPS):
-            base = self._base(cell, space, "pilot", index)
+            base, _ = self._base(cell, space, "pilot", index)
             if isinstance(base, Failure):
                 failures.append([index, base.message])
             else:
@@ -84,69 +88,29 @@ class StudyJob:
         return {"total": total, "count": len(points), "failures": failures}
 
     def _trial(self, cell: Cell, space: Space, centre: Centre | None, trial: int) -> Record:
-        base = self._base(cell, space, "trial", trial)
+        base, rng = self._base(cell, space, "trial", trial)
         if isinstance(base, Failure):
             return {"failures": [[None, base.message]]}
-        changes, scene = self._changes(cell.n, trial), self.source.scene(cell.n)
-        scoring = cell.scoring
-        # In the prediction norm each fit is evaluated on all of these points anyway.
-        shared = cell.norm.kind == "predictions" and cell.norm.outputs == scoring.kind
-        test = scene.norm if shared and not cell.learner.has_fast_path else scene.loss
-        old = rows.take(base.X, changes.at), base.y[changes.at]
-        own = rows.stack(old[0], changes.X), rows.stack(old[1], changes.y)
-
-        def of_sample() -> tuple[Record, Array, Array]:
-            constant = audit.is_constant(base, test[0])
-            risks = scoring.losses(base.fit, *scene.risk)[0]
-            # The first points of the norm are those of the loss, whichever was evaluated.
-            if scene.risk is scene.norm:
-                at_test = risks[: len(scene.loss[1])]
-            else:
-                at_test = scoring.losses(base.fit, *test)[0, : len(scene.loss[1])]
-            seen = {
-                "risk": float(risks.mean()),
-                "risk_error": 0.0 if scene.exact else float(risks.std() / math.sqrt(len(risks))),
-                "empirical_risk": float(scoring.losses(base.fit, base.X, base.y).mean()),
-                "constant": constant,
-            }
-            return seen, at_test, scoring.losses(base.fit, *own)[0]
-
-        outcome = base.attempt(of_sample)
-        if isinstance(outcome, Failure):
-            return {"failures": [[None, outcome.message]]}
-        seen: Record = outcome[0]
-        at_test, at_own = outcome[1:]
-        change, paired = np.full(self.pairs, np.nan), np.full(self.pairs, np.nan)
-
-        def of_neighbours(fits: Fits, which: Array) -> None:
-            moved = np.abs(scoring.losses(fits, *test)[:, : len(at_test)] - at_test).max(axis=1)
-            both = np.concatenate([which, which + self.pairs])
-            swapped = rows.take(own[0], both), own[1][both]
-            if isinstance(fits, LinearFits):
-                twice = fits[np.tile(np.arange(len(fits)), 2)]
-                rise = scoring.own_losses(twice, *swapped) - at_own[both]
-            else:
-                rise = scoring.losses(fits, *swapped)[0] - at_own[both]
-            paired[which] = rise[: len(which)]
-            change[which] = np.maximum(moved, np.abs(rise).reshape(2, -1).max(axis=0))
-
-        record = base.compare(changes, of_neighbours, len(test[1]))
+        signs, changes = self._perturb(cell.n, rng)
+        risks = base.attempt(partial(Risks, cell, self.source.scene(cell.n), base, changes))
+        if isinstance(risks, Failure):
+            return {"failures": [[None, risks.message]]}
+        record = base.compare(changes, risks.look, len(risks.test[1]))
+        record |= risks.record | {"row": changes.at}
         if cell.norm.kind != "predictions":  # the same hypothesis, up to rounding in the losses
-            change[record["distance"] == 0] = paired[record["distance"] == 0] = 0
-        record |= {"row": changes.at, "loss_change": change, "paired_gap": paired}
-        return record | seen | self._place(cell, base, centre, trial) | _alphas(cell, base, changes)
+            same = record["distance"] == 0
+            record["loss_change"][same] = record["paired_gap"][same] = 0
+        return record | self._place(base, centre, signs) | _alphas(cell, base, changes)
 
-    def _place(self, cell: Cell, base: Base, centre: Centre | None, trial: int) -> Record:
+    def _place(self, base: Base, centre: Centre | None, signs: Array) -> Record:
         """Where h_S lies in its space."""
-        rng = stream(self.source.seed, "signs", cell.n, trial)
-        signs = rng.integers(2, size=(_SIGNS, cell.n), dtype=np.int8) * 2.0 - 1
         intercept = base.space.has_intercept(base.point)
         deviations, view = centre.locate(base.point) if centre else np.full((2, 2), np.nan)
         return {
             "deviations": deviations,
             "view": view,
             "centre_shifts": centre.shifts if centre else np.full(2, np.nan),
-            "signed_mean": base.space.signed_sum(base.X, signs, intercept) / cell.n,
+            "signed_mean": base.space.signed_sum(base.X, signs, intercept) / len(base.y),
             "size": base.space.size(base.point),
             "intercept": intercept,
             "fit_error": float(base.fit.errors[0] * base.space.stretch(base.fit)),
@@ -155,14 +119,16 @@ class StudyJob:
 
     def _audit(self, cell: Cell, space: Space, picks: list[tuple[int, int]]) -> Record:
         record: Record = {"repeated": [], "reseeded": [], "tightened": [], "failures": []}
+        if cell.learner.has_fast_path and not hasattr(cell.learner.estimator, "random_state"):
+            return record  # solved exactly, with no seed and no tolerance
         for trial, pair in picks:
-            base = self._base(cell, space, "trial", trial)
+            base, rng = self._base(cell, space, "trial", trial)
             if isinstance(base, Failure):
                 record["failures"].append([pair, base.message])
                 continue
             record["repeated"].append(audit.repeated(base))
             record["reseeded"].append(audit.reseeded(base, 0, fixed_too=False))
-            for distance in audit.tightened(base, self._changes(cell.n, trial)[[pair]]):
+            for distance in audit.tightened(base, self._perturb(cell.n, rng)[1][[pair]]):
                 record["tightened"].append([trial, pair, distance])
         return record
 

@@ -147,7 +147,7 @@ class BuiltIn(Learner):
     def seeded(self, seed: int, *, reseed: bool = False) -> Any:
         if hasattr(self.estimator, "random_state"):
             return super().seeded(seed, reseed=reseed)
-        return copy.copy(self.estimator)
+        return self.estimator  # training leaves it as it is
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         estimator = self.seeded(seed, reseed=reseed)

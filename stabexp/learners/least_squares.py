@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from stabexp._types import Array
-from stabexp.learners.solvers.ridge import rank_two_update
+from stabexp.learners.solvers.ridge import rank_two_weights
 
 
 def _scaled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
@@ -53,7 +53,9 @@ def changes(
         r_new = y_new - new @ fitted
     moves = []
     for j in range(y.shape[1]):
-        move, kept = rank_two_update(old, new, old, new, r_old[:, j], r_new[:, j])
+        gain, loss, kept = rank_two_weights(old, new, old, new, r_old[:, j], r_new[:, j])
+        with np.errstate(invalid="ignore"):
+            move = gain[:, None] * new - loss[:, None] * old
         moves.append(solve_triangular(R, move.T, check_finite=False).T)
     with np.errstate(invalid="ignore"):
         both = np.stack(moves, axis=1)

@@ -160,5 +160,7 @@ class CoefficientSpace(VectorSpace):
         return bool(point.reshape(-1, self.width)[:, -1].any())
 
     def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
-        sums = np.column_stack([signs @ self.design.matrix(X), intercept * signs.sum(axis=1)])
+        sums = signs @ self.design.matrix(X)
+        if intercept:
+            sums = np.column_stack([sums, signs.sum(axis=1)])
         return float(np.linalg.norm(sums, self.dual, axis=1).mean())

@@ -37,6 +37,10 @@ class Loss:
     def curvature(self, u: Array, y: Array) -> Array:
         raise NotImplementedError
 
+    def derivatives(self, u: Array, y: Array) -> tuple[Array, Array]:
+        """`slope` and `curvature`, for a loss that can share work between them."""
+        return self.slope(u, y), self.curvature(u, y)
+
     def box(self, y: Array) -> tuple[Array, Array]:
         """(low, high) such that the loss is the largest θ·(y − u) for θ between them."""
         raise NotImplementedError
@@ -127,8 +131,15 @@ class Logistic(Loss):
     name, margin, max_curvature = "logistic", True, 0.25
 
     def value(self, u: Array, y: Array) -> Array:
-        m = y * u
-        return np.asarray(np.log1p(np.exp(-np.abs(m))) - np.minimum(m, 0))
+        # log(1 + e^−|m|) − min(m, 0), in place: on many rows the temporaries cost half the time.
+        m = np.asarray(y * u, dtype=float)
+        tail = np.asarray(np.abs(m))
+        np.exp(np.negative(tail, out=tail), out=tail)
+        if tail.min(initial=1) > 0.02:  # log is twice as fast, and here adding 1 costs no digits
+            np.log(np.add(tail, 1, out=tail), out=tail)
+        else:
+            np.log1p(tail, out=tail)
+        return np.subtract(tail, np.minimum(m, 0, out=m), out=tail)
 
     def slope(self, u: Array, y: Array) -> Array:
         return np.asarray(-y * sigmoid(-y * u))
@@ -136,6 +147,10 @@ class Logistic(Loss):
     def curvature(self, u: Array, y: Array) -> Array:
         small = sigmoid(-np.abs(u))
         return np.asarray(small * (1 - small))
+
+    def derivatives(self, u: Array, y: Array) -> tuple[Array, Array]:
+        wrong = sigmoid(-y * u)
+        return -y * wrong, wrong * (1 - wrong)
 
     def lipschitz(self, U: float, Y: float) -> float:
         return 1 / (1 + math.exp(-U))

@@ -11,7 +11,7 @@ from stabexp.engine.search import search
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import Source
 from stabexp.errors import check_count
-from stabexp.learners import intake
+from stabexp.learners import intake, settings
 from stabexp.norms.choice import check_norm
 from stabexp.norms.space import NormMismatchError
 from stabexp.workflows.output import warn
@@ -61,6 +61,6 @@ def worst_case(
         distance=found.distance,
         error=found.error,
         norm=cell.norm.name,
-        learner=cell.learner.seeded(found.base.seed),
+        learner=settings.fresh(cell.learner.seeded(found.base.seed)),
         notes=tuple(remarks.notes),
     )

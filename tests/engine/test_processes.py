@@ -27,7 +27,8 @@ class Slow:
     def predict(self, X):
         return X @ self.h
 """
-WORDS = ["measure", "--learner", "mine.py:Slow", "--sizes", "20", "30", "40", "--trials", "20", "--pilot", "10", "--figures"]
+WORDS = ["measure", "--learner", "mine.py:Slow", "--sizes", "20", "30", "40", "--trials", "20"]
+WORDS += ["--pilot", "10", "--figures"]
 
 
 def until(condition):

@@ -9,20 +9,20 @@ bound is too weak, computed. The two swapped rows are always treated exactly.
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.objective import dots, lengths
+from stabexp.learners.solvers.objective import Solution, dots, lengths
 from stabexp.learners.solvers.swaps import Swaps, blocks
-from stabexp.theory.losses import Logistic, sigmoid
+from stabexp.theory.losses import Logistic
 
-_THIRD, _FOURTH = 0.125, 0.1277  # the largest |σ'''| and |σ''''|
+_SECOND, _THIRD, _FOURTH = 0.0963, 0.125, 0.1277  # the largest |σ''|, |σ'''| and |σ''''|
 _EPS32 = float(np.finfo(np.float32).eps)
 _GOAL = 1e-6
 
 
 def solve(
-    X: Array, y: Array, lam: float, h: Array, hessian: Array, swaps: Swaps, rounding: float
+    X: Array, y: Array, lam: float, base: Solution, hessian: Array, swaps: Swaps, rounding: float
 ) -> tuple[Array, Array]:
     """Coefficients and certified errors. The caller goes on with those that are too large."""
-    model = _Model(X, y, lam, h, hessian, len(swaps))
+    model = _Model(X, y, lam, base, hessian, len(swaps))
     change, error = np.zeros_like(swaps.X), np.empty(len(swaps))
     for part in blocks(
         np.arange(len(swaps)), len(X) if model.tensor is None else model.tensor.shape[1]
@@ -32,19 +32,18 @@ def solve(
     # Far from h_S the expansion says nothing, and h_S itself is the better start.
     lost = ~(error < lengths(change))
     change[lost], error[lost] = 0, np.inf
-    return h + change, error
+    return base.h + change, error
 
 
 class _Model:
     def __init__(
-        self, X: Array, y: Array, lam: float, h: Array, hessian: Array, swaps: int
+        self, X: Array, y: Array, lam: float, base: Solution, hessian: Array, swaps: int
     ) -> None:
         n, d = X.shape
-        self.X, self.y, self.h, self.lam, self.loss = X, y, h, lam, Logistic()
-        u = X @ h
-        s = sigmoid(u)
+        self.X, self.y, self.h, self.lam, self.loss = X, y, base.h, lam, Logistic()
+        s = (y > 0) - base.theta  # σ(⟨h, x⟩)
         first = s * (1 - s)
-        self.gradient = self.loss.slope(u, y) @ X / n + 2 * lam * h
+        self.gradient = base.v - base.theta @ X / n
         self.hessian = hessian + 2 * lam * np.eye(d)
         self.inverse = np.linalg.inv(self.hessian)
         self.columns = columns = np.ascontiguousarray(X.T)
@@ -52,13 +51,13 @@ class _Model:
         # The tensor pays when it costs less than the passes over the data that it saves.
         self.tensor = self._tensor() if d <= 128 and swaps >= d * d / 8 else None
         # mean(|u|^m·|⟨x, e⟩|) ≤ moment·(B‖Δ‖)^(m−1)·‖Δ‖ for a unit vector e, by Cauchy–Schwarz.
-        self.moment = float(np.linalg.eigvalsh(columns @ X / n)[-1])
+        self.moment = float(np.linalg.eigvalsh(columns @ columns.T / n)[-1])
         self.longest = float(lengths(X).max())
         # The cubic term is about a millionth of the gradient, so single precision is enough.
         # Rows are scaled to length at most 1, which keeps it from overflowing.
-        unit = columns / (self.longest or 1.0)
-        self.columns32 = unit.astype(np.float32)
-        self.third32 = (unit * (first * (1 - 6 * first))).T.astype(np.float32)
+        self.columns32 = np.empty(columns.shape, np.float32)
+        np.multiply(columns, 1 / (self.longest or 1.0), out=self.columns32, casting="same_kind")
+        self.third32 = (self.columns32 * (first * (1 - 6 * first)).astype(np.float32)).T
 
     def solve(self, swaps: Swaps) -> tuple[Array, Array]:
         """The change of h for each swap, and a bound on the true gradient there."""
@@ -89,7 +88,8 @@ class _Model:
             far = np.flatnonzero(rest > _GOAL * self.lam * size)
             cubic[far] = self._cubic(change[far])
             anchor = change
-            change = settle(change, self._quadratic(change) + cubic, 2)
+            higher = self._quadratic(change) + cubic
+            change = settle(change, higher, 2)
 
             size, drift = np.maximum(size, lengths(change)), lengths(change - anchor)
             reach = self.longest * size
@@ -99,7 +99,8 @@ class _Model:
             sharper = self.moment * reach**2 * (_FOURTH / 24 * reach * size + _THIRD / 2 * drift)
             sharper += _THIRD / 6 * self.longest * reach**3 * (n + 3 * d + 16) * _EPS32
             rest[far] = sharper[far]
-            return change, lengths(gradient(change) + self._quadratic(change) + cubic) + rest
+            rest += _SECOND * self.moment * reach * drift  # the quadratic term's change likewise
+            return change, lengths(gradient(change) + higher) + rest
 
     def _tensor(self) -> Array:
         d = len(self.h)

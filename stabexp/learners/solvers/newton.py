@@ -3,7 +3,15 @@
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.objective import EPS, Penalty, Solution, lengths, newton_step
+from stabexp.learners.solvers.objective import (
+    EPS,
+    Penalty,
+    Solution,
+    lengths,
+    mean_outer,
+    newton_step,
+    solve_each,
+)
 from stabexp.theory.losses import Loss
 
 
@@ -21,20 +29,25 @@ def minimise(
     h, v = (np.zeros(d), np.zeros(d)) if start is None else (start.h, start.v)
     row_lengths, u = lengths(X), X @ h
     objective = loss.value(u, y).mean() + penalty.value(h)
-    least, best, idle = np.inf, (h, v, -loss.slope(u, y), objective), 0
+    least, best, idle = np.inf, (h, v, np.zeros(n), objective), 0
+    # Where Huber's loss is flat in a coordinate, the curvature that it will meet stands in.
+    softest = 1e-3 * (row_lengths @ row_lengths) / (n * n * d)
     for _ in range(500):
-        slopes, curvatures = loss.slope(u, y), loss.curvature(u, y)
+        slopes, curvatures = loss.derivatives(u, y)
         gradient = slopes @ X / n + v
         size, rounding = lengths(gradient), gradient_rounding(row_lengths, slopes, curvatures, h)
         if size + rounding < least:
             least, best = float(size + rounding), (h, v, -slopes, objective)
         if size <= 4 * rounding or idle > 3:
             break
-        dh, dv, _, stiffness = newton_step(
-            X, n, curvatures, penalty.compliance(h), -gradient, np.zeros(n)
-        )
-        # Where Huber's loss is flat in a coordinate, the curvature that it will meet stands in.
-        stiffness = np.maximum(stiffness, 1e-3 * (row_lengths @ row_lengths) / (n * n * d))
+        compliance = penalty.compliance(h)
+        if d <= n:
+            hessian = mean_outer(X, curvatures)
+            dv = solve_each(np.eye(d) + hessian * compliance, -gradient)
+            dh, stiffness = compliance * dv, hessian.diagonal()
+        else:
+            dh, dv, _, stiffness = newton_step(X, n, curvatures, compliance, -gradient, np.zeros(n))
+        stiffness = np.maximum(stiffness, softest)
         noise = 8 * EPS * (abs(objective) + np.abs(slopes) @ row_lengths / n * lengths(h))
         for halvings in range(100):
             t = 0.5**halvings

@@ -15,12 +15,18 @@ EPS = float(np.finfo(float).eps)
 
 def lengths(rows: Array) -> Array:
     """Euclidean lengths along the last axis."""
-    return np.asarray(np.sqrt(np.einsum("...j,...j->...", rows, rows)))
+    return np.asarray(np.sqrt(rows @ rows if rows.ndim == 1 else dots(rows, rows)))
 
 
 def dots(a: Array, b: Array) -> Array:
     """Inner products along the last axis."""
     return np.asarray(np.einsum("...j,...j->...", a, b))
+
+
+def mean_outer(X: Array, weights: Array) -> Array:
+    """mean(weight·x·xᵀ) for weights of at least 0, as a symmetric product, which is faster."""
+    scaled = X.T * np.sqrt(weights / len(X))
+    return np.asarray(scaled @ scaled.T)
 
 
 def apply(matrices: Array, vectors: Array) -> Array:
@@ -51,7 +57,7 @@ class Penalty:
     p: float
 
     def value(self, h: Array) -> Array:
-        return np.asarray(self.lam * np.sum(np.abs(h) ** self.p, axis=-1))
+        return np.asarray(self.lam * (np.abs(h) ** self.p).sum(axis=-1))
 
     def compliance(self, h: Array) -> Array:
         """dh/dv, the inverse of the curvature. Unlike the curvature, it is finite at h = 0."""

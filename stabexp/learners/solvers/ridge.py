@@ -1,90 +1,124 @@
 """Ridge regression, and its neighbours by an exact rank-two update of one factorisation."""
 
+import math
+
 import numpy as np
+from scipy.linalg import lapack
 
 from stabexp._types import Array
 from stabexp.learners.solvers.objective import EPS, dots, lengths
 
+_RELATIVE_ERROR = 1e-10  # of the distance from h_S
 
-def rank_two_update(
+
+def rank_two_weights(
     old: Array, new: Array, solved_old: Array, solved_new: Array, r_old: Array, r_new: Array
-) -> tuple[Array, Array]:
-    """The change of a least-squares solution when row `old` gives way to row `new`.
+) -> tuple[Array, Array, Array]:
+    """When row `old` gives way to `new`, least squares moves by gain·solved_new − loss·solved_old.
 
-    `solved_*` are the rows times the inverse normal matrix, and `r_*` their residuals. Also
-    returns the share of the normal matrix that is sure to survive, 1 − leverage.
+    `solved_*` are the rows times the inverse normal matrix, and `r_*` their residuals. Returns
+    gain, loss, and the share of the normal matrix that is sure to survive: 1 − leverage.
     """
     kept, b, c = 1 - dots(old, solved_old), 1 + dots(new, solved_new), dots(old, solved_new)
     with np.errstate(all="ignore"):  # leverage 1; the caller refits those
         determinant = b * kept + c * c
-        gain = (r_new * kept + c * r_old) / determinant
-        loss = (r_old * b - c * r_new) / determinant
-        return gain[:, None] * solved_new - loss[:, None] * solved_old, kept
+        return (r_new * kept + c * r_old) / determinant, (r_old * b - c * r_new) / determinant, kept
+
+
+class _ByCholesky:
+    """A = XᵀX + shift, inverted. `largest` and `smallest` bound its eigenvalues."""
+
+    def __init__(self, X: Array, y: Array, shift: float) -> None:
+        identity = np.eye(X.shape[1])
+        self.matrix = X.T @ X + shift * identity
+        _, inverse, failed = lapack.dposv(self.matrix, identity)
+        self.inverse = (inverse + inverse.T) / 2
+        self.largest, reach = (float(np.abs(m).sum(axis=0).max()) for m in (self.matrix, inverse))
+        self.smallest = max(shift, 0.999 / reach)
+        # The normal equations square the condition number; past 1e4 that costs digits we need.
+        self.suits = not failed and self.largest < 1e4 * self.smallest
+        self.coef = self.inverse @ (y @ X)
+        self.size = math.sqrt(np.trace(self.matrix))
+
+    def solve(self, rows: Array) -> Array:
+        return np.asarray(rows @ self.inverse)
+
+    def multiply(self, rows: Array) -> Array:
+        return np.asarray(rows @ self.matrix)
+
+    def slack(self) -> float:
+        """A bound on ‖A·solve(x) − x‖/‖x‖, with the rounding of a rank-two update."""
+        miss = self.matrix @ self.inverse - np.eye(len(self.matrix))
+        return float(np.linalg.norm(miss) + 4 * len(miss) * EPS * self.largest / self.smallest)
+
+
+class _BySingularValues:
+    """The same from the SVD of X. For d > n this is the dual form: n²d work, no d×d matrix."""
+
+    def __init__(self, X: Array, y: Array, shift: float) -> None:
+        left, singular, right = np.linalg.svd(X, full_matrices=False)
+        self.squares, self.basis, self.shift = singular**2, right.T, shift
+        self.is_wide = X.shape[1] > len(X)
+        self.largest = self.squares[0] + shift
+        seen = 0 if self.is_wide else self.squares[-1] - 4 * EPS * self.largest
+        self.smallest = max(seen, 0) + shift
+        self.coef = self.basis @ (singular * (y @ left) / (self.squares + shift))
+        self.size = math.sqrt(self.squares.sum())
+
+    def solve(self, rows: Array) -> Array:
+        inside = rows @ self.basis
+        solved = (inside / (self.squares + self.shift)) @ self.basis.T
+        if self.is_wide:
+            solved += (rows - inside @ self.basis.T) / self.shift
+        return np.asarray(solved)
+
+    def multiply(self, rows: Array) -> Array:
+        return np.asarray((rows @ self.basis * self.squares) @ self.basis.T + self.shift * rows)
+
+    def slack(self) -> float:
+        return math.inf
 
 
 class Ridge:
     """The minimiser of (1/n)‖Xh − y‖² + lam‖h‖², which solves (XᵀX + n·lam)h = Xᵀy."""
 
     def __init__(self, X: Array, y: Array, lam: float) -> None:
-        self.X, self.y, self.lam = X, y, lam
-        n, d = X.shape
-        self.shift = n * lam
-        self.inverse: Array | None = None
-        if d <= n:
-            gram = X.T @ X
-            self.squares, self.basis = np.linalg.eigh(gram)
-        # The normal equations square the condition number; past 1e4 that costs digits we need.
-        if d <= n and self.squares[-1] < 1e4 * (self.squares[0] + self.shift):
-            self.inverse = (self.basis / (self.squares + self.shift)) @ self.basis.T
-            self.normal = gram + self.shift * np.eye(d)
-            self.coef = self.inverse @ (y @ X)
-        else:
-            # For d > n this is the dual form: the work is n²d and no d×d matrix is made.
-            left, singular, right = np.linalg.svd(X, full_matrices=False)
-            self.squares, self.basis = singular**2, right.T
-            self.coef = self.basis @ (singular * (y @ left) / (self.squares + self.shift))
+        self.X, self.shift = X, len(X) * lam
+        quick = _ByCholesky(X, y, self.shift) if X.shape[1] <= len(X) else None
+        self.normal = quick if quick and quick.suits else _BySingularValues(X, y, self.shift)
+        self.coef = self.normal.coef
         self.residuals = y - X @ self.coef
-        self.largest = self.squares.max() + self.shift
-        seen = self.squares.min() - 4 * EPS * self.largest if d <= n else 0
-        self.smallest = max(seen, 0) + self.shift
-        rounding = 2 * EPS * np.sqrt(self.squares.sum()) * (lengths(y) + lengths(self.residuals))
-        self.defect = lengths(self.residuals @ X - self.shift * self.coef) + rounding
-        self.error = float(self.defect / self.smallest)
-
-    def _solve(self, rows: Array) -> Array:
-        if self.inverse is not None:
-            return np.asarray((self.inverse @ rows.T).T)
-        inside = rows @ self.basis
-        solved = (inside / (self.squares + self.shift)) @ self.basis.T
-        if self.basis.shape[1] < self.basis.shape[0]:
-            solved += (rows - inside @ self.basis.T) / self.shift
-        return np.asarray(solved)
-
-    def _multiply(self, rows: Array) -> Array:
-        """Each row times XᵀX + n·lam."""
-        if self.inverse is not None:
-            return np.asarray((self.normal @ rows.T).T)
-        return np.asarray((rows @ self.basis * self.squares) @ self.basis.T + self.shift * rows)
+        rounding = 4 * EPS * self.normal.size * math.sqrt(y @ y)
+        self.defect = np.linalg.norm(self.residuals @ X - self.shift * self.coef) + rounding
+        self.error = float(self.defect / self.normal.smallest)
 
     def neighbours(self, rows: Array, X_new: Array, y_new: Array) -> tuple[Array, Array]:
         """The coefficients and the error bound for each replacement; infinite where unsure."""
-        coef, error = np.empty_like(X_new), np.empty(len(rows))
-        for start in range(0, len(rows), 1024):  # blocks that stay in the cache
-            part = slice(start, start + 1024)
-            # Column-major, so that NumPy's inner loops run over the swaps and not over a short row.
-            old, new = map(np.asfortranarray, (self.X.take(rows[part], axis=0), X_new[part]))
-            r_old, r_new = self.residuals[rows[part]], y_new[part] - new @ self.coef
-            change, kept = rank_two_update(
-                old, new, self._solve(old), self._solve(new), r_old, r_new
-            )
-            # The certificate is the residual of the neighbour's own normal equations.
-            defect = self._multiply(change)
-            defect += (dots(new, change) - r_new)[:, None] * new
-            defect -= (dots(old, change) - r_old)[:, None] * old
-            size = lengths(change)
-            own = lengths(defect) + 4 * EPS * self.largest * size
-            smallest = np.maximum(kept * self.smallest, self.shift)
-            sure = own <= 1e-10 * size * smallest
-            coef[part] = self.coef + change
-            error[part] = np.where(sure, (own + self.defect) / smallest, np.inf)
+        coef, error = np.empty(X_new.shape), np.empty(len(rows))
+        slack, size = self.normal.slack(), max(2**14 // X_new.shape[1], 64)
+        for start in range(0, len(rows), size):  # blocks that stay in the cache
+            part = slice(start, start + size)
+            change, error[part] = self._update(rows[part], X_new[part], y_new[part], slack)
+            np.add(change, self.coef, out=coef[part])
         return coef, error
+
+    def _update(self, rows: Array, new: Array, y_new: Array, slack: float) -> tuple[Array, Array]:
+        normal, old = self.normal, self.X.take(rows, axis=0)
+        r_old, r_new = self.residuals[rows], y_new - new @ self.coef
+        solved_old, change = normal.solve(old), normal.solve(new)
+        gain, loss, kept = rank_two_weights(old, new, solved_old, change, r_old, r_new)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            change *= gain[:, None]
+            solved_old *= loss[:, None]
+            change -= solved_old
+            # The certificate is the residual of the neighbour's own normal equations: bounded
+            # if that is enough, and otherwise computed.
+            size, smallest = lengths(change), np.maximum(kept * normal.smallest, self.shift)
+            allowed = _RELATIVE_ERROR * size * smallest
+            own = slack * (np.abs(gain) * lengths(new) + np.abs(loss) * lengths(old)) / np.abs(kept)
+            if (k := np.flatnonzero(~(own <= allowed))).size:
+                defect = normal.multiply(change[k])
+                defect += (dots(new[k], change[k]) - r_new[k])[:, None] * new[k]
+                defect -= (dots(old[k], change[k]) - r_old[k])[:, None] * old[k]
+                own[k] = lengths(defect) + 4 * EPS * normal.largest * size[k]
+        return change, np.where(own <= allowed, (own + self.defect) / smallest, np.inf)

@@ -4,7 +4,14 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.learners.solvers import expansion, newton
-from stabexp.learners.solvers.objective import Penalty, Solution, dots, lengths, solve_each
+from stabexp.learners.solvers.objective import (
+    Penalty,
+    Solution,
+    dots,
+    lengths,
+    mean_outer,
+    solve_each,
+)
 from stabexp.learners.solvers.swaps import Swaps, blocks
 from stabexp.theory.losses import Logistic, Loss
 
@@ -19,12 +26,12 @@ def solve_neighbours(
     h, v, error = np.tile(base.h, (k, 1)), np.tile(base.v, (k, 1)), np.full(k, np.inf)
     # A Hessian of d×d values pays only while it is smaller than the sample.
     if d <= n:
-        curvatures = loss.curvature(X @ base.h, y)
         X = np.asfortranarray(X)
-        hessian = (X.T * curvatures) @ X / n
+        curvatures = loss.curvature(X @ base.h, y)
+        hessian = mean_outer(X, curvatures)
         rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
         if isinstance(loss, Logistic) and penalty.p == 2 and k > 3:
-            h, error = expansion.solve(X, y, penalty.lam, base.h, hessian, swaps, 2 * rounding)
+            h, error = expansion.solve(X, y, penalty.lam, base, hessian, swaps, 2 * rounding)
             v = 2 * penalty.lam * h
         unsure = np.flatnonzero(~(error <= RELATIVE_ERROR * lengths(h - base.h)))
         for part in blocks(unsure, max(n, d * d)):
