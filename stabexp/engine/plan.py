@@ -74,21 +74,20 @@ def first_fit(
     """What `look` makes of the first fit that works, and the seconds that the fit took."""
 
     def work(sample: Sample) -> tuple[Any, float]:
-        for _ in range(2 if is_first else 1):
-            take_warnings()
-            start = time.perf_counter()
-            fit = learner.fit(*sample, seed)
-            seconds = time.perf_counter() - start
-            if seconds > 2 and not learner.has_fast_path:
-                break
-        _warm.add(type(learner.estimator).__name__)
+        start = time.perf_counter()
+        fit = learner.fit(*sample, seed)
+        seconds = time.perf_counter() - start
         return look(fit), seconds
-
-    # A process's first fit of a kind also imports and compiles, which would spoil the estimate.
-    is_first = type(learner.estimator).__name__ not in _warm
 
     for sample in samples:
         found = attempt(partial(work, sample), seed)
+        kind = type(learner.estimator).__name__
+        # A process's first fit of a kind also imports and compiles, which spoils the estimate.
+        if not isinstance(found, Failure) and kind not in _warm:
+            _warm.add(kind)
+            if found[1] < 2 or learner.has_fast_path:
+                take_warnings()
+                found = attempt(partial(work, sample), seed)
         if not isinstance(found, Failure):
             return found
         outcome = found

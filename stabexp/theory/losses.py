@@ -139,7 +139,8 @@ class Logistic(Loss):
             np.log(np.add(tail, 1, out=tail), out=tail)
         else:
             np.log1p(tail, out=tail)
-        return np.subtract(tail, np.minimum(m, 0, out=m), out=tail)
+        tail -= np.minimum(m, 0, out=m)
+        return tail
 
     def slope(self, u: Array, y: Array) -> Array:
         return np.asarray(-y * sigmoid(-y * u))

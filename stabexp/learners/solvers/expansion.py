@@ -41,7 +41,7 @@ class _Model:
     ) -> None:
         n, d = X.shape
         self.X, self.y, self.h, self.lam, self.loss = X, y, base.h, lam, Logistic()
-        s = (y > 0) - base.theta  # σ(⟨h, x⟩)
+        s: Array = (y > 0) - base.theta  # σ(⟨h, x⟩)
         first = s * (1 - s)
         self.gradient = base.v - base.theta @ X / n
         self.hessian = hessian + 2 * lam * np.eye(d)
