@@ -10,7 +10,7 @@ from refits import LAM, Problem, coefficients, fastest_logistic
 from sklearn.base import clone
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.tree import DecisionTreeRegressor
-from timing import Line, agree, best_of
+from timing import Line, agree, best_of, in_turns
 
 import stabexp
 
@@ -63,7 +63,7 @@ def whole(n: int, d: int) -> Iterator[Line]:
             lambda u, y: np.logaddexp(0, -y * u),
         ),
     }
-    repeats, timed = (3, 20) if n <= 2000 else (1, 10)
+    repeats, timed = (5, 20) if n <= 2000 else (1, 10)
     for name, case in cases.items():
         yield _whole(name, *case, n, repeats, timed)
 
@@ -71,8 +71,11 @@ def whole(n: int, d: int) -> Iterator[Line]:
 def _whole(
     name: str, learner: Any, estimator: Any, data: Any, loss: Any, n: int, repeats: int, timed: int
 ) -> Line:
-    ours, study = best_of(repeats, lambda: stabexp.measure(learner, data, sizes=[n], pairs=PAIRS))
-    theirs, found = best_of(repeats, lambda: loop_study(estimator, data, loss, n, timed))
+    (ours, study), (theirs, found) = in_turns(
+        repeats,
+        lambda: stabexp.measure(learner, data, sizes=[n], pairs=PAIRS),
+        lambda: loop_study(estimator, data, loss, n, timed),
+    )
     # The two draw different samples, so their means agree only within sampling error.
     error = 5 * found[:, 0].std() / np.sqrt(len(found)) / found[:, 0].mean()
     gap = agree(name, study.pairs["distance"].mean(), found[:, 0].mean(), error)
@@ -97,8 +100,11 @@ def outside(n: int, d: int) -> Iterator[Line]:
     per_epoch = best_of(3, lambda: SGDRegressor(max_iter=100, tol=None).fit(*sample))[0] / 100
     linear = SGDRegressor(max_iter=round(0.02 / per_epoch), tol=None)
     for name, estimator in {"SGDRegressor": linear, "a tree": DecisionTreeRegressor()}.items():
-        theirs, _ = best_of(2, lambda e=estimator: bare_loop(e, data, n))
-        ours, _ = best_of(2, lambda e=estimator: stabexp.measure(e, data, sizes=[n]))
+        (theirs, _), (ours, _) = in_turns(
+            3 if estimator is linear else 2,
+            lambda e=estimator: bare_loop(e, data, n),
+            lambda e=estimator: stabexp.measure(e, data, sizes=[n]),
+        )
         job = f"{name}, {1000 * theirs / (PILOT + 2 * TRIALS):.0f} ms a fit"
         yield Line(job, size, "a bare loop of the fits", theirs, ours, "≤1.1")
 

@@ -45,6 +45,12 @@ def best_of(repeats: int, work: Callable[[], Any]) -> tuple[float, Any]:
     return min(times), answer
 
 
+def in_turns(repeats: int, *works: Callable[[], Any]) -> list[tuple[float, Any]]:
+    """`best_of` for each, run alternately, so that a slow spell of the machine hits all alike."""
+    rounds = [[best_of(1, work) for work in works] for _ in range(repeats)]
+    return [min(runs, key=lambda run: run[0]) for runs in zip(*rounds, strict=True)]
+
+
 def agree(job: str, ours: Any, theirs: Any, tolerance: float, scale: Any = None) -> float:
     """The largest relative difference. A speed is never reported for a different answer."""
     difference = float(np.max(np.abs(ours - theirs) / (theirs if scale is None else scale)))

@@ -99,8 +99,10 @@ def judge(statement: Statement, evidence: Evidence, context: Context) -> dict[st
 def _sure(evidence: Evidence, bound: Array, limit: Array, seen: Array) -> dict[str, Any]:
     """Reports the value that comes closest to its own bound, or goes furthest past it."""
     values, bound, over = evidence.values[seen], bound[seen], (evidence.sure > limit)[seen]
+    # Net of its error, or a rounding of 1e-17 against a bound of 1e-18 would look the closest.
+    sure = evidence.sure[seen]
     with np.errstate(all="ignore"):
-        closeness = np.where(bound > 0, values / bound, values - bound)
+        closeness = np.where(bound > 0, sure / bound, sure - bound)
     worst = np.lexsort((values, closeness, over))[-1]
     row: dict[str, Any] = {"bound": bound[worst], "measured": values[worst]}
     if over.any():

@@ -61,9 +61,10 @@ def _stability(study: Study) -> Iterator[str]:
             continue
         span = interval(row.mean_low, row.mean_high)
         text = (
-            f"At n = {row.n:,}, replacing one example moves {row.learner} by {number(row.mean)} on "
-            f"average{f' (95% interval {span})' if span else ''}, in the {words.norm(row.norm)}; "
-            f"the most in {words.count(row.trials, 'trial')} was {number(row.max)}."
+            f"{row.learner}: at n = {row.n:,}, replacing one example moves the fit by "
+            f"{number(row.mean)} on average{f' (95% interval {span})' if span else ''}, in the "
+            f"{words.norm(row.norm)}; the most in {words.count(row.trials, 'trial')} was "
+            f"{number(row.max)}."
         )
         found = study.witnesses
         for distance in found["distance"][
@@ -97,7 +98,7 @@ def _of_many(study: Study, rows: Any) -> Iterator[str]:
         norm = own["norm"].iloc[0]
         ends = own.sort_values("mean").iloc[[0, -1][: len(own)]].itertuples()
         low, *high = (f"{number(r.mean)} ({r.learner}, n = {r.n:,})" for r in ends)
-        who = f"{len(own)} learners by between" if high else "the fit by"
+        who = "the fit by between" if high else "the fit by"
         yield (
             f"In the {words.norm(norm)}, replacing one example moves {who} "
             f"{' and '.join([low, *high])} on average, at the largest size measured."

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+import stabexp
 from stabexp import Claim, Context, InputError
 from stabexp.analysis import significance
 from stabexp.analysis.verdicts import Evidence, judge, settle
@@ -130,3 +131,12 @@ def test_a_verdict_allows_for_the_other_tests_of_the_study():
 
     assert family(["mean"] * 2 + ["sure"] * 9) == "violated"
     assert family(["mean"] * 3) == "consistent"
+
+
+def test_rounding_beside_a_vanishing_bound_is_not_reported_as_the_closest_draw():
+    # Strong convexity forgets early steps, so most α_i are far below the rounding of h.
+    learner = stabexp.LinearSGDRegressor("huber", step=0.1, epochs=1, lam=0.5)
+    data = stabexp.Table([[1.0], [1.0]], [-100.0, 100.0])
+    checks = stabexp.measure(learner, data, sizes=[500], trials=50, pairs=64, pilot=3).checks
+    sure = checks.query("statement == 'prop4' and version == 'corrected' and kind == 'sure'")
+    assert sure["ratio"].item() == pytest.approx(1, rel=1e-6)
