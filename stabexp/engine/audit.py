@@ -10,6 +10,7 @@ from stabexp.engine.guard import Failure
 from stabexp.engine.pairs import Base, Changes, fit_base
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.learners import settings
+from stabexp.learners.fits import Fits
 from stabexp.norms.space import PredictionSpace
 
 
@@ -62,13 +63,13 @@ def interpolates(base: Base) -> bool:
     )
 
 
-def is_constant(base: Base, points: Features) -> bool:
+def is_constant(fit: Fits, points: Features) -> bool:
     """Whether the fit gives the same output at every point, although the points differ."""
-    kind = next(k for k in ("scores", "probabilities", "labels") if base.fit.offers(k))
+    kind = next(k for k in ("scores", "probabilities", "labels") if fit.offers(k))
     try:
-        outputs = base.fit.outputs(points, kind)[0]
+        outputs = fit.outputs(points, kind)[0]
     except ValueError:  # a missing class leaves no aligned scores
-        outputs = base.fit.outputs(points, "labels")[0]
+        outputs = fit.outputs(points, "labels")[0]
     if np.ptp(outputs, axis=0).max() > 1e-13 * np.abs(outputs).max():
         return False
     each = np.arange(len(outputs))

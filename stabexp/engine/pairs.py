@@ -125,7 +125,7 @@ class Base:
         fast = self._fast_fits(learner, changes)
         if fast is not None:
             sure = np.flatnonzero(~np.isinf(fast.errors))
-            size = max(2**16 // max(width, self.space.width), 8)
+            size = max(2**15 // max(width, self.space.width), 32)
             for start in range(0, len(sure), size):
                 which = sure[start : start + size]
                 self.attempt(partial(observe, fast[which], which))

@@ -10,7 +10,7 @@ from stabexp.engine import audit
 from stabexp.engine.pairs import Base, Changes, Record
 from stabexp.engine.plan import Cell
 from stabexp.engine.source import Scene
-from stabexp.learners.fits import Fits, LinearFits
+from stabexp.learners.fits import Fits, LinearFits, ModelFit
 
 
 class Risks:
@@ -26,12 +26,13 @@ class Risks:
             rows.stack(rows.take(base.X, changes.at), changes.X),
             rows.stack(base.y[changes.at], changes.y),
         )
-        risks = scoring.losses(base.fit, *scene.risk)[0]
-        on_test = risks if scene.risk is scene.norm else scoring.losses(base.fit, *self.test)[0]
+        fit = self._quickest(base.fit)
+        risks = scoring.losses(fit, *scene.risk)[0]
+        on_test = risks if scene.risk is scene.norm else scoring.losses(fit, *self.test)[0]
         self.at_test = on_test[: len(scene.loss[1])]  # the loss's points are the norm's first
-        constant = audit.is_constant(base, self.test[0])
-        empirical = scoring.losses(base.fit, base.X, base.y)[0]
-        self.at_swapped = scoring.losses(base.fit, *self.swapped)[0]
+        constant = audit.is_constant(fit, self.test[0])
+        empirical = scoring.losses(fit, base.X, base.y)[0]
+        self.at_swapped = scoring.losses(fit, *self.swapped)[0]
         risk = float(risks.sum()) / len(risks)
         variance = max(float(risks @ risks) / len(risks) - risk**2, 0)
         self.record: Record = {
@@ -43,11 +44,17 @@ class Risks:
             "paired_gap": np.full(len(changes), np.nan),
         }
 
+    def _quickest(self, fits: Fits) -> Fits:
+        """A product with the checked coefficients is far cheaper than the model's own call."""
+        on_scores = self.scoring.theory is not None
+        return (fits.affine or fits) if isinstance(fits, ModelFit) and on_scores else fits
+
     def look(self, fits: Fits, which: Array) -> None:
+        fits = self._quickest(fits)
         moved = self.scoring.losses(fits, *self.test)[:, : len(self.at_test)] - self.at_test
         both = np.concatenate([which, which + len(self.at_swapped) // 2])
         swapped = rows.take(self.swapped[0], both), self.swapped[1][both]
-        if isinstance(fits, LinearFits):
+        if isinstance(fits, LinearFits) and len(fits) > 1:
             own = self.scoring.own_losses(fits[np.arange(len(both)) % len(fits)], *swapped)
         else:
             own = self.scoring.losses(fits, *swapped)[0]

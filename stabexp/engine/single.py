@@ -134,7 +134,11 @@ class SingleRun:
     ) -> None:
         """With `shown`, also follow the coefficients, and those rows' predictions."""
         estimator = intake.estimator_for(given, check_count("The number of rows", len(y), 2))
-        learner = intake.adapt(estimator, *changes.pool(X, y))
+        if changes.y is not None and intake.is_built_in(estimator) and rows.is_finite(changes.X):
+            # It asks nothing more of the rows, and joining them costs a fifth of a ridge call.
+            learner = intake.adapt(estimator, X, rows.stack(y, changes.y))
+        else:
+            learner = intake.adapt(estimator, *changes.pool(X, y))
         if changes.y is None and intake.is_function_of_n(given):
             learner.smaller = intake.adapt(intake.estimator_for(given, len(y) - 1), X, y)
         self.name, self.no_coefficients = intake.name_of(learner.estimator), ""
@@ -216,7 +220,7 @@ class SingleRun:
         record = job.predict(job.base.fit) if job.shown.size else {}
         if job.coefficients:
             record |= {"terms": job.affine[0].design.terms}
-        constant = audit.is_constant(job.base, job.X)
+        constant = audit.is_constant(job.base.fit, job.X)
         record["interpolates"] = audit.interpolates(job.base)
         return record | {"constant": constant, "n_iter": settings.iterations(job.base.fit.model)}
 

@@ -4,6 +4,7 @@ Outputs have the shape (fits, rows, columns) and are aligned on the population's
 kind is "scores" (a regressor's predictions, or decision values), "probabilities" or "labels".
 """
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -76,6 +77,8 @@ class ModelFit:
     X: Features
     y: Array
     errors: Array = field(default_factory=lambda: np.full(1, np.nan))
+    # The same model as an affine map, once a norm has recovered and checked one.
+    affine: LinearFits | None = None
     _kept: dict[str, tuple[Features, Array]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -100,7 +103,16 @@ class ModelFit:
         return np.asarray(self._call("predict", X))[None]
 
     def _call(self, method: str, X: Features) -> Any:
-        result = getattr(self.model, method)(rows.copy(X))  # some models write to their input
+        call, result = getattr(self.model, method), None
+        # Some models write to their input. Copying many points can cost as much as predicting
+        # them, so those are first offered read-only.
+        if isinstance(X, np.ndarray) and X.size > 2**15:
+            view = X.view()
+            view.flags.writeable = False
+            with contextlib.suppress(Exception):
+                result = call(view)
+        if result is None:
+            result = call(rows.copy(X))
         return result.toarray() if sparse.issparse(result) else result
 
     def _compute(self, X: Features, kind: str) -> Array:

@@ -116,12 +116,16 @@ def declared_role(estimator: Any) -> str | None:
     return "classifier" if scores else None
 
 
+def is_built_in(estimator: Any) -> bool:
+    return type(estimator) in _BUILT_IN
+
+
 def adapt(estimator: Any, X: Features, y: Array, classes: Any = None) -> Learner:
     """Wrap an estimator for the population that X and y stand for."""
     role = declared_role(estimator) or _observed_role(estimator, X, y)
     task = Task.classification(y, classes) if role == "classifier" else Task.regression(y)
     kind = Learner
-    if type(estimator) in _BUILT_IN:
+    if is_built_in(estimator):
         kind = BuiltIn
     elif type(estimator) is LinearRegression and not estimator.positive:
         kind = LeastSquares if not sparse.issparse(X) and rows.is_finite(X) else Learner

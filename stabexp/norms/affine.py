@@ -78,7 +78,10 @@ class CoefficientSpace(VectorSpace):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they would be about our probes, not the data
-                return self._recover(fits).reshape(1, -1)
+                found = self._recover(fits)[None]
+            if not self.design.levels:
+                fits.affine = LinearFits(found[..., :-1], fits.errors, fits.task, found[..., -1])
+            return found.reshape(1, -1)
         except NormMismatchError:
             raise
         except UnalignedError as error:

@@ -351,3 +351,22 @@ def test_a_model_that_interpolates_is_flagged():
         remove_one(DecisionTreeRegressor(), X, y, [0])
     notes = remove_one(DecisionTreeRegressor(max_depth=2), X, y, [0]).notes
     assert not any("reproduces" in note for note in notes)
+
+
+def test_a_model_that_writes_to_many_points_cannot_spoil_them():
+    class Tidy:
+        def fit(self, X, y):
+            self.h = y @ X / len(y)
+
+        def predict(self, X):
+            return X @ self.h
+
+    class Careless(Tidy):
+        def predict(self, X):
+            scores = X @ self.h
+            X[:] = 0
+            return scores
+
+    both = {"tidy": Tidy, "careless": Careless}
+    risks = measure(both, sizes=[20], trials=3, pilot=3).samples["risk"].tolist()
+    assert risks[:3] == risks[3:]
