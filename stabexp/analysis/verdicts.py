@@ -129,7 +129,8 @@ def _probability(evidence: Evidence, bound: Array, limit: Array, allowed: float)
     return {
         "bound": bound[one].mean(),
         "measured": np.quantile(evidence.values[one], 1 - allowed),
-        "exceeded": over.mean(),
+        # The share as measured; only the test sets aside what the errors could explain.
+        "exceeded": np.mean(evidence.values[one] > limit[one]),
         "allowed": allowed,
         "p_value": significance.too_frequent(int(over.sum()), len(over), allowed),
     }

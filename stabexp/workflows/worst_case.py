@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from scipy import sparse
+
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
 from stabexp.engine import audit, memory
@@ -15,6 +17,12 @@ from stabexp.learners import intake, settings
 from stabexp.norms.choice import check_norm
 from stabexp.norms.space import NormMismatchError
 from stabexp.workflows.output import warn
+
+
+def _only_row(X: Any) -> Any:
+    if hasattr(X, "iloc"):
+        return X.iloc[0]
+    return X if sparse.issparse(X) else X[0]  # older SciPy has no one-dimensional sparse array
 
 
 def worst_case(
@@ -56,7 +64,7 @@ def worst_case(
         X=found.base.X,
         y=found.base.y,
         row=int(found.change.at[0]),
-        x_new=X_new.iloc[0] if hasattr(X_new, "iloc") else X_new[0],
+        x_new=_only_row(X_new),
         y_new=y_new[0],
         distance=found.distance,
         error=found.error,

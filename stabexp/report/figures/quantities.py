@@ -140,7 +140,7 @@ def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
         points += [(*point, tint) for point in zip(curve.x, distance[0], mean[0], strict=True)]
     for value, shape in zip(named, SHAPES, strict=False):
         _, across, up, tints = zip(*(point for point in points if point[0] == value), strict=True)
-        ax.scatter(across, up, s=36, c=tints, marker=shape, zorder=3, linewidths=0)
+        ax.scatter(across, up, s=36, c=list(tints), marker=shape, zorder=3, linewidths=0)
         label = literal(f"{words.symbol(curves[0].x_name)} = {words.number(value, 6)}")
         panel.keys[label] = Line2D([], [], color=INK, marker=shape, linestyle="")
     panel.keys[INTERVAL] = Line2D([], [], color=INK, alpha=0.35, linewidth=2.5)
