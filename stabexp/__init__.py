@@ -7,6 +7,7 @@ from stabexp._version import __version__
 from stabexp.errors import InputError, RunError, StabilityWarning
 
 if TYPE_CHECKING:
+    from stabexp.analysis.claims import Claim
     from stabexp.analysis.results import Distances, Influence, Study, Witness, combine
     from stabexp.data.files.read import read_table
     from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
     from stabexp.report.plotting import plot
     from stabexp.report.store import load, save
-    from stabexp.theory.claims import Claim, Context
+    from stabexp.theory.claims import Context
     from stabexp.theory.stability import Problem, Stability
     from stabexp.workflows.influence import influence
     from stabexp.workflows.measure import measure
@@ -56,6 +57,7 @@ __all__ = [
 
 # Imported on first use, so that `stabexp --help` does not wait for scikit-learn.
 _HOMES = {
+    "analysis.claims": "Claim",
     "analysis.results": "Distances Influence Study Witness combine",
     "data.files.read": "read_table",
     "data.synthetic": "SyntheticClassification SyntheticRegression",
@@ -64,7 +66,7 @@ _HOMES = {
     "learners.sgd": "LinearSGDClassifier LinearSGDRegressor",
     "report.plotting": "plot",
     "report.store": "load save",
-    "theory.claims": "Claim Context",
+    "theory.claims": "Context",
     "theory.stability": "Problem Stability",
     "workflows.influence": "influence",
     "workflows.measure": "measure",

@@ -7,3 +7,4 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # Rows of features as the user gave them: an array, a DataFrame or a sparse matrix.
 Features: TypeAlias = Any
+Sample: TypeAlias = tuple[Features, Array]

@@ -7,22 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from stabexp.adapters import settings
 from stabexp.analysis.draws import Draws
+from stabexp.analysis.quantities import QUANTITIES, Limits
 from stabexp.analysis.verdicts import Evidence, bounds_of, judge
 from stabexp.engine.plan import Cell
+from stabexp.engine.trials import Alphas
 from stabexp.errors import InputError
-from stabexp.learners import settings
-from stabexp.theory.claims import (
-    THEORY_CONSTANTS,
-    Claim,
-    Context,
-    MissingConstantError,
-    Statement,
-)
-from stabexp.theory.statements import plug_in_statements, stated_statements
+from stabexp.theory.claims import THEORY_CONSTANTS, Assertion, Context, MissingConstantError
+from stabexp.theory.statements import Situation
+from stabexp.theory.versions import plug_in_assertions, stated_assertions
 
-# Monte Carlo errors shared by all trials count against a claim only beyond this many of them.
-_SIGMAS = 4.0
 _ALPHAS = ("alpha", "alpha_i", "alpha_rms")
 
 
@@ -37,7 +32,7 @@ def constants(
     B, Y = cell.problem.feature_bound, cell.problem.target_bound
     B = cell.norm.kernel.feature_bound(B) if cell.norm.kernel else B
     derived: dict[str, Any] = {"d": cell.problem.d, "B": math.hypot(B, intercept)}
-    derived["Y"] = Y = 1.0 if cell.learner.task.classes else Y
+    derived["Y"] = Y = 1.0 if cell.learner.target.classes else Y
     if cell.stated:
         derived |= cell.stated.constants
         if cell.stated.alpha is not None:
@@ -50,20 +45,20 @@ def constants(
     return found | {k: v for k, v in derived.items() if isinstance(v, str) or math.isfinite(v)}
 
 
-def _alphas(cell: Cell, per_trial: Mapping[str, Any] | Draws) -> dict[str, Any]:
+def _alphas(cell: Cell, per_trial: Sequence[Alphas]) -> dict[str, Any]:
     if cell.stated is None or cell.stated.alpha is None:
         return {}
     if not cell.stated._by_position:
         return dict.fromkeys(_ALPHAS, cell.stated.alpha)
     # One row a trial in all three, so that a bound can combine them.
-    return {name: np.reshape(per_trial[name], (len(per_trial[name]), -1)) for name in _ALPHAS}
+    return {name: np.vstack([each[name] for each in per_trial]) for name in _ALPHAS}
 
 
 def rehearse(
-    claims: Sequence[Claim], cells: Sequence[Cell], trials: int, base: dict[str, Any]
+    claims: Sequence[Assertion], cells: Sequence[Cell], trials: int, base: dict[str, Any]
 ) -> None:
     """Call each bound before any work starts, so that a slip in it costs nothing."""
-    ones = dict.fromkeys(_ALPHAS, np.ones(trials))
+    ones: list[Alphas] = [dict.fromkeys(_ALPHAS, 1.0)] * (trials if claims else 1)
     known = [constants(cell) | _alphas(cell, ones) | base | {"n": cell.n} for cell in cells]
     names = {*THEORY_CONSTANTS}.union(*known)
     for claim in claims:
@@ -80,8 +75,9 @@ def rehearse(
 
 def _wrong_norm(cell: Cell) -> str:
     """Why the stated α does not bound the measured distances, if it does not."""
-    assert cell.stated
-    needs_rkhs = bool(cell.learner.known and cell.learner.known.needs_rkhs)
+    if cell.stated is None:
+        return ""
+    needs_rkhs = cell.learner.needs_rkhs
     if cell.norm.kind == "predictions" or (needs_rkhs and cell.norm.kind != "rkhs"):
         return f"α does not bound this norm; use norm={'rkhs' if needs_rkhs else 2!r}"
     if cell.norm.q < cell.stated.exponent:
@@ -91,97 +87,72 @@ def _wrong_norm(cell: Cell) -> str:
 
 class Checker:
     def __init__(self, draws: Draws, randomised: bool) -> None:
-        self.draws, self.cell, self.randomised = draws, draws.cell, randomised
-        self.intercept = bool(draws["intercept"].any())
+        self.draws, self.cell = draws, draws.cell
+        self.intercept = any(trial.place.has_intercept for trial in draws.trials)
         self.base = {"n": self.cell.n, "delta": draws.delta, "a": draws.a}
         self.constants = constants(self.cell, intercept=self.intercept) | self.base
-        self.context = Context(self.constants | _alphas(self.cell, draws))
+        self.context = Context(
+            self.constants | _alphas(self.cell, [t.alphas for t in draws.trials])
+        )
         geometry = self.cell.geometry
-        self.geometry = replace(geometry, dimension=geometry.dimension + self.intercept)
+        geometry = replace(geometry, dimension=geometry.dimension + self.intercept)
+        self.situation = Situation(geometry=geometry, delta=draws.delta, randomised=randomised)
 
-    def rows(self, claims: Sequence[Claim]) -> list[dict[str, Any]]:
-        cell, delta, rows = self.cell, self.draws.delta, []
+    def rows(self, claims: Sequence[Assertion]) -> list[dict[str, Any]]:
+        cell, rows = self.cell, []
         if cell.stated:
-            for statement in stated_statements(
-                cell.stated,
-                self.geometry,
-                wrong_norm=_wrong_norm(cell),
-                randomised=self.randomised,
-                delta=delta,
-            ):
-                rows.append(self._with_witness(statement, self._row(statement, self.context)))
+            situation = replace(self.situation, wrong_norm=_wrong_norm(cell))
+            for claim in stated_assertions(cell.stated, situation):
+                rows.append(self._with_witness(claim, self._row(claim, self.context)))
         if cell.stated is None or cell.stated.alpha is None:
             rows += self._plug_in_rows()
-        return rows + [self._row(Statement(claim), self.context) for claim in claims]
+        return rows + [self._row(claim, self.context) for claim in claims]
 
     def _plug_in_rows(self) -> list[dict[str, Any]]:
-        distances = self.draws["distance"]
-        if np.isnan(distances).all():
+        if np.isnan(self.draws.distance).all():
             return []
-        radius = float(self.draws["size"].max()) if self.cell.norm.kind != "predictions" else None
+        norm, largest = self.cell.norm, float(np.nanmax(self.draws.distance))
+        radius = float(self.draws.size.max()) if norm.kind != "predictions" else None
         known = constants(self.cell, intercept=self.intercept, radius=radius) | self.base
-        statements = plug_in_statements(
-            float(np.nanmax(distances)),
-            self.geometry,
-            randomised=self.randomised,
-            delta=self.draws.delta,
-            has_feature_bound="B" in known and self.cell.learner.outputs == 1,
-            has_lipschitz_loss="L" in known and "M" in known,
-        )
-        return [self._row(statement, Context(known)) for statement in statements]
+        usable = set(known)
+        if radius is None or self.cell.learner.outputs > 1:  # no score ⟨h, x⟩ in this space
+            usable.discard("B")
+        if norm.q != 2:
+            usable.discard("L")
+        claims = plug_in_assertions(largest, self.situation, usable)
+        return [self._row(claim, Context(known)) for claim in claims]
 
-    def _row(self, statement: Statement, context: Context) -> dict[str, Any]:
-        evidence = self._evidence(statement.claim.quantity, vars(context))
-        if statement.ball and not statement.unmet and hasattr(context, "B"):
-            # The complexity of the ball with the bound's radius; vacuous where that radius is.
-            radius = np.reshape(statement.ball(context), (-1, 1))
-            evidence = Evidence(radius * self.draws["signed_mean"][:, None])
-            trivial = self._evidence("deviation", vars(context)).trivial
-            if radius.min() > trivial:
-                scale = np.min(statement.claim.bound(context)) / radius.min()
-                evidence = replace(evidence, trivial=trivial * scale)
-        return judge(statement, evidence, context)
-
-    def _evidence(self, quantity: str, known: Mapping[str, Any]) -> Evidence:
-        draws, values = self.draws, self.draws.values(quantity)
-        M = known.get("M", math.inf)
+    def _limits(self, known: Mapping[str, Any]) -> Limits:
         diameter = 2 * known["R"] if "R" in known and not _wrong_norm(self.cell) else math.inf
-        solver = np.nan_to_num(draws["error"]) + 1e-13 * draws["size"][:, None]
-        own_solver = np.nan_to_num(draws["fit_error"])[:, None]
-        if quantity == "distance":
-            return Evidence(values, solver, trivial=diameter)
-        if quantity in ("deviation", "rademacher"):
-            errors = _SIGMAS * draws.centre_error + 2 * own_solver + 1e-13 * draws["size"][:, None]
-            if quantity == "deviation":
-                return Evidence(values, errors, trivial=diameter)
-            # The measured radius is one estimate for all trials, so its lower limit is judged.
-            doubt = draws.radius.value - np.nan_to_num(draws.radius.low) + errors
-            return Evidence(values, doubt * draws["signed_mean"][:, None])
-        slope, rounding = known.get("L", 0) * known.get("B", 0), 1e-12 * np.abs(draws["risk"]).max()
-        if quantity == "loss_change":
-            return Evidence(values, slope * solver + rounding, trivial=M)
-        if quantity == "paired_gap":
-            return Evidence(values, slope * solver + rounding, -M, M)
-        weight = 1.0 if quantity == "gap" else draws.a / (draws.a - 1)
-        errors = _SIGMAS * draws["risk_error"][:, None] + (1 + weight) * slope * own_solver
-        return Evidence(values, errors + rounding, -weight * M, M)
+        return Limits(diameter, known.get("M", math.inf), known.get("L", 0) * known.get("B", 0))
 
-    def _with_witness(self, statement: Statement, row: dict[str, Any]) -> dict[str, Any]:
+    def _row(self, claim: Assertion, context: Context) -> dict[str, Any]:
+        quantity, limits = QUANTITIES[claim.quantity], self._limits(vars(context))
+        if quantity.is_expectation and claim.kind != "mean":
+            # A single trial gives only a noisy estimate, which may exceed a bound that is true.
+            unmet = f"the {quantity.label} is a mean over samples: give the claim kind='mean'"
+            claim = replace(claim, unmet=unmet)
+        evidence = quantity.evidence(self.draws, limits)
+        if claim.ball and not claim.unmet and hasattr(context, "B"):
+            # The complexity of the ball with the bound's radius; vacuous where that radius is.
+            radius = np.reshape(claim.ball(context), (-1, 1))
+            evidence = Evidence(radius * self.draws.signed_mean)
+            if radius.min() > limits.diameter:
+                scale = np.min(claim.bound(context)) / radius.min()
+                evidence = replace(evidence, trivial=limits.diameter * scale)
+        return judge(claim, evidence, context)
+
+    def _with_witness(self, claim: Assertion, row: dict[str, Any]) -> dict[str, Any]:
         """α must hold for the searched pair too, which is usually far worse than any drawn."""
-        witness, claim = self.draws.records.witness, statement.claim
-        if (
-            witness is None
-            or (claim.quantity, claim.kind) != ("distance", "sure")
-            or "bound" not in row
+        witness = self.draws.records.witness
+        if not (
+            witness and (claim.quantity, claim.kind) == ("distance", "sure") and "bound" in row
         ):
             return row
-        own = {name: np.reshape(witness.get(name, np.nan), 1) for name in _ALPHAS}
-        evidence = replace(
-            self._evidence("distance", self.constants),
-            values=np.array([[witness["distance"]]]),
-            errors=float(np.nan_to_num(witness["error"])),
-        )
-        searched = judge(statement, evidence, Context(self.constants | _alphas(self.cell, own)))
+        diameter, error = self._limits(self.constants).diameter, np.nan_to_num(witness.error)
+        evidence = Evidence(np.array([[witness.distance]]), float(error), trivial=diameter)
+        context = Context(self.constants | _alphas(self.cell, [witness.alphas]))
+        searched = judge(claim, evidence, context)
         if searched["verdict"] == "violated":
             searched["reason"] = "exceeded by the witness of the worst-case search"
         elif row["verdict"] == "violated" or (

@@ -26,6 +26,12 @@ class Interval(NamedTuple):
         """With an error of at most that size, which need not average out."""
         return Interval(self.value, self.low - error, self.high + error)
 
+    def at_least(self, floor: float) -> "Interval":
+        return self._replace(low=float(np.maximum(self.low, floor)))
+
+    def columns(self, name: str) -> dict[str, float]:
+        return dict(zip((name, f"{name}_low", f"{name}_high"), self, strict=True))
+
 
 NOTHING = Interval(math.nan, math.nan, math.nan)
 
@@ -74,6 +80,14 @@ def quantile_interval(values: Array, level: float) -> Interval:
         float(ordered[low - 1]) if low else math.nan,
         float(ordered[high - 1]) if high else math.nan,
     )
+
+
+def of_trials(values: Array, level: float) -> tuple[Interval, Interval]:
+    """The mean and a quantile of values with one row a trial, NaN where a fit failed."""
+    values = values[~np.isnan(values).all(axis=1)]
+    # Pairs that share a sample are dependent, so each trial gives one to the quantile.
+    one_each = values[np.arange(len(values)), np.isnan(values).argmin(axis=1)]
+    return mean_interval(np.nanmean(values, axis=1)), quantile_interval(one_each, level)
 
 
 def jackknife(estimates: Array) -> tuple[float, float]:

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-_VERDICTS = ("violated", "consistent", "vacuous", "not_applicable")
+from stabexp.analysis.verdicts import VERDICTS
+from stabexp.data.perturbations import as_perturbation
 
 
 def printable(text: Any) -> str:
@@ -42,7 +43,7 @@ def _verdicts(checks: Any) -> Any:
     for statement, of_statement in checks.groupby("statement", sort=False):
         for (kind, version), rows in of_statement.groupby(["kind", "version"], sort=False):
             counts = rows["verdict"].value_counts()
-            verdicts = ", ".join(f"{v} ({counts[v]})" for v in _VERDICTS if v in counts)
+            verdicts = ", ".join(f"{v} ({counts[v]})" for v in VERDICTS if v in counts)
             worst = rows["ratio"].max()
             lines.append(
                 [statement, version, kind, "" if math.isnan(worst) else f"{worst:.3g}", verdicts]
@@ -63,6 +64,6 @@ def of_influence(rows: Any, perturbation: str) -> list[tuple[str, Any]]:
     )
     if rows["within_noise"].any():
         table["within noise"] = top["within_noise"].map({True: "yes", False: "no"})
-    verb = "removed" if perturbation == "remove" else "replaced"
+    verb = as_perturbation(perturbation)._done
     title = f"Rows that move the model most when {verb} (norm: {rows['norm'].iloc[0]})"
     return [(title, table)]

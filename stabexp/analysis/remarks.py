@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.adapters import settings
+from stabexp.engine.audit import Audit
 from stabexp.engine.plan import remedy_for
-from stabexp.learners import settings
 
 
 class Remarks:
@@ -44,7 +45,7 @@ class Remarks:
             total.update(found)
         ranked = sorted(total.items(), key=lambda item: (-item[1], item[0]))
         for message, count in ranked[:5]:
-            self.caution(f"Warned {count:,} time{'s' * (count > 1)}: {message}")
+            self.caution(f"Warned {count:,} time{'s' if count > 1 else ''}: {message}")
         if rest := ranked[5:]:
             self.note(
                 f"{len(rest):,} other warnings came {sum(c for _, c in rest):,} times in all."
@@ -79,8 +80,14 @@ class Remarks:
                 "Give it a random_state setting that controls all its randomness."
             )
 
-    def on_tolerance(self, estimator: Any, checked: Sequence[tuple[float, float, float]]) -> None:
-        """`checked` holds a distance, the same at a tight tolerance, and the largest near it."""
+    def on_audits(self, estimator: Any, audits: Sequence[tuple[Audit, Array]]) -> None:
+        """Each audit comes with the distances among which it picked."""
+        self.on_repeats([distance for audit, _ in audits for distance in audit.repeated])
+        checked = [
+            (loose, tight, np.nanmax(distances))
+            for audit, distances in audits
+            for loose, tight in zip(audit.loose, audit.tightened, strict=False)
+        ]
         # A hinge loss has true zeros, so a change must also matter beside the largest distance.
         moved = [
             (abs(loose - tight) / max(largest, tight), loose, tight)

@@ -2,14 +2,14 @@
 
 import html
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from stabexp._types import Array, Features
 from stabexp.analysis import overview
-from stabexp.analysis.tables import INFLUENCE_TABLES, STUDY_TABLES
+from stabexp.analysis.tables import STUDY_TABLES
 from stabexp.errors import InputError
 
 
@@ -46,8 +46,10 @@ class Witness:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Stored:
+class Result:
     """`info` is the content of `study.json`; `extras` are tables of the user's own."""
+
+    _kind: ClassVar[str]  # as `study.json` names it
 
     info: Mapping[str, Any]
     extras: Mapping[str, pd.DataFrame] = field(default_factory=dict)
@@ -67,6 +69,10 @@ class _Stored:
         """The norm of the distances; several, joined by commas, if the learners differ in it."""
         return str(self.info["norm"])
 
+    @classmethod
+    def _table_names(cls) -> list[str]:
+        return [each.name for each in fields(cls) if each.type is pd.DataFrame]
+
     def _overview(self) -> list[tuple[str, Any]]:
         raise NotImplementedError
 
@@ -85,8 +91,10 @@ class _Stored:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Study(_Stored):
+class Study(Result):
     """What `measure` found. Each table is a DataFrame, stored as the CSV file of its name."""
+
+    _kind = "study"
 
     parameters: pd.DataFrame
     pairs: pd.DataFrame
@@ -103,8 +111,10 @@ class Study(_Stored):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Influence(_Stored):
+class Influence(Result):
     """What `influence` found. `rows` is in the order of the data; sort it by `rank`."""
+
+    _kind = "influence"
 
     rows: pd.DataFrame
     coefficients: pd.DataFrame
@@ -114,9 +124,12 @@ class Influence(_Stored):
         return overview.of_influence(self.rows, self.info["settings"]["perturbation"])
 
 
-def tables_of(result: Study | Influence) -> dict[str, Any]:
-    names = STUDY_TABLES if isinstance(result, Study) else INFLUENCE_TABLES
-    return {name: getattr(result, name) for name in names} | dict(result.extras)
+RESULTS = {kind._kind: kind for kind in Result.__subclasses__()}
+TABLE_NAMES = {name for kind in RESULTS.values() for name in kind._table_names()}
+
+
+def tables_of(result: Result) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in result._table_names()} | dict(result.extras)
 
 
 def combine(studies: Mapping[str, Study]) -> Study:
@@ -136,7 +149,9 @@ def combine(studies: Mapping[str, Study]) -> Study:
         names = {name: f"{label}, {name}" if len(own) > 1 else str(label) for name in own}
         if learners.keys() & names.values():
             raise InputError(f"The label {label!r} gives a learner a name twice. Change it.")
-        learners |= {names[name]: entry for name, entry in own.items()}
+        for name, entry in own.items():
+            path = [str(label), *entry["path"]] if len(own) > 1 else [str(label)]
+            learners[names[name]] = entry | {"path": path}
         for name, parts in tables.items():
             table = getattr(study, name)
             parts.append(table.assign(learner=table["learner"].map(names)))

@@ -22,7 +22,6 @@ STUDY_TABLES = {
     "witnesses": f"{_CELL} distance:f distance_error:f norm:t",
     "failures": f"{_CELL} phase:t trial:i pair:i message:t",
 }
-INFLUENCE_TABLES = ("rows", "coefficients", "predictions")
 TYPES: dict[str, Any] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}
 
 
@@ -30,8 +29,10 @@ def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
     """Each part is one row, or columns of equal length with scalars repeated along them."""
     counts = [max((np.size(v) for v in p.values() if np.ndim(v)), default=1) for p in parts]
     columns = {}
-    for entry in STUDY_TABLES[name].split():
-        column, kind = entry.split(":")
+    kinds = dict(entry.split(":") for entry in STUDY_TABLES[name].split())
+    # Further columns are quantities. The learner and the norm are given for every table.
+    kinds |= {c: "f" for part in parts for c in part if c not in (*kinds, "learner", "norm")}
+    for column, kind in kinds.items():
         values = np.empty(sum(counts), dtype=TYPES[kind])
         start, blank = 0, "" if kind == "t" else np.nan
         for part, count in zip(parts, counts, strict=True):

@@ -9,8 +9,9 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.analysis import significance
 from stabexp.errors import InputError, one_line
-from stabexp.theory.claims import Claim, Context, MissingConstantError, Statement
+from stabexp.theory.claims import Assertion, Context, MissingConstantError
 
+VERDICTS = ("violated", "consistent", "vacuous", "not_applicable")
 _ROUNDING = 1e-9  # some bounds are attained, and must not fail in the last digit
 _PLUG_IN = "a guide, no guarantee: the largest measured distance stands in for α"
 
@@ -33,7 +34,7 @@ class Evidence:
         return np.asarray(np.maximum(self.values - self.errors, self.floor))
 
 
-def bounds_of(claim: Claim, context: Context, shape: tuple[int, ...]) -> Array:
+def bounds_of(claim: Assertion, context: Context, shape: tuple[int, ...]) -> Array:
     """The bound for each value."""
     try:
         bound = np.asarray(claim.bound(context), dtype=float)
@@ -53,22 +54,18 @@ def bounds_of(claim: Claim, context: Context, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(bound, shape)
 
 
-def judge(statement: Statement, evidence: Evidence, context: Context) -> dict[str, Any]:
+def judge(claim: Assertion, evidence: Evidence, context: Context) -> dict[str, Any]:
     """A row of `checks`. A test's verdict is settled later, with the rest of its family."""
-    claim = statement.claim
     row: dict[str, Any] = {
         "statement": claim.name,
-        "version": statement.version,
+        "version": claim.version,
         "kind": claim.kind,
         "quantity": claim.quantity,
         "verdict": "not_applicable",
-        "reason": statement.unmet,
+        "reason": claim.unmet,
     }
-    if statement.unmet:
+    if claim.unmet:
         return row
-    if claim.quantity == "rademacher" and claim.kind != "mean":
-        # A single trial gives only a noisy estimate, which may exceed a bound that is true.
-        return row | {"reason": "the complexity is a mean over samples: give the claim kind='mean'"}
     try:
         bound = bounds_of(claim, context, evidence.values.shape)
     except MissingConstantError as error:
@@ -91,7 +88,7 @@ def judge(statement: Statement, evidence: Evidence, context: Context) -> dict[st
         row |= _mean(evidence, bound, limit, seen)
     else:
         row |= _probability(evidence, bound, limit, claim.failure_probability or context.delta)
-    if statement.version == "plug_in":
+    if claim.version == "plug_in":
         row["reason"] = "; ".join(filter(None, [row["reason"], _PLUG_IN]))
     return row
 

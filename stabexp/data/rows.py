@@ -1,12 +1,14 @@
 """Rows of arrays, DataFrames and sparse matrices, always addressed by position."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Features, Sample
 from stabexp.errors import InputError
 
 
@@ -102,13 +104,29 @@ def stack(top: Features, bottom: Features) -> Features:
     return np.concatenate([top, bottom])
 
 
-def equal(left: Features, right: Features) -> bool:
-    """Whether two containers of one kind and shape hold the same cells, missing ones included."""
-    if sparse.issparse(left):
-        return not (left != right).nnz
-    a, b = (np.asarray(each, dtype=object) for each in (left, right))
-    known = ~pd.isna(a)
-    return bool((known == ~pd.isna(b)).all() and (a[known] == b[known]).all())
+def join(samples: Sequence[Sample]) -> Sample:
+    return reduce(stack, (X for X, _ in samples)), reduce(stack, (y for _, y in samples))
+
+
+def matching(X: Features, positions: Array, other: Features) -> Array:
+    """For each k, whether row positions[k] of X equals row k of `other`, missing cells included."""
+    if sparse.issparse(X):
+        return np.asarray(np.diff((X[positions] != other).tocsr().indptr) == 0)
+    same = np.ones(len(positions), dtype=bool)
+    for j in range(X.shape[1] if X.ndim == 2 else 1):  # most rows differ in the first column
+        a, b = _column(X, j)[positions[same]], _column(other, j)[same]
+        equal, known = pd.isna(a) & pd.isna(b), ~(pd.isna(a) | pd.isna(b))
+        equal[known] = a[known] == b[known]
+        same[same] = equal
+        if not same.any():
+            break
+    return same
+
+
+def _column(X: Features, j: int) -> Array:
+    if isinstance(X, pd.DataFrame):
+        return np.asarray(X.iloc[:, j].to_numpy())
+    return np.asarray(X[:, j] if X.ndim == 2 else X)
 
 
 def like(X: Features, other: Features, name: str) -> Features:

@@ -1,1 +1,1 @@
-"""Perturbations, seeds, trials, parallel running and checkpoints."""
+"""What is computed: seeds, trials, pairs of fits, audits and the search."""

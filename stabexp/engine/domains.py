@@ -9,18 +9,18 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from stabexp._types import Array
+from stabexp._types import Array, Sample
+from stabexp.adapters.target import Target
 from stabexp.data import rows
-from stabexp.engine.source import Sample, Source
-from stabexp.learners.task import Task
+from stabexp.engine.source import Source
 
 
 class Ball:
     """‖x‖ ≤ B with |y| ≤ Y, or with any class. An example is x/B, then y/Y or a class's index."""
 
-    def __init__(self, source: Source, task: Task, rng: np.random.Generator) -> None:
+    def __init__(self, source: Source, target: Target, rng: np.random.Generator) -> None:
         self.source, self.rng, self.d = source, rng, source.d
-        self.classes = task.classes[0] if task.classes else None
+        self.classes = target.classes[0] if target.classes else None
 
     def examples(self, atoms: Array) -> Sample:
         X, template = atoms[:, :-1] * self.source.feature_bound, self.source.population[0]
@@ -96,9 +96,9 @@ class Rows:
 Domain: TypeAlias = Ball | Rows
 
 
-def domain_of(source: Source, task: Task, rng: np.random.Generator) -> Domain:
+def domain_of(source: Source, target: Target, rng: np.random.Generator) -> Domain:
     bounded = 0 < source.feature_bound < math.inf
-    bounded = bounded and (bool(task.classes) or 0 < source.target_bound < math.inf)
+    bounded = bounded and (bool(target.classes) or 0 < source.target_bound < math.inf)
     if source.table is None and bounded and not source.is_sparse and source.population[1].ndim == 1:
-        return Ball(source, task, rng)
+        return Ball(source, target, rng)
     return Rows(source, rng)

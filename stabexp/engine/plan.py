@@ -3,21 +3,23 @@
 import re
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from stabexp._types import Features
+from stabexp._types import Features, Sample
+from stabexp.adapters import intake
+from stabexp.adapters.fits import Fits
+from stabexp.adapters.learner import Learner
+from stabexp.adapters.scoring import Scoring, choose_scoring
 from stabexp.data import rows
-from stabexp.engine.guard import Failure, attempt, take_warnings
 from stabexp.engine.seeds import fit_seed, stream
-from stabexp.engine.source import Sample, Source
+from stabexp.engine.source import Source, evaluation_size
 from stabexp.errors import InputError, RunError
-from stabexp.learners import intake
-from stabexp.learners.adapter import Learner
-from stabexp.learners.fits import Fits
-from stabexp.learners.scoring import Scoring, choose_scoring
-from stabexp.norms.choice import Norm, NormLadder
+from stabexp.execution import memory
+from stabexp.execution.guard import Failure, attempt, take_warnings
+from stabexp.norms.choice import Norm, NormLadder, ladder_for
+from stabexp.norms.space import Space
 from stabexp.theory.bounds import Geometry
 from stabexp.theory.stability import Problem, Stability
 
@@ -30,6 +32,7 @@ class Cell:
 
     name: str
     learner: Learner
+    source: Source
     problem: Problem
     stated: Stability | None
     scoring: Scoring
@@ -43,18 +46,22 @@ class Cell:
     def geometry(self) -> Geometry:
         return Geometry(self.norm.kind, self.norm.q, self.problem.d)
 
+    def space(self) -> Space:
+        return self.norm.space(self.source.points(self.n).norm[0])
+
 
 @dataclass
 class Plan:
-    cells: list[Cell]
-    ladders: dict[str, NormLadder]
-    seconds: dict[str, float]  # of one fit, for each row of its sample
+    ladders: dict[str, NormLadder] = field(default_factory=dict)
+    seconds: dict[str, float] = field(
+        default_factory=dict
+    )  # of one fit, for each row of its sample
+    _cells: list[Cell] = field(default_factory=list)
 
-    def step_down(self, name: str, reason: str) -> None:
-        """Move one learner to its next norm, at every size, since one of its fits did not suit."""
-        ladder = self.ladders[name]
-        ladder.step_down(reason)
-        self.cells = [replace(c, norm=ladder.norm) if c.name == name else c for c in self.cells]
+    @property
+    def cells(self) -> list[Cell]:
+        """Each in the norm on which its learner's ladder now stands."""
+        return [replace(cell, norm=self.ladders[cell.name].norm) for cell in self._cells]
 
 
 def remedy_for(message: str) -> str:
@@ -85,7 +92,7 @@ def first_fit(
         # A process's first fit of a kind also imports and compiles, which spoils the estimate.
         if not isinstance(found, Failure) and kind not in _warm:
             _warm.add(kind)
-            if found[1] < 2 or learner.has_fast_path:
+            if found[1] < 2 or learner.batches:
                 take_warnings()
                 found = attempt(partial(work, sample), seed)
         if not isinstance(found, Failure):
@@ -114,32 +121,42 @@ def make_plan(
     estimators: dict[str, dict[int, Any]], source: Source, norm: str | float, loss: Any
 ) -> Plan:
     """`estimators` holds, for each name, the estimator at each size."""
-    plan = Plan([], {}, {})
-    X, y = source.population
-    classes = getattr(source.data, "classes", None)
+    plan = Plan()
     for name, by_size in estimators.items():
-        cells = []
-        for n, estimator in by_size.items():
-            learner = intake.adapt(estimator, X, y, classes)
-            problem = Problem(
-                n=n,
-                d=source.d,
-                feature_bound=source.feature_bound,
-                target_bound=source.target_bound,
-            )
-            stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
-            scoring = choose_scoring(loss, stated.loss if stated else None, learner.task, y)
-            cells.append(Cell(name, learner, problem, stated, scoring, Norm("predictions")))
-        plan.ladders[name], plan.seconds[name] = _probe(cells, source, norm, loss is not None)
-        plan.cells += [replace(cell, norm=plan.ladders[name].norm) for cell in cells]
+        cells = [_cell(name, estimator, source, n, loss) for n, estimator in by_size.items()]
+        plan.ladders[name], plan.seconds[name] = _probe(cells, norm, loss is not None)
+        plan._cells += cells
     return plan
 
 
-def _probe(
-    cells: list[Cell], source: Source, norm: str | float, loss_chosen: bool
-) -> tuple[NormLadder, float]:
+def check_memory(
+    estimators: dict[str, dict[int, Any]], source: Source, trials: int, pairs: int, workers: int
+) -> None:
+    held = [
+        intake.values_held(estimator, n, source.d, evaluation_size(n), source.is_sparse)
+        for by_size in estimators.values()
+        for n, estimator in by_size.items()
+    ]
+    results = len(held) * trials * (4000 + 400.0 * pairs)
+    memory.check(
+        max(held) + 4.0 * pairs * source.d, workers, results, "sizes, trials, pairs or jobs"
+    )
+
+
+def _cell(name: str, estimator: Any, source: Source, n: int, loss: Any) -> Cell:
+    learner = intake.adapt(estimator, [source.population], getattr(source.data, "classes", None))
+    problem = Problem(
+        n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
+    )
+    stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
+    own = stated.loss if stated else None
+    scoring = choose_scoring(loss, own, learner.target, source.population[1])
+    return Cell(name, learner, source, problem, stated, scoring, Norm("predictions"))
+
+
+def _probe(cells: list[Cell], norm: str | float, loss_chosen: bool) -> tuple[NormLadder, float]:
     def probe(cell: Cell) -> tuple[NormLadder, float]:
-        scene = source.scene(cell.n)
+        source, points = cell.source, cell.source.points(cell.n)
 
         def look(fit: Fits) -> NormLadder:
             if not fit.offers(cell.scoring.kind):
@@ -147,8 +164,8 @@ def _probe(
                     f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
                     f"does not give. {'Choose' if loss_chosen else 'Pass'} loss='zero_one'."
                 )
-            cell.scoring.losses(fit, *scene.loss)
-            return NormLadder(norm, fit, cell.learner.estimator, scene.norm[0])
+            cell.scoring.losses(fit, *points.loss)
+            return ladder_for(norm, fit, cell.learner.estimator, points.norm[0])
 
         samples = (source.draw(cell.n, stream(source.seed, "probe", cell.n, k)) for k in range(8))
         seed = fit_seed(source.seed, "probe")

@@ -11,20 +11,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.adapters.learner import Learner
+from stabexp.data.changes import Replacements
 from stabexp.engine.domains import Domain, domain_of
-from stabexp.engine.guard import Failure
-from stabexp.engine.pairs import Base, Changes, fit_base
+from stabexp.engine.fitted import FittedSample, fit_sample
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source
 from stabexp.errors import RunError
-from stabexp.learners.adapter import Learner
+from stabexp.execution.guard import Failure
 from stabexp.norms.space import Space
 
 
 @dataclass(frozen=True)
 class Found:
-    base: Base
-    change: Changes
+    base: FittedSample
+    change: Replacements
     distance: float
     error: float
 
@@ -56,18 +57,20 @@ class _Searcher:
     def __init__(self, learner: Learner, space: Space, source: Source, n: int) -> None:
         self.learner, self.space, self.n = learner, space, n
         self.rng, self.seed = stream(source.seed, "search", n), fit_seed(source.seed, "search", n)
-        self.domain: Domain = domain_of(source, learner.task, self.rng)
+        self.domain: Domain = domain_of(source, learner.target, self.rng)
 
     def evaluate(self, candidate: _Candidate) -> Found | Failure:
         """By plain refits, so that anyone who refits the witness gets the same number."""
         assignment = candidate.assignment.copy()
         assignment[candidate.row] = 0
         X, y = self.domain.examples(candidate.atoms[assignment])
-        change = Changes(np.array([candidate.row]), *self.domain.examples(candidate.atoms[1:2]))
-        base = fit_base(self.learner, self.space, X, y, self.seed)
+        change = Replacements(
+            np.array([[candidate.row]]), *self.domain.examples(candidate.atoms[1:2])
+        )
+        base = fit_sample(self.learner, self.space, X, y, self.seed)
         if isinstance(base, Failure):
             return base
-        other = fit_base(self.learner, self.space, *change.apply(X, y, 0), self.seed)
+        other = fit_sample(self.learner, self.space, *change.apply(X, y, 0), self.seed)
         return other if isinstance(other, Failure) else Found(base, change, *base.gap_to(other))
 
     def scored(self, candidate: _Candidate) -> _Candidate:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stabexp._types import Array, Features
+from stabexp._types import Sample
 from stabexp.data import rows
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
 from stabexp.data.table import Table
 from stabexp.engine.seeds import stream
 from stabexp.errors import InputError, RunError, check_number, one_line
 
-Sample = tuple[Features, Array]
 _LOSS_POINTS = 1000
 
 
@@ -25,7 +24,7 @@ def evaluation_size(n: int) -> int:
 
 
 @dataclass(frozen=True)
-class Scene:
+class EvaluationPoints:
     """The fixed points on which all fits of one size are evaluated."""
 
     risk: Sample  # a whole table, else `norm`
@@ -49,11 +48,11 @@ class Source:
         X, _ = self.draw(2, stream(seed, "shape"))
         self.d = X.shape[1] if X.ndim == 2 else 1
         self.is_sparse = sparse.issparse(X)
-        self._scene: tuple[int, Scene] | None = None
+        self._points: tuple[int, EvaluationPoints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker draws the fixed points again from their seed.
-        return {k: v for k, v in vars(self).items() if k != "population"} | {"_scene": None}
+        return {k: v for k, v in vars(self).items() if k != "population"} | {"_points": None}
 
     def _bound(self, name: str) -> float:
         bound = getattr(self.data, name, None)
@@ -95,14 +94,14 @@ class Source:
             return self.table.X, self.table.y
         return self.draw(evaluation_size(1), stream(self.seed, "population"))
 
-    def scene(self, n: int) -> Scene:
+    def points(self, n: int) -> EvaluationPoints:
         size = evaluation_size(n)
-        if self._scene is None or self._scene[0] != size:
-            self._scene = None  # free the last one first
-            self._scene = size, self._build_scene(size)
-        return self._scene[1]
+        if self._points is None or self._points[0] != size:
+            self._points = None  # free the last one first
+            self._points = size, self._draw_points(size)
+        return self._points[1]
 
-    def _build_scene(self, size: int) -> Scene:
+    def _draw_points(self, size: int) -> EvaluationPoints:
         rng = stream(self.seed, "evaluation", size)
         if self.table is None:
             risk = norm = self.draw(size, rng)
@@ -112,4 +111,4 @@ class Source:
             risk = norm if len(order) == len(self.table) else self.population
         first = np.arange(_LOSS_POINTS)
         loss = norm if len(norm[1]) <= _LOSS_POINTS else (rows.take(norm[0], first), norm[1][first])
-        return Scene(risk, norm, loss, exact=self.table is not None)
+        return EvaluationPoints(risk, norm, loss, exact=self.table is not None)

@@ -1,5 +1,6 @@
-"""The units of work of a study. Each is a pure function of the job and its own key."""
+"""The steps of a study. Each is a pure function of the job, a cell and a number."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -7,29 +8,75 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.adapters import settings
+from stabexp.data.changes import Changes
+from stabexp.data.perturbations import Perturbation
 from stabexp.engine import audit
-from stabexp.engine.guard import Failure
-from stabexp.engine.pairs import Base, Changes, Record, fit_base
+from stabexp.engine.audit import Audit
+from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
+from stabexp.engine.pairs import Losses, OfPairs, Risks
 from stabexp.engine.plan import Cell
-from stabexp.engine.risks import Risks
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
-from stabexp.engine.source import Source
-from stabexp.learners import settings
-from stabexp.norms.space import Centre, NormMismatchError, Space
+from stabexp.execution.guard import Failure
+from stabexp.execution.records import Record
+from stabexp.norms.choice import on_ladder
+from stabexp.norms.space import Centre, Packed, Space
 
 GROUPS = 10  # of the pilot, for the jackknife
+OWN_FIT = -1  # among a trial's failures: the fit on S itself
 _SIGNS = 4  # Rademacher vectors a trial
+Alphas = dict[str, Array | float]  # the forms of an α that depends on the position
+
+
+@dataclass
+class PilotGroup(Record):
+    total: Packed
+    count: int
+
+
+@dataclass
+class Place(Record):
+    """Where h_S lies in its space. `deviations` and `centre_shifts` are as in `Centre`."""
+
+    deviations: Array
+    view: Array
+    centre_shifts: Array
+    signed_mean: float
+    size: float
+    has_intercept: bool
+    error: float
+    n_iter: float
+
+
+@dataclass
+class Trial(Record):
+    """One whose own fit failed is a plain `Record` instead."""
+
+    rows: Array
+    compared: Comparison
+    values: dict[str, Array]
+    risks: Risks
+    place: Place
+    alphas: Alphas
+
+
+@dataclass
+class Searched(Record):
+    distance: float
+    error: float
+    alphas: Alphas
 
 
 @dataclass
 class StudyJob:
-    """A unit is (phase, cell, norm, index)."""
+    """A step is given the place of its cell, and what it needs from the steps before it."""
 
-    source: Source
     cells: list[Cell]
+    perturbation: Perturbation
+    quantities: Mapping[str, OfPairs]
     pairs: int
-    pilot: int | None
+    pilot_fits: int | None
     budget: int
     _spaces: dict[int, Space] = field(default_factory=dict)
     _centres: dict[int, Centre] = field(default_factory=dict)
@@ -39,110 +86,100 @@ class StudyJob:
 
     def pilot_size(self, cell: Cell) -> int:
         # An RKHS centre keeps the support vectors of every pilot fit, so each costs in each trial.
-        return self.pilot or (20 if cell.norm.kind == "rkhs" else 100)
+        return self.pilot_fits or (20 if cell.norm.kind == "rkhs" else 100)
 
-    def run(self, unit: tuple[Any, ...], given: Any) -> Record:
-        phase, c, _, index = unit
-        cell = self.cells[c]
-        if c not in self._spaces:
-            self._spaces, self._centres = (
-                {c: cell.norm.space(self.source.scene(cell.n).norm[0])},
-                {},
-            )
-        try:
-            if phase == "pilot":
-                return self._pilot(cell, self._spaces[c], index)
-            if phase == "trial":
-                if given and c not in self._centres:
-                    self._centres[c] = self._spaces[c].centre(*given)
-                return self._trial(cell, self._spaces[c], self._centres.get(c), index)
-            if phase == "audit":
-                return self._audit(cell, self._spaces[c], given)
-            return self._search(cell, self._spaces[c])
-        except NormMismatchError as error:
-            raise NormMismatchError(str(error), cell.name) from None
-
-    def _base(
-        self, cell: Cell, space: Space, purpose: str, index: int
-    ) -> tuple[Base | Failure, np.random.Generator]:
-        """The fit on a sample, and the sample's stream, from which its changes come next."""
-        key = (self.source.seed, purpose, cell.n, index)
-        rng = stream(*key)
-        return fit_base(cell.learner, space, *self.source.draw(cell.n, rng), fit_seed(*key)), rng
-
-    def _perturb(self, n: int, rng: np.random.Generator) -> tuple[Array, Changes]:
-        """Rademacher signs, then the replacements, so that `pairs` has no effect on the signs."""
-        bits = np.unpackbits(np.frombuffer(rng.bytes(_SIGNS * n // 8 + 1), np.uint8))
-        signs = bits[: _SIGNS * n].reshape(_SIGNS, n) * 2.0 - 1
-        return signs, Changes(rng.integers(n, size=self.pairs), *self.source.draw(self.pairs, rng))
-
-    def _pilot(self, cell: Cell, space: Space, group: int) -> Record:
-        points, failures = [], []
-        for index in range(group, self.pilot_size(cell), GROUPS):
-            base, _ = self._base(cell, space, "pilot", index)
+    def pilot(self, group: int, c: int) -> PilotGroup:
+        points, failures = [], {}
+        for index in range(group, self.pilot_size(self.cells[c]), GROUPS):
+            base, _ = self._fit(c, "pilot", index)
             if isinstance(base, Failure):
-                failures.append([index, base.message])
+                failures[index] = base.message
             else:
                 points.append(base.point)
-        total = space.total(points) if points else None
-        return {"total": total, "count": len(points), "failures": failures}
+        total = self._space(c).total(points) if points else {}
+        return PilotGroup(total, len(points), failures=failures)
 
-    def _trial(self, cell: Cell, space: Space, centre: Centre | None, trial: int) -> Record:
-        base, rng = self._base(cell, space, "trial", trial)
+    def trial(self, number: int, given: tuple[int, list[PilotGroup]]) -> Record:
+        c, pilot = given
+        cell, (base, rng) = self.cells[c], self._fit(c, "trial", number)
         if isinstance(base, Failure):
-            return {"failures": [[None, base.message]]}
-        signs, changes = self._perturb(cell.n, rng)
-        risks = base.attempt(partial(Risks, cell, self.source.scene(cell.n), base, changes))
-        if isinstance(risks, Failure):
-            return {"failures": [[None, risks.message]]}
-        record = base.compare(changes, risks.look, len(risks.test[1]))
-        record |= risks.record | {"row": changes.at}
-        if cell.norm.kind != "predictions":  # the same hypothesis, up to rounding in the losses
-            same = record["distance"] == 0
-            record["loss_change"][same] = record["paired_gap"][same] = 0
-        return record | self._place(base, centre, signs) | _alphas(cell, base, changes)
+            return Record(failures={OWN_FIT: base.message})
+        signs, changes = self._perturb(cell, rng)
+        losses = base.attempt(partial(Losses, cell, base, changes))
+        if isinstance(losses, Failure):
+            return Record(failures={OWN_FIT: losses.message})
+        if len(pilot) > 1 and c not in self._centres:
+            counts = np.array([group.count for group in pilot])
+            self._centres[c] = base.space.centre([group.total for group in pilot], counts)
+        with on_ladder(cell.name):
+            compared, values = losses.compare(self.quantities)
+            place = _place(base, self._centres.get(c), signs)
+        alphas, failures = _alphas(cell, base, changes), compared.failures
+        return Trial(changes.at, compared, values, losses.risks, place, alphas, failures=failures)
 
-    def _place(self, base: Base, centre: Centre | None, signs: Array) -> Record:
-        """Where h_S lies in its space."""
-        intercept = base.space.has_intercept(base.point)
-        deviations, view = centre.locate(base.point) if centre else np.full((2, 2), np.nan)
-        return {
-            "deviations": deviations,
-            "view": view,
-            "centre_shifts": centre.shifts if centre else np.full(2, np.nan),
-            "signed_mean": base.space.signed_sum(base.X, signs, intercept) / len(base.y),
-            "size": base.space.size(base.point),
-            "intercept": intercept,
-            "fit_error": float(base.fit.errors[0] * base.space.stretch(base.fit)),
-            "base_n_iter": settings.iterations(base.fit.model),
-        }
-
-    def _audit(self, cell: Cell, space: Space, picks: list[tuple[int, int]]) -> Record:
-        record: Record = {"repeated": [], "reseeded": [], "tightened": [], "failures": []}
-        if cell.learner.has_fast_path and not hasattr(cell.learner.estimator, "random_state"):
-            return record  # solved exactly, with no seed and no tolerance
-        for trial, pair in picks:
-            base, rng = self._base(cell, space, "trial", trial)
+    def audit(self, _: int, given: tuple[int, list[tuple[int, int, float]]]) -> Audit:
+        (c, picks), found = given, Audit()
+        cell = self.cells[c]
+        for trial, pair, distance in picks if cell.learner.can_vary else ():
+            base, rng = self._fit(c, "trial", trial)
             if isinstance(base, Failure):
-                record["failures"].append([pair, base.message])
+                found.failures[trial] = base.message
                 continue
-            record["repeated"].append(audit.repeated(base))
-            record["reseeded"].append(audit.reseeded(base, 0, fixed_too=False))
-            for distance in audit.tightened(base, self._perturb(cell.n, rng)[1][[pair]]):
-                record["tightened"].append([trial, pair, distance])
-        return record
+            with on_ladder(cell.name):
+                found.repeated.append(audit.repeated(base))
+                found.reseeded.append(audit.reseeded(base, 0, fixed_too=False))
+                tightened = audit.tightened(base, self._perturb(cell, rng)[1][[pair]])
+            found.tightened += tightened
+            found.loose += [distance for _ in tightened]
+        return found
 
-    def _search(self, cell: Cell, space: Space) -> Record:
-        found = search(cell.learner, space, self.source, cell.n, self.budget)
-        record = {"distance": found.distance, "error": found.error, "failures": []}
-        return record | _alphas(cell, found.base, found.change)
+    def search(self, _: int, c: int) -> Searched:
+        cell = self.cells[c]
+        with on_ladder(cell.name):
+            found = search(cell.learner, self._space(c), cell.source, cell.n, self.budget)
+        return Searched(found.distance, found.error, _alphas(cell, found.base, found.change))
+
+    def _space(self, c: int) -> Space:
+        if c not in self._spaces:  # one at a time, since each holds its points
+            self._spaces, self._centres = {c: self.cells[c].space()}, {}
+        return self._spaces[c]
+
+    def _fit(self, c: int, purpose: str, index: int) -> tuple[FittedSample | Failure, Any]:
+        """The fit on a sample, and the sample's stream, from which its changes come next."""
+        cell = self.cells[c]
+        key = (cell.source.seed, purpose, cell.n, index)
+        rng = stream(*key)
+        with on_ladder(cell.name):
+            sample = cell.source.draw(cell.n, rng)
+            return fit_sample(cell.learner, self._space(c), *sample, fit_seed(*key)), rng
+
+    def _perturb(self, cell: Cell, rng: np.random.Generator) -> tuple[Array, Changes]:
+        """Rademacher signs, then the changes, so that `pairs` has no effect on the signs."""
+        bits = np.unpackbits(np.frombuffer(rng.bytes(_SIGNS * cell.n // 8 + 1), np.uint8))
+        signs = bits[: _SIGNS * cell.n].reshape(_SIGNS, cell.n) * 2.0 - 1
+        return signs, self.perturbation._draw(cell.n, self.pairs, cell.source.draw, rng)
 
 
-def _alphas(cell: Cell, base: Base, changes: Changes) -> Record:
+def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:
+    intercept = base.space.has_intercept(base.point)
+    deviations, view = centre.locate(base.point) if centre else np.full((2, 2), np.nan)
+    return Place(
+        deviations,
+        view,
+        centre_shifts=centre.shifts if centre else np.full(2, np.nan),
+        signed_mean=base.space.signed_sum(base.X, signs, intercept) / len(base.y),
+        size=base.space.size(base.point),
+        has_intercept=intercept,
+        error=float(base.fit.errors[0] * base.space.stretch(base.fit)),
+        n_iter=settings.iterations(base.fit.model),
+    )
+
+
+def _alphas(cell: Cell, base: FittedSample, changes: Changes) -> Alphas:
     """An α that depends on the position may depend on the seed too, so it is asked for again."""
     if cell.stated is None or not cell.stated._by_position:
         return {}
     stated = cell.learner.stability(cell.problem, base.seed)
     alpha = np.broadcast_to(np.asarray(stated.alpha if stated else np.nan, float), cell.n)
     rms = float(np.sqrt(np.mean(alpha**2)))
-    return {"alpha_i": alpha[changes.at], "alpha": float(alpha.max()), "alpha_rms": rms}
+    return {"alpha_i": alpha[changes.at].sum(axis=1), "alpha": float(alpha.max()), "alpha_rms": rms}

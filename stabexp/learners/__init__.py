@@ -1,1 +1,1 @@
-"""From a sample to a hypothesis: RERM, SGD, their fast refits, and other estimators."""
+"""Our own learners, RERM and SGD, with their fast refits."""

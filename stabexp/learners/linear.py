@@ -12,7 +12,7 @@ from stabexp._types import Array
 from stabexp.data import rows
 from stabexp.errors import InputError
 from stabexp.learners.solvers.swaps import Swaps
-from stabexp.theory.losses import Loss, sigmoid
+from stabexp.theory.losses import LOSSES, Loss, sigmoid
 
 
 class Trained(Protocol):
@@ -23,9 +23,6 @@ class Trained(Protocol):
 
     def replace(self, swaps: Swaps) -> tuple[Array, Array]:
         """Coefficients and error bounds. An infinite error asks for a plain refit."""
-
-    def remove(self, rows: Array) -> tuple[Array, Array]:
-        """The same for leaving rows out."""
 
 
 def two_classes(labels: Any) -> Array:
@@ -105,7 +102,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         positive = self._scores(X) > 0
         return np.asarray(self.classes_[positive.astype(int)])
 
-    @available_if(lambda self: self.loss == "logistic")
+    @available_if(lambda self: self.loss in LOSSES and LOSSES[self.loss].calibrated)
     def predict_proba(self, X: Any) -> Array:
         """The probabilities of both classes, under the logistic loss."""
         scores = self._scores(X)

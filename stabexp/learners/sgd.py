@@ -28,14 +28,18 @@ class _Run:
     error = 0.0  # the run is the algorithm itself, not an approximation to something else
 
     def __init__(self, X: Array, y: Array, descent: Descent) -> None:
-        from stabexp.learners import sgd_kernels  # importing numba takes half a second
+        from stabexp.learners import sgd_loops  # importing numba takes half a second
 
-        self.X, self.y, self.descent, self.kernels = X, y, descent, sgd_kernels
-        code = sgd_kernels.CODES[check_choice("loss for SGD", descent.loss.name, sgd_kernels.CODES)]
-        rule = (code, getattr(descent.loss, "tau", 1.0), descent.lam, descent.radius)
+        self.X, self.y, self.descent, self.loops = X, y, descent, sgd_loops
+        rule = (
+            list(LOSSES).index(descent.loss.name),
+            descent.loss.tau,
+            descent.lam,
+            descent.radius,
+        )
         self.problem = (X, y, descent.stream, descent.steps, rule)
         self.coef = np.zeros(X.shape[1])
-        sgd_kernels.descend(self.coef, *self.problem)
+        sgd_loops.descend(self.coef, *self.problem)
         self._check(self.coef, X, y)
 
     def replace(self, swaps: Swaps) -> tuple[Array, Array]:
@@ -44,15 +48,11 @@ class _Run:
         np.minimum.at(first, stream, np.arange(len(stream)))
         order = np.argsort(first[swaps.rows], kind="stable")
         twins, ends = swaps[order], np.empty(swaps.X.shape)
-        self.kernels.descend_twins(
+        self.loops.descend_twins(
             ends, *self.problem, twins.rows, twins.X, twins.y, first[twins.rows]
         )
         self._check(ends, np.vstack([self.X, swaps.X]), np.append(self.y, swaps.y))
         return ends[np.argsort(order)], np.zeros(len(swaps))
-
-    def remove(self, rows: Array) -> tuple[Array, Array]:
-        # A shorter sample has another index stream, so nothing can be shared.
-        return np.zeros((len(rows), len(self.coef))), np.full(len(rows), np.inf)
 
     def _check(self, ends: Array, X: Array, y: Array) -> None:
         # With stable steps ‖h‖ grows by at most η·‖gradient at 0‖ a step.

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import sparse
 
 from stabexp._types import Array, Features
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit, UnalignedError
 from stabexp.data import encoding, rows
-from stabexp.learners.fits import Fits, LinearFits, ModelFit, UnalignedError
 from stabexp.norms.space import NormMismatchError, VectorSpace, with_intercept
 from stabexp.theory.bounds import Geometry
 
@@ -80,7 +80,7 @@ class CoefficientSpace(VectorSpace):
                 warnings.simplefilter("ignore")  # they would be about our probes, not the data
                 found = self._recover(fits)[None]
             if not self.design.levels:
-                fits.affine = LinearFits(found[..., :-1], fits.errors, fits.task, found[..., -1])
+                fits.affine = LinearFits(found[..., :-1], fits.errors, fits.target, found[..., -1])
             return found.reshape(1, -1)
         except NormMismatchError:
             raise

@@ -1,19 +1,23 @@
 """Which norm to measure a learner in, and what to fall back on if a fit does not suit it."""
 
 import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from stabexp._types import Features
+from stabexp.adapters.fits import OUTPUTS, Fits
+from stabexp.adapters.kernel_machines import MACHINES, Kernel, kernel_of
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, check_number
-from stabexp.learners.fits import Fits
-from stabexp.learners.kernels import MACHINES, Kernel, kernel_of
 from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.rkhs import KernelSpace
 from stabexp.norms.space import NormMismatchError, PredictionSpace, Space
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,33 +54,13 @@ def check_norm(norm: Any) -> str | float:
     return check_number("norm", norm, 1, math.inf, ends="[]")
 
 
+@dataclass
 class NormLadder:
-    """The norms that may suit one learner, best first. `step_down` drops the present one."""
+    """The norms that may suit one learner, best first, and why those above them did not."""
 
-    def __init__(self, norm: str | float, fit: Fits, estimator: Any, points: Features) -> None:
-        self.asked, self.rungs = norm, []
-        self.reasons: list[str] = []
-        # On text columns the size of a coefficient vector depends on the choice of coding.
-        coded = isinstance(points, pd.DataFrame) and not rows.is_numeric(points)
-        if not isinstance(norm, str) or (norm == "auto" and not coded):
-            self.rungs.append(Norm("coefficients", 2.0 if isinstance(norm, str) else norm))
-        elif norm == "auto":
-            self.reasons.append("the input has text columns")
-        if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):
-            kernel = kernel_of(estimator, points.shape[-1])
-            if isinstance(kernel, str):
-                self.reasons.append(kernel)
-            else:
-                self.rungs.append(Norm("rkhs", kernel=kernel))
-        if norm in ("auto", "predictions"):
-            kinds = [kind for kind in ("probabilities", "scores", "labels") if fit.offers(kind)]
-            self.rungs += [Norm("predictions", outputs=kind) for kind in kinds]
-        while True:
-            try:
-                self.norm.space(points).embed(fit)
-                return
-            except NormMismatchError as error:
-                self.step_down(str(error))
+    asked: str | float
+    rungs: list[Norm]
+    reasons: list[str]
 
     @property
     def norm(self) -> Norm:
@@ -95,3 +79,44 @@ class NormLadder:
     def note(self, is_classifier: bool) -> str:
         because = f", since {'; '.join(self.reasons)}" if self.reasons else ""
         return f"Distances are {self.norm.describe(is_classifier)}{because}."
+
+
+def ladder_for(norm: str | float, fit: Fits, estimator: Any, points: Features) -> NormLadder:
+    """The ladder from the first norm that suits this fit."""
+    rungs, reasons = [], []
+    # On text columns the size of a coefficient vector depends on the choice of coding.
+    coded = isinstance(points, pd.DataFrame) and not rows.is_numeric(points)
+    if not isinstance(norm, str) or (norm == "auto" and not coded):
+        rungs.append(Norm("coefficients", 2.0 if isinstance(norm, str) else norm))
+    elif norm == "auto":
+        reasons.append("the input has text columns")
+    if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):
+        kernel = kernel_of(estimator, points.shape[-1])
+        if isinstance(kernel, str):
+            reasons.append(kernel)
+        else:
+            rungs.append(Norm("rkhs", kernel=kernel))
+    if norm in ("auto", "predictions"):
+        rungs += [Norm("predictions", outputs=kind) for kind in OUTPUTS if fit.offers(kind)]
+    ladder = NormLadder(norm, rungs, reasons)
+    descend({"": ladder}, lambda: ladder.norm.space(points).embed(fit))
+    return ladder
+
+
+def descend(ladders: Mapping[str, NormLadder], work: Callable[[], T]) -> T:
+    """Do `work`, and do it again one rung lower each time a fit does not suit its norm."""
+    while True:
+        try:
+            return work()
+        except NormMismatchError as error:
+            ladders[error.ladder].step_down(str(error))
+
+
+@contextmanager
+def on_ladder(name: str) -> Iterator[None]:
+    """Say which of `descend`'s ladders a mismatch in here is about."""
+    try:
+        yield
+    except NormMismatchError as error:
+        error.ladder = name
+        raise

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from stabexp._types import Array, Features
+from stabexp.adapters.fits import Fits
+from stabexp.adapters.kernel_machines import Kernel, expansion_of
 from stabexp.data import rows
-from stabexp.learners.fits import Fits
-from stabexp.learners.kernels import Kernel, expansion_of
 from stabexp.norms.space import Centre, NormMismatchError, Packed, Space, centre_weights
 
 
@@ -35,7 +35,7 @@ class KernelSpace(Space):
         self.kernel = kernel
 
     def embed(self, fits: Fits) -> Expansion:
-        if fits.task.classes and len(fits.model.classes_) != len(fits.task.classes[0]):
+        if fits.target.classes and len(fits.model.classes_) != len(fits.target.classes[0]):
             raise NormMismatchError("a sample lacks a class, and its model has no score for it")
         return Expansion(*expansion_of(fits.model))
 

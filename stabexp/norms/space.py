@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array, Features
+from stabexp.adapters.fits import Fits, LinearFits, UnalignedError
 from stabexp.data import rows
-from stabexp.learners.fits import Fits, LinearFits, UnalignedError
 
 Packed = dict[str, Array]
 
 
 class NormMismatchError(Exception):
     """A fit does not lie in the space: it is not affine, or it lacks a class."""
+
+    ladder = ""  # the name of the ladder that must step down
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ def centre_weights(counts: Array) -> Array:
 
 class Space(ABC):
     width = 1  # how many values a point holds, to size batches
+    is_faithful = True  # two fits at a distance of 0 are the same function
 
     @abstractmethod
     def embed(self, fits: Fits) -> Any:
@@ -109,6 +112,8 @@ class VectorSpace(Space):
 
 class PredictionSpace(VectorSpace):
     """L2(P): the root mean square over fixed points, with a model's outputs summed in squares."""
+
+    is_faithful = False
 
     def __init__(self, points: Features, kind: str) -> None:
         self.points, self.kind, self.width = points, kind, points.shape[0]

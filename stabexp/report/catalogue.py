@@ -4,72 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.quantities import QUANTITIES
 from stabexp.errors import InputError, check_choice
 from stabexp.report import words
+from stabexp.theory.statements import STATEMENTS
 
-_SURE = (
-    "Each bound has the marker of the measurement that it limits. The largest distance seen can "
-    "refute α but never confirm it."
-)
-_QUANTILE = (
-    "The measured quantile should lie below the bound with the same marker. It is ringed only "
-    "where it lies above by more than chance explains."
-)
-_SIGNED = f"{_QUANTILE} The axis is linear around 0 and logarithmic further out."
-_DEFORMED = f"{_SIGNED} The deformed gap is usually negative."
-_READINGS = {
-    "prop3": _SURE,
-    "prop4": f"{_SURE} The corrected sure bound depends on the index stream; its line is the "
-    "largest over the draws.",
-    "alpha": _SURE,
-    "uniform": "The largest change of loss at a test point, against β = LBα. Each bound has the "
-    "marker of the measurement that it limits.",
-    "lemma1": _QUANTILE,
-    "mcdiarmid": _QUANTILE,
-    "thm1": "The theorem bounds the ball of its own radius (plus signs), which is set by α and "
-    "not by the fits. Only the ball of the measured radius describes the learner.",
-    "cor1": _SIGNED,
-    "bousquet_elisseeff": _SIGNED,
-    "thm2": _DEFORMED,
-    "thm3": _DEFORMED,
-    "thm4": _DEFORMED,
-}
-STATEMENTS = {
-    name: (f"{title}: {subject}", _READINGS[name])
-    for name, (title, subject) in words.STATEMENTS.items()
-}
 # name: (title, how to read it)
-OTHERS = {
-    "distance": (
-        "How far one replaced example moves the fit",
-        "Lower is more stable. A log-log slope of −1 against n is the 1/n rate of a fixed penalty. "
-        "Brackets hold the slope’s 95% interval.",
-    ),
-    "deviation": (
-        "How far a fit lies from the mean fit",
-        "The spread of the fit over samples. A distance that falls as 1/n gives a slope of −½.",
-    ),
-    "loss_change": (
-        "How far one replaced example moves the loss",
-        "The largest change of loss at a test point, averaged over the pairs.",
-    ),
-    "rademacher": (
-        "Rademacher complexity of the ball of the measured radius",
-        "The ball holds the fit in a share 1 − δ of the samples. Lower means a simpler class.",
-    ),
-    "gap": (
-        "Generalisation gap",
-        "Risk minus empirical risk. It is noisy; the paired gap has the same mean.",
-    ),
-    "paired_gap": (
-        "Generalisation gap, from pairs of fits",
-        "The rise in an example’s loss once it leaves the sample. Its mean is the mean gap.",
-    ),
-    "deformed_gap": (
-        "Deformed generalisation gap",
-        "Risk minus a/(a−1) times the empirical risk. It is negative unless the fit overfits.",
-    ),
+OTHERS = {name: (quantity.title, quantity.reading) for name, quantity in QUANTITIES.items()} | {
     "risk": (
         "Risk and empirical risk",
         "The space between the two lines is the mean generalisation gap.",
@@ -125,14 +66,20 @@ INFLUENCE = {
         "The model is refitted on resamples of the data. These rows’ predictions vary most.",
     ),
 }
-FIGURES = STATEMENTS | OTHERS | INFLUENCE
+FIGURES = (
+    {s.id: (f"{s.title}: {s.subject}", s.reading) for s in STATEMENTS.values()} | OTHERS | INFLUENCE
+)
 WITHOUT_X = ("tail", "cloud", "ratios", *INFLUENCE)
 CLAIM = "claim:"  # before a claim's name where another figure has that name
 
 
+class NoDataError(InputError):
+    """The figure exists, but this result has nothing to show in it."""
+
+
 def of_claim(name: str) -> str:
     taken = name in OTHERS or name in INFLUENCE or name.startswith(CLAIM)
-    return CLAIM * taken + name
+    return CLAIM + name if taken else name
 
 
 def describe(figure: str) -> tuple[str, str]:
@@ -149,28 +96,17 @@ def check(figure: Any, x: Any, choices: Iterable[str]) -> None:
         raise InputError(f"The figure {figure!r} has no axis for {x!r}. Leave x out.")
 
 
-def names_for(result: Study | Influence) -> list[str]:
-    """The figures that a result of this kind may have, the most telling first."""
-    if isinstance(result, Influence):
-        return list(INFLUENCE)
-    claims = [of_claim(name) for name in result.checks["statement"].unique()]
-    own = [name for name in claims if name not in STATEMENTS]
-    first = ["distance"] * (len(result.info["learners"]) > 4)
-    first += ["bracket", "prop3", "prop4", "alpha", *own, "distance"]
-    return list(dict.fromkeys([*first, *STATEMENTS, *OTHERS]))
-
-
-def planned(result: Study | Influence) -> dict[str, tuple[str, str]]:
-    """File name (without its ending) → (figure, x), for the figures that a saved result wants."""
-    listed = result.info.get("figures")
+def planned(listed: Any, names: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """File name (without its ending) → (figure, x), for those `listed`, or else all the `names`."""
     if listed is None:  # along n nothing is traded: both the risk and the distance fall
-        listed = [(name, "n") for name in names_for(result) if name != "tradeoff"]
+        listed = [(name, "n") for name in names if name != "tradeoff"]
     plan: dict[str, tuple[str, str]] = {}
     for figure, x in dict.fromkeys((str(figure), str(x)) for figure, x in listed):
         stem = _plain(figure) or "claim"
         if figure not in FIGURES and stem in FIGURES:
             stem = f"claim-{stem}"
-        stem += f"-by-{_plain(x, lower=False)}" * (x != "n")
+        if x != "n":
+            stem += f"-by-{_plain(x, lower=False)}"
         # Some file systems do not tell capitals from small letters.
         taken = {name.lower() for name in plan}
         options = (stem, *(f"{stem}-{k}" for k in range(2, len(plan) + 2)))

@@ -6,33 +6,25 @@ from typing import Any
 
 import pandas as pd
 
+from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.verdicts import VERDICTS
+from stabexp.data.perturbations import as_perturbation
 from stabexp.report import words
 from stabexp.report.words import number
+from stabexp.theory.versions import VERSIONS
 
 _ONE_BY_ONE = 3  # more learners than this get one sentence together
 _MOST_FAILED = 8
 
 
-def answer(result: Study | Influence) -> list[str]:
-    if isinstance(result, Influence):
-        return list(_of_influence(result))
-    return [*_stability(result), *_claims(result)]
-
-
-def limits(result: Study | Influence) -> list[str]:
-    """What may mislead in any result of this kind, after this one's own cautions."""
-    if isinstance(result, Influence):
-        return ["An influential row need not be a wrong one. Look at it before you drop it."]
-    return [
-        "The largest distance seen is only a lower limit on the worst case, and “consistent” "
-        "means not refuted, never proved."
-    ]
+def of_study(study: Study) -> list[str]:
+    return [*_stability(study), *_claims(study)]
 
 
 def verdict_counts(checks: Any) -> dict[str, int]:
     counts = checks["verdict"].value_counts()
-    return {verdict: int(counts[verdict]) for verdict in words.VERDICTS if verdict in counts}
+    return {verdict: int(counts[verdict]) for verdict in VERDICTS if verdict in counts}
 
 
 def at_largest_n(study: Study, quantity: str) -> Any:
@@ -136,7 +128,8 @@ def _claims(study: Study) -> Iterator[str]:
             total, vacuous = sum(counts.values()), counts.get("vacuous", 0)
             some = "all" if vacuous == total else f"{vacuous:,}"
             empty = f" ({some} of them vacuous: the bound is too large to say anything)"
-            yield f"No {noun} is violated in {words.count(total, 'check')}{empty * bool(vacuous)}."
+            empty = empty if vacuous else ""
+            yield f"No {noun} is violated in {words.count(total, 'check')}{empty}."
     if len(guided := judged.loc[judged["version"] == "plug_in", "learner"].unique()):
         yield (
             f"No theory gives α for {words.listing(guided)}. The plug-in bounds use the largest "
@@ -149,23 +142,23 @@ def _failure(rows: Any, name_learner: bool) -> str:
     worst = next(bad.sort_values("ratio", ascending=False).itertuples())
     claim = words.statement(worst.statement)
     if worst.version != "user":
-        claim += f", {words.VERSIONS[worst.version]},"
-    what = {"sure": f"a {words.QUANTITIES[worst.quantity]}", "mean": "the mean"}.get(worst.kind)
+        claim += f", {VERSIONS[worst.version]},"
+    what = {"sure": f"a {QUANTITIES[worst.quantity].label}", "mean": "the mean"}.get(worst.kind)
     what = what or f"the {words.percent(1 - worst.allowed)} quantile"
     size = f"{number(worst.measured)} against a bound of {number(worst.bound)}"
     if worst.bound > 0 and worst.measured > 0:
         size += f", {words.ratio(worst.ratio)} times as much"
     kind = {"sure": "a sure bound", "mean": "a bound on the mean"}.get(worst.kind, "a tail bound")
-    where = f"{worst.learner}, " * name_learner + f"n = {worst.n:,}"
+    where = f"{worst.learner}, n = {worst.n:,}" if name_learner else f"n = {worst.n:,}"
     return (
         f"{claim} is violated as {kind} in {len(bad):,} of {words.count(len(rows), 'check')}. "
         f"At worst ({where}), {what} is {size}."
     )
 
 
-def _of_influence(result: Influence) -> Iterator[str]:
+def of_influence(result: Influence) -> Iterator[str]:
     rows = result.rows.dropna(subset="distance").sort_values("rank")
-    verb = "Removing" if result.info["settings"]["perturbation"] == "remove" else "Replacing"
+    verb = as_perturbation(result.info["settings"]["perturbation"])._doing.capitalize()
     if not rows["distance"].any():
         yield f"{verb} a row did not move the model in any fit that worked, so there is no ranking."
     else:

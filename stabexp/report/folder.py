@@ -15,13 +15,13 @@ from typing import Any
 
 import filelock
 
-from stabexp.analysis.tables import INFLUENCE_TABLES, STUDY_TABLES
+from stabexp.analysis.results import TABLE_NAMES
 from stabexp.errors import InputError, RunError
 
 INDEX = "study.json"
 _HIDDEN = ".stabexp"
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep"}
-_RESERVED = {INDEX, "report.html", *(f"{name}.csv" for name in (*STUDY_TABLES, *INFLUENCE_TABLES))}
+_RESERVED = {INDEX, "report.html", *(f"{name}.csv" for name in TABLE_NAMES)}
 
 
 def read_index(folder: Path) -> dict[str, Any] | None:

@@ -5,10 +5,11 @@ import struct
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from stabexp.analysis.results import Influence, Study
 from stabexp.errors import InputError, one_line
 from stabexp.report import catalogue, words
+from stabexp.report.presenters import Presenter
 
 
 @dataclass(frozen=True)
@@ -32,30 +33,32 @@ class Picture:
 
 def picture(stem: str, figure: str, x: str, png: bytes, remark: str = "") -> Picture:
     title, reading = catalogue.describe(figure)
-    title += f", against {words.symbol(x)}" * (x != "n" and figure != "tradeoff")
+    if x != "n" and figure != "tradeoff":
+        title += f", against {words.symbol(x)}"
     return Picture(stem, title, reading, png, remark)
 
 
-def draw_all(result: Study | Influence, folder: Path) -> tuple[list[Picture], list[str]]:
+def draw_all(presenter: Presenter[Any], folder: Path) -> tuple[list[Picture], list[str]]:
     """Write `figures/`. Returns the pictures, and a line for each that could not be drawn."""
     pictures: list[Picture] = []
     skipped: list[str] = []
-    if not (plan := catalogue.planned(result)):
+    if not (plan := presenter.planned()):
         return pictures, skipped
-    from stabexp.report.figures import choice, sheet  # Matplotlib is slow to import
+    from stabexp.report.figures import sheet  # Matplotlib is slow to import
 
-    chooser, formats = choice.Chooser(result), result.info.get("formats", ("png", "pdf"))
+    info = presenter.result.info
+    formats = info.get("formats", ("png", "pdf"))
     for stem, (figure, x) in plan.items():
         missing = f"The figure “{figure}” is not drawn"
         try:
-            drawing = chooser.drawing(figure, x)
+            drawing = presenter.drawing(figure, x)
             with sheet.own_style():
                 composed = sheet.compose(drawing)
                 files = {"png": sheet.png(composed)}
                 if "pdf" in formats:
                     files["pdf"] = sheet.pdf(composed)
         except InputError as error:
-            if result.info.get("figures") is not None:
+            if info.get("figures") is not None:
                 skipped.append(f"{missing}: {str(error).rstrip('.')}.")
             continue
         except Exception as error:  # a picture must not cost the numbers of a long run
@@ -65,7 +68,8 @@ def draw_all(result: Study | Influence, folder: Path) -> tuple[list[Picture], li
         for ending in formats:
             (folder / "figures").mkdir(exist_ok=True)
             (folder / "figures" / f"{stem}.{ending}").write_bytes(files[ending])
-        remark = "Each panel has its own scale. " * (drawing.apart and len(drawing.curves) > 1)
-        remark += f"Not shown: {drawing.left_out}." * bool(drawing.left_out)
+        remark = "Each panel has its own scale. " if drawing.apart and drawing.curves[1:] else ""
+        if drawing.left_out:
+            remark += f"Not shown: {drawing.left_out}."
         pictures.append(picture(stem, figure, x, files["png"], remark))
     return pictures, skipped

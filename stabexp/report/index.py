@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.results import Result
 from stabexp.errors import InputError, RunError
-from stabexp.report import catalogue, findings, gallery, page, store, words
+from stabexp.report import gallery, page, store
+from stabexp.report.presenters import presenter_of
 
 _MARK = b'<meta name="generator" content="stabexp index">'
 
@@ -49,23 +50,21 @@ def _is_ours(path: Path) -> bool:
         return False
 
 
-def _entry(result: Study | Influence, place: Path) -> dict[str, Any]:
-    headline = None
-    for stem, (figure, x) in catalogue.planned(result).items():
+def _entry(result: Result, place: Path) -> dict[str, Any]:
+    presenter, headline = presenter_of(result), None
+    for stem, (figure, x) in presenter.planned().items():
         path = place / "figures" / f"{stem}.png"
         if path.is_file() and (png := path.read_bytes()).startswith(b"\x89PNG") and len(png) > 24:
             headline = gallery.picture(stem, figure, x, png)
             break
     has_page = (place / "report.html").is_file()
-    groups = dict(list(result.checks.groupby("version"))) if isinstance(result, Study) else {}
-    by_version = [(version, groups[version]) for version in words.VERSIONS if version in groups]
     return {
         "name": place.name,
         "link": f"{quote(os.fsencode(place.name))}/report.html" if has_page else None,
-        "title": page.title_of(result),
+        "title": presenter.title,
         "description": result.info.get("description"),
-        "answer": findings.answer(result),
+        "answer": presenter.answer(),
         "cautions": len(result.cautions),
-        "counts": {v.replace("_", "-"): findings.verdict_counts(rows) for v, rows in by_version},
+        "counts": {v.replace("_", "-"): counts for v, counts in presenter.verdict_counts().items()},
         "picture": headline,
     }

@@ -6,8 +6,9 @@ from typing import Any
 
 import jinja2
 
-from stabexp.analysis.results import Influence, Study
-from stabexp.report import findings, gallery, sections, words
+from stabexp.analysis.results import Result
+from stabexp.report import gallery, sections
+from stabexp.report.presenters import presenter_of
 
 
 @cache
@@ -22,22 +23,16 @@ def templates() -> jinja2.Environment:
     )
 
 
-def title_of(result: Study | Influence) -> str:
-    names = list(result.info["learners"])
-    who = words.listing(names) if len(names) <= 3 else f"{len(names)} learners"
-    start = "Stability of" if isinstance(result, Study) else "Influence of each row on"
-    return str(result.info.get("title") or f"{start} {who}")
-
-
-def render(result: Study | Influence, folder: Path) -> None:
+def render(result: Result, folder: Path) -> None:
     """Write `figures/` and `report.html` into `folder`."""
-    pictures, skipped = gallery.draw_all(result, folder)
+    presenter = presenter_of(result)
+    pictures, skipped = gallery.draw_all(presenter, folder)
     content: dict[str, Any] = {
-        "title": title_of(result),
+        "title": presenter.title,
         "description": result.info.get("description"),
-        "answer": findings.answer(result),
+        "answer": presenter.answer(),
         "cautions": result.cautions,
-        "limits": findings.limits(result),
+        "limits": [presenter.limit],
         "pictures": pictures,
         "skipped": skipped,
         "extras": {name: sections.of_frame(table, name) for name, table in result.extras.items()},
@@ -47,23 +42,8 @@ def render(result: Study | Influence, folder: Path) -> None:
         "settings": sections.settings(result),
         "versions": result.info["versions"],
     }
-    if isinstance(result, Study):
-        constants, sources = sections.constants(result)
-        content |= {
-            "counts": findings.verdict_counts(result.checks),
-            "measurements": {
-                q: sections.measurements(result, q) for q in ("distance", "deviation")
-            },
-            "verdicts": sections.verdicts(result),
-            "has_corrected": (result.checks["version"] == "corrected").any(),
-            "constants": constants,
-            "sources": sources,
-            "failures": sections.of_frame(result.failures, "failures", 20),
-        }
-    else:
-        content["ranking"] = sections.ranking(result)
-    name = "study.html" if isinstance(result, Study) else "influence.html"
-    (folder / "report.html").write_bytes(encoded(templates().get_template(name).render(content)))
+    text = templates().get_template(presenter.template).render(content | presenter.content())
+    (folder / "report.html").write_bytes(encoded(text))
 
 
 def encoded(page: str) -> bytes:

@@ -1,18 +1,20 @@
 """`plot`: one figure from one result or several."""
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from stabexp.analysis.results import Influence, Study, combine
+from stabexp.analysis.results import Result, Study, combine
 from stabexp.analysis.tables import STUDY_TABLES
 from stabexp.errors import InputError
 from stabexp.report import catalogue
+from stabexp.report.presenters import presenter_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Result = Study | Influence
+    from stabexp.report.figures.panel import Drawing
 
 
 def plot(
@@ -29,14 +31,31 @@ def plot(
         another of the names in docs/report.md.
     x: "n" or any numeric name in `parameters`. Learners that differ only in it form one curve.
     """
-    from stabexp.report.figures import choice, sheet  # Matplotlib is slow to import
+    from stabexp.report.figures import sheet  # Matplotlib is slow to import
 
-    return sheet.on_axes(choice.choose(_as_one(results), figure, x), ax)
+    return sheet.on_axes(choose(_as_one(results), figure, x), ax)
 
 
-def check_figures(figures: Iterable[Any] | None, claim_names: Iterable[str] = ()) -> None:
+def choose(result: Result, figure: str, x: str) -> "Drawing":
+    presenter = presenter_of(result)
+
+    def has(name: str) -> bool:
+        with contextlib.suppress(InputError):
+            return bool(presenter.drawing(name, x))
+        return False
+
+    try:
+        return presenter.drawing(figure, x)
+    except catalogue.NoDataError as error:
+        others = ", ".join(filter(has, presenter.figures()))
+        raise InputError(
+            f"This result has no data for the figure {figure!r}: {error}. Choose from: {others}."
+        ) from None
+
+
+def check_figures(figures: Iterable[Any] | None, own_figures: Iterable[str] = ()) -> None:
     """Refuse an unknown figure before any work starts. An entry is a name, or (name, x)."""
-    choices = dict.fromkeys([*map(catalogue.of_claim, claim_names), *catalogue.FIGURES])
+    choices = dict.fromkeys([*own_figures, *catalogue.FIGURES])
     if figures is not None and not isinstance(figures, Iterable):
         raise InputError(f"figures must be a list of names, but it is {figures!r}.")
     for entry in [figures] if isinstance(figures, str) else figures or ():
@@ -47,14 +66,14 @@ def check_figures(figures: Iterable[Any] | None, claim_names: Iterable[str] = ()
 
 
 def _as_one(results: Any) -> Result:
-    if isinstance(results, Study | Influence):
+    if isinstance(results, Result):
         return results
     listed = list(results.values()) if isinstance(results, Mapping) else results
     if not isinstance(listed, list | tuple) or not listed:
         raise InputError("plot takes a result, a list of results, or a dict of labels to results.")
-    if len(listed) == 1 and isinstance(listed[0], Influence):
-        return listed[0]
     if not all(isinstance(result, Study) for result in listed):
+        if len(listed) == 1 and isinstance(listed[0], Result):
+            return listed[0]
         raise InputError("Only results of measure can share a figure. Plot others one at a time.")
     if isinstance(results, Mapping):
         return combine(results)
@@ -68,7 +87,10 @@ def _as_one(results: Any) -> Result:
             tables = {name: getattr(joined, name) for name in STUDY_TABLES}
             return replace(
                 joined,
-                info={**joined.info, "learners": {names[k]: v for k, v in entries.items()}},
+                info={
+                    **joined.info,
+                    "learners": {names[k]: v | {"path": [names[k]]} for k, v in entries.items()},
+                },
                 **{k: t.assign(learner=t["learner"].map(names)) for k, t in tables.items()},
             )
     return joined

@@ -7,9 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis.results import Influence, Result, Study
 from stabexp.report import findings, words
 from stabexp.report.words import number
+from stabexp.theory.claims import KINDS
+from stabexp.theory.statements import STATEMENTS
+from stabexp.theory.versions import VERSIONS
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 30
 SOURCES = {
@@ -27,7 +31,7 @@ SOURCES = {
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """A cell is text, or a dict from verdicts to counts. `source` holds all `total` rows."""
 
     columns: Sequence[str]
@@ -42,8 +46,8 @@ class Table:
 class Verdicts:
     title: str
     subject: str
-    overview: Table
-    details: Table
+    overview: TextTable
+    details: TextTable
 
 
 def _cell(value: Any) -> str:
@@ -56,15 +60,15 @@ def _cell(value: Any) -> str:
     return "–" if value is None or value is pd.NA else str(value)
 
 
-def of_frame(frame: Any, name: str, most: int = _MOST_ROWS) -> Table:
+def of_frame(frame: Any, name: str, most: int = _MOST_ROWS) -> TextTable:
     shown = frame.iloc[:most, :_MOST_COLUMNS]
     rows = [[_cell(value) for value in row] for row in shown.itertuples(index=False, name=None)]
     numeric = [str(column) for column, kind in shown.dtypes.items() if kind.kind in "iuf"]
     columns, cut = [str(column) for column in shown.columns], shown.shape != frame.shape
-    return Table(columns, rows, numeric, len(frame), f"{name}.csv", cut)
+    return TextTable(columns, rows, numeric, len(frame), f"{name}.csv", cut)
 
 
-def measurements(study: Study, quantity: str) -> Table:
+def measurements(study: Study, quantity: str) -> TextTable:
     columns = ["learner", "norm", "n", "mean", "95% interval", "largest", "slope in n"]
     rows = []
     for r in findings.at_largest_n(study, quantity).itertuples():
@@ -73,19 +77,19 @@ def measurements(study: Study, quantity: str) -> Table:
         span = findings.interval(r.mean_low, r.mean_high) or "–"
         norm = words.norm(r.norm).removesuffix(" norm")
         rows.append([r.learner, norm, f"{r.n:,}", number(r.mean), span, number(r.max), rate])
-    return Table(columns, rows, columns[2:])
+    return TextTable(columns, rows, columns[2:])
 
 
 def verdicts(study: Study) -> list[Verdicts]:
     groups = dict(list(study.checks.groupby("statement", sort=False)))
     found = []
-    for name in [n for n in dict.fromkeys([*words.STATEMENTS, *groups]) if n in groups]:
+    for name in [n for n in dict.fromkeys([*STATEMENTS, *groups]) if n in groups]:
         checks, lines = groups[name], []
         for (version, kind), own in checks.groupby(["version", "kind"], sort=False):
             unmet = own.loc[own["verdict"] == "not_applicable", "reason"].unique()
             lines.append(
                 [
-                    f"{words.VERSIONS[version]}, {words.KINDS[kind]}",
+                    f"{VERSIONS[version]}, {KINDS[kind]}",
                     findings.verdict_counts(own),
                     words.ratio(own.loc[own["bound"] > 0, "ratio"].max()),
                     words.listing(unmet, 3),
@@ -93,21 +97,21 @@ def verdicts(study: Study) -> list[Verdicts]:
             )
         columns = ["claim", "verdicts", "largest ratio", "why not applicable"]
         width = 4 if any(line[3] for line in lines) else 3
-        overview = Table(columns[:width], [line[:width] for line in lines], columns[2:3])
-        bounded = words.listing(f"the {words.QUANTITIES[q]}" for q in checks["quantity"].unique())
-        subject = words.STATEMENTS[name][1] if name in words.STATEMENTS else bounded
+        overview = TextTable(columns[:width], [line[:width] for line in lines], columns[2:3])
+        bounded = words.listing(f"the {QUANTITIES[q].label}" for q in checks["quantity"].unique())
+        subject = STATEMENTS[name].subject if name in STATEMENTS else bounded
         found.append(Verdicts(words.statement(name), subject, overview, _checks(checks)))
     return found
 
 
-def _checks(checks: Any) -> Table:
+def _checks(checks: Any) -> TextTable:
     first = checks.sort_values("verdict", key=lambda v: v != "violated", kind="stable")
     columns = ["learner", "n", "claim", "verdict", "measured", "bound", "adjusted p", "reason"]
     rows = [
         [
             r.learner,
             f"{r.n:,}",
-            f"{words.VERSIONS[r.version]}, {words.KINDS[r.kind]}",
+            f"{VERSIONS[r.version]}, {KINDS[r.kind]}",
             {r.verdict: 0},
             *(number(value) for value in (r.measured, r.bound, r.p_adjusted)),
             r.reason,
@@ -115,10 +119,10 @@ def _checks(checks: Any) -> Table:
         for r in first.head(_MOST_ROWS).itertuples()
     ]
     numeric = ["n", "measured", "bound", "adjusted p"]
-    return Table(columns, rows, numeric, len(checks), "checks.csv", len(checks) > len(rows))
+    return TextTable(columns, rows, numeric, len(checks), "checks.csv", len(checks) > len(rows))
 
 
-def constants(study: Study) -> tuple[Table, dict[str, str]]:
+def constants(study: Study) -> tuple[TextTable, dict[str, str]]:
     """The constants of each learner, and where those shown come from."""
     table = study.parameters.dropna(subset="value")
     names = [name for name in SOURCES if (table["name"] == name).any()]
@@ -129,18 +133,18 @@ def constants(study: Study) -> tuple[Table, dict[str, str]]:
         rows.append([learner, *(" to ".join(dict.fromkeys(map(number, e))) or "–" for e in ends)])
     symbols = [words.symbol(name) for name in names]
     sources = {words.symbol(name): SOURCES[name] for name in names}
-    return Table(["learner", *symbols], rows, symbols), sources
+    return TextTable(["learner", *symbols], rows, symbols), sources
 
 
-def learners(result: Study | Influence) -> Table:
+def learners(result: Result) -> TextTable:
     entries = result.info["learners"]
     columns = {"estimator": "estimator", "data": "data", "loss": "loss", "norm_description": "norm"}
     keys = [key for key in columns if all(key in entry for entry in entries.values())]
     rows = [[name, *(entry[key] for key in keys)] for name, entry in entries.items()]
-    return Table(["learner", *(columns[key] for key in keys)], rows)
+    return TextTable(["learner", *(columns[key] for key in keys)], rows)
 
 
-def settings(result: Study | Influence) -> Table:
+def settings(result: Result) -> TextTable:
     """One line for each run that went into the result."""
 
     def spelled(pairs: Iterable[tuple[str, Any]]) -> str:
@@ -154,10 +158,10 @@ def settings(result: Study | Influence) -> Table:
         rows.append([label, chosen, data["name"], data["fingerprint"]])
     start = 0 if result.info.get("parts") else 1
     columns = ["part", "settings", "data", "data fingerprint"]
-    return Table(columns[start:], [row[start:] for row in rows])
+    return TextTable(columns[start:], [row[start:] for row in rows])
 
 
-def ranking(result: Influence) -> Table:
+def ranking(result: Influence) -> TextTable:
     rows = result.rows.sort_values("rank")
     columns = ["rank", "row", "distance"]
     columns += [name for name in ("within_noise", "failed") if rows[name].any()]

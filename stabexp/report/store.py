@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis.results import Influence, Study, tables_of
-from stabexp.analysis.tables import INFLUENCE_TABLES, STUDY_TABLES
+from stabexp.analysis.results import RESULTS, TABLE_NAMES, Result, tables_of
 from stabexp.errors import InputError, check_choice, one_line
 from stabexp.report import cells
 from stabexp.report.folder import INDEX, Folder, read_index
 from stabexp.report.plotting import check_figures
+from stabexp.report.presenters import presenter_of
 
 FORMAT = 1
 _OF_THE_FOLDER = ("tool", "format", "kind", "tables", "files")
@@ -28,12 +28,12 @@ def presentation(
     command: str | None = None,
     figures: FigureChoice | None = None,
     formats: Sequence[str] | None = None,
-    claim_names: Iterable[str] = (),
+    own_figures: Iterable[str] = (),
 ) -> dict[str, Any]:
     """The choices that were made about the page and the figures, as `study.json` keeps them."""
     chosen: dict[str, Any] = {"title": title, "description": description, "command": command}
     if figures is not None:
-        check_figures(figures, claim_names)
+        check_figures(figures, own_figures)
         listed = [figures] if isinstance(figures, str) else figures
         chosen["figures"] = [[f, "n"] if isinstance(f, str) else list(f) for f in listed]
     if formats is not None:
@@ -42,7 +42,7 @@ def presentation(
 
 
 def save(
-    result: Study | Influence,
+    result: Result,
     folder: str | os.PathLike[str],
     *,
     overwrite: bool = False,
@@ -59,10 +59,10 @@ def save(
     `formats` is ("png", "pdf") by default. `command` is shown as the way to reproduce the run.
     `tables` adds DataFrames of your own, which `load` returns in `extras`.
     """
-    if not isinstance(result, Study | Influence):
+    if not isinstance(result, Result):
         raise InputError("save takes the result of measure, influence, combine or load.")
     for name, table in (tables or {}).items():
-        taken = name in STUDY_TABLES or name in INFLUENCE_TABLES
+        taken = name in TABLE_NAMES
         if taken or not re.fullmatch(r"[a-z0-9_-]+", name) or not isinstance(table, pd.DataFrame):
             raise InputError(
                 f"Table {name!r} must be a DataFrame, under a new name in small letters."
@@ -73,7 +73,7 @@ def save(
         command=command,
         figures=figures,
         formats=formats,
-        claim_names=result.checks["statement"].unique() if isinstance(result, Study) else (),
+        own_figures=presenter_of(result).figures(),
     )
     result = replace(
         result, info={**result.info, **chosen}, extras={**result.extras, **(tables or {})}
@@ -83,7 +83,7 @@ def save(
         write(result, target)
 
 
-def write(result: Study | Influence, folder: Folder) -> None:
+def write(result: Result, folder: Folder) -> None:
     """Publish into a folder that the caller has claimed."""
     from stabexp.report.page import render  # Matplotlib is slow to import
 
@@ -93,13 +93,13 @@ def write(result: Study | Influence, folder: Folder) -> None:
             for name, table in tables_of(result).items()
         }
         render(result, staged)
-        kind = "study" if isinstance(result, Study) else "influence"
-        return {"tool": "stabexp", "format": FORMAT, "kind": kind, **result.info, "tables": tables}
+        about = {"tool": "stabexp", "format": FORMAT, "kind": result._kind}
+        return {**about, **result.info, "tables": tables}
 
     folder.publish(fill)
 
 
-def load(folder: str | os.PathLike[str]) -> Study | Influence:
+def load(folder: str | os.PathLike[str]) -> Any:
     """Read a result folder that this or any earlier release wrote."""
     place = Folder(folder)
     index = read_index(place.readable)
@@ -112,17 +112,19 @@ def load(folder: str | os.PathLike[str]) -> Study | Influence:
             f"{folder} has format {index.get('format')}, but this stabexp reads up to format "
             f"{FORMAT}. Upgrade stabexp to open it."
         )
-    kind, names = (
-        (Study, STUDY_TABLES) if index.get("kind") == "study" else (Influence, INFLUENCE_TABLES)
-    )
+    kind = RESULTS[check_choice(f"kind of result in {folder}", index.get("kind"), RESULTS)]
+    names = kind._table_names()
     tables = {
         name: _read_table(place.readable, name, index)
         for name in dict.fromkeys([*names, *index.get("tables", ())])
     }
     info = {key: value for key, value in index.items() if key not in _OF_THE_FOLDER}
     own = {name: tables.pop(name) for name in names}
-    result: Study | Influence = kind(info=info, extras=tables, **own)
-    return result
+    for name, about in info["learners"].items():  # the first release did not record these
+        label = next((p for p in info.get("parts", ()) if name.startswith(f"{p}, ")), None)
+        about.setdefault("path", [name] if label is None else [label, name[len(label) + 2 :]])
+        about.setdefault("type", about["estimator"].partition("(")[0])
+    return kind(info=info, extras=tables, **own)
 
 
 def _read_table(folder: Path, name: str, index: dict[str, Any]) -> Any:

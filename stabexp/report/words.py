@@ -6,39 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from stabexp.analysis.overview import printable
+from stabexp.theory.statements import STATEMENTS
 
-# id: (name, what it bounds)
-STATEMENTS = {
-    "prop3": ("Proposition 3", "how far one example moves regularised ERM"),
-    "prop4": ("Proposition 4", "how far one example moves SGD"),
-    "alpha": ("Stated α", "how far one example moves the learner"),
-    "uniform": ("Uniform stability", "how far one example moves the loss"),
-    "lemma1": ("Lemma 1", "how far a fit lies from the mean fit"),
-    "mcdiarmid": ("McDiarmid", "how far a fit lies from the mean fit"),
-    "thm1": ("Theorem 1", "the Rademacher complexity of the ball"),
-    "cor1": ("Corollary 1", "the generalisation gap"),
-    "bousquet_elisseeff": ("Bousquet–Elisseeff", "the generalisation gap"),
-    "thm2": ("Theorem 2", "the deformed gap"),
-    "thm3": ("Theorem 3", "the deformed gap of regularised ERM"),
-    "thm4": ("Theorem 4", "the deformed gap of SGD"),
-}
-QUANTITIES = {
-    "distance": "distance",
-    "loss_change": "change of loss",
-    "deviation": "deviation",
-    "rademacher": "Rademacher complexity",
-    "gap": "gap",
-    "paired_gap": "paired gap",
-    "deformed_gap": "deformed gap",
-}
-VERSIONS = {
-    "printed": "as printed",
-    "corrected": "corrected",
-    "user": "as stated",
-    "plug_in": "plug-in (a guide, no guarantee)",
-}
-KINDS = {"sure": "surely", "mean": "on average", "probability": "with high probability"}
-VERDICTS = ("violated", "consistent", "vacuous", "not_applicable")
 _SYMBOLS = {"lam": "λ", "delta": "δ", "gamma": "γ", "alpha": "α"}
 _AXES = {
     "n": "sample size n",
@@ -51,7 +20,7 @@ _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def statement(name: str) -> str:
-    return STATEMENTS[name][0] if name in STATEMENTS else f"Claim “{name}”"
+    return STATEMENTS[name].title if name in STATEMENTS else f"Claim “{name}”"
 
 
 def symbol(parameter: str) -> str:
@@ -71,13 +40,13 @@ def number(value: Any, digits: int = 3) -> str:
     """`digits` significant digits, or all those before the point. NaN is a dash."""
     if math.isnan(value):
         return "–"
-    sign, size = "−" * bool(value < 0), abs(float(value))
+    sign, size = "−" if value < 0 else "", abs(float(value))
     if math.isinf(size):
         return f"{sign}∞"
     rounded = float(f"{size:.{digits}g}")
     if size and not 1e-3 <= rounded < 1e6:
         mantissa, exponent = f"{size:.{digits - 1}e}".split("e")
-        factor = f"{float(mantissa):g}×" * (float(mantissa) != 1)
+        factor = f"{float(mantissa):g}×" if float(mantissa) != 1 else ""
         return f"{sign}{factor}10{str(int(exponent)).translate(_RAISED)}"
     return sign + (f"{size:,.0f}" if rounded >= 10**digits else f"{rounded:,.{digits}g}")
 
@@ -96,7 +65,7 @@ def slope(value: float) -> str:
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def listing(items: Iterable[Any], most: int = 4) -> str:

@@ -1,21 +1,10 @@
-"""A claim is a bound on a measured quantity. The paper's and the user's are of one type."""
+"""A bound on a measured quantity, and the constants that it may depend on."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from stabexp.errors import InputError, check_choice, check_number
-
-QUANTITIES = (
-    "distance",
-    "loss_change",
-    "deviation",
-    "rademacher",
-    "gap",
-    "paired_gap",
-    "deformed_gap",
-)
-KINDS = ("sure", "mean", "probability")
+KINDS = {"sure": "surely", "mean": "on average", "probability": "with high probability"}
 THEORY_CONSTANTS = ("d", "B", "Y", "L", "M", "R", "alpha", "alpha_i", "alpha_rms")
 
 
@@ -46,46 +35,18 @@ class Context:
         return f"Context({', '.join(self.__dict__)})"
 
 
-@dataclass(frozen=True)
-class Claim:
-    """The claim that `quantity` is at most `bound(context)`.
+Bound = Callable[[Context], Any]
 
-    `bound` gives a number, or one a trial. `kind` is "sure" (it always holds), "mean" (it holds
-    on average) or "probability" (it fails with at most `failure_probability`, by default δ).
-    """
+
+@dataclass(frozen=True)
+class Assertion:
+    """What gets a verdict: a user's claim, or a statement of the theory with one version of α."""
 
     name: str
     quantity: str
-    bound: Callable[[Context], Any]
-    _: KW_ONLY
+    bound: Bound
     kind: str = "sure"
     failure_probability: float | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise InputError(f"A claim's name must be some text, but it is {self.name!r}.")
-        check_choice("quantity", self.quantity, QUANTITIES)
-        check_choice("kind", self.kind, KINDS)
-        if not callable(self.bound):
-            raise InputError(
-                f"The bound of claim {self.name!r} must be a function of the context, "
-                "such as lambda c: 3 / c.n."
-            )
-        if self.failure_probability is not None:
-            check_number("failure_probability", self.failure_probability, 0, 1)
-            if self.kind != "probability":
-                raise InputError(
-                    f"Claim {self.name!r} has a failure_probability: give it kind='probability'."
-                )
-
-
-@dataclass(frozen=True)
-class Statement:
-    """A claim with what the theory knows about it."""
-
-    claim: Claim
     version: str = "user"
-    # The assumption that fails, if one does.
-    unmet: str = ""
-    # Theorem 1 is about the ball of the bound's own radius, which this gives.
-    ball: Callable[[Context], Any] | None = None
+    unmet: str = ""  # the assumption that fails, if one does
+    ball: Bound | None = None  # the radius of the ball whose complexity it bounds

@@ -5,7 +5,7 @@ In the constants, U bounds |u| and Y bounds |y|. Margin losses take y in {−1, 
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,21 +18,32 @@ def sigmoid(z: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(np.minimum(-z, 700.0))))
 
 
+def sigmoid_slope(z: Array) -> Array:
+    return np.asarray(sigmoid(z) * sigmoid(-z))
+
+
 @dataclass(frozen=True)
 class Loss:
-    """A smooth loss defines `slope` and `curvature`; a piecewise linear one, `slope` and `box`."""
+    """A smooth loss defines `curvature`; a piecewise linear one, `box`."""
 
     name: ClassVar[str]
     margin: ClassVar[bool] = False
     convex: ClassVar[bool] = True
+    calibrated: ClassVar[bool] = False  # whether sigmoid(u) estimates a probability
     # The largest |second derivative| in u, so that s = max_curvature·B². None if there is a kink.
     max_curvature: ClassVar[float | None] = None
+    tau: float = 1.0
 
     def value(self, u: Array, y: Array) -> Array:
         raise NotImplementedError
 
-    def slope(self, u: Array, y: Array) -> Array:
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        """It serves arrays, and SGD's loops compile it for single numbers."""
         raise NotImplementedError
+
+    def slope(self, u: Array, y: Array) -> Array:
+        return np.asarray(self.slope_rule(u, y, self.tau))
 
     def curvature(self, u: Array, y: Array) -> Array:
         raise NotImplementedError
@@ -64,8 +75,9 @@ class Squared(Loss):
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.square(u - y))
 
-    def slope(self, u: Array, y: Array) -> Array:
-        return np.asarray(2 * (u - y))
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return 2 * (u - y)
 
     def curvature(self, u: Array, y: Array) -> Array:
         return np.full_like(u, 2.0)
@@ -80,20 +92,19 @@ class Squared(Loss):
         return Y**2 / 2
 
 
-@dataclass(frozen=True)
 class Huber(Loss):
     """r²/2 up to |r| = tau, then linear."""
 
     name, max_curvature = "huber", 1.0
-    tau: float = 1.0
 
     def value(self, u: Array, y: Array) -> Array:
         r = np.abs(u - y)
         inner = np.minimum(r, self.tau)
         return np.asarray(inner * (r - inner / 2))
 
-    def slope(self, u: Array, y: Array) -> Array:
-        return np.asarray(np.clip(u - y, -self.tau, self.tau))
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return np.minimum(np.maximum(u - y, -tau), tau)
 
     def curvature(self, u: Array, y: Array) -> Array:
         return np.asarray(np.abs(u - y) <= self.tau, dtype=float)
@@ -114,8 +125,9 @@ class Absolute(Loss):
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.abs(u - y))
 
-    def slope(self, u: Array, y: Array) -> Array:
-        return np.asarray(np.sign(u - y))
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return np.sign(u - y)
 
     def box(self, y: Array) -> tuple[Array, Array]:
         return -np.ones_like(y), np.ones_like(y)
@@ -129,6 +141,7 @@ class Absolute(Loss):
 
 class Logistic(Loss):
     name, margin, max_curvature = "logistic", True, 0.25
+    calibrated = True
 
     def value(self, u: Array, y: Array) -> Array:
         # log(1 + e^−|m|) − min(m, 0), in place: on many rows the temporaries cost half the time.
@@ -142,8 +155,9 @@ class Logistic(Loss):
         tail -= np.minimum(m, 0, out=m)
         return tail
 
-    def slope(self, u: Array, y: Array) -> Array:
-        return np.asarray(-y * sigmoid(-y * u))
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return -y * sigmoid(-y * u)
 
     def curvature(self, u: Array, y: Array) -> Array:
         small = sigmoid(-np.abs(u))
@@ -169,8 +183,9 @@ class Hinge(Loss):
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.maximum(1 - y * u, 0))
 
-    def slope(self, u: Array, y: Array) -> Array:
-        return np.asarray(-y * (y * u < 1))
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return -y * (y * u < 1)
 
     def box(self, y: Array) -> tuple[Array, Array]:
         return np.minimum(y, 0), np.maximum(y, 0)
@@ -188,8 +203,9 @@ class Sigmoid(Loss):
     def value(self, u: Array, y: Array) -> Array:
         return sigmoid(-y * u)
 
-    def slope(self, u: Array, y: Array) -> Array:
-        return np.asarray(-y * sigmoid(u) * sigmoid(-u))
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return -y * sigmoid_slope(u)
 
     def lipschitz(self, U: float, Y: float) -> float:
         return 0.25
@@ -207,5 +223,4 @@ def get_loss(loss: "str | Loss", tau: float = 1.0) -> Loss:
     """The loss of that name. `tau` matters to Huber's alone."""
     if isinstance(loss, Loss):
         return loss
-    kind = LOSSES[check_choice("loss", loss, LOSSES)]
-    return Huber(tau) if kind is Huber else kind()
+    return LOSSES[check_choice("loss", loss, LOSSES)](tau)

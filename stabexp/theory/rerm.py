@@ -3,7 +3,7 @@
 import math
 
 from stabexp.theory.losses import Loss
-from stabexp.theory.stability import Problem, Stability, missing_bounds
+from stabexp.theory.stability import PaperStability, Problem, Stability, missing_bounds
 
 
 def radius(loss: Loss, *, lam: float, p: float, feature_bound: float, target_bound: float) -> float:
@@ -35,17 +35,17 @@ def rerm_stability(loss: Loss, problem: Problem, *, lam: float, p: float = 2.0) 
     B, Y, n = problem.feature_bound, problem.target_bound, problem.n
     R = radius(loss, lam=lam, p=p, feature_bound=B, target_bound=Y)
     L, M = loss.lipschitz(B * R, Y), loss.largest(B * R, Y)
-    return Stability(
+    return PaperStability(
         loss=loss,
         alpha=corrected_alpha(L=L, B=B, R=R, lam=lam, p=p, n=n),
         radius=R,
         exponent=p,
         constants={"lam": lam, "p": p, "B": B},
-        _family="rerm",
-        _printed=printed_alpha(L=L, B=B, M=M, lam=lam, p=p, n=n),
+        family="rerm",
+        printed=printed_alpha(L=L, B=B, M=M, lam=lam, p=p, n=n),
     )
 
 
 def no_rerm_bound(loss: Loss, reason: str) -> Stability:
     """The answer of a regularised learner that misses an assumption of Proposition 3."""
-    return Stability(loss=loss, reason=reason, _family="rerm")
+    return PaperStability(loss=loss, reason=reason, family="rerm")

@@ -7,7 +7,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.theory.losses import Loss
-from stabexp.theory.stability import Problem, Stability, missing_bounds
+from stabexp.theory.stability import PaperStability, Problem, Stability, missing_bounds
 
 _SLACK = 1 + 1e-12  # a step exactly at its limit must not be lost to the rounding of B
 _LARGEST_STRETCH = 1e100  # beyond it c_t is far above 2R, so the cap leaves a valid, finite bound
@@ -44,7 +44,7 @@ def sgd_stability(run: Descent, problem: Problem) -> Stability:
     R = math.inf if reason else _radius(run, B, Y, s)
     if math.isinf(R):
         reason = reason or f"nothing bounds ‖h‖: set radius, or a step of at most 1/s = {1 / s:.4g}"
-        return Stability(loss=run.loss, reason=reason, constants=constants, _family="sgd")
+        return PaperStability(loss=run.loss, reason=reason, constants=constants, family="sgd")
 
     G = run.loss.lipschitz(B * R, Y) * B
     if run.regime == "non-smooth":
@@ -58,16 +58,16 @@ def sgd_stability(run: Descent, problem: Problem) -> Stability:
         spread = float(n * mean**2 + np.sum((_with_swaps(c, n) if run.shuffled else c) ** 2))
         constants |= {"s": s, "gamma": gamma}
     printed, why_not = _printed_alpha(run, G, s, n)
-    return Stability(
+    return PaperStability(
         loss=run.loss,
         alpha=alpha,
         radius=R,
         mean_alpha=float(mean),
         spread=spread,
         constants=constants,
-        _family="sgd",
-        _printed=printed,
-        _printed_reason=why_not,
+        family="sgd",
+        printed=printed,
+        printed_reason=why_not,
     )
 
 

@@ -7,11 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.errors import InputError, check_choice, check_number
+from stabexp.errors import InputError, check_number
 from stabexp.theory.losses import Loss, get_loss
-
-# The ids of the statement that gives α, and of Theorem 2 with that α put in.
-FAMILIES = {"user": ("alpha", None), "rerm": ("prop3", "thm3"), "sgd": ("prop4", "thm4")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +47,6 @@ class Stability:
     mean_alpha: float | None = None
     spread: float | None = None
     constants: Mapping[str, float | str] = field(default_factory=dict)
-    # Internal: only the learners of the paper have a printed α.
-    _family: str = "user"
-    _printed: float | None = None
-    _printed_reason: str = ""
 
     @property
     def _by_position(self) -> bool:
@@ -61,11 +54,19 @@ class Stability:
 
     def __post_init__(self) -> None:
         get_loss(self.loss)
-        check_choice("family", self._family, FAMILIES)
         check_number("radius", self.radius, ends="[]")
         check_number("exponent", self.exponent, 1, 2, ends="[]")
         if self.alpha is not None and not (np.asarray(self.alpha, dtype=float) >= 0).all():
             raise InputError("alpha must be a number of at least 0, or one for each position.")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PaperStability(Stability):
+    """The corrected α of a `family` of learners that the paper treats, with its printed one."""
+
+    family: str
+    printed: float | None = None
+    printed_reason: str = ""
 
 
 def missing_bounds(problem: Problem, loss: Loss) -> str:

@@ -1,101 +1,82 @@
-"""Every statement of the paper as a claim, once for each version of α."""
+"""Each statement of the theory as one record. Checks, figures and pages loop over these."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stabexp.theory import bounds
 from stabexp.theory.bounds import Geometry
-from stabexp.theory.claims import Claim, Context, Statement
-from stabexp.theory.stability import FAMILIES, Stability
+from stabexp.theory.claims import Context
 
-Bound = Callable[[Context], Any]
-
-_RANDOMISED = "the learner is randomised, and α does not bound the effect of its seed"
-_HILBERT = "it needs a Hilbert space; use norm=2"
+RANDOMISED = "the learner is randomised, and α does not bound the effect of its seed"
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Alpha:
-    """One version of α, in the forms that the statements take."""
+class Situation:
+    """What decides whether a statement applies to one learner at one size."""
 
-    version: str
-    own: Bound  # for the replaced position
-    rms: Bound  # √(Σα_i²/n), given the learner's seed
-    overall: Bound  # √(A/n), with the seed's effect included
-    mean: float | None = None
-    unmet: str = ""
-    no_overall: str = ""
+    geometry: Geometry
+    delta: float
+    randomised: bool
+    wrong_norm: str = ""  # why α does not bound distances in the measured norm
+    has_spread: bool = False  # whether α comes with a bound on the seed's effect
 
 
-def _fixed(version: str, value: float | None, **more: Any) -> _Alpha:
-    def constant(_: Context) -> float | None:
-        return value
-
-    return _Alpha(version=version, own=constant, rms=constant, overall=constant, **more)
+Assumption = Callable[[Situation], str]  # why it fails, or an empty string
+Formula = Callable[[Context, Any, Geometry], Any]  # of the constants, α and the space
 
 
-def stated_statements(
-    stated: Stability, geometry: Geometry, *, wrong_norm: str, randomised: bool, delta: float
-) -> list[Statement]:
-    """The statements for a learner that states its α, or states why it has none.
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    """`quantity` is at most `formula`, in which α takes the `form` of that name in `Alpha`."""
 
-    `wrong_norm` says why that α does not bound distances in the measured norm, if it does not.
-    """
-    source, theorem = FAMILIES[stated._family]
-    unmet = (stated.reason or "the learner states no α") if stated.alpha is None else ""
-    versions = []
-    if stated._family != "user":
-        mean = (stated._printed or 0.0) if stated._family == "sgd" else None
-        why_not = unmet or stated._printed_reason
-        versions.append(_fixed("printed", stated._printed, mean=mean, unmet=why_not))
-    spread = stated.spread if randomised else None
-    versions.append(
-        _Alpha(
-            version="user" if stated._family == "user" else "corrected",
-            own=lambda c: c.alpha_i,
-            rms=lambda c: c.alpha_rms,
-            overall=lambda c: c.alpha_rms if spread is None else math.sqrt(spread / c.n),
-            mean=0.0 if unmet and stated._family == "sgd" else stated.mean_alpha,
-            unmet=unmet,
-            no_overall=_RANDOMISED if randomised and spread is None else "",
-        )
-    )
-    found: list[Statement] = []
-    for alpha in versions:
-        found += _of_alpha(alpha, source, wrong_norm)
-        found += _of_deviation(alpha, geometry, wrong_norm, randomised)
-        found += _of_complexity(alpha, geometry, wrong_norm)
-        found += _of_gaps(alpha, theorem, delta)
-    return found
+    id: str
+    title: str
+    subject: str
+    reading: str  # how to read its figure
+    quantity: str
+    formula: Formula
+    form: str = "rms"
+    kinds: tuple[str, ...] = ("probability",)
+    deltas: int = 1  # it fails with this many times δ
+    assumptions: tuple[Assumption, ...] = ()
+    versions: tuple[str, ...] = ("printed", "corrected", "user", "plug_in")
+    family: str | None = None  # of the learners that it is about; None for all
+    plug_in_needs: tuple[str, ...] = ()  # constants without which it is not even a guide
+    companion: str | None = None  # drawn beside it
+    ball: "Statement | None" = None  # gives the radius of the ball whose complexity it bounds
+    separable: bool = False  # the formula is α·f(n)·g(δ), so one value gives it at every δ
+
+    def growth(self, old: float, new: float) -> float:
+        """By what factor a separable bound grows when δ goes from `old` to `new`."""
+        at = [self.formula(Context({"n": 1, "delta": d}), 1, Geometry("rkhs")) for d in (old, new)]
+        return float(at[1] / at[0])
 
 
-def plug_in_statements(
-    largest_observed: float,
-    geometry: Geometry,
-    *,
-    randomised: bool,
-    delta: float,
-    has_feature_bound: bool,
-    has_lipschitz_loss: bool,
-) -> list[Statement]:
-    """The statements with the largest measured distance in place of α: a guide, no guarantee."""
-    alpha = _fixed("plug_in", largest_observed, unmet=_RANDOMISED if randomised else "")
-    found = list(_of_deviation(alpha, geometry, "", randomised))
-    if has_feature_bound and geometry.kind != "predictions":
-        found += _of_complexity(alpha, geometry, "")
-        if has_lipschitz_loss and geometry.q == 2:
-            found += _of_gaps(alpha, None, delta)
-    return found
+def _same_norm(s: Situation) -> str:
+    return s.wrong_norm
 
 
-def _state(
-    alpha: _Alpha, name: str, quantity: str, bound: Bound, kind: str, unmet: str = ""
-) -> Statement:
-    return Statement(Claim(name, quantity, bound, kind=kind), alpha.version, alpha.unmet or unmet)
+def _smooth(s: Situation) -> str:
+    return s.geometry.not_smooth
+
+
+def _hilbert(s: Situation) -> str:
+    return "" if s.geometry.q == 2 else "it needs a Hilbert space; use norm=2"
+
+
+def _deterministic(s: Situation) -> str:
+    return RANDOMISED if s.randomised else ""
+
+
+def _seed_covered(s: Situation) -> str:
+    return "" if s.has_spread else _deterministic(s)
+
+
+def _small_delta(s: Situation) -> str:
+    return "" if s.delta < 0.5 else "it fails with probability 2δ, so it needs δ < 0.5"
 
 
 def _beta(c: Context, alpha: Any) -> Any:
@@ -103,63 +84,144 @@ def _beta(c: Context, alpha: Any) -> Any:
     return np.where(np.equal(alpha, 0), 0.0, c.L * c.B) * alpha
 
 
-def _of_alpha(alpha: _Alpha, name: str, wrong_norm: str) -> Iterator[Statement]:
-    yield _state(alpha, name, "distance", alpha.own, "sure", wrong_norm)
-    yield _state(alpha, "uniform", "loss_change", lambda c: _beta(c, alpha.own(c)), "sure")
-    if alpha.mean is not None:
-        yield _state(alpha, name, "distance", lambda c: alpha.mean, "mean", wrong_norm)
-        yield _state(alpha, "uniform", "loss_change", lambda c: _beta(c, alpha.mean), "mean")
+def _theorem1(c: Context, alpha: Any, space: Geometry) -> Any:
+    B, D, p = space.dual_bound(c.B), space.smoothness, space.dual_exponent
+    return bounds.theorem1(alpha, n=c.n, delta=c.delta, B=B, D=D, p=p)
 
 
-def _of_deviation(
-    alpha: _Alpha, geometry: Geometry, wrong_norm: str, randomised: bool
-) -> Iterator[Statement]:
-    def lemma1(c: Context) -> Any:
-        return bounds.lemma1(alpha.overall(c), n=c.n, delta=c.delta, D=geometry.smoothness)
+_QUANTILE = (
+    "The measured quantile should lie below the bound with the same marker. It is ringed only "
+    "where it lies above by more than chance explains."
+)
+_SIGNED = f"{_QUANTILE} The axis is linear around 0 and logarithmic further out."
+_GUARANTEES = ("printed", "corrected", "user")
 
-    def mcdiarmid(c: Context) -> Any:
-        return bounds.mcdiarmid(alpha.rms(c), n=c.n, delta=c.delta)
-
-    unmet = geometry.not_smooth or wrong_norm or alpha.no_overall
-    yield _state(alpha, "lemma1", "deviation", lemma1, "probability", unmet)
-    if alpha.version != "printed":
-        unmet = wrong_norm or (_HILBERT if geometry.q != 2 else _RANDOMISED if randomised else "")
-        yield _state(alpha, "mcdiarmid", "deviation", mcdiarmid, "probability", unmet)
-
-
-def _of_complexity(alpha: _Alpha, geometry: Geometry, wrong_norm: str) -> Iterator[Statement]:
-    def radius(c: Context) -> Any:
-        return bounds.lemma1(alpha.rms(c), n=c.n, delta=c.delta, D=geometry.smoothness)
-
-    def theorem1(c: Context) -> Any:
-        B, D, p = geometry.dual_bound(c.B), geometry.smoothness, geometry.dual_exponent
-        return bounds.theorem1(alpha.rms(c), n=c.n, delta=c.delta, B=B, D=D, p=p)
-
-    unmet = alpha.unmet or geometry.not_smooth or wrong_norm
-    yield Statement(
-        Claim("thm1", "rademacher", theorem1, kind="mean"), alpha.version, unmet, radius
-    )
-
-
-def _of_gaps(alpha: _Alpha, theorem: str | None, delta: float) -> Iterator[Statement]:
-    def corollary1(c: Context) -> Any:
-        return bounds.corollary1(_beta(c, alpha.rms(c)), n=c.n, delta=c.delta, M=c.M)
-
-    def theorem2(c: Context) -> Any:
-        return bounds.theorem2(_beta(c, alpha.rms(c)), n=c.n, delta=c.delta, M=c.M, a=c.a)
-
-    def classical(c: Context) -> Any:
-        return bounds.bousquet_elisseeff(_beta(c, c.alpha), n=c.n, delta=c.delta, M=c.M)
-
-    twice = 2 * delta if delta < 0.5 else None
-    unmet = alpha.unmet or ("" if twice else "it fails with probability 2δ, so it needs δ < 0.5")
-    for name, quantity, bound in (
-        ("cor1", "gap", corollary1),
-        ("thm2", "deformed_gap", theorem2),
-        (theorem, "deformed_gap", theorem2),
-    ):
-        if name:
-            claim = Claim(name, quantity, bound, kind="probability", failure_probability=twice)
-            yield Statement(claim, alpha.version, unmet)
-    if alpha.version in ("corrected", "user"):
-        yield _state(alpha, "bousquet_elisseeff", "gap", classical, "probability")
+_ALPHA = Statement(
+    id="alpha",
+    title="Stated α",
+    subject="how far one example moves the learner",
+    reading="Each bound has the marker of the measurement that it limits. The largest distance "
+    "seen can refute α but never confirm it.",
+    quantity="distance",
+    formula=lambda c, alpha, _: alpha,
+    form="own",
+    kinds=("sure", "mean"),
+    assumptions=(_same_norm,),
+    versions=_GUARANTEES,
+    family="user",
+)
+LEMMA_1 = Statement(
+    id="lemma1",
+    title="Lemma 1",
+    subject="how far a fit lies from the mean fit",
+    reading=_QUANTILE,
+    quantity="deviation",
+    formula=lambda c, alpha, space: bounds.lemma1(alpha, n=c.n, delta=c.delta, D=space.smoothness),
+    form="overall",
+    assumptions=(_smooth, _same_norm, _seed_covered),
+    companion="mcdiarmid",
+    separable=True,
+)
+_THEOREM_2 = Statement(
+    id="thm2",
+    title="Theorem 2",
+    subject="the deformed gap",
+    reading=f"{_SIGNED} The deformed gap is usually negative.",
+    quantity="deformed_gap",
+    formula=lambda c, alpha, _: bounds.theorem2(
+        _beta(c, alpha), n=c.n, delta=c.delta, M=c.M, a=c.a
+    ),
+    deltas=2,
+    assumptions=(_small_delta,),
+    plug_in_needs=("B", "L", "M"),
+)
+_ALL = (
+    replace(
+        _ALPHA,
+        id="prop3",
+        title="Proposition 3",
+        subject="how far one example moves regularised ERM",
+        family="rerm",
+    ),
+    replace(
+        _ALPHA,
+        id="prop4",
+        title="Proposition 4",
+        subject="how far one example moves SGD",
+        reading=f"{_ALPHA.reading} The corrected sure bound depends on the index stream; its "
+        "line is the largest over the draws.",
+        family="sgd",
+    ),
+    _ALPHA,
+    replace(
+        _ALPHA,
+        id="uniform",
+        title="Uniform stability",
+        subject="how far one example moves the loss",
+        reading="The largest change of loss at a test point, against β = LBα. Each bound has "
+        "the marker of the measurement that it limits.",
+        quantity="loss_change",
+        formula=lambda c, alpha, _: _beta(c, alpha),
+        assumptions=(),
+        family=None,
+    ),
+    LEMMA_1,
+    replace(
+        LEMMA_1,
+        id="mcdiarmid",
+        title="McDiarmid",
+        formula=lambda c, alpha, _: bounds.mcdiarmid(alpha, n=c.n, delta=c.delta),
+        form="rms",
+        assumptions=(_same_norm, _hilbert, _deterministic),
+        versions=("corrected", "user", "plug_in"),
+        companion="lemma1",
+    ),
+    Statement(
+        id="thm1",
+        title="Theorem 1",
+        subject="the Rademacher complexity of the ball",
+        reading="The theorem bounds the ball of its own radius (plus signs), which is set by α "
+        "and not by the fits. Only the ball of the measured radius describes the learner.",
+        quantity="rademacher",
+        formula=_theorem1,
+        kinds=("mean",),
+        assumptions=(_smooth, _same_norm),
+        plug_in_needs=("B",),
+        ball=LEMMA_1,
+    ),
+    replace(
+        _THEOREM_2,
+        id="cor1",
+        title="Corollary 1",
+        subject="the generalisation gap",
+        reading=_SIGNED,
+        quantity="gap",
+        formula=lambda c, alpha, _: bounds.corollary1(_beta(c, alpha), n=c.n, delta=c.delta, M=c.M),
+        companion="bousquet_elisseeff",
+    ),
+    _THEOREM_2,
+    replace(
+        _THEOREM_2,
+        id="thm3",
+        title="Theorem 3",
+        subject="the deformed gap of regularised ERM",
+        family="rerm",
+    ),
+    replace(
+        _THEOREM_2, id="thm4", title="Theorem 4", subject="the deformed gap of SGD", family="sgd"
+    ),
+    Statement(
+        id="bousquet_elisseeff",
+        title="Bousquet–Elisseeff",
+        subject="the generalisation gap",
+        reading=_SIGNED,
+        quantity="gap",
+        formula=lambda c, alpha, _: bounds.bousquet_elisseeff(
+            _beta(c, alpha), n=c.n, delta=c.delta, M=c.M
+        ),
+        form="largest",
+        versions=("corrected", "user"),
+        companion="cor1",
+    ),
+)
+STATEMENTS = {statement.id: statement for statement in _ALL}

@@ -9,14 +9,14 @@ from typing import Any
 import joblib
 import numpy as np
 
+from stabexp.adapters import intake, settings, specs
 from stabexp.analysis.overview import printable
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.results import Result
 from stabexp.data import rows
 from stabexp.data.files.read import read_table
 from stabexp.data.table import Table, looks_like_classes
-from stabexp.engine import cluster
 from stabexp.errors import InputError, RunError
-from stabexp.learners import intake, settings, specs
+from stabexp.execution import cluster
 from stabexp.learners.linear import LinearModel
 from stabexp.report import store
 from stabexp.report.folder import Folder
@@ -58,7 +58,7 @@ def run(options: Options, command: str) -> str:
     address = options["scheduler"]
     try:
         with cluster.connected(address) if address else contextlib.nullcontext():
-            result: Study | Influence
+            result: Result
             if options["command"] == "measure":
                 result = measure(learner, table, **_given(options, _STUDY), **shared)
             else:
@@ -134,6 +134,6 @@ def _new_folder(options: Options) -> Path:
     raise AssertionError
 
 
-def _summary(result: Study | Influence, folder: Path) -> str:
+def _summary(result: Result, folder: Path) -> str:
     notes = "".join(f"- {printable(n)}\n" for n in result.notes if n not in result.cautions)
     return f"{notes}\n{result!r}\n\nOpen {folder / 'report.html'}\n"

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.analysis import single
+from stabexp.adapters import intake
+from stabexp.analysis import ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Influence
+from stabexp.data.perturbations import as_perturbation
 from stabexp.data.table import Table
-from stabexp.engine import memory
-from stabexp.engine.guard import guarded
-from stabexp.engine.pairs import Changes
-from stabexp.engine.running import Runner, worker_count
+from stabexp.engine.given_sample import GivenRun, check_memory
 from stabexp.engine.seeds import root_seed, stream
-from stabexp.engine.single import SingleRun
-from stabexp.errors import InputError, check_choice, check_count
-from stabexp.learners import intake
+from stabexp.errors import InputError, check_count
+from stabexp.execution.guard import guarded
+from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import check_norm
 from stabexp.report import store
 from stabexp.workflows.neighbours import positions
@@ -57,8 +56,9 @@ def influence(
     table, seed = X if y is None else Table(X, y), root_seed(rng)
     norm = "predictions" if check_norm(norm) == "auto" else check_norm(norm)
     shown, remarks = _shown(rows, len(table), seed), Remarks(table.notes)
-    replaces = check_choice("perturbation", perturbation, ("replace", "remove")) == "replace"
-    draws = min(check_count("draws", draws), len(table) - 1) if replaces else 1
+    way = as_perturbation(perturbation)
+    changes = way._of_rows((table.X, table.y), shown, draws, stream(seed, "donors"))
+    draws = len(changes) // len(shown)
     chosen = {
         "perturbation": perturbation,
         "norm": str(norm),
@@ -71,16 +71,15 @@ def influence(
         remarks.note(f"Only {len(shown):,} of the {len(table):,} rows are ranked.")
     estimator = intake.estimator_for(learner, len(table))
     info = describe_run(table, seed, chosen) | store.presentation(figures=figures, command=command)
-    refitted = estimator if replaces else intake.estimator_for(learner, len(table) - 1)
+    refitted = intake.estimator_for(learner, len(table) - changes.rows_lost)
     output = Output(out, overwrite, chosen, seed, info["data"], estimator, refitted, shown)
-    memory.check_single(estimator, table.X, len(shown) * (draws + resamples), worker_count(n_jobs))
-    changes = _replacements(table, shown, draws, seed) if replaces else Changes(shown)
-    run = SingleRun(learner, table.X, table.y, changes, norm=norm, seed=seed, shown=shown)
+    check_memory(estimator, table.X, len(shown) * (draws + resamples), worker_count(n_jobs))
+    run = GivenRun(learner, table.X, table.y, changes, norm=norm, seed=seed, shown=shown)
 
     def compute(runner: Runner) -> Influence:
         records = run.run(runner, resamples=resamples, noise=True)
         with guarded():
-            return single.influence(records, table, info, remarks)
+            return ranking.influence(records, table, info, remarks)
 
     result = output.produce(compute, n_jobs, progress)
     warn(remarks)
@@ -93,11 +92,3 @@ def _shown(rows: Any, n: int, seed: int) -> Array:
     if isinstance(rows, Sized):
         return np.unique(positions(rows, n))
     return np.sort(stream(seed, "rows").permutation(n)[: check_count("rows", rows)])
-
-
-def _replacements(table: Table, shown: Array, draws: int, seed: int) -> Changes:
-    # All rows meet the same replacements, so that their luck cannot decide the ranking. A row
-    # that is one of them takes the spare one in its own place.
-    *donors, spare = stream(seed, "donors").permutation(len(table))[: draws + 1]
-    at, picks = np.repeat(shown, draws), np.tile(np.array(donors, int), len(shown))
-    return Changes(at, table.X, table.y, np.where(picks == at, spare, picks))

@@ -5,24 +5,27 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from stabexp._types import Array
+from stabexp.adapters import intake
 from stabexp.analysis.checks import rehearse
+from stabexp.analysis.claims import Claim, assertion_of
+from stabexp.analysis.quantities import QUANTITIES, OfPair
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Study
 from stabexp.analysis.study import analyse
+from stabexp.data.perturbations import Replace
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
-from stabexp.engine import memory
-from stabexp.engine.guard import guarded
-from stabexp.engine.plan import make_plan
-from stabexp.engine.running import Runner, worker_count
+from stabexp.engine.plan import check_memory, make_plan
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import Source
 from stabexp.engine.study import run_study
+from stabexp.engine.trials import StudyJob
 from stabexp.errors import InputError, check_count, check_number
-from stabexp.learners import intake
+from stabexp.execution.guard import guarded
+from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import check_norm
-from stabexp.report import store
-from stabexp.report.words import STATEMENTS
-from stabexp.theory.claims import Claim
+from stabexp.report import catalogue, store
+from stabexp.theory.claims import Assertion
+from stabexp.theory.statements import STATEMENTS
 from stabexp.workflows.output import Output, describe_run, warn
 
 SIZES = (100, 200, 400, 800, 1600)
@@ -74,26 +77,26 @@ def measure(
         "pilot": None if pilot is None else check_count("pilot", pilot, 3),
         "search": check_count("search", search, 0),
     }
-    claims, seed, workers = _claims(claims), root_seed(rng), worker_count(n_jobs)
+    asserted, seed, workers = _claims(claims), root_seed(rng), worker_count(n_jobs)
     estimators = intake.at_sizes(learners, sizes)
     data = _default_data(estimators) if data is None else data
     source = Source(data, seed)
     info = describe_run(data, seed, chosen) | store.presentation(
-        figures=figures, command=command, claim_names=[claim.name for claim in claims]
+        figures=figures, command=command, own_figures=[catalogue.of_claim(c.name) for c in asserted]
     )
     output = Output(out, overwrite, chosen, seed, info["data"], estimators, loss)
-    memory.check_study(estimators, source, trials, pairs, workers)
+    check_memory(estimators, source, trials, pairs, workers)
     with guarded():
         plan = make_plan(estimators, source, check_norm(norm), loss)
-    rehearse(claims, plan.cells, trials, {"delta": delta, "a": a})
+    rehearse(asserted, plan.cells, trials, {"delta": delta, "a": a})
     remarks = Remarks(getattr(data, "notes", ()))
 
     def compute(runner: Runner) -> Study:
-        records = run_study(
-            plan, source, runner, trials=trials, pairs=pairs, pilot=pilot, budget=search
-        )
+        of_pairs = {name: q.compute for name, q in QUANTITIES.items() if isinstance(q, OfPair)}
+        job = StudyJob(plan.cells, Replace(), of_pairs, pairs, pilot, search)
+        records = run_study(plan, job, runner, trials)
         with guarded():
-            return analyse(plan, records, claims, info, remarks)
+            return analyse(plan, records, asserted, info, remarks)
 
     study = output.produce(compute, n_jobs, progress)
     warn(remarks)
@@ -107,7 +110,7 @@ def _sizes(sizes: Any) -> list[int]:
     return sorted({check_count("Each size", n, 2) for n in listed})
 
 
-def _claims(claims: Any) -> list[Claim]:
+def _claims(claims: Any) -> list[Assertion]:
     listed = list(claims) if isinstance(claims, Iterable) else [claims]
     if not all(isinstance(claim, Claim) for claim in listed):
         raise InputError("claims must be a list of stabexp.Claim.")
@@ -116,7 +119,7 @@ def _claims(claims: Any) -> list[Claim]:
     for claim in listed:
         if claim.name in STATEMENTS or claim.name == "efron_stein":
             raise InputError(f"{claim.name!r} names a built-in statement. Rename your claim.")
-    return listed
+    return [assertion_of(claim) for claim in listed]
 
 
 def _default_data(estimators: dict[str, dict[int, Any]]) -> Any:

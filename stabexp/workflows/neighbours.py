@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array, Features
-from stabexp.analysis import single
+from stabexp.analysis import ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances
+from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.data.rows import as_features, as_targets, is_numeric, like
-from stabexp.engine.pairs import Changes
-from stabexp.engine.running import Runner
+from stabexp.engine.given_sample import GivenRun
 from stabexp.engine.seeds import root_seed
-from stabexp.engine.single import SingleRun
 from stabexp.errors import InputError
+from stabexp.execution.runner import Runner
 from stabexp.norms.choice import check_norm
 from stabexp.workflows.output import warn
 
@@ -46,7 +46,9 @@ def replace_one(
         )
     if y_new.shape[1:] != y.shape[1:] or is_numeric(y_new) != is_numeric(y):
         raise InputError("y_new must hold the same kind of targets as y, with as many columns.")
-    return _distances(learner, X, y, Changes(at, X_new, y_new), norm, rng, Runner(n_jobs, progress))
+    return _distances(
+        learner, X, y, Replacements(at[:, None], X_new, y_new), norm, rng, Runner(n_jobs, progress)
+    )
 
 
 def remove_one(
@@ -64,7 +66,7 @@ def remove_one(
     X = as_features(X)
     y = as_targets(y, X.shape[0])
     at = np.arange(len(y)) if rows is None else positions(rows, len(y))
-    return _distances(learner, X, y, Changes(at), norm, rng, Runner(n_jobs, progress))
+    return _distances(learner, X, y, Removals(at[:, None]), norm, rng, Runner(n_jobs, progress))
 
 
 def positions(rows: Any, n: int) -> Array:
@@ -80,10 +82,10 @@ def positions(rows: Any, n: int) -> Array:
 def _distances(
     learner: Any, X: Features, y: Array, changes: Changes, norm: Any, rng: Any, runner: Runner
 ) -> Distances:
-    run = SingleRun(learner, X, y, changes, norm=check_norm(norm), seed=root_seed(rng))
+    run = GivenRun(learner, X, y, changes, norm=check_norm(norm), seed=root_seed(rng))
     remarks = Remarks()
     with runner:
         # Removing a row shifts the later ones, which a seeded learner feels like a new seed.
-        found = single.distances(run.run(runner, noise=changes.y is None), remarks)
+        found = ranking.distances(run.run(runner, noise=changes.rows_lost > 0), remarks)
     warn(remarks, depth=4)
     return found

@@ -11,18 +11,18 @@ from typing import Any, TypeVar
 import sklearn
 
 from stabexp._version import __version__
+from stabexp.adapters import settings
 from stabexp.analysis.remarks import Remarks
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.results import Result
 from stabexp.data.table import Table
-from stabexp.engine import fingerprint
-from stabexp.engine.checkpoints import Checkpoints
-from stabexp.engine.running import Runner
 from stabexp.errors import StabilityWarning
-from stabexp.learners import settings
+from stabexp.execution import fingerprint
+from stabexp.execution.checkpoints import Checkpoints
+from stabexp.execution.runner import Runner
 from stabexp.report import store
 from stabexp.report.folder import Folder
 
-R = TypeVar("R", Study, Influence)
+R = TypeVar("R", bound=Result)
 
 
 @cache

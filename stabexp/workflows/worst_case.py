@@ -4,18 +4,17 @@ from typing import Any
 
 from scipy import sparse
 
+from stabexp.adapters import intake, settings
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
-from stabexp.engine import audit, memory
-from stabexp.engine.guard import guarded, take_warnings
-from stabexp.engine.plan import make_plan
-from stabexp.engine.search import search
+from stabexp.engine import audit
+from stabexp.engine.plan import check_memory, make_plan
+from stabexp.engine.search import Found, search
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import Source
 from stabexp.errors import check_count
-from stabexp.learners import intake, settings
-from stabexp.norms.choice import check_norm
-from stabexp.norms.space import NormMismatchError
+from stabexp.execution.guard import guarded, take_warnings
+from stabexp.norms.choice import check_norm, descend, on_ladder
 from stabexp.workflows.output import warn
 
 
@@ -42,28 +41,24 @@ def worst_case(
     n, budget = check_count("n", n, 2), check_count("budget", budget)
     estimator, source = intake.estimator_for(learner, n), Source(data, root_seed(rng))
     name, remarks = intake.name_of(estimator), Remarks()
-    memory.check_study({name: {n: estimator}}, source, 1, 1, 1)
+    check_memory({name: {n: estimator}}, source, 1, 1, 1)
     with guarded():
         plan = make_plan({name: {n: estimator}}, source, check_norm(norm), None)
-        while True:
-            cell = plan.cells[0]
-            try:
-                found = search(
-                    cell.learner, cell.norm.space(source.scene(n).norm[0]), source, n, budget
-                )
-                break
-            except NormMismatchError as error:
-                plan.step_down(name, error.args[0])
-        remarks.note(plan.ladders[name].note(bool(cell.learner.task.classes)))
+
+        def run() -> Found:
+            with on_ladder(name):
+                return search(plan.cells[0].learner, plan.cells[0].space(), source, n, budget)
+
+        found, cell = descend(plan.ladders, run), plan.cells[0]
+        remarks.note(plan.ladders[name].note(bool(cell.learner.target.classes)))
         remarks.on_warnings([take_warnings()])
         remarks.on_repeats([audit.repeated(found.base)])
     warn(remarks)
     X_new, y_new = found.change.incoming()
-    assert y_new is not None
     return Witness(
         X=found.base.X,
         y=found.base.y,
-        row=int(found.change.at[0]),
+        row=int(found.change.at[0, 0]),
         x_new=_only_row(X_new),
         y_new=y_new[0],
         distance=found.distance,

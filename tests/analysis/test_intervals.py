@@ -1,5 +1,6 @@
 """How often each interval covers the truth. Run with -s to see the rates."""
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,11 @@ from scipy import stats
 from stabexp import RERMRegressor, measure
 from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
+from stabexp.analysis.quantities import QUANTITIES
+from stabexp.engine.fitted import Comparison
+from stabexp.engine.pairs import Risks
+from stabexp.engine.study import CellRecords
+from stabexp.engine.trials import PilotGroup, Place, Trial
 from stabexp.norms.space import centre_weights
 
 
@@ -78,9 +84,15 @@ def test_the_slope():
 
 def draws_of(pilot=100, **columns):
     """Records as the engine would give them, without the cost of fitting."""
-    trials = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    cell = SimpleNamespace(n=2, learner=SimpleNamespace(has_fast_path=False))
-    return Draws(SimpleNamespace(cell=cell, trials=trials, pilot=[{"count": pilot}]), 0.05, 2.0)
+    trials = []
+    for row in zip(*columns.values(), strict=True):
+        given = defaultdict(float, zip(columns, row, strict=True))
+        compared = Comparison(given["distance"], 0, 0)
+        risks = Risks(given["risk"], given["risk_error"], given["empirical_risk"], False)
+        place = Place(given["deviations"], 0, 0, 0, 0, False, 0, 0)
+        trials.append(Trial(0, compared, given, risks, place, {}))
+    cell = SimpleNamespace(n=2, learner=SimpleNamespace(is_exact=False))
+    return Draws(CellRecords(cell, [PilotGroup({}, pilot)], trials, None, None), 0.05, 2.0)
 
 
 @pytest.mark.parametrize(("d", "pilot"), [(1, 100), (30, 100), (30, 20)])
@@ -96,7 +108,7 @@ def test_the_deviation_and_the_ratio_allow_for_the_estimated_centre(d, pilot):
             deviations=np.linalg.norm(kept + old - centres, axis=2),
             distance=np.linalg.norm(old - new, axis=2),
         )
-        found.append([*draws._intervals("deviation"), draws.efron_stein()])
+        found.append([*QUANTITIES["deviation"].estimates(draws), draws.efron_stein()])
     law = stats.chi(d)
     for k, (name, truth) in enumerate({"mean": law.mean(), "q": law.ppf(0.95), "ratio": 1}.items()):
         assert_covers(f"deviation, {name}, d={d}", [f[k] for f in found], truth, most=0.998)
@@ -111,7 +123,7 @@ def test_the_gap_allows_for_the_test_points_that_all_trials_share():
             risk_error=np.full(200, 0.3),
             empirical_risk=rng.standard_normal(200),
         )
-        found.append(draws._intervals("gap"))
+        found.append(QUANTITIES["gap"].estimates(draws))
     assert_covers("gap, mean", [f[0] for f in found], 1)
     assert_covers("gap, quantile", [f[1] for f in found], 1 + stats.norm.ppf(0.95))
 
@@ -122,7 +134,7 @@ def test_pairs_that_share_a_sample_do_not_count_as_independent():
         distance = np.exp(
             0.5 * rng.standard_normal((100, 1)) + 0.2 * rng.standard_normal((100, 20))
         )
-        found.append(draws_of(distance=distance)._intervals("distance"))
+        found.append(QUANTITIES["distance"].estimates(draws_of(distance=distance)))
     law = stats.lognorm(np.hypot(0.5, 0.2))
     assert_covers("pairs, mean", [f[0] for f in found], law.mean())
     assert_covers("pairs, quantile", [f[1] for f in found], law.ppf(0.95), most=0.998)

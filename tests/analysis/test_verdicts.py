@@ -6,19 +6,19 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import stabexp
-from stabexp import Claim, Context, InputError
+from stabexp import Context, InputError
 from stabexp.analysis import significance
 from stabexp.analysis.verdicts import Evidence, judge, settle
-from stabexp.theory.claims import Statement
+from stabexp.theory.claims import Assertion
 
 CONTEXT = Context({"n": 10, "delta": 0.05, "a": 2.0})
 
 
 def unsettled(values, bound, kind, allowed=None, **evidence):
-    claim = Claim("mine", "distance", lambda c: bound, kind=kind, failure_probability=allowed)
+    claim = Assertion("mine", "distance", lambda c: bound, kind, allowed)
     values = np.asarray(values, dtype=float)
     values = values.reshape(len(values), -1)
-    return judge(Statement(claim), Evidence(values, **evidence), CONTEXT)
+    return judge(claim, Evidence(values, **evidence), CONTEXT)
 
 
 def judged(*arguments, **keywords):

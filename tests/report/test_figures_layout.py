@@ -9,7 +9,7 @@ from sklearn.dummy import DummyRegressor
 import stabexp
 from stabexp.report import words
 from stabexp.report.figures import sheet
-from stabexp.report.figures.choice import choose
+from stabexp.report.plotting import choose
 
 TINY = {"trials": 6, "pilot": 4, "n_jobs": 1}
 NAMES = [r"_hidden $\notacommand$", "a long name " * 30, *(f"ridge {k}" for k in range(8))]

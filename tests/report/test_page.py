@@ -41,7 +41,7 @@ def files(folder):
 
 
 def test_the_answer_gives_the_numbers_of_the_tables(study):
-    first, *rest = findings.answer(study)
+    first, *rest = findings.of_study(study)
     distances = study.pairs.query("n == 80")["distance"]
     assert f"by {distances.mean():.3g} on average" in first
     assert f"the most in 30 trials was {distances.max():.3g}" in first
@@ -59,7 +59,7 @@ def test_a_violated_corrected_bound_comes_first(study):
     checks.loc[
         checks.query("statement == 'uniform' and version == 'corrected'").index, "verdict"
     ] = "violated"
-    answer = findings.answer(replace(study, checks=checks))
+    answer = findings.of_study(replace(study, checks=checks))
     assert answer[1].startswith("Uniform stability, corrected, is violated")
     assert not any("No corrected" in text for text in answer)
 
@@ -150,7 +150,7 @@ def test_the_page_of_an_influence_names_the_top_row(tmp_path):
 
 @pytest.mark.parametrize("figures", [["lema1"], "theirs", [("tail", "lam")], [("prop3",)], [3], 3])
 def test_figure_names_are_checked_before_any_work(figures):
-    check_figures(["lemma1", ("mine", "lam"), "claim:gap", "ranking"], ["mine", "gap"])
+    check_figures(["lemma1", ("mine", "lam"), "claim:gap", "ranking"], ["mine", "claim:gap"])
     with pytest.raises(stabexp.InputError):
         check_figures(figures, ["mine"])
 

@@ -44,7 +44,7 @@ def test_a_hinge_majority_that_flips(n, lam, p, M, distance, printed, with_M_2, 
     X, y = np.ones((n, 1)), np.where(np.arange(n) <= n // 2, 1, -1)
     found, theory = replace_one(learner, X, y, [0], X[:1], [-1]), stated(learner, n)
     kinder = printed_alpha(L=1, B=1, M=2, lam=lam, p=p, n=n)
-    computed = Hinge().largest(theory.radius, 1), found.distance[0], theory._printed, kinder
+    computed = Hinge().largest(theory.radius, 1), found.distance[0], theory.printed, kinder
     assert computed == pytest.approx((M, distance, printed, with_M_2), rel=3e-3)
     assert theory.alpha == pytest.approx(corrected, rel=1e-3)
     assert kinder < found.distance[0] - found.error[0] <= theory.alpha
@@ -73,7 +73,7 @@ def test_convex_sgd_moves_once_for_each_visit(sampling):
         theory = stated(learner, 100, Y=100)
         distances.append(replace_one(learner, X, y, rows, X, -y).distance)
         np.testing.assert_allclose(distances[-1], theory.alpha, atol=1e-12)
-        assert (theory._printed, theory.mean_alpha) == pytest.approx((0.2, 0.2))
+        assert (theory.printed, theory.mean_alpha) == pytest.approx((0.2, 0.2))
     assert np.mean(distances) == pytest.approx(0.2)
     twice = 1 - 0.99**100 - 0.99**99 if sampling == "replacement" else 0
     assert np.mean(np.array(distances) > 0.2001) == pytest.approx(twice, abs=0.02)
@@ -98,5 +98,5 @@ def test_the_printed_non_convex_alpha_fails_on_average():
     learner = LinearSGDClassifier("sigmoid", step, "inverse", epochs=0.01, random_state=0)
     mean = replace_one(learner, X, y, np.arange(100), X, -y).distance.mean()
     theory = stated(learner, 100, B)
-    assert (mean, theory._printed) == pytest.approx((5.196, 0.461), abs=1e-3)
+    assert (mean, theory.printed) == pytest.approx((5.196, 0.461), abs=1e-3)
     assert theory.mean_alpha == pytest.approx(mean)

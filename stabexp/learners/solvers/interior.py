@@ -26,7 +26,7 @@ def duality_gaps(r: Array, rounding: Array, above_low: Array, below_high: Array)
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Smoothed(Loss):
     """The loss with a logarithmic barrier of weight `mu` on θ. Its minimiser is a central point."""
 
@@ -64,7 +64,7 @@ def minimise(X: Array, y: Array, loss: Loss, penalty: Penalty) -> Solution:
             break
         mu = scale * 0.1**digits
         with np.errstate(all="ignore"):  # the smoothed loss can be negative; its error is unused
-            centre = newton.minimise(X, y, _Smoothed(loss, mu), penalty, centre)
+            centre = newton.minimise(X, y, _Smoothed(loss=loss, mu=mu), penalty, centre)
         if digits >= 5 and digits % 2:
             again = solve(h=centre.h[None], v=centre.v[None], central=(centre.theta[None], mu))
             found = again if again.error[0] < found.error[0] else found

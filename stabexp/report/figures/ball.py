@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from stabexp.analysis import intervals
+from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.curves import Curve
 from stabexp.report.figures.panel import GREEN, INK, RED, Panel, axis_label, bound_look
 from stabexp.report.figures.statements import bound_label
-from stabexp.theory import bounds
+from stabexp.theory.statements import LEMMA_1, STATEMENTS
 
 _FEWEST = 4  # trials that give a tail
 
 
 def at_largest_n(curve: Curve) -> Curve:
-    cell = curve.cells[-1]
-    return Curve(curve.study, f"{curve.label}, n = {cell.n:,}", "n", [cell])
+    point = curve.points[-1]
+    return Curve(curve.study, f"{curve.label}, n = {point.n:,}", "n", [point])
 
 
 def has_tail(curve: Curve) -> bool:
@@ -47,11 +47,10 @@ def tail(panel: Panel, curves: Sequence[Curve]) -> None:
         look = {"color": INK, "linewidth": 0.9, "zorder": 3, "marker": ".", "markersize": 3}
         panel.line(deltas, found[0], "measured 1 − δ quantile", look)
         panel.band(deltas, found[1], found[2])
-        for row in _radii(curve, "lemma1", "mcdiarmid").itertuples():
-            formula: Any = getattr(bounds, row.statement)
-            growth = [formula(1, n=1, delta=d) / formula(1, n=1, delta=row.allowed) for d in deltas]
+        for row in _radii(curve, *(k for k, s in STATEMENTS.items() if s.separable)).itertuples():
+            growth = [STATEMENTS[row.statement].growth(row.allowed, delta) for delta in deltas]
             label, look = bound_label(row.statement, row.version), bound_look(row.version)
-            if row.statement == "mcdiarmid":
+            if row.statement != LEMMA_1.id:
                 look |= {"color": GREEN, "linewidth": 1.1}
             panel.line(deltas, row.bound * np.array(growth), label, look)
             if row.verdict == "violated":
@@ -78,9 +77,9 @@ def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
         circle(
             measured, f"measured radius: holds {share} of fits", {"color": INK, "linewidth": 0.8}
         )
-        radii = _radii(curve, "lemma1")
+        radii = _radii(curve, LEMMA_1.id)
         for row in radii.itertuples():
-            circle(row.bound, bound_label("lemma1", row.version), bound_look(row.version))
+            circle(row.bound, bound_label(LEMMA_1.id, row.version), bound_look(row.version))
         if len(radii):
             out = fits[fits["deviation"] > radii["bound"].min()]
             label = "outside the smallest of these balls, in the full space"

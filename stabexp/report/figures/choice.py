@@ -1,33 +1,15 @@
-"""From a figure's name to what draws it, and to the curves that have data for it."""
+"""From the name of a study's figure to what draws it, and to the curves that have data for it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from stabexp.analysis.results import Influence, Study
-from stabexp.errors import InputError
+from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis.results import Study
+from stabexp.analysis.sweeps import Curve
 from stabexp.report import catalogue, words
-from stabexp.report.figures import ball, influence, quantities, ratios, statements
-from stabexp.report.figures.curves import Curve, curves
-from stabexp.report.figures.panel import Panel, are_points
-
-Draw = Callable[[Panel, Sequence[Curve]], None]
-
-
-class NoDataError(InputError):
-    """The figure exists, but this result has nothing to show in it."""
-
-
-@dataclass(frozen=True)
-class Drawing:
-    """`apart`: a saved figure gives each curve a panel. `left_out`: learners without data."""
-
-    title: str
-    draw: Draw
-    curves: Sequence[Curve] = ()
-    apart: bool = False
-    left_out: str = ""
+from stabexp.report.figures import ball, quantities, ratios, statements
+from stabexp.report.figures.panel import Draw, Drawing, are_points
 
 
 def _rows_in(table: str) -> Callable[[Curve], bool]:
@@ -62,53 +44,7 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
 }
 
 
-class Chooser:
-    """The drawings of one result. They share its curves."""
-
-    def __init__(self, result: Study | Influence) -> None:
-        self.result, self.names = result, catalogue.names_for(result)
-        self._curves: dict[str, list[Curve]] = {}
-
-    def drawing(self, figure: str, x: str) -> Drawing:
-        catalogue.check(figure, x, self.names)
-        if isinstance(self.result, Influence):
-            return _of_influence(self.result, figure)
-        if x not in self._curves:
-            self._curves[x] = curves(self.result, x)
-        return _of_study(self.result, self._curves[x], figure, x)
-
-    def has(self, figure: str, x: str) -> bool:
-        try:
-            self.drawing(figure, x)
-        except InputError:
-            return False
-        return True
-
-
-def choose(result: Study | Influence, figure: str, x: str) -> Drawing:
-    chooser = Chooser(result)
-    try:
-        return chooser.drawing(figure, x)
-    except NoDataError as error:
-        others = ", ".join(name for name in chooser.names if chooser.has(name, x))
-        raise InputError(
-            f"This result has no data for the figure {figure!r}: {error}. Choose from: {others}."
-        ) from None
-
-
-def _of_influence(result: Influence, figure: str) -> Drawing:
-    has_data, why_not = {
-        "ranking": (result.rows["distance"].notna().any(), "no fit worked"),
-        "coefficients": (len(result.coefficients), "the model has no coefficients to compare"),
-        "predictions": (result.predictions["low"].notna().any(), "no resample was fitted"),
-    }[figure]
-    if not has_data:
-        raise NoDataError(why_not)
-    draw = getattr(influence, figure)
-    return Drawing(catalogue.describe(figure)[0], lambda panel, _: draw(panel, result))
-
-
-def _of_study(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
+def drawing(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
     name = figure.removeprefix(catalogue.CLAIM)
     if figure in ("tail", "cloud"):
         found = [ball.at_largest_n(curve) for curve in found]
@@ -116,15 +52,15 @@ def _of_study(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
         draw, has_data, apart, why_not = _OTHERS[figure]
         usable = [curve for curve in found if has_data(curve)]
         apart = apart and not (figure == "bracket" and are_points(usable))
-    elif figure in words.QUANTITIES:
+    elif figure in QUANTITIES:
         draw, apart = partial(quantities.quantity, name=name), False
         usable = [curve for curve in found if len(curve.summary(name))]
         why_not = "it cannot be measured in this norm"
     else:
         draw, apart = partial(statements.statement, name=name), True
         usable, why_not = [curve for curve in found if len(curve.checks(name))], ""
-    shown = {cell.learner for curve in usable for cell in curve.cells}
-    placed = {cell.learner for curve in found for cell in curve.cells}
+    shown = {point.learner for curve in usable for point in curve.points}
+    placed = {point.learner for curve in found for point in curve.points}
     reasons: dict[str, list[str]] = {}
     for learner in (learner for learner in study.info["learners"] if learner not in shown):
         why = why_not or _unmet(study, learner, name)
@@ -132,7 +68,7 @@ def _of_study(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
             why = "no fit worked" if x == "n" else f"it has no value of {x}"
         reasons.setdefault(why, []).append(learner)
     if not usable:
-        raise NoDataError("; ".join(reasons))
+        raise catalogue.NoDataError("; ".join(reasons))
     left_out = "; ".join(f"{words.listing(names)} ({why})" for why, names in reasons.items())
     return Drawing(catalogue.describe(figure)[0], draw, usable, apart, left_out)
 

@@ -8,11 +8,27 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
 from stabexp.analysis.results import Influence
-from stabexp.report import words
+from stabexp.data.perturbations import as_perturbation
+from stabexp.report import catalogue, words
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import BLUE, INK, VERMILION, Panel, literal
+from stabexp.report.figures.panel import BLUE, INK, VERMILION, Drawing, Panel, literal
 
 _BARS, _COLUMNS, _TERMS = 20, 7, 15
+
+
+def drawing(result: Influence, figure: str) -> Drawing:
+    draw, has_data, why_not = {
+        "ranking": (ranking, result.rows["distance"].count(), "no fit worked"),
+        "coefficients": (
+            coefficients,
+            len(result.coefficients),
+            "the model has no coefficients to compare",
+        ),
+        "predictions": (predictions, result.predictions["low"].count(), "no resample was fitted"),
+    }[figure]
+    if not has_data:
+        raise catalogue.NoDataError(why_not)
+    return Drawing(catalogue.describe(figure)[0], lambda panel, _: draw(panel, result))
 
 
 def _ranked(result: Influence) -> Any:
@@ -20,7 +36,7 @@ def _ranked(result: Influence) -> Any:
 
 
 def _verb(result: Influence) -> str:
-    return "removed" if result.info["settings"]["perturbation"] == "remove" else "replaced"
+    return as_perturbation(result.info["settings"]["perturbation"])._done
 
 
 def _name_rows(panel: Panel, labels: Any, total: int) -> None:

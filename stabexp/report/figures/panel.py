@@ -1,7 +1,7 @@
 """One set of axes, and the look that every figure shares."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from stabexp._types import Array
+from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.curves import Curve
 
 # Okabe and Ito's colours, then three of Tol's. No meaning rests on colour alone.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
 INK, GREY, RED = "#1A1A1A", "#777777", "#C00020"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#56B4E9", INK, "#882255", "#999933", "#332288")
 SHAPES = "osD^vP<X>*h"
-VERSIONS: dict[str, dict[str, Any]] = {
+LOOKS: dict[str, dict[str, Any]] = {
     "printed": {"color": VERMILION, "linestyle": "--", "zorder": 2.6},
     "corrected": {"color": BLUE, "linestyle": "-", "zorder": 2.4},
     "user": {"color": PURPLE, "linestyle": "-.", "zorder": 2.5},
@@ -29,19 +30,12 @@ VERSIONS: dict[str, dict[str, Any]] = {
 }
 MARKERS = {"sure": "^", "mean": "o", "probability": "s"}
 INTERVAL = "95% confidence interval"
-_FORMULAS = {
-    "distance": r"distance $\Vert h_S - h_{S^i}\Vert$",
-    "deviation": r"deviation $\Vert h_S - \mathrm{E}\,h_S\Vert$",
-    "gap": r"gap $R - R_S$",
-    "deformed_gap": r"deformed gap $R - \frac{a}{a-1}R_S$",
-}
-IN_THE_NORM = ("distance", "deviation", "rademacher")
 
 
 def literal(text: Any, width: int = 60, lines: int = 1) -> str:
     """A user's text, so that Matplotlib sees no formula in it and no label to hide."""
     shown = words.fitted(text, width, lines).replace("$", r"\$")
-    return "\N{ZERO WIDTH SPACE}" * shown.startswith("_") + shown
+    return f"\N{ZERO WIDTH SPACE}{shown}" if shown.startswith("_") else shown
 
 
 def colour(k: int, count: int) -> str:
@@ -51,12 +45,12 @@ def colour(k: int, count: int) -> str:
 
 def are_points(curves: Sequence[Curve]) -> bool:
     """Whether these are several learners with one size each, which an axis for n would pile up."""
-    return len(curves) > 1 and all(c.x_name == "n" and len(c.cells) == 1 for c in curves)
+    return len(curves) > 1 and all(c.x_name == "n" and len(c.points) == 1 for c in curves)
 
 
 def bound_look(version: str, marker: str = "") -> dict[str, Any]:
     """Bounds have open markers, and measurements filled ones."""
-    return VERSIONS[version] | {
+    return LOOKS[version] | {
         "marker": marker,
         "markerfacecolor": "white",
         "markersize": 5.5,
@@ -98,12 +92,12 @@ class Panel:
         """
         labels = names(curves, quantity)
         if as_rows and are_points(curves):
-            sizes = (curve.cells[0].n for curve in curves)
+            sizes = (curve.points[0].n for curve in curves)
             self._named = [
                 f"{literal(a, 38, 3)}\nn = {n:,}" for a, n in zip(labels, sizes, strict=True)
             ]
         for k, (curve, name) in enumerate(zip(curves, labels, strict=True)):
-            self.subject = f"{name}: " * (len(curves) > 1)
+            self.subject = f"{name}: " if len(curves) > 1 else ""
             if self.subject and not self._named:
                 self.tint = colour(k, len(curves))
                 self.legend[literal(name, 44, 3)] = Patch(color=self.tint)
@@ -161,7 +155,7 @@ class Panel:
         """Scale and label the axes of a sweep."""
         if self._named:
             is_symlog = scales.scale(self.ax, "x", np.concatenate(self._ys), signed=signed)
-            self.ax.set_xlabel(label.replace("\n", ", ") + ", symlog" * is_symlog)
+            self.ax.set_xlabel(label.replace("\n", ", ") + (", symlog" if is_symlog else ""))
             self.ax.autoscale_view()
             self.name_rows(self._named)
             return
@@ -172,7 +166,7 @@ class Panel:
     def scale_y(self, label: str, *, signed: bool = False) -> None:
         values = np.concatenate([np.empty(0), *self._ys])
         is_symlog = scales.scale(self.ax, "y", values, signed=signed)
-        self.ax.set_ylabel(label + ", symlog" * is_symlog)
+        self.ax.set_ylabel(f"{label}, symlog" if is_symlog else label)
         self.ax.autoscale_view()
 
     def name_rows(self, labels: Sequence[str]) -> None:
@@ -183,9 +177,24 @@ class Panel:
         self.ax.tick_params(axis="y", length=0)
 
 
+Draw = Callable[[Panel, Sequence[Curve]], None]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """`apart`: a saved figure gives each curve a panel. `left_out`: learners without data."""
+
+    title: str
+    draw: Draw
+    curves: Sequence[Curve] = ()
+    apart: bool = False
+    left_out: str = ""
+
+
 def _units(curve: Curve, quantity: str) -> tuple[str, ...]:
     norm = words.norm(curve.about["norm"])
-    return (norm,) if quantity in IN_THE_NORM else (f"{curve.about['loss']} loss", norm)
+    in_norm = quantity in QUANTITIES and QUANTITIES[quantity].unit == "norm"
+    return (norm,) if in_norm else (f"{curve.about['loss']} loss", norm)
 
 
 def names(curves: Sequence[Curve], quantity: str) -> list[str]:
@@ -194,14 +203,15 @@ def names(curves: Sequence[Curve], quantity: str) -> list[str]:
     found = []
     for curve, own in zip(curves, units, strict=True):
         differing = [u for u in own if u not in curve.label and any(u not in o for o in units)]
-        found.append(curve.label + f" ({', '.join(differing)})" * bool(differing))
+        found.append(f"{curve.label} ({', '.join(differing)})" if differing else curve.label)
     return found
 
 
 def axis_label(curves: Sequence[Curve], quantity: str, prefix: str = "") -> str:
     """The quantity, and under it the norm and the loss."""
-    columns = zip(*(_units(curve, quantity) for curve in curves), strict=True)
-    mixed = ("losses differ", "norms differ")[quantity in IN_THE_NORM :]
+    columns = list(zip(*(_units(curve, quantity) for curve in curves), strict=True))
+    mixed = ("losses differ", "norms differ")[-len(columns) :]
     units = [c[0] if len(set(c)) == 1 else word for c, word in zip(columns, mixed, strict=True)]
-    name = _FORMULAS.get(quantity) or words.QUANTITIES.get(quantity, quantity)
+    known = QUANTITIES.get(quantity)
+    name = f"{known.label} {known.formula}".strip() if known else quantity
     return f"{prefix}{name}\n{literal(', '.join(units), 36)}"

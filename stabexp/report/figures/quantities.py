@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from stabexp._types import Array
+from stabexp.analysis import estimates
+from stabexp.analysis.quantities import QUANTITIES, Gap
+from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
-from stabexp.report.figures import estimates, scales
-from stabexp.report.figures.curves import Curve
+from stabexp.report.figures import scales
 from stabexp.report.figures.panel import (
     BLUE,
     GREEN,
@@ -17,6 +19,7 @@ from stabexp.report.figures.panel import (
     INK,
     INTERVAL,
     ORANGE,
+    PALETTE,
     SHAPES,
     Panel,
     are_points,
@@ -28,8 +31,21 @@ from stabexp.report.figures.panel import (
     names,
 )
 from stabexp.report.figures.statements import bound_label
+from stabexp.theory.statements import STATEMENTS
 
-RISK_BOUNDS = {"thm2": (BLUE, "D"), "cor1": (ORANGE, "s"), "bousquet_elisseeff": (GREEN, "v")}
+# A bound on a gap is one on the risk too. Those for one family only repeat a general one.
+_RISK_BOUNDS = {
+    name: gap
+    for name, each in STATEMENTS.items()
+    if isinstance(gap := QUANTITIES[each.quantity], Gap) and not each.family
+}
+_LOOKS = dict(
+    zip(
+        _RISK_BOUNDS,
+        zip((ORANGE, BLUE, GREEN, *PALETTE[5:]), "sDvP<X>*", strict=True),
+        strict=False,
+    )
+)
 
 
 def _series(panel: Panel, k: int, count: int, x: Array, estimate: Array, label: str) -> None:
@@ -48,13 +64,15 @@ def quantity(panel: Panel, curves: Sequence[Curve], name: str) -> None:
         for k, (curve, label) in enumerate(zip(curves, names(curves, name), strict=True)):
             label = words.fitted(label, 120) + _slope(curve, name)
             _series(panel, k, len(curves), curve.x, estimates.stored(curve, name, "mean"), label)
-    panel.finish(curves[0].x_name, axis_label(curves, name, "mean "), signed="gap" in name)
+    panel.finish(
+        curves[0].x_name, axis_label(curves, name, "mean "), signed=QUANTITIES[name].signed
+    )
 
 
 def _slope(curve: Curve, name: str) -> str:
     if curve.x_name == "n":
         rates = curve.study.rates
-        own = rates[(rates["learner"] == curve.cells[0].learner) & (rates["quantity"] == name)]
+        own = rates[(rates["learner"] == curve.points[0].learner) & (rates["quantity"] == name)]
         if own["slope"].isna().all():
             return ""
         slope, low, high = map(words.slope, own[["slope", "slope_low", "slope_high"]].iloc[0])
@@ -62,8 +80,7 @@ def _slope(curve: Curve, name: str) -> str:
     mean, lowest, _ = estimates.stored(curve, name, "mean")
     if len(mean) < 2 or not (lowest > 0).all() or not scales.is_logarithmic("", curve.x):
         return ""
-    # The learners of a sweep see the same samples, so errors do not add up to an interval.
-    return f": overall slope {words.slope(np.polyfit(np.log(curve.x), np.log(mean), 1)[0])}"
+    return f": overall slope {words.slope(estimates.overall_slope(curve.x, mean))}"
 
 
 def efron_stein(panel: Panel, curves: Sequence[Curve]) -> None:
@@ -100,13 +117,13 @@ def risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
     for curve in panel.each(curves, "risk"):
         empirical, a = estimates.mean_risk(curve, "empirical_risk")[0], curve.parameter("a")
         for (name, version), own in upper_bounds(curve).groupby(["statement", "version"]):
-            weight = a / (a - 1) if name == "thm2" else 1.0
-            tint, marker = RISK_BOUNDS[name]
+            weight, (tint, marker) = _RISK_BOUNDS[name].weight(a), _LOOKS[name]
             sure = words.listing(map(words.percent, 1 - own["allowed"].unique()))
             panel.line(
                 curve.x,
                 weight * empirical + curve.along(own, "bound"),
-                bound_label(name, version) + f" ({sure} of samples)" * (version != "plug_in"),
+                bound_label(name, version)
+                + ("" if version == "plug_in" else f" ({sure} of samples)"),
                 bound_look(version, marker) | {"color": tint},
             )
         mean, low, high = estimates.mean_risk(curve, "risk")
@@ -119,7 +136,7 @@ def risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
 
 def upper_bounds(curve: Curve) -> Any:
     """The printed α is false, so what follows from it is no guarantee to compare."""
-    rows = curve.checks(*RISK_BOUNDS)
+    rows = curve.checks(*_RISK_BOUNDS)
     return rows[(rows["version"] != "printed") & (rows["kind"] == "probability")]
 
 

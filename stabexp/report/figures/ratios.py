@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.curves import Curve
-from stabexp.report.figures.panel import INK, MARKERS, VERSIONS, Panel, literal
+from stabexp.report.figures.panel import INK, LOOKS, MARKERS, Panel, literal
+from stabexp.report.figures.statements import ALPHAS
+from stabexp.theory.statements import LEMMA_1
+from stabexp.theory.versions import VERSIONS
 
 _OFFSETS = {"printed": -0.17, "corrected": 0.17}
-_CLAIMS = {"sure": "sure α", "mean": "α on average", "probability": "Lemma 1"}
+_CLAIMS = {"sure": "sure α", "mean": "α on average", "probability": LEMMA_1.title}
 
 
 def compared(curve: Curve) -> Any:
-    rows = curve.checks("prop3", "prop4", "lemma1")
+    rows = curve.checks(*ALPHAS, LEMMA_1.id)
     return rows[rows["version"].isin(list(_OFFSETS)) & np.isfinite(rows["ratio"])]
 
 
@@ -31,12 +34,12 @@ def ratios(panel: Panel, curves: Sequence[Curve]) -> None:
             violated = own.loc[own["verdict"] == "violated", "ratio"].max()
             points.append((version, kind, own["ratio"].max(), k + _OFFSETS[version], violated))
     for version in _OFFSETS:
-        colour = VERSIONS[version]["color"]
+        colour = LOOKS[version]["color"]
         look = {"color": colour, "linestyle": "", "markersize": 6.5, "zorder": 3}
         look["markerfacecolor"] = "none" if version == "printed" else colour
         for kind, claim in _CLAIMS.items():
             chosen = np.array([p[2:4] for p in points if p[:2] == (version, kind)]).reshape(-1, 2)
-            label = f"{claim}, {words.VERSIONS[version]}"
+            label = f"{claim}, {VERSIONS[version]}"
             panel.line(chosen[:, 0], chosen[:, 1], label, look | {"marker": MARKERS[kind]})
     rings = np.array([(p[4], p[3]) for p in points if not np.isnan(p[4])]).reshape(-1, 2)
     panel.ring(rings[:, 0], rings[:, 1])

@@ -19,8 +19,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from stabexp.errors import InputError
-from stabexp.report.figures.choice import Drawing
-from stabexp.report.figures.panel import Panel, literal
+from stabexp.report.figures.panel import Drawing, Panel, literal
 
 DPI = 150
 MOST_PANELS = 12

@@ -5,50 +5,50 @@ from typing import Any
 
 import numpy as np
 
+from stabexp.analysis import estimates
+from stabexp.analysis.quantities import QUANTITIES, Gap
+from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
-from stabexp.report.figures import estimates
-from stabexp.report.figures.curves import Curve
 from stabexp.report.figures.panel import (
     BLUE,
     GREEN,
     GREY,
+    LOOKS,
     MARKERS,
     RED,
-    VERSIONS,
     Panel,
     axis_label,
     bound_look,
     measured_look,
 )
+from stabexp.theory.claims import KINDS
+from stabexp.theory.statements import STATEMENTS
+from stabexp.theory.versions import VERSIONS
 
-ALPHAS = ("prop3", "prop4", "alpha")
-_BESIDE = {
-    "lemma1": "mcdiarmid",
-    "mcdiarmid": "lemma1",
-    "cor1": "bousquet_elisseeff",
-    "bousquet_elisseeff": "cor1",
-}
+ALPHAS = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
 
 
-def bound_label(statement: str, version: str) -> str:
-    if version == "user" and (statement == "alpha" or statement not in words.STATEMENTS):
-        return words.statement(statement)
-    if statement in ("mcdiarmid", "bousquet_elisseeff") and version == "corrected":
-        return f"{words.statement(statement)}, with the corrected α"
-    return f"{words.statement(statement)}, {words.VERSIONS[version]}"
+def bound_label(name: str, version: str) -> str:
+    known = STATEMENTS.get(name)
+    if known is None or known.family == "user":
+        return words.statement(name)
+    if version == "corrected" and "printed" not in known.versions:  # it is not the paper's
+        return f"{known.title}, with the corrected α"
+    return f"{known.title}, {VERSIONS[version]}"
 
 
 def statement(panel: Panel, curves: Sequence[Curve], name: str) -> None:
     quantities = list(dict.fromkeys(q for c in curves for q in c.checks(name)["quantity"]))
+    companion = STATEMENTS[name].companion if name in STATEMENTS else None
     for curve in panel.each(curves, quantities[0]):
-        rows = curve.checks(name, _BESIDE.get(name, name))
+        rows = curve.checks(name, companion or name)
         for quantity, own in rows.groupby("quantity", sort=False):
             # Two claims of one name may bound different quantities.
-            of = f" of the {words.QUANTITIES[quantity]}" * (len(quantities) > 1)
+            of = f" of the {QUANTITIES[quantity].label}" if len(quantities) > 1 else ""
             _measurements(panel, curve, own, of)
             _bounds(panel, curve, own, name)
     label = axis_label(curves, quantities[0] if len(quantities) == 1 else "value")
-    panel.finish(curves[0].x_name, label, signed=any("gap" in q for q in quantities))
+    panel.finish(curves[0].x_name, label, signed=any(QUANTITIES[q].signed for q in quantities))
 
 
 def bracket(panel: Panel, curves: Sequence[Curve]) -> None:
@@ -82,7 +82,7 @@ def _mean(panel: Panel, curve: Curve, quantity: str, label: str) -> None:
 
 
 def _is_ball(rows: Any) -> Any:
-    return (rows["statement"] == "thm1") & (rows["quantity"] == "rademacher")
+    return rows["statement"].isin([name for name, each in STATEMENTS.items() if each.ball])
 
 
 def _measurements(panel: Panel, curve: Curve, rows: Any, of: str) -> None:
@@ -100,8 +100,8 @@ def _measurements(panel: Panel, curve: Curve, rows: Any, of: str) -> None:
         label = f"measured {words.percent(1 - allowed)} quantile{of}"
         measured = curve.along(own, "measured")
         panel.line(curve.x, measured, label, measured_look(_marker(curve, own)))
-        if quantity in ("gap", "deformed_gap"):
-            limits = estimates.gap_quantile(curve, quantity, 1 - allowed)
+        if isinstance(gap := QUANTITIES[quantity], Gap):
+            limits = estimates.gap_quantile(curve, gap, 1 - allowed)
         else:
             limits = estimates.stored(curve, quantity, "quantile")
             limits[:, curve.parameter("delta") != allowed] = np.nan
@@ -118,21 +118,22 @@ def _marker(curve: Curve, rows: Any) -> str:
 def _bounds(panel: Panel, curve: Curve, rows: Any, main: str) -> None:
     several = rows["kind"].nunique() > 1
     for (name, version, kind), own in rows.groupby(["statement", "version", "kind"], sort=False):
-        label = bound_label(name, version) + f", {words.KINDS[kind]}" * several
+        label = bound_label(name, version) + (f", {KINDS[kind]}" if several else "")
         look = bound_look(version, _marker(curve, own))
         if main and name != main:
             look |= {"color": GREEN, "linewidth": 1.1, "zorder": 2.2}
             look |= {"marker": "v"} if panel.tint else {}  # colour is taken by the curves
         if several and kind == "sure":  # it may coincide with the bound on the mean
             look["markersize"] = 9
-        if version == "printed" and len(curve.cells) == 1:  # a single point shows no dashes
+        if version == "printed" and len(curve.points) == 1:  # a single point shows no dashes
             look |= {"fillstyle": "left", "markerfacecoloralt": look["color"]}
         bound, measured = curve.along(own, "bound"), curve.along(own, "measured")
         drawn = curve.along(own, "bound_max") if kind == "sure" else bound
         # Each draw may have its own bound. Only the largest limits the largest measurement.
         varies = ~np.isclose(drawn, bound, rtol=1e-9, atol=0, equal_nan=True)
         by_stream = (version, kind) == ("corrected", "sure") and curve.about["randomised"]
-        label += " (its maximum)" * bool(by_stream or varies.any())
+        if by_stream or varies.any():
+            label += " (its maximum)"
         panel.line(curve.x, drawn, label, look)
         if np.isinf(drawn).any():
             panel.remark(f"{bound_label(name, version)}: not drawn where infinite")
@@ -140,7 +141,7 @@ def _bounds(panel: Panel, curve: Curve, rows: Any, main: str) -> None:
             cross = {"marker": "+", "markersize": 11, "linestyle": "", "zorder": 3}
             radius = {"user": "stated", "plug_in": "plug-in"}.get(version, version)
             label = f"measured, ball of the {radius} radius"
-            panel.line(curve.x, measured, label, VERSIONS[version] | cross)
+            panel.line(curve.x, measured, label, LOOKS[version] | cross)
         at = own.loc[own["verdict"] == "vacuous", "at"].to_numpy()
         crossed = {"marker": "x", "markersize": 9, "color": GREY, "linestyle": "", "zorder": 2.9}
         panel.line(curve.x[at], drawn[at], "vacuous: above the trivial bound", crossed, key=True)

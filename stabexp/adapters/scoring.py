@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array, Features
+from stabexp.adapters.fits import Fits, LinearFits
+from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, one_line
-from stabexp.learners.fits import Fits, LinearFits
-from stabexp.learners.task import Task
 from stabexp.theory.losses import LOSSES, Loss, get_loss
 
 # Losses of a classifier that are no function of one score: the outputs they need, and their bound.
@@ -26,7 +26,7 @@ class Scoring:
     """A loss of the theory, a loss on classes, or the user's function of (y_true, y_predicted)."""
 
     name: str
-    task: Task
+    target: Target
     theory: Loss | None = None
     function: Callable[[Array, Array], Any] | None = None
 
@@ -34,7 +34,7 @@ class Scoring:
     def kind(self) -> str:
         """The outputs that it needs."""
         if self.function:
-            return "labels" if self.task.classes else "scores"
+            return "labels" if self.target.classes else "scores"
         return "scores" if self.theory else _OF_CLASSES[self.name][0]
 
     @property
@@ -46,13 +46,15 @@ class Scoring:
         """The loss of each fit at each row."""
         if self.function:
             return np.array([self._call(y, predicted) for predicted in fits.predictions(X)])
-        return self._of_outputs(fits.outputs(X, self.kind), self.task.encode(y)[None])
+        return self._of_outputs(fits.outputs(X, self.kind), self.target.encode(y)[None])
 
     def own_losses(self, fits: LinearFits, X: Features, y: Array) -> Array:
         """The loss of fit k at row k."""
         if self.function:
             return np.diagonal(self.losses(fits, X, y))
-        return self._of_outputs(fits.own_outputs(X, self.kind), self.task.encode(y)[:, None])[:, 0]
+        return self._of_outputs(fits.own_outputs(X, self.kind), self.target.encode(y)[:, None])[
+            :, 0
+        ]
 
     def _call(self, y: Array, predicted: Array) -> Array:
         assert self.function
@@ -72,41 +74,41 @@ class Scoring:
 
     def _of_outputs(self, outputs: Array, targets: Array) -> Array:
         if self.theory:
-            targets = 2 * targets - 1 if self.task.classes else targets
+            targets = 2 * targets - 1 if self.target.classes else targets
             values = self.theory.value(outputs, targets)
         elif self.name == "zero_one":
             return np.asarray((outputs != targets).any(axis=-1), dtype=float)
         elif self.name == "brier":
             values = (outputs - targets) ** 2
         else:
-            if self.task.is_binary:
+            if self.target.is_binary:
                 outputs, targets = np.where(targets == 1, outputs, 1 - outputs), np.ones(1)
             values = -targets * np.log(np.maximum(outputs, 1e-15))
         return values[..., 0] if values.shape[-1] == 1 else np.asarray(values.sum(axis=-1))
 
 
-def choose_scoring(choice: Any, own: "str | Loss | None", task: Task, y: Array) -> Scoring:
+def choose_scoring(choice: Any, own: "str | Loss | None", target: Target, y: Array) -> Scoring:
     """The user's choice, else the learner's own loss, else the 0/1 or the squared loss."""
     if callable(choice):
-        return Scoring(getattr(choice, "__name__", "custom"), task, function=choice)
-    if choice is None and own is not None and (task.is_binary or not task.classes):
+        return Scoring(getattr(choice, "__name__", "custom"), target, function=choice)
+    if choice is None and own is not None and (target.is_binary or not target.classes):
         choice = own
     elif choice is None:
-        choice = "zero_one" if task.classes else "squared"
+        choice = "zero_one" if target.classes else "squared"
     if not isinstance(choice, Loss) and check_choice("loss", choice, [*LOSSES, *_OF_CLASSES]):
         if choice in _OF_CLASSES:
-            if not task.classes or (choice != "zero_one" and len(task.classes) > 1):
+            if not target.classes or (choice != "zero_one" and len(target.classes) > 1):
                 raise InputError(
                     f"The loss {choice!r} needs a classifier with one target. "
                     "Use 'squared', 'absolute' or 'huber' for a regressor."
                 )
-            return Scoring(choice, task)
+            return Scoring(choice, target)
         choice = own if own is not None and get_loss(own).name == choice else choice
     loss = get_loss(choice)
     signs = rows.is_numeric(y) and bool(np.isin(y, (-1, 1)).all())
-    if not task.is_binary and (task.classes or (loss.margin and not signs)):
+    if not target.is_binary and (target.classes or (loss.margin and not signs)):
         raise InputError(
             f"The loss {loss.name!r} does not suit this target. Use 'zero_one', 'brier' or "
             "'log_loss' for classes, and 'squared', 'absolute' or 'huber' for numbers."
         )
-    return Scoring(loss.name, task, loss)
+    return Scoring(loss.name, target, loss)

@@ -4,23 +4,30 @@ Both do the same operations in the same order, without fast-math, so a twin equa
 refit to the last bit. That matters at the hinge's kink, where a rounding would change a step.
 """
 
+import hashlib
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.extending import overload
 
 from stabexp._types import Array
+from stabexp.theory import losses
 
-CODES = {"squared": 0, "huber": 1, "absolute": 2, "logistic": 3, "hinge": 4, "sigmoid": 5}
 LANES = 64  # twins that advance together; their weights stay in the first-level cache
 
-# The code of the loss, Huber's tau, lam, and the projection radius.
+# The place of the loss in LOSSES, its tau, lam, and the projection radius.
 Rule = tuple[int, float, float, float]
 F = TypeVar("F", bound=Callable[..., Any])
+_inlined = njit(inline="always", error_model="numpy")
+_LOSSES_DIGEST = hashlib.sha256(inspect.getsource(losses).encode()).hexdigest()[:8]
 
 
 def _compiled(function: F) -> F:
+    # Numba's cache notices an edit to this file, but not to the slopes that are compiled in.
+    function.__qualname__ += f"_{_LOSSES_DIGEST}"
     options = {"nogil": True, "error_model": "numpy"}
     try:
         return cast(F, njit(cache=True, **options)(function))
@@ -28,7 +35,7 @@ def _compiled(function: F) -> F:
         return cast(F, njit(**options)(function))
 
 
-@njit(inline="always", error_model="numpy")
+@_inlined
 def _decay(m: float) -> float:
     """e^−|m| to about 1e-14, in plain arithmetic, which the compiler can vectorise."""
     x = -min(abs(m), 45.0) / 128
@@ -43,29 +50,55 @@ def _decay(m: float) -> float:
     return e
 
 
-@njit(inline="always", error_model="numpy")
-def _slope(code: int, tau: float, u: float, y: float) -> float:
-    if code == 0:
-        return 2 * (u - y)
-    if code == 1:
-        return min(max(u - y, -tau), tau)
-    if code == 2:
-        return 1.0 if u > y else -1.0 if u < y else 0.0
-    if code == 4:
-        return -y if y * u < 1 else 0.0
-    e: float = _decay(u)
-    if code == 3:
-        return -y * (e if y * u > 0 else 1.0) / (1 + e)
-    return -y * e / ((1 + e) * (1 + e))
+@_inlined
+def _sigmoid(z: float) -> float:
+    e: float = _decay(z)
+    return (e if z < 0 else 1.0) / (1 + e)
+
+
+@_inlined
+def _sigmoid_slope(z: float) -> float:
+    e: float = _decay(z)
+    return e / ((1 + e) * (1 + e))
+
+
+overload(losses.sigmoid, inline="always")(lambda z: lambda z: _sigmoid(z))
+overload(losses.sigmoid_slope, inline="always")(lambda z: lambda z: _sigmoid_slope(z))
+
+
+def _switch(kind: type[losses.Loss], *rest: type[losses.Loss]) -> tuple[Any, Any]:
+    """The slope of the loss at a place in this list: at one score, and in place at many."""
+    slope = _inlined(kind.slope_rule)
+
+    @_inlined
+    def here(place: int, tau: float, u: float, y: float) -> Any:
+        return slope(u, y, tau)
+
+    @_inlined
+    def all_here(place: int, tau: float, u: Array, y: float) -> None:
+        for k in range(len(u)):  # each loss has its own loop, so that it can be vectorised
+            u[k] = slope(u[k], y, tau)
+
+    if not rest:
+        return here, all_here
+
+    def either(first: Any, later: Any) -> Any:
+        return _inlined(lambda k, tau, u, y: later(k - 1, tau, u, y) if k else first(k, tau, u, y))
+
+    one, many = _switch(*rest)
+    return either(here, one), either(all_here, many)
+
+
+_slope, _slopes = _switch(*losses.LOSSES.values())
 
 
 @_compiled
 def _step(h: Array, x: Array, y: float, step: float, rule: Rule) -> None:
-    code, tau, lam, radius = rule
+    place, tau, lam, radius = rule
     u = 0.0
     for j in range(len(h)):
         u += x[j] * h[j]
-    push, keep = step * _slope(code, tau, u, y), 1 - 2 * lam * step
+    push, keep = step * _slope(place, tau, u, y), 1 - 2 * lam * step
     for j in range(len(h)):
         h[j] = keep * h[j] - push * x[j]
     if radius < np.inf:
@@ -87,7 +120,7 @@ def descend(h: Array, X: Array, y: Array, stream: Array, steps: Array, rule: Rul
 @_compiled
 def _step_all(H: Array, u: Array, x: Array, y: float, step: float, rule: Rule) -> None:
     """`_step` for each column of H, with the loop over columns innermost."""
-    code, tau, lam, radius = rule
+    place, tau, lam, radius = rule
     d, lanes = H.shape
     whole, keep = d - d % 4, 1 - 2 * lam * step
     for k in range(lanes):
@@ -101,12 +134,9 @@ def _step_all(H: Array, u: Array, x: Array, y: float, step: float, rule: Rule) -
         a, A = x[j], H[j]
         for k in range(lanes):
             u[k] += a * A[k]
-    if code == 3:  # a constant code lets this loop be vectorised
-        for k in range(lanes):
-            u[k] = step * _slope(3, tau, u[k], y)
-    else:
-        for k in range(lanes):
-            u[k] = step * _slope(code, tau, u[k], y)
+    _slopes(place, tau, u, y)
+    for k in range(lanes):
+        u[k] *= step
     for j in range(d):
         a, A = x[j], H[j]
         for k in range(lanes):

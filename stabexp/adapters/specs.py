@@ -12,8 +12,8 @@ from typing import Any
 
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
+from stabexp.adapters import settings
 from stabexp.errors import InputError, check_choice, check_number, one_line
-from stabexp.learners import settings
 from stabexp.learners.rerm import RERMClassifier, RERMRegressor
 from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
 from stabexp.theory.losses import LOSSES

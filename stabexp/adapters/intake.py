@@ -3,27 +3,51 @@
 import contextlib
 import warnings
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression
+from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import get_tags
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Features, Sample
+from stabexp.adapters import settings
+from stabexp.adapters.built_in import BuiltIn, BuiltInSGD
+from stabexp.adapters.learner import Learner
+from stabexp.adapters.least_squares import LeastSquares
+from stabexp.adapters.recognised import Recognised, RecognisedKernelRidge, RecognisedRidge
+from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.table import looks_like_classes
 from stabexp.errors import InputError, RunError, one_line
-from stabexp.learners import settings
-from stabexp.learners.adapter import BuiltIn, Learner, LeastSquares
 from stabexp.learners.linear import LinearModel
 from stabexp.learners.rerm import RERMClassifier, RERMRegressor
 from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
-from stabexp.learners.task import Task
 
-# Exact types only: a subclass may fit in another way, which the fast paths would not follow.
-_BUILT_IN = (RERMRegressor, RERMClassifier, LinearSGDRegressor, LinearSGDClassifier)
+
+class _GaussianProcess(Learner):
+    holds_kernel = True
+
+
+# Exact types only: a subclass may fit in another way, which a shortcut would not follow.
+ADAPTERS: dict[type, type[Learner]] = {
+    RERMRegressor: BuiltIn,
+    RERMClassifier: BuiltIn,
+    LinearSGDRegressor: BuiltInSGD,
+    LinearSGDClassifier: BuiltInSGD,
+    LinearRegression: LeastSquares,
+    Ridge: RecognisedRidge,
+    KernelRidge: RecognisedKernelRidge,
+    LogisticRegression: Recognised,
+    LinearSVC: Recognised,
+    LinearSVR: Recognised,
+    GaussianProcessRegressor: _GaussianProcess,
+    GaussianProcessClassifier: _GaussianProcess,
+}
 
 
 def at_sizes(learners: Any, sizes: list[int]) -> dict[str, dict[int, Any]]:
@@ -116,21 +140,25 @@ def declared_role(estimator: Any) -> str | None:
     return "classifier" if scores else None
 
 
-def is_built_in(estimator: Any) -> bool:
-    return type(estimator) in _BUILT_IN
+def values_held(estimator: Any, n: int, d: int, points: int, is_sparse: bool) -> float:
+    """A fit's peak, in numbers: a few copies of the sample, the fixed points, and any kernel."""
+    parts = [part for _, part in settings.parts(estimator)]
+    kinds = [kind for of, kind in ADAPTERS.items() if any(isinstance(p, of) for p in parts)]
+    width = min(d, 100) if is_sparse and not any(kind.densifies for kind in kinds) else d
+    kernel = n * (2.0 * n + points) if any(kind.holds_kernel for kind in kinds) else 0
+    return (3 * n + 2 * points) * (width + 4.0) + kernel
 
 
-def adapt(estimator: Any, X: Features, y: Array, classes: Any = None) -> Learner:
-    """Wrap an estimator for the population that X and y stand for."""
-    role = declared_role(estimator) or _observed_role(estimator, X, y)
-    task = Task.classification(y, classes) if role == "classifier" else Task.regression(y)
-    kind = Learner
-    if is_built_in(estimator):
-        kind = BuiltIn
-    elif type(estimator) is LinearRegression and not estimator.positive:
-        kind = LeastSquares if not sparse.issparse(X) and rows.is_finite(X) else Learner
+def adapt(estimator: Any, population: list[Sample], classes: Any = None) -> Learner:
+    """Wrap an estimator for the rows, in one block or several, that stand for the population."""
+    y = reduce(rows.stack, (y for _, y in population))
+    role = declared_role(estimator) or _observed_role(estimator, *rows.join(population))
+    target = Target.classification(y, classes) if role == "classifier" else Target.regression(y)
+    kind = ADAPTERS.get(type(estimator), Learner)
     try:
-        return kind(estimator, task, X, y)
+        return (kind if kind.suits(estimator, population) else Learner)(
+            estimator, target, population
+        )
     except (InputError, RunError):
         raise
     except Exception as error:

@@ -11,13 +11,13 @@ from stabexp.errors import InputError
 
 
 @dataclass(frozen=True)
-class Task:
+class Target:
     """`classes` holds the sorted labels of each target column, and is empty for regression."""
 
     classes: tuple[Array, ...] = ()
 
     @classmethod
-    def regression(cls, y: Array) -> "Task":
+    def regression(cls, y: Array) -> "Target":
         if not rows.is_numeric(y):
             raise InputError(
                 f"The learner is a regressor but the target holds text ({str(y.flat[0])!r}). "
@@ -26,7 +26,7 @@ class Task:
         return cls()
 
     @classmethod
-    def classification(cls, y: Array, declared: Any = None) -> "Task":
+    def classification(cls, y: Array, declared: Any = None) -> "Target":
         if y.dtype.kind == "f" and (y != np.round(y)).any():
             raise InputError(
                 "The learner is a classifier but the target is continuous. "

@@ -2,32 +2,40 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import joblib
 import sklearn
 from tqdm import tqdm
 
-from stabexp.engine import cluster, workers
-from stabexp.engine.checkpoints import Checkpoints
-from stabexp.engine.pairs import Record
-from stabexp.engine.workers import Job, Task, Unit
 from stabexp.errors import InputError
+from stabexp.execution import cluster, workers
+from stabexp.execution.checkpoints import Checkpoints
+from stabexp.execution.records import Record, Unit
+from stabexp.execution.workers import Task
 
 _TASK_SECONDS = 0.25  # long enough to hide the cost of sending it, short enough to lose
+R = TypeVar("R", bound=Record, covariant=True)
 
 
 @dataclass(frozen=True)
-class Work:
-    """Units that are `given` the same input, and a guess at the seconds that each takes."""
+class Work(Generic[R]):
+    """`count` units of one `step`, all `given` the same input; each takes about `seconds`."""
 
-    units: list[Unit]
+    step: Callable[[Any, int, Any], R]
+    subject: str
+    count: int
     seconds: float
     given: Any = None
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return [Unit(self.step.__name__, self.subject, number) for number in range(self.count)]
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -53,7 +61,7 @@ class Runner:
         self.shows = interactive or "ipykernel" in sys.modules if progress is None else progress
         self.interval = 0.2 if interactive else 5.0
         self.bar: Any = None
-        self._sent: tuple[Job, Any] | None = None
+        self._sent: tuple[object, Any] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +75,7 @@ class Runner:
         if self.shows:
             tqdm.write(message, file=sys.stderr)
 
-    def expect(self, works: list[Work]) -> None:
+    def expect(self, works: Sequence[Work[Record]]) -> None:
         """Announce all the work to come, so that the time left covers every phase."""
         total = sum(len(work.units) for work in works)
         if reused := sum(unit in self.saved for work in works for unit in work.units):
@@ -84,8 +92,7 @@ class Runner:
         elif self.bar is not None:
             self.bar.reset(left * (1 + 1e-9))
 
-    def run(self, job: Job, works: list[Work]) -> list[list[Record]]:
-        """The records of each work's units, in order."""
+    def run(self, job: object, works: Sequence[Work[Record]]) -> None:
         seconds = {unit: work.seconds for work in works for unit in work.units}
         if tasks := self._tasks(works):
             with closing(self._execute(job, tasks)) as results:
@@ -96,17 +103,22 @@ class Runner:
                     if self.bar is not None:
                         gained = sum(seconds[unit] for unit in records)
                         self.bar.update(min(gained, self.bar.total - self.bar.n))
-        return [[self.done[unit] for unit in work.units] for work in works]
 
-    def _tasks(self, works: list[Work]) -> list[Task]:
+    def records(self, work: Work[R]) -> list[R]:
+        """Those of a work that has run, in order."""
+        return [cast(R, self.done[unit]) for unit in work.units]
+
+    def _tasks(self, works: Sequence[Work[Record]]) -> list[Task]:
         tasks = []
         for work in works:
             left = [unit for unit in work.units if unit not in self.done]
-            size = max(min(int(_TASK_SECONDS / work.seconds), math.ceil(len(left) / 2)), 1)
-            tasks += [Task(left[i : i + size], work.given) for i in range(0, len(left), size)]
+            size = max(min(int(_TASK_SECONDS / (work.seconds or 1)), math.ceil(len(left) / 2)), 1)
+            tasks += [
+                Task(work.step, left[i : i + size], work.given) for i in range(0, len(left), size)
+            ]
         return tasks
 
-    def _execute(self, job: Job, tasks: list[Task]) -> Any:
+    def _execute(self, job: object, tasks: list[Task]) -> Any:
         if not self.client and (self.workers == 1 or len(tasks) == 1):
             return self._here(job, tasks)
         if self._sent is None or self._sent[0] is not job:
@@ -116,6 +128,6 @@ class Runner:
             return cluster.run(self.client, self._sent[1], tasks)
         return workers.run_locally(self._sent[1], tasks, self.workers)
 
-    def _here(self, job: Job, tasks: list[Task]) -> Iterator[dict[Unit, Record]]:
+    def _here(self, job: object, tasks: list[Task]) -> Iterator[dict[Unit, Record]]:
         for task in tasks:
             yield workers.perform(job, self.config, task)

@@ -1,7 +1,7 @@
 """scikit-learn estimators that minimise (1/n) Σ loss + lam‖h‖², in the paper's terms."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,17 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Features, Sample
+from stabexp.adapters import settings
+from stabexp.adapters.fits import Fits
+from stabexp.adapters.kernel_machines import kernel_of
+from stabexp.adapters.learner import Learner
+from stabexp.adapters.least_squares import FreeColumns
+from stabexp.adapters.target import Target
 from stabexp.data import rows
-from stabexp.learners import settings
-from stabexp.learners.kernels import kernel_of
 from stabexp.learners.rerm import Minimiser
 from stabexp.learners.solvers.objective import Penalty
-from stabexp.learners.task import Task
-from stabexp.theory.losses import Loss, get_loss
+from stabexp.theory.losses import get_loss
 from stabexp.theory.rerm import no_rerm_bound, rerm_stability
 from stabexp.theory.stability import Problem, Stability
 
@@ -32,18 +35,20 @@ _LOSSES = {
 _MOST_WORK = 1e9
 
 
-@dataclass(frozen=True)
-class Known:
+class Recognised(Learner):
     """An estimator of one of those five types; `unmet` names the settings that void the bounds."""
 
-    estimator: Any
-    task: Task
-    loss: Loss
-    unmet: str
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        unmet = _unmet(estimator)
+        if self.outputs > 1:
+            unmet.insert(0, "the bounds cover one score: use two classes, or a single target")
+        self.loss, self.unmet = get_loss(_LOSSES[type(estimator)]), "; ".join(unmet)
 
-    @property
-    def needs_rkhs(self) -> bool:
-        return isinstance(self.estimator, KernelRidge) and self.estimator.kernel != "linear"
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        fit = super().fit(X, y, seed, reseed=reseed)
+        fit.errors[0] = self._error(fit.model, X, y)
+        return fit
 
     @property
     def _has_intercept(self) -> bool:
@@ -54,26 +59,29 @@ class Known:
             return float(self.estimator.alpha) / n
         return 1 / (2 * n * float(self.estimator.C))
 
-    def stability(self, problem: Problem) -> Stability:
-        if self.unmet:
-            return no_rerm_bound(self.loss, self.unmet)
-        B = problem.feature_bound
-        if isinstance(self.estimator, KernelRidge):
-            kernel = kernel_of(self.estimator, problem.d)
-            if isinstance(kernel, str):
-                return no_rerm_bound(self.loss, kernel)
-            B = kernel.feature_bound(B)
-        elif self._has_intercept:  # liblinear penalises it, as the weight of a constant feature
-            B = math.hypot(B, 1)
+    def _feature_bound(self, problem: Problem) -> float | str:
+        """B in the space where the estimator is linear, or why there is none."""
+        # liblinear penalises its intercept, as the weight of a constant feature.
+        return math.hypot(problem.feature_bound, self._has_intercept)
+
+    def stability(self, problem: Problem, seed: int) -> Stability:
+        B = self.unmet or self._feature_bound(problem)
+        if isinstance(B, str):
+            return no_rerm_bound(self.loss, B)
         return rerm_stability(
             self.loss, replace(problem, feature_bound=B), lam=self._lam(problem.n)
         )
 
-    def error(self, model: Any, X: Features, y: Array) -> float:
+    def _error(self, model: Any, X: Features, y: Array) -> float:
         """How far the solver stopped from the minimiser, so its `tol` cannot fake a violation."""
-        if self.unmet or isinstance(model, KernelRidge) or y.size != len(y):
+        if self.unmet or y.size != len(y):
             return math.nan
-        Z, h, y, lam = rows.matrix(X), np.ravel(model.coef_), self.task.signed(y), self._lam(len(y))
+        Z, h, y, lam = (
+            rows.matrix(X),
+            np.ravel(model.coef_),
+            self.target.signed(y),
+            self._lam(len(y)),
+        )
         b = float(np.ravel(model.intercept_)[0])
         if self.loss.max_curvature:
             slopes = self.loss.slope(Z @ h + b, y)
@@ -87,14 +95,31 @@ class Known:
         return float(np.linalg.norm(np.append(h, b) - exact.coef)) + exact.error
 
 
-def recognise(estimator: Any, task: Task, outputs: int) -> Known | None:
-    """Subclasses are not recognised: they may minimise something else."""
-    if type(estimator) not in _LOSSES:
-        return None
-    unmet = _unmet(estimator)
-    if outputs > 1 or (task.classes and not task.is_binary):
-        unmet.insert(0, "the bounds cover one score: use two classes, or a single target")
-    return Known(estimator, task, get_loss(_LOSSES[type(estimator)]), "; ".join(unmet))
+class RecognisedRidge(Recognised):
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        is_plain = not np.any(estimator.alpha) and all(rows.is_finite(X) for X, _ in population)
+        self.free = FreeColumns(population, estimator.fit_intercept) if is_plain else None
+
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        if self.free:  # with no penalty it is least squares, which may have no single answer
+            self.free.check(X)
+        return super().fit(X, y, seed, reseed=reseed)
+
+
+class RecognisedKernelRidge(Recognised):
+    holds_kernel = True
+
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        self.needs_rkhs = estimator.kernel != "linear"
+
+    def _feature_bound(self, problem: Problem) -> float | str:
+        kernel = kernel_of(self.estimator, problem.d)
+        return kernel if isinstance(kernel, str) else kernel.feature_bound(problem.feature_bound)
+
+    def _error(self, model: Any, X: Features, y: Array) -> float:
+        return math.nan
 
 
 def _unmet(estimator: Any) -> list[str]:

@@ -12,9 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array, Features
+from stabexp.adapters.target import Target
 from stabexp.data import rows
-from stabexp.learners.task import Task
 from stabexp.theory.losses import sigmoid
+
+OUTPUTS = ("probabilities", "scores", "labels")  # the most telling first
 
 
 class UnalignedError(ValueError):
@@ -27,7 +29,7 @@ class LinearFits:
 
     coef: Array
     errors: Array
-    task: Task
+    target: Target
     intercept: Array | None = None
     calibrated: bool = False
     model: Any = None
@@ -38,12 +40,12 @@ class LinearFits:
     def __getitem__(self, which: Any) -> "LinearFits":
         intercept = None if self.intercept is None else self.intercept[which]
         return LinearFits(
-            self.coef[which], self.errors[which], self.task, intercept, self.calibrated
+            self.coef[which], self.errors[which], self.target, intercept, self.calibrated
         )
 
     def offers(self, kind: str) -> bool:
         return kind == "scores" or (
-            self.calibrated if kind != "labels" else bool(self.task.classes)
+            self.calibrated if kind != "labels" else bool(self.target.classes)
         )
 
     def outputs(self, X: Features, kind: str) -> Array:
@@ -58,7 +60,7 @@ class LinearFits:
     def predictions(self, X: Features) -> Array:
         scores = self.outputs(X, "scores")
         scores = scores[..., 0] if scores.shape[-1] == 1 else scores
-        return self.task.classes[0][(scores > 0).astype(int)] if self.task.classes else scores
+        return self.target.classes[0][(scores > 0).astype(int)] if self.target.classes else scores
 
     def _finish(self, scores: Array, kind: str) -> Array:
         if self.intercept is not None:
@@ -73,7 +75,7 @@ class ModelFit:
     """One estimator, fitted on (X, y). Its error is NaN unless something certifies it."""
 
     model: Any
-    task: Task
+    target: Target
     X: Features
     y: Array
     errors: Array = field(default_factory=lambda: np.full(1, np.nan))
@@ -85,7 +87,7 @@ class ModelFit:
         return 1
 
     def offers(self, kind: str) -> bool:
-        if not self.task.classes:
+        if not self.target.classes:
             return kind == "scores"
         method = {"scores": "decision_function", "probabilities": "predict_proba"}
         return hasattr(self.model, method.get(kind, "predict"))
@@ -117,36 +119,36 @@ class ModelFit:
 
     def _compute(self, X: Features, kind: str) -> Array:
         m = X.shape[0]
-        if not self.task.classes:
+        if not self.target.classes:
             values = np.asarray(self._call("predict", X), dtype=float)
             if values.shape[:1] != (m,) or values.size != m * self.y[0].size:
                 raise ValueError(f"predict gave shape {values.shape} for {m} rows")
             return values.reshape(m, -1)
         if kind == "labels":
             labels = np.asarray(self._call("predict", X)).reshape(m, -1)
-            return self.task.encode(labels)
+            return self.target.encode(labels)
         seen = self._seen_classes()
         if kind == "scores":
             return self._scores(X, seen)
         return self._aligned(self._call("predict_proba", X), seen, m)
 
     def _scores(self, X: Features, seen: list[Array]) -> Array:
-        if not all(map(np.array_equal, map(np.sort, seen), self.task.classes)):
+        if not all(map(np.array_equal, map(np.sort, seen), self.target.classes)):
             raise UnalignedError("a sample lacks a class, and its model has no score for it")
         scores = np.asarray(self._call("decision_function", X), dtype=float)
         scores, order = scores.reshape(X.shape[0], -1), np.argsort(seen[0])
         if len(seen) == 1 and scores.shape[1] == len(order):
             scores = scores[:, order]  # `classes_` may be in any order
-            return scores[:, 1:] - scores[:, :1] if self.task.is_binary else scores
-        return -scores if self.task.is_binary and order[0] else scores
+            return scores[:, 1:] - scores[:, :1] if self.target.is_binary else scores
+        return -scores if self.target.is_binary and order[0] else scores
 
     def _seen_classes(self) -> list[Array]:
         known: Any = getattr(self.model, "classes_", None)
-        if len(self.task.classes) > 1:
+        if len(self.target.classes) > 1:
             per_output = known is not None and np.ndim(known[0]) == 1
-            return list(known if per_output else self.task.classes)
-        if known is None and self.task.is_binary and not hasattr(self.model, "predict_proba"):
-            return list(self.task.classes)
+            return list(known if per_output else self.target.classes)
+        if known is None and self.target.is_binary and not hasattr(self.model, "predict_proba"):
+            return list(self.target.classes)
         return [np.unique(self.y) if known is None else np.asarray(known)]
 
     def _aligned(self, found: Any, seen: list[Array], m: int) -> Array:
@@ -154,7 +156,7 @@ class ModelFit:
             return np.asarray(found, dtype=float)
         blocks = []
         for given, own, labels in zip(
-            found if len(seen) > 1 else [found], seen, self.task.classes, strict=True
+            found if len(seen) > 1 else [found], seen, self.target.classes, strict=True
         ):
             given = np.asarray(given, dtype=float).reshape(m, -1)
             if given.shape[1] == len(own) and np.isin(own, labels).all():
@@ -165,7 +167,7 @@ class ModelFit:
                 raise ValueError(
                     f"predict_proba gave {given.shape[1]} columns for {len(own)} classes"
                 )
-            blocks.append(Task.informative(given))
+            blocks.append(Target.informative(given))
         return np.concatenate(blocks, axis=1)
 
 

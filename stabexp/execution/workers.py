@@ -8,9 +8,9 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cloudpickle
 import joblib
@@ -18,19 +18,14 @@ import numpy as np
 import psutil
 
 from stabexp._types import Array
-from stabexp.engine.fingerprint import user_modules
-from stabexp.engine.guard import guarded, take_warnings
-from stabexp.engine.pairs import Record
 from stabexp.errors import InputError, RunError, one_line
-
-Unit = tuple[Any, ...]
-
-
-class Job(Protocol):
-    def run(self, unit: Unit, given: Any) -> Record: ...
+from stabexp.execution.fingerprint import user_modules
+from stabexp.execution.guard import guarded, take_warnings
+from stabexp.execution.records import Record, Unit
 
 
 class Task(NamedTuple):
+    step: Callable[[Any, int, Any], Record]  # of the job, a unit's number and what is `given`
     units: list[Unit]
     given: Any
 
@@ -42,13 +37,17 @@ class Parcel(NamedTuple):
     content: Array
 
 
-_unpacked: dict[str, tuple[Job, dict[str, Any]]] = {}
+_unpacked: dict[str, tuple[object, dict[str, Any]]] = {}
 _unpacking = threading.Lock()
 
 
-def perform(job: Job, config: dict[str, Any], task: Task) -> dict[Unit, Record]:
+def perform(job: object, config: dict[str, Any], task: Task) -> dict[Unit, Record]:
+    records = {}
     with guarded(config):
-        return {u: job.run(u, task.given) | {"warnings": take_warnings()} for u in task.units}
+        for unit in task.units:
+            records[unit] = task.step(job, unit.number, task.given)
+            records[unit].warnings = take_warnings()
+    return records
 
 
 def perform_parcel(parcel: Parcel, task: Task) -> dict[Unit, Record]:
@@ -67,7 +66,7 @@ def perform_parcel(parcel: Parcel, task: Task) -> dict[Unit, Record]:
     return perform(job, config, task)
 
 
-def pack(job: Job, config: dict[str, Any]) -> Parcel:
+def pack(job: object, config: dict[str, Any]) -> Parcel:
     """Code that is not installed travels with the job, since a worker may not have its file."""
     registered = cloudpickle.list_registry_pickle_by_value()
     for by_value in (user_modules(job) - registered, set[str]()):

@@ -156,7 +156,6 @@ def user_modules(value: Any) -> set[str]:
 
 @cache
 def own_code() -> str:
-    """A digest of the layers that compute, which may change without the version changing."""
-    layers = ("theory", "data", "learners", "norms", "engine")
-    files = sorted(file for layer in layers for file in (_PACKAGE / layer).rglob("*.py"))
+    """A digest of the code that computes, which may change without the version changing."""
+    files = sorted(set(_PACKAGE.rglob("*.py")) - set((_PACKAGE / "report").rglob("*.py")))
     return digest([file.read_bytes() for file in files])

@@ -10,19 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from stabexp.engine.pairs import Record
-from stabexp.engine.workers import Unit
 from stabexp.errors import RunError
+from stabexp.execution.records import Record, Unit
 
 
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         content = base64.b64encode(value.tobytes()).decode()
         return {"__array__": [content, value.dtype.str, value.shape]}
+    if isinstance(value, Record):
+        return {"__record__": [type(value).__name__, vars(value)]}
     return value.item()
 
 
 def _decode(entries: dict[str, Any]) -> Any:
+    if "__record__" in entries:
+        kind, fields = entries["__record__"]
+        return Record.kinds[kind](**fields)
     if "__array__" not in entries:
         return entries
     content, dtype, shape = entries["__array__"]
@@ -44,12 +48,12 @@ class Checkpoints:
         for path in sorted(self.folder.glob("*.part")):
             checksum, _, body = path.read_bytes().partition(b"\n")
             if checksum == self._checksum(body):
-                records |= {tuple(u): r for u, r in json.loads(body, object_hook=_decode)}
+                records |= {Unit(*u): r for u, r in json.loads(body, object_hook=_decode)}
         return records
 
     def save(self, records: dict[Unit, Record]) -> None:
         # A failure may not happen again, so it is never saved.
-        whole = [(unit, record) for unit, record in records.items() if not record["failures"]]
+        whole = [(unit, record) for unit, record in records.items() if not record.failures]
         if not whole:
             return
         body = json.dumps(whole, default=_encode).encode()

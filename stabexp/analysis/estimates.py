@@ -8,7 +8,8 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.analysis import intervals
 from stabexp.analysis.intervals import Interval
-from stabexp.report.figures.curves import Curve
+from stabexp.analysis.quantities import Gap
+from stabexp.analysis.sweeps import Curve
 
 
 def stored(curve: Curve, quantity: str, statistic: str) -> Array:
@@ -35,13 +36,17 @@ def mean_risk(curve: Curve, column: str) -> Array:
     )
 
 
-def gap_quantile(curve: Curve, quantity: str, level: float) -> Array:
+def gap_quantile(curve: Curve, quantity: Gap, level: float) -> Array:
     """As `stored`, at any level: the gap bounds fail with 2δ, and `summary` is for δ."""
     a = curve.parameter("a")
-    weights = a / (a - 1) if quantity == "deformed_gap" else np.ones(len(a))
 
     def estimate(k: int, rows: Any) -> Interval:
-        gaps = rows["risk"] - weights[k] * rows["empirical_risk"]
+        gaps = rows["risk"] - quantity.weight(a[k]) * rows["empirical_risk"]
         return intervals.quantile_interval(gaps.dropna().to_numpy(), level)
 
     return _of_samples(curve, estimate, on_test=True)
+
+
+def overall_slope(x: Array, means: Array) -> float:
+    """Log-log, with no interval: the learners of a sweep see the same samples."""
+    return float(np.polyfit(np.log(x), np.log(means), 1)[0])

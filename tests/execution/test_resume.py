@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.neural_network import MLPRegressor
 
 import stabexp
-from stabexp.engine.fingerprint import digest
+from stabexp.execution.fingerprint import digest
 
 RUN = {"sizes": [20, 40], "trials": 8, "pilot": 4, "figures": []}
 

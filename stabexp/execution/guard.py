@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import sklearn
 from threadpoolctl import ThreadpoolController
 
+from stabexp.adapters.settings import global_seed, swallowed_interrupt
 from stabexp.errors import RunError, one_line
-from stabexp.learners.settings import global_seed
 from stabexp.norms.space import NormMismatchError
 
 T = TypeVar("T")
@@ -89,7 +89,5 @@ def attempt(work: Callable[[], T], seed: int | None) -> T | Failure:
     except Exception as error:
         return Failure(one_line(error), error)
     finally:
-        # MLPClassifier swallows Ctrl-C and returns a half-trained model, with only a warning.
-        swallowed = any("interrupted by user" in str(w.message) for w in _caught[start:])
-        if swallowed or _interrupted.is_set():
+        if _interrupted.is_set() or any(swallowed_interrupt(w.message) for w in _caught[start:]):
             raise KeyboardInterrupt

@@ -116,6 +116,11 @@ def global_seed(seed: int) -> Iterator[None]:
         random.setstate(python_state)
 
 
+def swallowed_interrupt(warning: Any) -> bool:
+    """scikit-learn's networks catch Ctrl-C and return half-trained, with only this warning."""
+    return "interrupted by user" in str(warning)
+
+
 def tolerances(estimator: Any) -> list[tuple[str, dict[str, Any], str]]:
     """The nested `tol` settings that can be tightened."""
     return [

@@ -6,46 +6,46 @@ import numpy as np
 import pandas as pd
 
 from stabexp._types import Array
+from stabexp.adapters import intake, settings
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances, Influence
 from stabexp.data.table import Table
-from stabexp.engine.single import SingleRecords
-from stabexp.learners import intake, settings
+from stabexp.engine.given_sample import GivenRecords, Predicted
 
 INTERCEPT = "(intercept)"
 
 
-def _on_fits(records: SingleRecords, names: Array | None, remarks: Remarks) -> None:
-    job, compared = records.job, records.compared
-    estimator, distance = job.learner.estimator, compared["distance"]
-    remarks.note(records.ladder.note(bool(job.learner.task.classes)))
-    at = job.changes.at if names is None else names[job.changes.at]
-    remarks.on_failures([(f"for row {at[k]}", message) for k, message in compared["failures"]])
+def _on_fits(records: GivenRecords, names: Array | None, remarks: Remarks) -> None:
+    job, compared, full = records.job, records.moved.compared, records.full
+    remarks.note(records.ladders[""].note(bool(job.learner.target.classes)))
+    at = job.changes.at[:, 0] if names is None else names[job.changes.at[:, 0]]
+    remarks.on_failures([(f"for row {at[j]}", why) for j, why in records.moved.failures.items()])
     remarks.on_warnings(records.warnings)
-    remarks.on_distances(distance, compared["error"])
-    remarks.on_constant(int(records.full["constant"]), 1)
-    if records.full["interpolates"] and not records.full["constant"]:
+    remarks.on_distances(compared.distance, compared.error)
+    remarks.on_constant(int(full.is_constant), 1)
+    if full.interpolates and not full.is_constant:
         remarks.caution(
             "The model reproduces its training targets, and the norm is taken over those rows, so "
             "a distance sees little but the changed row. To see new points too, use measure."
         )
-    remarks.on_repeats(records.audit["repeated"])
-    tight = zip(records.picks, records.audit["tightened"], strict=False)
-    remarks.on_tolerance(estimator, [(distance[k], d, np.nanmax(distance)) for k, d in tight])
-    remarks.on_iterations(estimator, records.full["n_iter"], compared["n_iter"])
+    estimator, n_iter = job.learner.estimator, settings.iterations(job.base.fit.model)
+    remarks.on_audits(estimator, [(records.audit, compared.distance)])
+    remarks.on_iterations(estimator, n_iter, compared.n_iter)
 
 
-def _noise(records: SingleRecords) -> tuple[float, float]:
-    def mean(name: str) -> float:
-        values = [r[name] for r in records.noise if not np.isnan(r[name])]
-        return float(np.mean(values)) if values else 0.0
+def _noise(records: GivenRecords) -> tuple[float, float]:
+    def mean(distances: list[float]) -> float:
+        worked = [distance for distance in distances if not np.isnan(distance)]
+        return float(np.mean(worked)) if worked else 0.0
 
-    return mean("reseeded"), mean("reordered")
+    return mean([r.reseeded[0] for r in records.noise]), mean(
+        [r.reordered[0] for r in records.noise]
+    )
 
 
-def distances(records: SingleRecords, remarks: Remarks) -> Distances:
+def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     _on_fits(records, None, remarks)
-    distance, error = records.compared["distance"], records.compared["error"]
+    distance, error = records.moved.compared.distance, records.moved.compared.error
     remarks.on_noise(distance, *_noise(records))
     distance.flags.writeable = error.flags.writeable = False
     return Distances(distance, error, records.job.norm.name, tuple(remarks.notes))
@@ -69,38 +69,38 @@ def _names(given: Array) -> Array:
 
 
 def influence(
-    records: SingleRecords, table: Table, info: dict[str, Any], remarks: Remarks
+    records: GivenRecords, table: Table, info: dict[str, Any], remarks: Remarks
 ) -> Influence:
-    job, compared = records.job, records.compared
-    task, count = job.learner.task, len(job.shown)
+    job, compared = records.job, records.moved.compared
+    target, count = job.learner.target, len(job.shown)
     names = _names(table.row_names)
     _on_fits(records, names, remarks)
-    names, outputs = names[job.shown], task.output_names(table._targets)
+    names, outputs = names[job.shown], target.output_names(table._targets)
     # Predictions go back to the target's own units; coefficient norms stay as they were fitted.
     unit = table._scaling.y_spread if table._scaling and job.norm.kind == "predictions" else 1.0
-    distance = unit * _mean_of_draws(compared["distance"], count)
+    distance = unit * _mean_of_draws(compared.distance, count)
     reseeded, reordered = (unit * noise for noise in _noise(records))
     rows = {
         "row": names,
         "distance": distance,
         "rank": pd.Series(distance).rank(method="first", ascending=False, na_option="bottom"),
         "position": job.shown,
-        "distance_error": unit * _mean_of_draws(compared["error"], count),
-        "failed": np.isnan(compared["distance"]).reshape(count, -1).sum(axis=1),
+        "distance_error": unit * _mean_of_draws(compared.error, count),
+        "failed": np.isnan(compared.distance).reshape(count, -1).sum(axis=1),
         "reseed_noise": reseeded,
         "reorder_noise": reordered,
         "within_noise": remarks.on_noise(distance, reseeded, reordered),
         "norm": job.norm.name,
     }
     coefficients = _coefficients(records, table, names, outputs)
-    if records.no_coefficients:
-        remarks.note(f"There are no effects on coefficients: {records.no_coefficients}.")
+    for reason in records.ladders["coefficients"].reasons:
+        remarks.note(f"There are no effects on coefficients: {reason}.")
     predictions = _predictions(records, table, names, outputs, remarks)
     learner = {
         "estimator": settings.describe(job.learner.estimator),
         "norm": job.norm.name,
-        "norm_description": job.norm.describe(bool(task.classes)),
-        "outputs": records.full["kind"] if task.classes else "predictions",
+        "norm_description": job.norm.describe(bool(target.classes)),
+        "outputs": job.output_kind if target.classes else "predictions",
     }
     info = info | {
         "norm": job.norm.name,
@@ -126,11 +126,11 @@ def _fitting(outputs: list[str], count: int) -> list[str]:
     return outputs if len(outputs) == count else [f"score {j}" for j in range(count)]
 
 
-def _coefficients(records: SingleRecords, table: Table, names: Array, outputs: list[str]) -> Any:
-    if not records.job.coefficients:
+def _coefficients(records: GivenRecords, table: Table, names: Array, outputs: list[str]) -> Any:
+    if not records.job.follows_coefficients:
         return _long(names[:0], ("output", []), ("term", []), change=np.empty(0))
-    terms = records.full["terms"]
-    moves = _mean_of_draws(records.compared["moves"], len(names))
+    terms = records.job.affine[0].design.terms
+    moves = _mean_of_draws(records.moved.coefficients, len(names))
     moves = moves.reshape(len(names), -1, len(terms) + 1)
     if table._scaling:
         terms, moves = list(table._scaling.terms), table._scaling.own_units(moves)
@@ -143,17 +143,21 @@ def _coefficients(records: SingleRecords, table: Table, names: Array, outputs: l
 
 
 def _predictions(
-    records: SingleRecords, table: Table, names: Array, outputs: list[str], remarks: Remarks
+    records: GivenRecords, table: Table, names: Array, outputs: list[str], remarks: Remarks
 ) -> Any:
-    failures = [(f"resample {k}", why) for r in records.resamples for k, why in r["failures"]]
+    failures = [(f"resample {k}", why) for r in records.resamples for k, why in r.failures.items()]
     remarks.on_failures(failures, "fits on resamples")
-    full, worked = records.full, [r for r in records.resamples if not r["failures"]]
-    values = np.full((3, *full["outputs"].shape), np.nan)
-    values[0], flips = full["outputs"], np.full(len(names), np.nan)
+    full, worked = (
+        records.full.predicted,
+        [r for r in records.resamples if isinstance(r, Predicted)],
+    )
+    assert full
+    values = np.full((3, *full.outputs.shape), np.nan)
+    values[0], flips = full.outputs, np.full(len(names), np.nan)
     if worked:
-        values[1:] = np.quantile([r["outputs"] for r in worked], [0.025, 0.975], axis=0)
-        if full["labels"] is not None:
-            flips = np.mean([(r["labels"] != full["labels"]).any(axis=1) for r in worked], axis=0)
+        values[1:] = np.quantile([r.outputs for r in worked], [0.025, 0.975], axis=0)
+        if full.labels is not None:
+            flips = (np.array([r.labels for r in worked]) != full.labels).any(axis=2).mean(axis=0)
     if table._scaling:
         values = values * table._scaling.y_spread + table._scaling.y_centre
     columns = dict(zip(("prediction", "low", "high"), values, strict=True))

@@ -15,9 +15,9 @@ from typing import Any
 import joblib
 from joblib.parallel import get_active_backend
 
-from stabexp.engine.pairs import Record
-from stabexp.engine.workers import Parcel, Task, Unit, perform_parcel
 from stabexp.errors import InputError, RunError, one_line
+from stabexp.execution.records import Record, Unit
+from stabexp.execution.workers import Parcel, Task, perform_parcel
 
 _RESUME = "Start workers and run the same command again; with an output folder it resumes."
 

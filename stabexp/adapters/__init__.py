@@ -1,0 +1,1 @@
+"""Any estimator, ours or someone else's, as the engine sees it."""

@@ -1,0 +1,58 @@
+"""Our own linear learners, used without scikit-learn's checks on every call."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stabexp._types import Array, Features, Sample
+from stabexp.adapters.fits import Fits, LinearFits
+from stabexp.adapters.learner import Batch, Learner
+from stabexp.adapters.target import Target
+from stabexp.data import rows
+from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.errors import InputError
+from stabexp.learners.linear import two_classes
+from stabexp.learners.solvers.swaps import Swaps
+
+
+class BuiltIn(Learner):
+    batches: ClassVar[tuple[type[Changes], ...]] = (Replacements, Removals)
+    needs_global_seed, is_exact, densifies = False, True, True
+
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        self.calibrated, y = estimator._loss().calibrated, population[0][1]
+        if not all(rows.is_finite(X) for X, _ in population):
+            raise InputError(
+                f"{type(estimator).__name__} needs numbers, but X holds text, NaN or infinite "
+                "values. Fix them, or use Table(X, y).standardized()."
+            )
+        if y.ndim > 1:
+            raise InputError(
+                f"{type(estimator).__name__} takes one target, but y has {y.shape[1]} columns. "
+                "Choose one, or use a learner such as sklearn.linear_model.Ridge."
+            )
+        if target.classes:
+            two_classes(target.classes[0])
+
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        estimator = self.estimator  # training leaves it as it is
+        if hasattr(estimator, "random_state"):
+            estimator = self.seeded(seed, reseed=reseed)
+        found = estimator._train(np.ascontiguousarray(rows.dense(X)), self.target.signed(y))
+        coef, errors = found.coef[None, None], np.array([found.error])
+        return LinearFits(coef, errors, self.target, None, self.calibrated, found)
+
+    def neighbours(self, fit: Fits, X: Features, y: Array, changes: Changes) -> Batch:
+        if isinstance(changes, Replacements):
+            X_new, y_new = changes.incoming()
+            swaps = Swaps(changes.at[:, 0], rows.dense(X_new), self.target.signed(y_new))
+            coef, errors = fit.model.replace(swaps)
+        else:
+            coef, errors = fit.model.remove(changes.at[:, 0])
+        fits = LinearFits(coef[:, None], errors, self.target, None, self.calibrated)
+        return Batch(fits, np.isfinite(errors))
+
+
+class BuiltInSGD(BuiltIn):
+    batches = (Replacements,)  # a shorter sample has another index stream, so it shares nothing

@@ -1,0 +1,112 @@
+"""Any estimator as the engine sees it: fit it, ask for its neighbours, ask for its α."""
+
+import copy
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from stabexp._types import Array, Features, Sample
+from stabexp.adapters import settings
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit
+from stabexp.adapters.target import Target
+from stabexp.data import rows
+from stabexp.data.changes import Changes
+from stabexp.errors import InputError, one_line
+from stabexp.theory.stability import Problem, Stability
+
+
+class Batch(NamedTuple):
+    """The fits of many neighbours. Those that are not `solved` are left to plain refitting."""
+
+    fits: LinearFits
+    solved: Array
+
+
+class Learner:
+    """An estimator that is only ever refitted. A subclass knows more, and says so in its traits."""
+
+    batches: ClassVar[tuple[type[Changes], ...]] = ()  # the changes that `neighbours` takes
+    needs_global_seed: ClassVar[bool] = True
+    is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
+    densifies: ClassVar[bool] = False  # it makes sparse rows dense
+    holds_kernel: ClassVar[bool] = False  # it keeps n × n values
+    needs_rkhs = False  # its α holds there, and not for coefficients
+    # For a function of n: its learner for the samples that lack rows.
+    smaller: "Learner | None" = None
+
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        self.estimator, self.target = settings.fresh(estimator), target
+        settings.forget_warm_starts(self.estimator)
+        self.outputs = target.encode(population[0][1][:1]).shape[1]
+
+    @classmethod
+    def suits(cls, estimator: Any, population: list[Sample]) -> bool:
+        """Whether this adapter can take the estimator with these settings, on these rows."""
+        return True
+
+    @property
+    def can_vary(self) -> bool:
+        """Whether two fits on the same rows might differ, by a seed or otherwise."""
+        return not self.is_exact or hasattr(self.estimator, "random_state")
+
+    def seeded(self, seed: int, *, reseed: bool = False) -> Any:
+        """An unfitted copy with its open seeds set; with `reseed`, its fixed ones too."""
+        estimator = settings.fresh(self.estimator)
+        settings.set_seeds(estimator, seed, fixed_too=reseed)
+        return estimator
+
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
+        model = settings.fitted(self.seeded(seed, reseed=reseed), rows.copy(X), y.copy())
+        if not hasattr(model, "predict"):
+            raise InputError(
+                f"This {type(model).__name__} has no predict method with its present settings. "
+                "End a pipeline with a regressor or a classifier, and let a search refit."
+            )
+        return ModelFit(model, self.target, X, y)
+
+    def neighbours(self, fit: Fits, X: Features, y: Array, changes: Changes) -> Batch | None:
+        """The fits after changes of a kind in `batches`, given the `fit` on (X, y)."""
+        raise NotImplementedError
+
+    def tightened(self) -> "Learner":
+        """The same learner with every `tol` ten thousand times smaller."""
+        other = copy.copy(self)
+        other.estimator = settings.fresh(self.estimator)
+        for _, own, name in settings.tolerances(other.estimator):
+            own[name] *= 1e-4
+        other.smaller = self.smaller and self.smaller.tightened()
+        return other
+
+    def stability(self, problem: Problem, seed: int) -> Stability | None:
+        """What the learner states about itself, if anything."""
+        if not _states_stability(self.estimator):
+            return None
+        try:
+            stated = self.seeded(seed).stability(problem)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The learner's stability method failed ({one_line(error)}). It is called on an "
+                "unfitted copy, with a stabexp.Problem."
+            ) from error
+        if not isinstance(stated, Stability) or np.asarray(stated.alpha).shape not in (
+            (),
+            (problem.n,),
+        ):
+            raise InputError(
+                "The learner's stability method must return a stabexp.Stability whose alpha is "
+                "one number, or one for each of the n positions."
+            )
+        return stated
+
+
+def _states_stability(estimator: Any) -> bool:
+    """Whether there is a `stability` method that was written for the present `fit`."""
+    for kind in type(estimator).__mro__:
+        if callable(vars(kind).get("stability")):
+            return True
+        if "fit" in vars(kind):
+            return False
+    return False

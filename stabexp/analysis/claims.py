@@ -1,0 +1,46 @@
+"""A user's bound on a measured quantity."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from stabexp.analysis.quantities import QUANTITIES
+from stabexp.errors import InputError, check_choice, check_number
+from stabexp.theory.claims import KINDS, Assertion, Context
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The claim that `quantity` is at most `bound(context)`.
+
+    `bound` gives a number, or one a trial. `kind` is "sure" (it always holds), "mean" (it holds
+    on average) or "probability" (it fails with at most `failure_probability`, by default δ).
+    """
+
+    name: str
+    quantity: str
+    bound: Callable[[Context], Any]
+    _: KW_ONLY
+    kind: str = "sure"
+    failure_probability: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"A claim's name must be some text, but it is {self.name!r}.")
+        check_choice("quantity", self.quantity, QUANTITIES)
+        check_choice("kind", self.kind, KINDS)
+        if not callable(self.bound):
+            raise InputError(
+                f"The bound of claim {self.name!r} must be a function of the context, "
+                "such as lambda c: 3 / c.n."
+            )
+        if self.failure_probability is not None:
+            check_number("failure_probability", self.failure_probability, 0, 1)
+            if self.kind != "probability":
+                raise InputError(
+                    f"Claim {self.name!r} has a failure_probability: give it kind='probability'."
+                )
+
+
+def assertion_of(claim: Claim) -> Assertion:
+    return Assertion(claim.name, claim.quantity, claim.bound, claim.kind, claim.failure_probability)

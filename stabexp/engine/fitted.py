@@ -1,0 +1,121 @@
+"""From a sample S to its neighbours: fit S, then each neighbour, and measure how far it moved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stabexp._types import Array, Features
+from stabexp.adapters import settings
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit
+from stabexp.adapters.learner import Batch, Learner
+from stabexp.data.changes import Changes
+from stabexp.execution.guard import Failure, attempt
+from stabexp.execution.records import Record
+from stabexp.norms.space import Space
+
+T = TypeVar("T")
+Look = Callable[[Fits, Array, Array], None]  # sees some fits, their changes and their distances
+
+
+@dataclass
+class Comparison(Record):
+    """One entry for each change. Those among the `failures` are NaN."""
+
+    distance: Array
+    error: Array  # NaN also where nothing certifies the solver
+    n_iter: Array
+
+
+@dataclass(frozen=True)
+class FittedSample:
+    """A learner fitted on one sample, as a point of a space."""
+
+    learner: Learner
+    space: Space
+    X: Features
+    y: Array
+    seed: int
+    fit: Fits
+    point: Any
+
+    @cached_property
+    def rounding(self) -> float:
+        """Two fits closer than this may differ by rounding alone."""
+        return 1e-10 * self.space.size(self.point)
+
+    def attempt(self, work: Callable[[], T]) -> T | Failure:
+        return attempt(work, self.seed if self.learner.needs_global_seed else None)
+
+    def gap_to(self, other: "FittedSample") -> tuple[float, float]:
+        """The distance to another fit, and its certified error."""
+        distance, error = self._measure(other.fit, other.point)
+        return float(distance[0]), float(error[0])
+
+    def _measure(self, fits: Fits, points: Any) -> tuple[Array, Array]:
+        distance = self.space.distances(self.point, points)
+        if not np.isfinite(distance).all():
+            raise ValueError("the fit holds NaN or infinite values")
+        return distance, (self.fit.errors + fits.errors) * self.space.stretch(fits)
+
+    def compare(self, changes: Changes, look: Look | None = None, width: int = 1) -> Comparison:
+        """The distance to each neighbour. `look` needs `width` values for each fit that it sees."""
+        found = Comparison(*np.full((3, len(changes)), np.nan))
+        learner = (self.learner.smaller if changes.rows_lost else None) or self.learner
+        left = np.ones(len(changes), dtype=bool)
+
+        def observe(fits: Fits, which: Array) -> None:
+            distance, error = self._measure(fits, self.space.embed(fits))
+            if isinstance(fits, ModelFit):
+                found.n_iter[which] = settings.iterations(fits.model)
+            # A learner that sums on several threads repeats itself only up to rounding.
+            if len(which) == 1 and 0 < distance[0] <= self.rounding:
+                distance[changes[which].idle(self.X, self.y)] = 0
+            if look:
+                look(fits, which, distance)
+            found.distance[which], found.error[which], left[which] = distance, error, False
+
+        def refit(j: int) -> None:
+            observe(learner.fit(*changes.apply(self.X, self.y, j), self.seed), np.array([j]))
+
+        batch = self.attempt(partial(self._batch, learner, changes))
+        if isinstance(batch, Batch):
+            solved = np.flatnonzero(batch.solved)
+            size = max(2**15 // max(width, self.space.width), 32)
+            for start in range(0, len(solved), size):
+                which = solved[start : start + size]
+                self.attempt(partial(observe, batch.fits[which], which))
+        for j in np.flatnonzero(left).tolist():
+            if isinstance(outcome := self.attempt(partial(refit, j)), Failure):
+                found.failures[j] = outcome.message
+        return found
+
+    def _batch(self, learner: Learner, changes: Changes) -> Batch | None:
+        if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
+            return None
+        start = self.fit if learner is self.learner else learner.fit(self.X, self.y, self.seed)
+        if batch := learner.neighbours(start, self.X, self.y, changes):
+            # A row replaced by itself gives the same sample, so exactly the same fit.
+            same, fits = changes.idle(self.X, self.y), batch.fits
+            fits.coef[same], fits.errors[same] = self.fit.coef, self.fit.errors
+            batch.solved[same] = True
+            if fits.intercept is not None:
+                fits.intercept[same] = self.fit.intercept
+        return batch
+
+
+def fit_sample(
+    learner: Learner, space: Space, X: Features, y: Array, seed: int, *, reseed: bool = False
+) -> FittedSample | Failure:
+    """Fit S. The neighbours will share its seed."""
+
+    def work() -> FittedSample:
+        fit = learner.fit(X, y, seed, reseed=reseed)
+        point = space.embed(fit)
+        if isinstance(point, np.ndarray) and not np.isfinite(point).all():
+            raise ValueError("the fit holds NaN or infinite values")
+        return FittedSample(learner, space, X, y, seed, fit, point)
+
+    return attempt(work, seed if learner.needs_global_seed else None)

@@ -1,0 +1,1 @@
+"""How work is run: guards, workers, clusters, checkpoints and memory."""
