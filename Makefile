@@ -3,7 +3,7 @@ SCALE ?= quick
 export SCALE
 
 BIN := .venv/bin
-EXPERIMENTS := ridge logistic lp regularization sgd banach fast-rate layerwise worst-case errata plugins
+EXPERIMENTS := ridge logistic lp regularization sgd banach fast-rate layerwise worst-case errata plugins hypothesis
 
 .PHONY: all index test test-slow test-browser test-wheel test-lowest lint benchmark help $(EXPERIMENTS)
 .NOTPARALLEL:  # each experiment already uses every core

@@ -8,14 +8,18 @@ from stabexp.errors import InputError, RunError, StabilityWarning
 
 if TYPE_CHECKING:
     from stabexp.analysis.claims import Claim
+    from stabexp.analysis.quantities import Quantity
     from stabexp.analysis.results import Distances, Influence, Study, Witness, combine
     from stabexp.data.files.read import read_table
+    from stabexp.data.perturbations import Remove, Replace
     from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
     from stabexp.data.table import Table
+    from stabexp.engine.pair import Pair
     from stabexp.learners.rerm import RERMClassifier, RERMRegressor
     from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
+    from stabexp.report.loading import load
     from stabexp.report.plotting import plot
-    from stabexp.report.store import load, save
+    from stabexp.report.store import save
     from stabexp.theory.claims import Context
     from stabexp.theory.stability import Problem, Stability
     from stabexp.workflows.influence import influence
@@ -31,9 +35,13 @@ __all__ = [
     "InputError",
     "LinearSGDClassifier",
     "LinearSGDRegressor",
+    "Pair",
     "Problem",
+    "Quantity",
     "RERMClassifier",
     "RERMRegressor",
+    "Remove",
+    "Replace",
     "RunError",
     "Stability",
     "StabilityWarning",
@@ -58,14 +66,18 @@ __all__ = [
 # Imported on first use, so that `stabexp --help` does not wait for scikit-learn.
 _HOMES = {
     "analysis.claims": "Claim",
+    "analysis.quantities": "Quantity",
     "analysis.results": "Distances Influence Study Witness combine",
     "data.files.read": "read_table",
+    "data.perturbations": "Remove Replace",
     "data.synthetic": "SyntheticClassification SyntheticRegression",
     "data.table": "Table",
+    "engine.pair": "Pair",
     "learners.rerm": "RERMClassifier RERMRegressor",
     "learners.sgd": "LinearSGDClassifier LinearSGDRegressor",
     "report.plotting": "plot",
-    "report.store": "load save",
+    "report.loading": "load",
+    "report.store": "save",
     "theory.claims": "Context",
     "theory.stability": "Problem Stability",
     "workflows.influence": "influence",

@@ -88,6 +88,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--loss", metavar="NAME", help="the loss of the gaps (default: the learner's own)")
     add("--pilot", metavar="N", type=int, help="fits that estimate the mean fit (default: 100)")
     add("--search", metavar="N", type=int, help="also search N pairs for the worst case")
+    add("--perturbation", metavar="NAME", help="replace or remove (default: replace)")
+    add("--k", metavar="N", type=int, help="rows that each neighbour changes (default: 1)")
+    add(
+        "--quantities",
+        metavar="NAME",
+        nargs="+",
+        help="also measure squared_distance, mean_loss_change or prediction_change",
+    )
 
     influence = command("influence", "Rank the rows of a table by how far each moves the model.")
     influence.add_argument("file", metavar="FILE", help="a CSV, TSV, xlsx or Parquet file")

@@ -1,10 +1,12 @@
 """Our own linear learners, used without scikit-learn's checks on every call."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stabexp._types import Array, Features, Sample
+from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
 from stabexp.adapters.target import Target
@@ -41,16 +43,22 @@ class BuiltIn(Learner):
             estimator = self.seeded(seed, reseed=reseed)
         found = estimator._train(np.ascontiguousarray(rows.dense(X)), self.target.signed(y))
         coef, errors = found.coef[None, None], np.array([found.error])
-        return LinearFits(coef, errors, self.target, None, self.calibrated, found)
 
-    def neighbours(self, fit: Fits, X: Features, y: Array, changes: Changes) -> Batch:
+        def dress(coef: Array, _: Array | None, error: float) -> Any:
+            labels = {"classes_": self.target.classes[0].copy()} if self.target.classes else {}
+            return settings.as_fitted(estimator, X, coef_=coef[0], error_bound_=error, **labels)
+
+        return LinearFits(coef, errors, self.target, None, self.calibrated, found, dress)
+
+    def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch:
         if isinstance(changes, Replacements):
             X_new, y_new = changes.incoming()
-            swaps = Swaps(changes.at[:, 0], rows.dense(X_new), self.target.signed(y_new))
+            at, y_new = changes.at, self.target.signed(y_new)
+            swaps = Swaps(at, rows.dense(X_new).reshape(*at.shape, -1), y_new.reshape(at.shape))
             coef, errors = fit.model.replace(swaps)
         else:
-            coef, errors = fit.model.remove(changes.at[:, 0])
-        fits = LinearFits(coef[:, None], errors, self.target, None, self.calibrated)
+            coef, errors = fit.model.remove(changes.at)
+        fits = replace(fit, coef=coef[:, None], errors=errors, model=None)
         return Batch(fits, np.isfinite(errors))
 
 

@@ -5,6 +5,7 @@ kind is "scores" (a regressor's predictions, or decision values), "probabilities
 """
 
 import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -33,15 +34,22 @@ class LinearFits:
     intercept: Array | None = None
     calibrated: bool = False
     model: Any = None
+    # Makes the estimator that a plain fit with these coefficients, intercepts and error gives.
+    dress: Callable[[Array, Array | None, float], Any] | None = None
 
     def __len__(self) -> int:
         return len(self.errors)
 
     def __getitem__(self, which: Any) -> "LinearFits":
         intercept = None if self.intercept is None else self.intercept[which]
-        return LinearFits(
-            self.coef[which], self.errors[which], self.target, intercept, self.calibrated
-        )
+        coef, errors = self.coef[which], self.errors[which]
+        return LinearFits(coef, errors, self.target, intercept, self.calibrated, dress=self.dress)
+
+    def estimators(self) -> Iterator[Any]:
+        assert self.dress
+        for j, coef in enumerate(self.coef):
+            intercept = None if self.intercept is None else self.intercept[j].copy()
+            yield self.dress(coef.copy(), intercept, float(self.errors[j]))
 
     def offers(self, kind: str) -> bool:
         return kind == "scores" or (
@@ -58,7 +66,12 @@ class LinearFits:
         return self._finish(np.einsum("kcd,kd->kc", self.coef, rows.dense(X))[:, None], kind)
 
     def predictions(self, X: Features) -> Array:
-        scores = self.outputs(X, "scores")
+        return self._decided(self.outputs(X, "scores"))
+
+    def own_predictions(self, X: Features) -> Array:
+        return np.asarray(self._decided(self.own_outputs(X, "scores"))[:, 0])
+
+    def _decided(self, scores: Array) -> Array:
         scores = scores[..., 0] if scores.shape[-1] == 1 else scores
         return self.target.classes[0][(scores > 0).astype(int)] if self.target.classes else scores
 
@@ -85,6 +98,9 @@ class ModelFit:
 
     def __len__(self) -> int:
         return 1
+
+    def estimators(self) -> Iterator[Any]:
+        yield self.model
 
     def offers(self, kind: str) -> bool:
         if not self.target.classes:

@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -50,15 +50,33 @@ ADAPTERS: dict[type, type[Learner]] = {
 }
 
 
-def at_sizes(learners: Any, sizes: list[int]) -> dict[str, dict[int, Any]]:
-    """One learner or a dict of them, as the estimator for each name and each size."""
+class Estimators(NamedTuple):
+    """For a sample, and, from a function of n, for its neighbours that lack rows."""
+
+    whole: Any
+    smaller: Any = None
+
+
+def estimators_for(learner: Any, n: int, rows_lost: int = 0) -> Estimators:
+    differs = rows_lost and is_function_of_n(learner)
+    return Estimators(
+        estimator_for(learner, n), estimator_for(learner, n - rows_lost) if differs else None
+    )
+
+
+def at_sizes(learners: Any, sizes: list[int], rows_lost: int) -> dict[str, dict[int, Estimators]]:
+    """One learner or a dict of them, as the estimators for each name and each size."""
+
+    def by_size(learner: Any) -> dict[int, Estimators]:
+        return {n: estimators_for(learner, n, rows_lost) for n in sizes}
+
     if not isinstance(learners, Mapping):
-        by_size = {n: estimator_for(learners, n) for n in sizes}
-        return {name_of(by_size[sizes[0]]): by_size}
+        only = by_size(learners)
+        return {name_of(only[sizes[0]].whole): only}
     named = {str(name): learner for name, learner in learners.items()}
     if not learners or len(named) < len(learners) or "" in named:
         raise InputError("learners must hold at least one learner, each under a name of its own.")
-    return {name: {n: estimator_for(each, n) for n in sizes} for name, each in named.items()}
+    return {name: by_size(learner) for name, learner in named.items()}
 
 
 def name_of(estimator: Any) -> str:
@@ -149,8 +167,15 @@ def values_held(estimator: Any, n: int, d: int, points: int, is_sparse: bool) ->
     return (3 * n + 2 * points) * (width + 4.0) + kernel
 
 
-def adapt(estimator: Any, population: list[Sample], classes: Any = None) -> Learner:
-    """Wrap an estimator for the rows, in one block or several, that stand for the population."""
+def adapt(estimators: Estimators, population: list[Sample], classes: Any = None) -> Learner:
+    """Wrap them for the rows, in one block or several, that stand for the population."""
+    learner = _adapt(estimators.whole, population, classes)
+    if estimators.smaller is not None:
+        learner.smaller = _adapt(estimators.smaller, population, classes)
+    return learner
+
+
+def _adapt(estimator: Any, population: list[Sample], classes: Any) -> Learner:
     y = reduce(rows.stack, (y for _, y in population))
     role = declared_role(estimator) or _observed_role(estimator, *rows.join(population))
     target = Target.classification(y, classes) if role == "classifier" else Target.regression(y)

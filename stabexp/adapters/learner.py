@@ -65,7 +65,7 @@ class Learner:
             )
         return ModelFit(model, self.target, X, y)
 
-    def neighbours(self, fit: Fits, X: Features, y: Array, changes: Changes) -> Batch | None:
+    def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
         """The fits after changes of a kind in `batches`, given the `fit` on (X, y)."""
         raise NotImplementedError
 

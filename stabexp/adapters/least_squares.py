@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from scipy import sparse
 from scipy.linalg import qr, solve_triangular
 
 from stabexp._types import Array, Features, Sample
+from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.learners.solvers.ridge import rank_two_weights
+from stabexp.learners.solvers.ridge import low_rank_move, rank_two_weights
 
 
 class FreeColumns:
@@ -58,22 +60,29 @@ class LeastSquares(Learner):
             )
         coef = np.atleast_2d(model.coef_)[None]
         intercept = np.broadcast_to(model.intercept_, coef.shape[:2])
-        return LinearFits(coef, np.full(1, np.nan), self.target, intercept, model=model)
 
-    def neighbours(self, fit: Fits, X: Features, y: Array, changes: Changes) -> Batch | None:
+        def dress(coef: Array, intercept: Any, _: float) -> Any:
+            own = slice(None) if y.ndim > 1 else 0
+            return settings.as_fitted(self.estimator, X, coef_=coef[own], intercept_=intercept[own])
+
+        return LinearFits(coef, np.full(1, np.nan), self.target, intercept, False, model, dress)
+
+    def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
         free, encode, new = self.free.at, self.target.encode, None
-        if not isinstance(fit, LinearFits) or fit.model.rank_ != len(free):
+        if fit.model.rank_ != len(free):
             return None
         if isinstance(changes, Replacements):
             X_new, y_new = changes.incoming()
             new = rows.dense(X_new)[:, free], encode(y_new)
         slopes, offsets, trusted = _moves(
-            rows.dense(X)[:, free], encode(y), self.free.intercept, changes.at[:, 0], new
+            rows.dense(X)[:, free], encode(y), self.free.intercept, changes.at, new
         )
         coef = np.repeat(fit.coef, len(changes), axis=0)
         coef[..., free] += slopes
         errors = np.full(len(changes), np.nan)
-        return Batch(LinearFits(coef, errors, self.target, fit.intercept + offsets), trusted)
+        return Batch(
+            replace(fit, coef=coef, errors=errors, intercept=fit.intercept + offsets), trusted
+        )
 
 
 def _scaled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
@@ -118,17 +127,27 @@ def _moves(
     new, r_new = np.zeros_like(old), np.zeros_like(r_old)
     if entering is not None:
         X_new, y_new = entering
-        Z_new = np.hstack([(X_new - centre) / scale, np.repeat(ones[:1], len(at), axis=0)])
+        Z_new = np.hstack([(X_new - centre) / scale, np.repeat(ones[:1], at.size, axis=0)])
         new = solve_triangular(R, Z_new.T, trans="T").T
-        r_new = y_new - new @ fitted
+        new, r_new = new.reshape(old.shape), (y_new - new @ fitted).reshape(r_old.shape)
     moves = []
     for j in range(y.shape[1]):
-        gain, loss, kept = rank_two_weights(old, new, old, new, r_old[:, j], r_new[:, j])
-        with np.errstate(invalid="ignore"):
-            move = gain[:, None] * new - loss[:, None] * old
+        move, kept = _move(old, new, r_old[..., j], r_new[..., j])
         moves.append(solve_triangular(R, move.T, check_finite=False).T)
     with np.errstate(invalid="ignore"):
         both = np.stack(moves, axis=1)
         slopes = both[..., : X.shape[1]] / scale
         offsets = both[..., X.shape[1] :].sum(axis=-1) / np.sqrt(len(X)) - slopes @ centre
     return slopes, offsets, kept > 1e-7
+
+
+def _move(old: Array, new: Array, r_old: Array, r_new: Array) -> tuple[Array, Array]:
+    """In an orthonormal basis, with the share of the normal matrix that is sure to survive."""
+    if old.shape[1] > 1:
+        touched = np.hstack([old, new])
+        kept = 1 - np.linalg.norm(old, 2, axis=(1, 2)) ** 2
+        return low_rank_move(touched, touched, np.hstack([r_old, r_new])), kept
+    old, new = old[:, 0], new[:, 0]
+    gain, loss, kept = rank_two_weights(old, new, old, new, r_old[:, 0], r_new[:, 0])
+    with np.errstate(invalid="ignore"):
+        return gain[:, None] * new - loss[:, None] * old, kept

@@ -1,5 +1,6 @@
 """The loss in which risks, gaps and changes of loss are measured."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -51,10 +52,15 @@ class Scoring:
     def own_losses(self, fits: LinearFits, X: Features, y: Array) -> Array:
         """The loss of fit k at row k."""
         if self.function:
-            return np.diagonal(self.losses(fits, X, y))
+            return self._call(y, fits.own_predictions(X))
         return self._of_outputs(fits.own_outputs(X, self.kind), self.target.encode(y)[:, None])[
             :, 0
         ]
+
+    def at_zero(self, y: Array) -> float:
+        """The mean loss of the score 0; NaN unless it is a loss of the score."""
+        targets = self.target.encode(y)[None]
+        return float(self._of_outputs(0 * targets, targets).mean()) if self.theory else math.nan
 
     def _call(self, y: Array, predicted: Array) -> Array:
         assert self.function

@@ -31,6 +31,15 @@ def fitted(estimator: Any, X: Any, y: Any) -> Any:
     return returned if hasattr(returned, "predict") else estimator
 
 
+def as_fitted(estimator: Any, X: Any, **attributes: Any) -> Any:
+    """A copy with the `attributes` that a fit on X sets, and what scikit-learn notes of X."""
+    model = copy.copy(estimator)
+    vars(model).update(attributes, n_features_in_=X.shape[1])
+    if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
+        model.feature_names_in_ = np.asarray(X.columns, dtype=object)
+    return model
+
+
 def forget_warm_starts(estimator: Any) -> None:
     """Drop what a deep copy kept of an earlier fit, where the next fit would start from it."""
     for _, part in parts(estimator):

@@ -9,8 +9,8 @@ import numpy as np
 
 from stabexp.adapters import settings
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.quantities import QUANTITIES, Limits
-from stabexp.analysis.verdicts import Evidence, bounds_of, judge
+from stabexp.analysis.measurands import Limits, Measurand, OfPair
+from stabexp.analysis.verdicts import Evidence, Row, bounds_of, judge
 from stabexp.engine.plan import Cell
 from stabexp.engine.trials import Alphas
 from stabexp.errors import InputError
@@ -48,10 +48,14 @@ def constants(
 def _alphas(cell: Cell, per_trial: Sequence[Alphas]) -> dict[str, Any]:
     if cell.stated is None or cell.stated.alpha is None:
         return {}
-    if not cell.stated._by_position:
-        return dict.fromkeys(_ALPHAS, cell.stated.alpha)
-    # One row a trial in all three, so that a bound can combine them.
-    return {name: np.vstack([each[name] for each in per_trial]) for name in _ALPHAS}
+    if cell.stated._by_position:  # one row a trial in all three, so that a bound can combine them
+        found: dict[str, Any] = {k: np.vstack([each[k] for each in per_trial]) for k in _ALPHAS}
+    else:
+        found = dict.fromkeys(_ALPHAS, cell.stated.alpha)
+        found["alpha_i"] = cell.perturbation.k * cell.stated.alpha
+    if cell.perturbation._not_a_redraw:
+        del found["alpha_i"]
+    return found
 
 
 def rehearse(
@@ -59,7 +63,8 @@ def rehearse(
 ) -> None:
     """Call each bound before any work starts, so that a slip in it costs nothing."""
     ones: list[Alphas] = [dict.fromkeys(_ALPHAS, 1.0)] * (trials if claims else 1)
-    known = [constants(cell) | _alphas(cell, ones) | base | {"n": cell.n} for cell in cells]
+    risks = {"risk": np.full((trials, 1), 0.5), "empirical_risk": np.full((trials, 1), 0.25)}
+    known = [risks | constants(cell) | _alphas(cell, ones) | base | {"n": cell.n} for cell in cells]
     names = {*THEORY_CONSTANTS}.union(*known)
     for claim in claims:
         for values in known:
@@ -78,7 +83,7 @@ def _wrong_norm(cell: Cell) -> str:
     if cell.stated is None:
         return ""
     needs_rkhs = cell.learner.needs_rkhs
-    if cell.norm.kind == "predictions" or (needs_rkhs and cell.norm.kind != "rkhs"):
+    if not cell.norm.is_linear or (needs_rkhs and cell.norm.kind != "rkhs"):
         return f"α does not bound this norm; use norm={'rkhs' if needs_rkhs else 2!r}"
     if cell.norm.q < cell.stated.exponent:
         return f"α holds in ℓq only for q ≥ {cell.stated.exponent:g}"
@@ -86,33 +91,44 @@ def _wrong_norm(cell: Cell) -> str:
 
 
 class Checker:
-    def __init__(self, draws: Draws, randomised: bool) -> None:
-        self.draws, self.cell = draws, draws.cell
+    def __init__(self, draws: Draws, quantities: Mapping[str, Measurand], randomised: bool) -> None:
+        self.draws, self.cell, self.quantities = draws, draws.cell, quantities
         self.intercept = any(trial.place.has_intercept for trial in draws.trials)
         self.base = {"n": self.cell.n, "delta": draws.delta, "a": draws.a}
         self.constants = constants(self.cell, intercept=self.intercept) | self.base
-        self.context = Context(
-            self.constants | _alphas(self.cell, [t.alphas for t in draws.trials])
+        geometry, change = self.cell.geometry, self.cell.perturbation
+        self.situation = Situation(
+            geometry=replace(geometry, dimension=geometry.dimension + self.intercept),
+            delta=draws.delta,
+            randomised=randomised,
+            replaced=change.k,
+            not_a_redraw=change._not_a_redraw,
         )
-        geometry = self.cell.geometry
-        geometry = replace(geometry, dimension=geometry.dimension + self.intercept)
-        self.situation = Situation(geometry=geometry, delta=draws.delta, randomised=randomised)
 
-    def rows(self, claims: Sequence[Assertion]) -> list[dict[str, Any]]:
-        cell, rows = self.cell, []
+    def rows(self, claims: Sequence[Assertion]) -> list[Row]:
+        cell, rows, context = self.cell, [], self._context(self.draws)
         if cell.stated:
             situation = replace(self.situation, wrong_norm=_wrong_norm(cell))
-            for claim in stated_assertions(cell.stated, situation):
-                rows.append(self._with_witness(claim, self._row(claim, self.context)))
+            rows = [
+                self._both(claim, context) for claim in stated_assertions(cell.stated, situation)
+            ]
         if cell.stated is None or cell.stated.alpha is None:
             rows += self._plug_in_rows()
-        return rows + [self._row(claim, self.context) for claim in claims]
+        return rows + [self._both(claim, context) for claim in claims]
 
-    def _plug_in_rows(self) -> list[dict[str, Any]]:
+    def _context(self, draws: Draws) -> Context:
+        risks = {"risk": draws.risk.copy(), "empirical_risk": draws.empirical_risk.copy()}
+        alphas = _alphas(self.cell, [trial.alphas for trial in draws.trials])
+        for values in (*risks.values(), *alphas.values()):
+            if isinstance(values, np.ndarray):  # one bound must not change what the next one sees
+                values.flags.writeable = False
+        return Context(risks | self.constants | alphas)
+
+    def _plug_in_rows(self) -> list[Row]:
         if np.isnan(self.draws.distance).all():
             return []
         norm, largest = self.cell.norm, float(np.nanmax(self.draws.distance))
-        radius = float(self.draws.size.max()) if norm.kind != "predictions" else None
+        radius = float(self.draws.size.max()) if norm.is_linear else None
         known = constants(self.cell, intercept=self.intercept, radius=radius) | self.base
         usable = set(known)
         if radius is None or self.cell.learner.outputs > 1:  # no score ⟨h, x⟩ in this space
@@ -120,39 +136,40 @@ class Checker:
         if norm.q != 2:
             usable.discard("L")
         claims = plug_in_assertions(largest, self.situation, usable)
-        return [self._row(claim, Context(known)) for claim in claims]
+        return [self._row(claim, self.draws, Context(known)) for claim in claims]
 
-    def _limits(self, known: Mapping[str, Any]) -> Limits:
+    def _row(self, claim: Assertion, draws: Draws, context: Context) -> Row:
+        quantity, known = self.quantities[claim.quantity], vars(context)
+        claim = replace(claim, unmet=claim.unmet or unmeasured(quantity, self.cell, claim.kind))
+        if claim.unmet:
+            return judge(claim, Evidence(np.empty((0, 1))), context)
         diameter = 2 * known["R"] if "R" in known and not _wrong_norm(self.cell) else math.inf
-        return Limits(diameter, known.get("M", math.inf), known.get("L", 0) * known.get("B", 0))
-
-    def _row(self, claim: Assertion, context: Context) -> dict[str, Any]:
-        quantity, limits = QUANTITIES[claim.quantity], self._limits(vars(context))
-        if quantity.is_expectation and claim.kind != "mean":
-            # A single trial gives only a noisy estimate, which may exceed a bound that is true.
-            unmet = f"the {quantity.label} is a mean over samples: give the claim kind='mean'"
-            claim = replace(claim, unmet=unmet)
-        evidence = quantity.evidence(self.draws, limits)
-        if claim.ball and not claim.unmet and hasattr(context, "B"):
+        if claim.ball and "B" in known:
             # The complexity of the ball with the bound's radius; vacuous where that radius is.
             radius = np.reshape(claim.ball(context), (-1, 1))
-            evidence = Evidence(radius * self.draws.signed_mean)
-            if radius.min() > limits.diameter:
+            evidence = Evidence(radius * draws.signed_mean)
+            if radius.min() > diameter:
                 scale = np.min(claim.bound(context)) / radius.min()
-                evidence = replace(evidence, trivial=limits.diameter * scale)
-        return judge(claim, evidence, context)
+                evidence = replace(evidence, trivial=diameter * scale)
+            return judge(claim, evidence, context)
+        limits = Limits(diameter, known.get("M", math.inf), known.get("L", 0) * known.get("B", 0))
+        return judge(claim, quantity.evidence(draws, limits, claim), context) | {
+            "remedy": quantity.remedy
+        }
 
-    def _with_witness(self, claim: Assertion, row: dict[str, Any]) -> dict[str, Any]:
-        """α must hold for the searched pair too, which is usually far worse than any drawn."""
-        witness = self.draws.records.witness
-        if not (
-            witness and (claim.quantity, claim.kind) == ("distance", "sure") and "bound" in row
-        ):
+    def _both(self, claim: Assertion, context: Context) -> Row:
+        """A sure bound must hold for the searched pair too, which is usually far worse."""
+        row, records = self._row(claim, self.draws, context), self.draws.records
+        on_pairs = claim.kind == "sure" and isinstance(self.quantities[claim.quantity], OfPair)
+        if records.witness is None or not on_pairs or "bound" not in row:
             return row
-        diameter, error = self._limits(self.constants).diameter, np.nan_to_num(witness.error)
-        evidence = Evidence(np.array([[witness.distance]]), float(error), trivial=diameter)
-        context = Context(self.constants | _alphas(self.cell, [witness.alphas]))
-        searched = judge(claim, evidence, context)
+        witness = Draws(replace(records, trials=[records.witness]), self.draws.delta, self.draws.a)
+        try:
+            searched = self._row(claim, witness, self._context(witness))
+        except InputError:  # the bound is written for the drawn trials alone, one number for each
+            return row
+        if "bound" not in searched:
+            return row
         if searched["verdict"] == "violated":
             searched["reason"] = "exceeded by the witness of the worst-case search"
         elif row["verdict"] == "violated" or (
@@ -164,3 +181,13 @@ class Checker:
             | {k: searched[k] for k in ("bound", "measured", "verdict", "reason")}
             | {"bound_max": max(row["bound_max"], searched["bound"])}
         )
+
+
+def unmeasured(quantity: Measurand, cell: Cell, kind: str = "mean") -> str:
+    """Why a claim of this kind on the quantity cannot be judged, if it cannot."""
+    if quantity.needs_redraw and (reason := cell.perturbation._not_a_redraw):
+        return f"the {quantity.label} is not measured, since {reason}"
+    if quantity.is_expectation and kind != "mean":
+        # A single trial gives only a noisy estimate, which may exceed a bound that is true.
+        return f"the {quantity.label} is a mean over samples: give the claim kind='mean'"
+    return ""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis.quantities import Quantity, check_named
 from stabexp.errors import InputError, check_choice, check_number
 from stabexp.theory.claims import KINDS, Assertion, Context
 
@@ -13,12 +13,13 @@ from stabexp.theory.claims import KINDS, Assertion, Context
 class Claim:
     """The claim that `quantity` is at most `bound(context)`.
 
-    `bound` gives a number, or one a trial. `kind` is "sure" (it always holds), "mean" (it holds
-    on average) or "probability" (it fails with at most `failure_probability`, by default δ).
+    `quantity` is a name or a `Quantity`, and is measured unasked. `bound` gives a number, or one a
+    trial. `kind` is "sure" (it always holds), "mean" (it holds on average) or "probability" (it
+    fails with at most `failure_probability`, by default δ).
     """
 
     name: str
-    quantity: str
+    quantity: str | Quantity
     bound: Callable[[Context], Any]
     _: KW_ONLY
     kind: str = "sure"
@@ -27,7 +28,8 @@ class Claim:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"A claim's name must be some text, but it is {self.name!r}.")
-        check_choice("quantity", self.quantity, QUANTITIES)
+        if not isinstance(self.quantity, Quantity):
+            check_named(self.quantity)
         check_choice("kind", self.kind, KINDS)
         if not callable(self.bound):
             raise InputError(
@@ -43,4 +45,5 @@ class Claim:
 
 
 def assertion_of(claim: Claim) -> Assertion:
-    return Assertion(claim.name, claim.quantity, claim.bound, claim.kind, claim.failure_probability)
+    quantity = claim.quantity.name if isinstance(claim.quantity, Quantity) else claim.quantity
+    return Assertion(claim.name, quantity, claim.bound, claim.kind, claim.failure_probability)

@@ -31,8 +31,10 @@ class Draws:
         self.risk = self.stacked(lambda trial: trial.risks.risk)
         self.risk_error = self.stacked(lambda trial: trial.risks.error)
         self.empirical_risk = self.stacked(lambda trial: trial.risks.empirical)
+        self.held_out_risk = self.stacked(lambda trial: trial.risks.held_out)
         self.solver_error: Array = np.nan_to_num(self.error) + 1e-13 * self.size
-        self.loss_rounding = 1e-12 * float(np.abs(self.risk).max())
+        self.loss_rounding = 1e-12 * float(np.nan_to_num(np.abs(self.risk)).max())
+        self.largest_loss = max(trial.risks.largest_loss for trial in self.trials)
 
     def stacked(self, field: Callable[[Trial], Any]) -> Array:
         return np.array([field(trial) for trial in self.trials]).reshape(len(self.trials), -1)

@@ -8,7 +8,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.analysis import intervals
 from stabexp.analysis.intervals import Interval
-from stabexp.analysis.quantities import Gap
+from stabexp.analysis.measurands import Gap, Measurand
 from stabexp.analysis.sweeps import Curve
 
 
@@ -28,7 +28,7 @@ def _of_samples(curve: Curve, estimate: Callable[[int, Any], Interval], on_test:
 
 
 def mean_risk(curve: Curve, column: str) -> Array:
-    """As `stored`, for the mean of "risk" or of "empirical_risk"."""
+    """As `stored`, for the mean of a column of `samples` that is a risk."""
     return _of_samples(
         curve,
         lambda _, rows: intervals.mean_interval(rows[column].dropna().to_numpy()),
@@ -36,15 +36,24 @@ def mean_risk(curve: Curve, column: str) -> Array:
     )
 
 
-def gap_quantile(curve: Curve, quantity: Gap, level: float) -> Array:
-    """As `stored`, at any level: the gap bounds fail with 2δ, and `summary` is for δ."""
-    a = curve.parameter("a")
+def quantile(curve: Curve, quantity: Measurand, level: float) -> Array:
+    """As `stored`, at any level: some bounds fail with 2δ, and `summary` is for δ."""
+    found = _of_samples(
+        curve,
+        lambda k, _: intervals.quantile_interval(curve.draws(quantity, k), level),
+        on_test=isinstance(quantity, Gap),
+    )
+    in_summary = np.isclose(1 - curve.parameter("delta"), level, rtol=1e-12, atol=0)
+    return np.where(in_summary, stored(curve, quantity.name, "quantile"), found)
 
-    def estimate(k: int, rows: Any) -> Interval:
-        gaps = rows["risk"] - quantity.weight(a[k]) * rows["empirical_risk"]
-        return intervals.quantile_interval(gaps.dropna().to_numpy(), level)
 
-    return _of_samples(curve, estimate, on_test=True)
+def tail(values: Array, own_delta: float) -> tuple[Array, Array]:
+    """A range of δ, and as `stored` the 1 − δ quantile at each."""
+    deltas = np.union1d(np.geomspace(1 / len(values), 0.5, 40), [own_delta])
+    found = np.array([intervals.quantile_interval(values, 1 - delta) for delta in deltas]).T
+    # Further out than one trial in all, the sample says nothing about the quantile.
+    found[:, deltas < 0.999 / len(values)] = np.nan
+    return deltas, found
 
 
 def overall_slope(x: Array, means: Array) -> float:

@@ -95,8 +95,13 @@ def jackknife(estimates: Array) -> tuple[float, float]:
     groups = len(estimates) - 1
     if groups < 2:
         return math.nan, math.nan
-    error = math.sqrt((groups - 1) * np.var(estimates[1:]))
-    return _t(groups) * error, float((groups - 1) * (estimates[1:].mean() - estimates[0]))
+    bias = float((groups - 1) * (estimates[1:].mean() - estimates[0]))
+    return _t(groups) * jackknife_error(estimates), bias
+
+
+def jackknife_error(estimates: Array) -> float:
+    """The standard error of estimates[0]."""
+    return math.sqrt((len(estimates) - 2) * np.var(estimates[1:]))
 
 
 def ratio_interval(top: Array, bottom: Array, top_error: float) -> Interval:

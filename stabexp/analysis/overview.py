@@ -1,12 +1,18 @@
 """The few short tables that stand for a result in a terminal or a notebook."""
 
 import math
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from stabexp.analysis.verdicts import VERDICTS
+from stabexp.analysis import digest
+from stabexp.analysis.quantities import of_result
+from stabexp.analysis.verdicts import VERDICTS, doubt
 from stabexp.data.perturbations import as_perturbation
+
+if TYPE_CHECKING:
+    from stabexp.analysis.results import Study
 
 
 def printable(text: Any) -> str:
@@ -20,10 +26,19 @@ def as_text(table: Any) -> str:
     return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def of_study(summary: Any, rates: Any, checks: Any) -> list[tuple[str, Any]]:
-    slopes = rates.set_index(["learner", "quantity"])
+def encodable(text: str) -> str:
+    """As standard output can print it: on Windows that may have no Greek letters."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def of_study(study: "Study") -> list[tuple[str, Any]]:
+    summary, checks = study.summary, study.checks
+    slopes = study.rates.set_index(["learner", "quantity"])
     lines = []
-    main = summary[summary["quantity"].isin(["distance", "deviation"])]
+    main = summary[
+        summary["quantity"].isin(["distance", "deviation", *study.info.get("quantities", ())])
+    ]
     for key, rows in main.groupby(["learner", "quantity"], sort=False):
         last = rows.loc[rows["n"].idxmax()]
         slope, low, high = slopes.loc[key, ["slope", "slope_low", "slope_high"]]
@@ -32,25 +47,47 @@ def of_study(summary: Any, rates: Any, checks: Any) -> list[tuple[str, Any]]:
             [*key, last["norm"], last["n"], f"{last['mean']:.3g}", f"{last['max']:.3g}", rate]
         )
     columns = ["learner", "quantity", "norm", "n", "mean", "max", "slope in n"]
-    blocks = [("Measured at the largest n", pd.DataFrame(lines, columns=columns))]
+    change = digest.change_in(study.info)
+    blocks = [(f"Measured at the largest n ({change})", pd.DataFrame(lines, columns=columns))]
+    if any(about.get("on_table") for about in study.info["learners"].values()):
+        risks = [
+            [r.learner, r.loss, r.n, *(f"{v:.3g}" for v in (r.held_out.value, r.risk, r.empirical))]
+            for r in digest.risks(study)
+        ]
+        columns = ["learner", "loss", "n", "held-out risk", "on all rows", "on drawn rows"]
+        blocks.append(
+            ("Risk (compare learners by the first)", pd.DataFrame(risks, columns=columns))
+        )
     if len(checks):
-        blocks.append(("Verdicts (how many checks, over learners and sizes)", _verdicts(checks)))
+        blocks.append(("Verdicts (how many checks, over learners and sizes)", _verdicts(study)))
+    if checks["inconclusive"].any():
+        blocks.append(("Inconclusive: neither refuted nor supported", _inconclusive(study)))
     return blocks
 
 
-def _verdicts(checks: Any) -> Any:
-    lines = []
+def _verdicts(study: "Study") -> Any:
+    lines, checks = [], digest.with_leading_ratio(study)
     for statement, of_statement in checks.groupby("statement", sort=False):
         for (kind, version), rows in of_statement.groupby(["kind", "version"], sort=False):
             counts = rows["verdict"].value_counts()
             verdicts = ", ".join(f"{v} ({counts[v]})" for v in VERDICTS if v in counts)
-            worst = rows["ratio"].max()
-            lines.append(
-                [statement, version, kind, "" if math.isnan(worst) else f"{worst:.3g}", verdicts]
-            )
+            if unsure := rows["inconclusive"].sum():
+                verdicts += f"; inconclusive ({unsure})"
+            ratio = digest.largest_ratio(rows, "{:.3g}".format)
+            lines.append([statement, version, kind, ratio, verdicts])
     return pd.DataFrame(
         lines, columns=["statement", "version", "kind", "measured/bound", "verdict"]
     )
+
+
+def _inconclusive(study: "Study") -> Any:
+    unsure, measured = study.checks[study.checks["inconclusive"]], of_result(study.info)
+    groups = unsure.groupby(["statement", "version", "kind", "quantity"], sort=False)
+    lines = [
+        [statement, version, len(rows), doubt(kind, measured[quantity].remedy)]
+        for (statement, version, kind, quantity), rows in groups
+    ]
+    return pd.DataFrame(lines, columns=["statement", "version", "checks", "the measurement is"])
 
 
 def of_influence(rows: Any, perturbation: str) -> list[tuple[str, Any]]:

@@ -1,191 +1,163 @@
-"""Each measured quantity, defined once: its name, sign, range, values and errors."""
+"""Each quantity, defined once: those that are built in, and a user's own."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.intervals import Interval
-from stabexp.analysis.verdicts import Evidence
-from stabexp.engine.pairs import OfPairs
+from stabexp.analysis.measurands import (
+    Complexity,
+    Deviation,
+    Distance,
+    Gap,
+    Limits,
+    Measurand,
+    OfPair,
+    OverTestPoints,
+)
+from stabexp.engine.pair import ForEachPair, Pair
+from stabexp.engine.pairs import PairFunction, Pairs
+from stabexp.errors import InputError, check_choice
 
-# Monte Carlo errors shared by all trials count against a claim only beyond this many of them.
-_SIGMAS = 4.0
+_POINT_GROUPS = 20
+_users_names: set[str] = set()  # so that a claim can refuse a misspelt name where it is written
 
 
-class Limits(NamedTuple):
-    """What holds for any fit: the largest distance and loss, and the loss's slope LB or else 0."""
+@dataclass(frozen=True)
+class Quantity:
+    """A number of your own for each pair of fits, measured as `distance` is.
 
-    diameter: float
-    M: float
-    slope: float
+    Parameters
+    ----------
+    name : its column in `pairs`, and its name in `summary`, `rates`, claims and `plot`.
+    function : from a `Pair` to one finite number.
+    label : what figures call it; by default its name.
 
+    Examples
+    --------
+    >>> import stabexp
+    >>> def largest(pair):
+    ...     return abs(pair.before(pair.X) - pair.after(pair.X)).max()
+    >>> mine = stabexp.Quantity("largest", largest)
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], trials=9, quantities=[mine])
+    >>> len(study.pairs["largest"])
+    9
+    """
 
-@dataclass(frozen=True, kw_only=True)
-class Measurand(ABC):
     name: str
-    label: str
-    title: str  # of its figure
-    reading: str  # how to read that
-    formula: str = ""  # follows the label on an axis
-    unit: str = "loss"  # or "norm"
-    signed: bool = False
-    is_expectation: bool = False  # a trial gives only an estimate, so claims must be on the mean
+    function: Callable[[Pair], Any]
+    _: KW_ONLY
+    label: str | None = None
 
-    @abstractmethod
-    def values(self, draws: Draws) -> Array:
-        """One row for each trial, and one column for each of its pairs or a single one."""
-
-    @abstractmethod
-    def evidence(self, draws: Draws, limits: Limits) -> Evidence:
-        """The values with their errors and their range."""
-
-    def intervals(self, draws: Draws) -> tuple[Interval, Interval]:
-        """Of the mean and of the 1 − δ quantile."""
-        return intervals.of_trials(self.values(draws), 1 - draws.delta)
-
-    def estimates(self, draws: Draws) -> tuple[Interval, ...]:
-        found = self.intervals(draws)
-        return found if self.signed else tuple(interval.at_least(0) for interval in found)
-
-
-@dataclass(frozen=True, kw_only=True)
-class OfPair(Measurand):
-    """Computed beside the fits, for each sample and neighbour."""
-
-    compute: OfPairs
-    errors: Callable[[Draws, Limits], Array]
-    largest: Callable[[Limits], float]  # in absolute value
-
-    def values(self, draws: Draws) -> Array:
-        return draws.stacked(lambda trial: trial.values[self.name])
-
-    def evidence(self, draws: Draws, limits: Limits) -> Evidence:
-        top = self.largest(limits)
-        return Evidence(
-            self.values(draws), self.errors(draws, limits), -top if self.signed else 0, top
-        )
-
-    def intervals(self, draws: Draws) -> tuple[Interval, Interval]:
-        # It is taken to be as uncertain, relatively, as the distance behind it.
-        mean, quantile = super().intervals(draws)
-        blur = draws.solver_noise_in(mean.value)
-        return mean.padded(blur), quantile.padded(blur)
-
-
-class _Deviation(Measurand):
-    def values(self, draws: Draws) -> Array:
-        return draws.deviations[:, :1]
-
-    def evidence(self, draws: Draws, limits: Limits) -> Evidence:
-        errors = _SIGMAS * draws.centre_error + 2 * draws.fit_error + 1e-13 * draws.size
-        return Evidence(self.values(draws), errors, trivial=limits.diameter)
-
-    def intervals(self, draws: Draws) -> tuple[Interval, Interval]:
-        mean, quantile = super().intervals(draws)
-        if mean.value > 0:
-            error, bias = intervals.jackknife(draws.deviations.mean(axis=0))
-            times = quantile.value / mean.value
-            mean, quantile = (
-                mean.widened(error, bias),
-                quantile.widened(times * error, times * bias),
+    def __post_init__(self) -> None:
+        for what, text in {"name": self.name, "label": self.label or self.name}.items():
+            if not isinstance(text, str) or not text.strip():
+                raise InputError(f"A quantity's {what} must be some text, but it is {text!r}.")
+        if not callable(self.function):
+            raise InputError(
+                f"The quantity {self.name!r} needs a function of a pair, "
+                "such as lambda pair: pair.distance ** 2."
             )
-        blur = 2 * float(draws.fit_error.mean()) if draws.cell.learner.is_exact else 0.0
-        return mean.padded(blur), quantile.padded(blur)
+        _users_names.add(self.name)
 
 
-class _Complexity(Measurand):
-    """Of the ball whose radius is the deviation's quantile."""
-
-    def values(self, draws: Draws) -> Array:
-        return np.asarray(DEVIATION.estimates(draws)[1].value * draws.signed_mean)
-
-    def evidence(self, draws: Draws, limits: Limits) -> Evidence:
-        # The measured radius is one estimate for all trials, so its lower limit is judged.
-        radius, errors = DEVIATION.estimates(draws)[1], DEVIATION.evidence(draws, limits).errors
-        doubt = radius.value - np.nan_to_num(radius.low) + errors
-        return Evidence(self.values(draws), doubt * draws.signed_mean)
-
-    def intervals(self, draws: Draws) -> tuple[Interval, Interval]:
-        radius = DEVIATION.estimates(draws)[1]
-        mean, quantile = intervals.of_trials(draws.signed_mean, 1 - draws.delta)
-        return Interval(*np.multiply(radius, mean)), Interval(*np.multiply(radius, quantile))
+def check_named(name: Any) -> str:
+    return check_choice("quantity", name, [*QUANTITIES, *sorted(_users_names)])
 
 
-@dataclass(frozen=True, kw_only=True)
-class Gap(Measurand):
-    """The risk minus `weight(a)` times the empirical risk."""
-
-    weight: Callable[[Any], Any]
-    signed: bool = True
-
-    def values(self, draws: Draws) -> Array:
-        return np.asarray(draws.risk - self.weight(draws.a) * draws.empirical_risk)
-
-    def evidence(self, draws: Draws, limits: Limits) -> Evidence:
-        weight = self.weight(draws.a)
-        errors = _SIGMAS * draws.risk_error + (1 + weight) * limits.slope * draws.fit_error
-        return Evidence(
-            self.values(draws), errors + draws.loss_rounding, -weight * limits.M, limits.M
-        )
-
-    def intervals(self, draws: Draws) -> tuple[Interval, Interval]:
-        # All trials share their test points, so this error does not average out.
-        mean, quantile = super().intervals(draws)
-        error = intervals.Z * float(draws.risk_error.mean())
-        return mean.widened(error), quantile.widened(error)
+def defined(name: str, label: str | None, function: Callable[[Pair], Any]) -> OfPair:
+    """Nothing is known of a user's quantity: not its sign, its range or its units."""
+    return OfPair(
+        name=name,
+        label=label or name,
+        title=label or name,
+        reading="The mean over the pairs. Brackets hold the slope’s 95% interval.",
+        units=(),
+        signed=True,
+        optional=True,
+        function=PairFunction(ForEachPair(name, function)),
+        errors=_relative_errors,
+        grows_with_distance=False,
+    )
 
 
-def _loss_errors(draws: Draws, limits: Limits) -> Array:
+def of_result(info: Mapping[str, Any]) -> dict[str, Measurand]:
+    """Those that a study measured. A result keeps the label of a user's, and not its function."""
+    found = {name: quantity for name, quantity in QUANTITIES.items() if not quantity.optional}
+    for name, label in info.get("quantities", {}).items():
+        found[name] = QUANTITIES[name] if label is None else defined(name, label, lambda _: None)
+    return found
+
+
+def _loss_errors(draws: Draws, limits: Limits, _: Array) -> Array:
     return limits.slope * draws.solver_error + draws.loss_rounding
 
 
-DEVIATION = _Deviation(
+def _relative_errors(draws: Draws, _: Limits, values: Array) -> Array:
+    """As for the square of the distance, but at most 0.1%, since it may not depend on that."""
+    share = 2 * draws.solver_error / np.maximum(draws.distance, 1e-300)
+    return np.asarray(np.abs(values) * np.minimum(share, 1e-3))
+
+
+def _loss_change(pairs: Pairs) -> Array:
+    on_touched = np.abs(pairs.loss_rises).max(axis=(1, 2))
+    return np.asarray(np.maximum(pairs.loss_moves.max(axis=1), on_touched))
+
+
+def _mean_loss_change(pairs: Pairs) -> Array:
+    moves = pairs.loss_moves
+    if pairs.around.sees_every_row:
+        return np.repeat(moves.mean(axis=1, keepdims=True), _POINT_GROUPS, axis=1)
+    return np.asarray(moves.reshape(len(moves), _POINT_GROUPS, -1).mean(axis=2))
+
+
+def _prediction_change(pair: Pair) -> Any:
+    point = pair._test_point()
+    return np.linalg.norm(pair.before(point) - pair.after(point))
+
+
+_DEVIATION = Deviation(
     name="deviation",
     label="deviation",
     title="How far a fit lies from the mean fit",
     reading="The spread of the fit over samples. A distance that falls as 1/n gives a slope of −½.",
     formula=r"$\Vert h_S - \mathrm{E}\,h_S\Vert$",
-    unit="norm",
+    units=("norm",),
 )
 _ALL: tuple[Measurand, ...] = (
-    OfPair(
+    Distance(
         name="distance",
         label="distance",
-        title="How far one replaced example moves the fit",
+        title="How far {change} moves the fit",
         reading="Lower is more stable. A log-log slope of −1 against n is the 1/n rate of a fixed "
         "penalty. Brackets hold the slope’s 95% interval.",
         formula=r"$\Vert h_S - h_{S^i}\Vert$",
-        unit="norm",
-        compute=lambda pairs: pairs.distance,
-        errors=lambda draws, _: draws.solver_error,
+        units=("norm",),
+        function=PairFunction(lambda pairs: pairs.distance),
+        errors=lambda draws, *_: draws.solver_error,
         largest=lambda limits: limits.diameter,
     ),
     OfPair(
         name="loss_change",
         label="change of loss",
-        title="How far one replaced example moves the loss",
+        title="How far {change} moves the loss",
         reading="The largest change of loss at a test point, averaged over the pairs.",
-        compute=lambda pairs: np.maximum(
-            pairs.loss_moves.max(axis=1), np.abs(pairs.loss_rises).max(axis=(1, 2))
-        ),
+        function=PairFunction(_loss_change),
         errors=_loss_errors,
         largest=lambda limits: limits.M,
     ),
-    DEVIATION,
-    _Complexity(
+    _DEVIATION,
+    Complexity(
         name="rademacher",
         label="Rademacher complexity",
         title="Rademacher complexity of the ball of the measured radius",
         reading="The ball holds the fit in a share 1 − δ of the samples. Lower means a simpler "
         "class.",
-        unit="norm",
-        is_expectation=True,
+        units=("norm",),
+        deviation=_DEVIATION,
     ),
     Gap(
         name="gap",
@@ -202,7 +174,8 @@ _ALL: tuple[Measurand, ...] = (
         reading="The rise in an example’s loss once it leaves the sample. Its mean is the mean "
         "gap.",
         signed=True,
-        compute=lambda pairs: pairs.loss_rises[:, 0].mean(axis=1),
+        needs_redraw=True,
+        function=PairFunction(lambda pairs: pairs.loss_rises[:, 0].mean(axis=1)),
         errors=_loss_errors,
         largest=lambda limits: limits.M,
     ),
@@ -214,6 +187,37 @@ _ALL: tuple[Measurand, ...] = (
         "overfits.",
         formula=r"$R - \frac{a}{a-1}R_S$",
         weight=lambda a: a / (a - 1),
+    ),
+    OfPair(
+        name="squared_distance",
+        label="squared distance",
+        title="The square of how far {change} moves the fit",
+        reading="A distance that falls as 1/n gives a slope of −2.",
+        units=("norm",),
+        optional=True,
+        function=PairFunction(lambda pairs: pairs.distance**2),
+        errors=lambda draws, *_: 2 * draws.distance * draws.solver_error,
+        largest=lambda limits: limits.diameter * limits.diameter,
+    ),
+    OverTestPoints(
+        name="mean_loss_change",
+        label="average change of loss",
+        title="Hypothesis stability: how far {change} moves the loss on average",
+        reading="The absolute change of the loss, averaged over the test points and the pairs.",
+        optional=True,
+        function=PairFunction(_mean_loss_change, _POINT_GROUPS),
+        errors=_loss_errors,
+        largest=lambda limits: limits.M,
+    ),
+    OfPair(
+        name="prediction_change",
+        label="change of prediction",
+        title="How far {change} moves a prediction",
+        reading="The absolute change of the output at one test point, drawn anew for each pair.",
+        units=("outputs",),
+        optional=True,
+        function=PairFunction(ForEachPair("prediction_change", _prediction_change)),
+        errors=_relative_errors,
     ),
 )
 QUANTITIES = {quantity.name: quantity for quantity in _ALL}

@@ -47,8 +47,10 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     _on_fits(records, None, remarks)
     distance, error = records.moved.compared.distance, records.moved.compared.error
     remarks.on_noise(distance, *_noise(records))
-    distance.flags.writeable = error.flags.writeable = False
-    return Distances(distance, error, records.job.norm.name, tuple(remarks.notes))
+    parts = records.moved.compared.parts
+    for values in (distance, error, *parts.values()):
+        values.flags.writeable = False
+    return Distances(distance, error, records.job.norm.name, tuple(remarks.notes), parts)
 
 
 def _mean_of_draws(values: Array, count: int) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,20 @@ from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import remedy_for
+
+
+def incomparable(learners: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """Cautions about learners that share a result but not their units."""
+    if len({about["norm_description"] for about in learners.values()}) > 1:
+        yield (
+            "The learners are measured in different norms, so their distances cannot be compared. "
+            "For the same norm, pass norm='predictions' and learners with the same kind of output."
+        )
+    if len(losses := dict.fromkeys(about["loss"] for about in learners.values())) > 1:
+        yield (
+            f"The learners are scored in different losses ({', '.join(losses)}), so their risks, "
+            "gaps and changes of loss cannot be compared. For the same loss, pass loss=."
+        )
 
 
 class Remarks:
@@ -27,6 +41,12 @@ class Remarks:
     def caution(self, text: str) -> None:
         self.note(text)
         self.cautions.append(self.notes[-1])
+
+    def caution_once(self, text: str) -> None:
+        """About the data, so the same for every learner."""
+        if text not in self.cautions:
+            self.notes.append(text)
+            self.cautions.append(text)
 
     def on_failures(self, failures: Sequence[tuple[str, str]], what: str = "fits") -> None:
         """`failures` holds where each failed and why."""

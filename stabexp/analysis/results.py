@@ -2,30 +2,44 @@
 
 import html
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
 
 from stabexp._types import Array, Features
 from stabexp.analysis import overview
-from stabexp.analysis.tables import STUDY_TABLES
+from stabexp.analysis.remarks import incomparable
+from stabexp.analysis.tables import STUDY_TABLES, study_table
 from stabexp.errors import InputError
 
+T = TypeVar("T")
 
+
+def _safe_to_print(kind: type[T]) -> type[T]:
+    patched: Any = kind
+    plain = patched.__repr__
+    patched.__repr__ = lambda self: overview.encodable(plain(self))
+    return kind
+
+
+@_safe_to_print
 @dataclass(frozen=True, eq=False)
 class Distances:
     """`distance[k]` ± `error[k]` for change k, in `norm`.
 
     The error is NaN where nothing certifies the solver. Both are NaN where a fit failed.
+    `parts` has the distances within each named vector, if the norm is a function that gives such.
     """
 
     distance: Array
     error: Array
     norm: str
     notes: tuple[str, ...] = ()
+    parts: Mapping[str, Array] = field(default_factory=dict)
 
 
+@_safe_to_print
 @dataclass(frozen=True, eq=False)
 class Witness:
     """A sample whose fit moves by `distance` ± `error` when (x_new, y_new) replaces `row`.
@@ -50,6 +64,8 @@ class Result:
     """`info` is the content of `study.json`; `extras` are tables of the user's own."""
 
     _kind: ClassVar[str]  # as `study.json` names it
+    _settings: ClassVar[tuple[str, ...]] = ()  # those that its page needs
+    _facts: ClassVar[tuple[str, ...]] = ()  # what it records of a learner, beyond name and norm
 
     info: Mapping[str, Any]
     extras: Mapping[str, pd.DataFrame] = field(default_factory=dict)
@@ -73,12 +89,19 @@ class Result:
     def _table_names(cls) -> list[str]:
         return [each.name for each in fields(cls) if each.type is pd.DataFrame]
 
+    @classmethod
+    def _later_tables(cls) -> list[str]:
+        """Those that joined the format later. They have a default, and are stored only if used."""
+        later = {each.name for each in fields(cls) if each.default_factory is not MISSING}
+        return [name for name in cls._table_names() if name in later]
+
     def _overview(self) -> list[tuple[str, Any]]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
         blocks = [f"{title}\n{overview.as_text(table)}" for title, table in self._overview()]
-        return "\n\n".join(blocks + [f"Caution: {overview.printable(c)}" for c in self.cautions])
+        blocks += [f"Caution: {overview.printable(caution)}" for caution in self.cautions]
+        return overview.encodable("\n\n".join(blocks))
 
     def _repr_html_(self) -> str:
         blocks = [
@@ -94,7 +117,7 @@ class Result:
 class Study(Result):
     """What `measure` found. Each table is a DataFrame, stored as the CSV file of its name."""
 
-    _kind = "study"
+    _kind, _facts = "study", ("loss", "randomised", "data")
 
     parameters: pd.DataFrame
     pairs: pd.DataFrame
@@ -105,16 +128,17 @@ class Study(Result):
     efron_stein: pd.DataFrame
     witnesses: pd.DataFrame
     failures: pd.DataFrame
+    parts: pd.DataFrame = field(default_factory=lambda: study_table("parts", []))
 
     def _overview(self) -> list[tuple[str, Any]]:
-        return overview.of_study(self.summary, self.rates, self.checks)
+        return overview.of_study(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Influence(Result):
     """What `influence` found. `rows` is in the order of the data; sort it by `rank`."""
 
-    _kind = "influence"
+    _kind, _facts, _settings = "influence", ("outputs",), ("perturbation",)
 
     rows: pd.DataFrame
     coefficients: pd.DataFrame
@@ -125,11 +149,14 @@ class Influence(Result):
 
 
 RESULTS = {kind._kind: kind for kind in Result.__subclasses__()}
-TABLE_NAMES = {name for kind in RESULTS.values() for name in kind._table_names()}
+# A user's own table may have the name of a later one, since that was free in the first release.
+TABLE_NAMES = {
+    name for k in RESULTS.values() for name in {*k._table_names()} - {*k._later_tables()}
+}
 
 
 def tables_of(result: Result) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in result._table_names()} | dict(result.extras)
+    return {name: getattr(result, name) for name in result._table_names()}
 
 
 def combine(studies: Mapping[str, Study]) -> Study:
@@ -157,6 +184,9 @@ def combine(studies: Mapping[str, Study]) -> Study:
             parts.append(table.assign(learner=table["learner"].map(names)))
         for kind, texts in remarks.items():
             texts += [f"{label}: {text}" for text in study.info[kind]]
+    for caution in incomparable(learners):
+        if not any(caution in study.cautions for study in studies.values()):
+            remarks = {kind: [*texts, caution] for kind, texts in remarks.items()}
     infos = [study.info for study in studies.values()]
     shared = infos[0]["settings"].items()
     info = {
@@ -170,9 +200,30 @@ def combine(studies: Mapping[str, Study]) -> Study:
             for label, study in studies.items()
         },
         "versions": infos[0]["versions"],
+        "quantities": {k: v for i in infos for k, v in i.get("quantities", {}).items()},
     }
     joined = {
         name: pd.concat([t for t in parts if len(t)] or parts[:1], ignore_index=True)
         for name, parts in tables.items()
     }
-    return Study(info=info | remarks, **joined)
+    return Study(info=info | remarks, extras=_joined_extras(studies), **joined)
+
+
+def _joined_extras(studies: Mapping[str, Study]) -> dict[str, Any]:
+    """Tables of one name are stacked, with the label of each one's study in the first column."""
+    joined = {}
+    for name in dict.fromkeys(name for study in studies.values() for name in study.extras):
+        own = {str(k): study.extras[name] for k, study in studies.items() if name in study.extras}
+        first = next(iter(own.values()))
+        if len(own) == 1:
+            joined[name] = first
+            continue
+        label = "study"
+        while any(label in table for table in own.values()):
+            label += "_"
+        stacked = pd.concat(own, names=[label]).reset_index(level=0)
+        counts_rows = all(
+            isinstance(t.index, pd.RangeIndex) and not t.index.name for t in own.values()
+        )
+        joined[name] = stacked.reset_index(drop=True) if counts_rows else stacked
+    return joined

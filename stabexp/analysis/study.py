@@ -1,70 +1,81 @@
 """From the records of a study to its tables and remarks."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from stabexp.adapters import intake, settings
-from stabexp.adapters.recognised import summed_penalty
-from stabexp.analysis import intervals
-from stabexp.analysis.checks import Checker
+from stabexp.analysis import intervals, study_remarks
+from stabexp.analysis.checks import Checker, unmeasured
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.quantities import QUANTITIES, OfPair
+from stabexp.analysis.measurands import Measurand, OfPair
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Study
-from stabexp.analysis.tables import STUDY_TABLES, study_table
+from stabexp.analysis.tables import STUDY_TABLES, Rows, study_table
 from stabexp.analysis.verdicts import settle
-from stabexp.engine.plan import Plan
+from stabexp.data.perturbations import Replace
+from stabexp.engine.plan import Cell, Plan
 from stabexp.engine.study import CellRecords
 from stabexp.engine.trials import OWN_FIT, Trial
 from stabexp.theory.claims import Assertion
 
-Parts = dict[str, list[dict[str, Any]]]
+
+@dataclass(frozen=True)
+class Questions:
+    """What to estimate, and what to judge beside the theory."""
+
+    quantities: Mapping[str, Measurand]
+    claims: Sequence[Assertion]
+
+    def measured_in(self, cell: Cell) -> list[Measurand]:
+        return [quantity for quantity in self.quantities.values() if not unmeasured(quantity, cell)]
 
 
 def analyse(
     plan: Plan,
     records: list[CellRecords],
-    claims: Sequence[Assertion],
+    questions: Questions,
     info: dict[str, Any],
     remarks: Remarks,
 ) -> Study:
     delta, a = info["settings"]["delta"], info["settings"]["a"]
-    parts: Parts = defaultdict(list)
+    tables: Rows = defaultdict(list)
     learners = {}
     for name, ladder in plan.ladders.items():
         own = [r for r in records if r.cell.name == name]
         usable = [Draws(r, delta, a) for r in own if any(isinstance(t, Trial) for t in r.trials)]
-        cell = own[0].cell
+        cell, is_classifier = own[0].cell, bool(own[0].cell.learner.target.classes)
         remarks.subject = f"{name}: " if len(plan.ladders) > 1 else ""
-        remarks.note(ladder.note(bool(cell.learner.target.classes)))
+        remarks.note(ladder.note(is_classifier))
         remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
-        found = _of_learner(own, usable, claims, remarks)
-        for table, rows in found.items():
-            parts[table] += [row | {"learner": name, "norm": cell.norm.name} for row in rows]
+        for table, rows in _of_learner(own, usable, questions, remarks).items():
+            tables[table] += [row | {"learner": name, "norm": cell.norm.name} for row in rows]
         learners[name] = {
             "estimator": settings.describe(cell.learner.estimator),
             "norm": cell.norm.name,
-            "norm_description": cell.norm.describe(bool(cell.learner.target.classes)),
+            "norm_description": cell.norm.describe(is_classifier),
             "loss": cell.scoring.name,
             "randomised": any(map(_is_randomised, usable)),
             "data": info["data"]["name"],
             "type": intake.name_of(cell.learner.estimator),
             "path": [name],
+            "on_table": any(r.cell.source.finite is not None for r in own),
+            "outputs": cell.outputs if is_classifier else "predictions",
+            **cell.perturbation._record,
         }
-    settle(parts["checks"])
+    settle(tables["checks"])
     remarks.subject = ""
-    _on_study(parts, learners, delta, remarks)
+    study_remarks.on_study(tables, learners, delta, remarks)
     info = info | {
         "norm": ", ".join(dict.fromkeys(entry["norm"] for entry in learners.values())),
         "learners": learners,
         "notes": remarks.notes,
         "cautions": remarks.cautions,
     }
-    return Study(info=info, **{name: study_table(name, parts[name]) for name in STUDY_TABLES})
+    return Study(info=info, **{name: study_table(name, tables[name]) for name in STUDY_TABLES})
 
 
 def _is_randomised(draws: Draws) -> bool:
@@ -78,52 +89,69 @@ def _is_randomised(draws: Draws) -> bool:
 
 
 def _of_learner(
-    own: list[CellRecords], usable: list[Draws], claims: Sequence[Assertion], remarks: Remarks
-) -> Parts:
-    parts: Parts = defaultdict(list)
+    own: list[CellRecords], usable: list[Draws], questions: Questions, remarks: Remarks
+) -> Rows:
+    tables: Rows = defaultdict(list)
     randomised = any(map(_is_randomised, usable))
     for draws in usable:
-        for table, rows in _of_cell(draws, claims, randomised).items():
-            parts[table] += [row | {"n": draws.cell.n} for row in rows]
-    parts["failures"] = [row for records in own for row in _failures(records)]
-    parts["rates"] = _rates(parts["summary"], [records.cell.n for records in own])
-    remarks.on_failures([(f"at n={f['n']}", f["message"]) for f in parts["failures"]])
-    _on_learner(usable, randomised, remarks)
-    return parts
+        for table, rows in _of_cell(draws, questions, randomised).items():
+            tables[table] += [row | {"n": draws.cell.n} for row in rows]
+    tables["failures"] = [row for records in own for row in _failures(records)]
+    tables["rates"] = _rates(tables["summary"], questions, [records.cell for records in own])
+    fits = [failure for failure in tables["failures"] if failure["phase"] != "quantity"]
+    remarks.on_failures([(f"at n={failure['n']}", failure["message"]) for failure in fits])
+    study_remarks.on_learner(usable, randomised, remarks)
+    return tables
 
 
-def _of_cell(draws: Draws, claims: Sequence[Assertion], randomised: bool) -> Parts:
-    checker = Checker(draws, randomised)
+def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
+    checker, measured = (
+        Checker(draws, questions.quantities, randomised),
+        questions.measured_in(draws.cell),
+    )
     known = checker.constants | {"loss": draws.cell.scoring.name}
     if (stated := draws.cell.stated) and stated.alpha is not None and not stated._by_position:
         known["alpha"] = stated.alpha
-    parts: Parts = {
+    tables: Rows = {
         "parameters": [
             {"name": name, "text" if isinstance(value, str) else "value": value}
             for name, value in known.items()
             if name != "n"
         ],
-        "pairs": [_pairs(draws)],
+        "pairs": [_pairs(draws, measured)],
         "samples": [_samples(draws)],
-        "summary": _summary(draws),
-        "checks": checker.rows(claims),
+        "summary": _summary(draws, measured),
+        "parts": _parts(draws),
+        "checks": checker.rows(questions.claims),
     }
-    if not randomised and draws.cell.norm.q == 2 and (ratio := draws.efron_stein()):
-        parts["efron_stein"] = [ratio.columns("ratio")]
+    is_plain = draws.cell.perturbation == Replace() and draws.cell.norm.q == 2
+    if is_plain and not randomised and (ratio := draws.efron_stein()):
+        tables["efron_stein"] = [ratio.columns("ratio")]
     if witness := draws.records.witness:
-        parts["witnesses"] = [{"distance": witness.distance, "distance_error": witness.error}]
-    return parts
+        tables["witnesses"] = [
+            {"distance": witness.compared.distance, "distance_error": witness.compared.error}
+        ]
+    return tables
 
 
-def _pairs(draws: Draws) -> dict[str, Any]:
+def _pairs(draws: Draws, measured: list[Measurand]) -> dict[str, Any]:
     trial, pair = seen = np.nonzero(~np.isnan(draws.distance))
-    return {q.name: q.values(draws)[seen] for q in QUANTITIES.values() if isinstance(q, OfPair)} | {
+    return {q.name: q.values(draws)[seen] for q in measured if isinstance(q, OfPair)} | {
         "trial": draws.numbers[trial],
         "pair": pair,
-        "row": draws.stacked(lambda trial: trial.rows[:, 0])[seen],
+        "row": draws.stacked(lambda trial: trial.rows)[seen],
         "distance_error": draws.error[seen],
         "n_iter": draws.stacked(lambda trial: trial.compared.n_iter)[seen],
     }
+
+
+def _parts(draws: Draws) -> list[dict[str, Any]]:
+    trial, pair = seen = np.nonzero(~np.isnan(draws.distance))
+    return [
+        {"trial": draws.numbers[trial], "pair": pair, "part": name}
+        | {"distance": np.array([each.compared.parts[name] for each in draws.trials])[seen]}
+        for name in draws.trials[0].compared.parts
+    ]
 
 
 def _samples(draws: Draws) -> dict[str, Any]:
@@ -132,6 +160,7 @@ def _samples(draws: Draws) -> dict[str, Any]:
         "trial": draws.numbers,
         "risk": draws.risk[:, 0],
         "empirical_risk": draws.empirical_risk[:, 0],
+        "held_out_risk": draws.held_out_risk[:, 0],
         "risk_error": draws.risk_error[:, 0],
         "deviation": draws.deviations[:, 0],
         "deviation_error": draws.centre_error,
@@ -141,9 +170,9 @@ def _samples(draws: Draws) -> dict[str, Any]:
     }
 
 
-def _summary(draws: Draws) -> list[dict[str, Any]]:
+def _summary(draws: Draws, measured: list[Measurand]) -> list[dict[str, Any]]:
     rows = []
-    for quantity in QUANTITIES.values():
+    for quantity in measured:
         values = quantity.values(draws)
         if trials := int((~np.isnan(values).all(axis=1)).sum()):
             mean, quantile = quantity.estimates(draws)
@@ -157,71 +186,35 @@ def _failures(records: CellRecords) -> list[dict[str, Any]]:
         ("trial", t, *each) for t, r in enumerate(records.trials) for each in r.failures.items()
     ]
     found += [("pilot", t, OWN_FIT, why) for r in records.pilot for t, why in r.failures.items()]
+    found += [
+        ("quantity", t, fault.pair, f"{fault.quantity}: {fault.message}")
+        for t, trial in enumerate(records.trials)
+        if isinstance(trial, Trial)
+        for fault in trial.faults
+    ]
     columns = ("n", "phase", "trial", "pair", "message")
     return [dict(zip(columns, (records.cell.n, *each), strict=True)) for each in found]
 
 
-def _rates(summary: list[dict[str, Any]], sizes: list[int]) -> list[dict[str, Any]]:
+def _rates(
+    summary: list[dict[str, Any]], questions: Questions, cells: list[Cell]
+) -> list[dict[str, Any]]:
     rates = []
-    for quantity in QUANTITIES:
+    for quantity, definition in questions.quantities.items():
         rows = [row for row in summary if row["quantity"] == quantity]
         columns = [
             np.array([row[k] for row in rows]) for k in ("n", "mean", "mean_low", "mean_high")
         ]
         rate: dict[str, Any] = {"quantity": quantity}
         if not rows:
-            rate["reason"] = "it cannot be measured in this norm"
+            rate["reason"] = (
+                unmeasured(definition, cells[0]) or "it cannot be measured in this norm"
+            )
         elif len(rows) < 2:
-            rate["reason"] = "a rate needs two sizes" + (" that work" if len(sizes) > 1 else "")
+            rate["reason"] = "a rate needs two sizes" + (" that work" if len(cells) > 1 else "")
         elif not (columns[2] > 0).all():
             rate["reason"] = "not every mean is clearly positive"
         else:
             rate |= intervals.slope_interval(*columns).columns("slope")
         rates.append(rate)
     return rates
-
-
-def _on_learner(usable: list[Draws], randomised: bool, remarks: Remarks) -> None:
-    def joined(field: Callable[[Trial], Any]) -> Any:
-        return np.concatenate([draws.stacked(field) for draws in usable])
-
-    cells, records = [draws.cell for draws in usable], [draws.records for draws in usable]
-    estimator, constant = cells[0].learner.estimator, joined(lambda t: t.risks.is_constant)
-    remarks.on_warnings(r.warnings for cell in records for r in [*cell.pilot, *cell.trials])
-    remarks.on_distances(joined(lambda t: t.compared.distance), joined(lambda t: t.compared.error))
-    remarks.on_constant(int(constant.sum()), len(constant))
-    remarks.on_audits(estimator, [(d.records.audit, d.distance) for d in usable])
-    remarks.on_iterations(
-        estimator, joined(lambda t: t.place.n_iter), joined(lambda t: t.compared.n_iter)
-    )
-    if randomised:
-        remarks.note(
-            "The learner is randomised. Both fits of a pair share a seed and each trial has a new "
-            "one, so the deviation includes the seed's effect."
-        )
-    elif settings.has_seed(estimator, fixed=True):
-        remarks.note(
-            "Its random_state is fixed, so all trials share it. Set it to None to vary it."
-        )
-    penalties = {summed_penalty(cell.learner.estimator) for cell in cells}
-    if len(cells) > 1 and len(penalties) == 1 and (fixed := penalties.pop()):
-        rule = "C=1/(2*n*lam)" if fixed[0].endswith("C") else "alpha=n*lam"
-        remarks.caution(
-            f"A fixed {'='.join(fixed)} makes λ fall as 1/n, so distances fall more slowly "
-            f"and the bounds stop falling. For a fixed λ, pass a function of n that sets {rule}."
-        )
-    for reason in dict.fromkeys(
-        c.stated.reason for c in cells if c.stated and c.stated.alpha is None
-    ):
-        remarks.note(f"The paper's bounds do not apply: {reason or 'the learner states no α'}.")
-
-
-def _on_study(parts: Parts, learners: dict[str, Any], delta: float, remarks: Remarks) -> None:
-    if len({entry["norm_description"] for entry in learners.values()}) > 1:
-        remarks.caution(
-            "The learners are measured in different norms, so their distances cannot be compared. "
-            "For the same norm, pass norm='predictions' and learners with the same kind of output."
-        )
-    if any(math.isnan(row["quantile_high"]) for row in parts["summary"]):
-        needed = math.ceil(math.log(0.05) / math.log1p(-delta))
-        remarks.note(f"With fewer than {needed} trials, a quantile has no upper confidence limit.")

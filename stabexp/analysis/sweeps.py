@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.analysis.measurands import Measurand
+from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Study
+from stabexp.data.perturbations import recorded_in
 from stabexp.errors import check_choice
 
 # These follow from the settings, so they change along a curve without making it another one.
@@ -42,24 +46,33 @@ class Curve:
     def x(self) -> Array:
         return self.parameter(self.x_name) if self.place is None else np.array([self.place])
 
+    @cached_property
+    def quantities(self) -> dict[str, Measurand]:
+        return of_result(self.study.info)
+
+    def draws(self, quantity: Measurand, at: int) -> Array:
+        """One value for each trial of a point."""
+        pairs, samples = (t[t.index == at] for t in map(self.table, ("pairs", "samples")))
+        return quantity.stored(pairs, samples, self.parameter("a")[at])
+
     def parameter(self, name: str) -> Array:
         return np.array([point.values.get(name, np.nan) for point in self.points], dtype=float)
 
     def table(self, name: str) -> Any:
-        """The curve's rows of a table; the column `at` is the position of their point."""
+        """The curve's rows of a table; their index is the position of their point."""
         if name not in self._tables:
             table = getattr(self.study, name)
             table = table[table["learner"].isin({point.learner for point in self.points})]
             places = {(point.learner, point.n): k for k, point in enumerate(self.points)}
             keys = zip(table["learner"].tolist(), table["n"].tolist(), strict=True)
             at = np.array([places.get(key, -1) for key in keys], dtype=int)
-            self._tables[name] = table.assign(at=at)[at >= 0]
+            self._tables[name] = table.set_axis(at)[at >= 0]
         return self._tables[name]
 
     def along(self, rows: Any, column: str) -> Array:
         """One value for each point, NaN where it has no row, so that a line breaks there."""
         values = np.full(len(self.points), np.nan)
-        values[rows["at"].to_numpy()] = rows[column].to_numpy(dtype=float)
+        values[rows.index] = rows[column].to_numpy(dtype=float)
         return values
 
     def summary(self, quantity: str) -> Any:
@@ -73,7 +86,7 @@ class Curve:
 
     def samples(self) -> list[Any]:
         table = self.table("samples")
-        return [table[table["at"] == k] for k in range(len(self.points))]
+        return [table[table.index == k] for k in range(len(self.points))]
 
 
 def sweeps(study: Study, x: str) -> list[list[Point]]:
@@ -106,6 +119,7 @@ def facts_of(point: Point, x: str) -> dict[str, Any]:
     """What must be equal along a curve, even if it changes in step with x."""
     about = point.about
     facts = {"learner": about["type"], "norm": about["norm"]}
+    facts["change"] = recorded_in(about)._phrase
     facts |= {name: value for name, value in point.values.items() if isinstance(value, str)}
     return facts | {"n": point.n, "data": "" if x in _OF_THE_DATA else about["data"]}
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+Rows = dict[str, list[dict[str, Any]]]  # for each table, what `study_table` takes
 _CELL = "learner:t n:i"
 STUDY_TABLES = {
     "parameters": f"{_CELL} name:t value:f text:t",
@@ -21,15 +22,26 @@ STUDY_TABLES = {
     "efron_stein": f"{_CELL} ratio:f ratio_low:f ratio_high:f norm:t",
     "witnesses": f"{_CELL} distance:f distance_error:f norm:t",
     "failures": f"{_CELL} phase:t trial:i pair:i message:t",
+    "parts": f"{_CELL} trial:i pair:i part:t distance:f norm:t",
 }
+# These joined the format later, so a stored folder may lack them.
+LATER_COLUMNS = {
+    "samples": "held_out_risk:f",
+    "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
+}
+STUDY_TABLES |= {name: f"{STUDY_TABLES[name]} {later}" for name, later in LATER_COLUMNS.items()}
 TYPES: dict[str, Any] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}
+
+
+def columns_of(name: str) -> dict[str, str]:
+    return dict(entry.split(":") for entry in STUDY_TABLES[name].split())
 
 
 def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
     """Each part is one row, or columns of equal length with scalars repeated along them."""
     counts = [max((np.size(v) for v in p.values() if np.ndim(v)), default=1) for p in parts]
     columns = {}
-    kinds = dict(entry.split(":") for entry in STUDY_TABLES[name].split())
+    kinds = columns_of(name)
     # Further columns are quantities. The learner and the norm are given for every table.
     kinds |= {c: "f" for part in parts for c in part if c not in (*kinds, "learner", "norm")}
     for column, kind in kinds.items():

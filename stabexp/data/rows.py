@@ -148,6 +148,14 @@ def like(X: Features, other: Features, name: str) -> Features:
     return other[X.columns]
 
 
+def as_points(given: Any, X: Features, name: str = "points") -> Features:
+    """Rows at which models that were fitted on rows like X can be asked for their outputs."""
+    points = like(X, as_features(given, name), name)
+    if is_numeric(points) and not is_finite(points) and is_finite(X):
+        raise InputError(f"{name} holds NaN or infinite values. Drop those rows or fill them in.")
+    return copy(points)
+
+
 def is_numeric(X: Features) -> bool:
     """Whether every column holds numbers."""
     if isinstance(X, pd.DataFrame):

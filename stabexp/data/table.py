@@ -55,8 +55,11 @@ class Table:
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Features, Array]:
         """Draw `n` rows with replacement."""
-        positions = np.random.default_rng(rng).integers(len(self), size=n)
+        positions = self._drawn(n, rng)
         return rows.take(self.X, positions), self.y[positions]
+
+    def _drawn(self, n: int, rng: np.random.Generator) -> Array:
+        return np.random.default_rng(rng).integers(len(self), size=n)
 
     @cached_property
     def feature_bound(self) -> float | None:

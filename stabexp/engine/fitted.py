@@ -27,6 +27,7 @@ class Comparison(Record):
     distance: Array
     error: Array  # NaN also where nothing certifies the solver
     n_iter: Array
+    parts: dict[str, Array]  # the distances within each named part of the norm
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,19 @@ class FittedSample:
 
     def compare(self, changes: Changes, look: Look | None = None, width: int = 1) -> Comparison:
         """The distance to each neighbour. `look` needs `width` values for each fit that it sees."""
-        found = Comparison(*np.full((3, len(changes)), np.nan))
+        blank = partial(np.full, len(changes), np.nan)
+        found = Comparison(
+            blank(),
+            blank(),
+            blank(),
+            {name: blank() for name in self.space.parts(self.point, self.point)},
+        )
         learner = (self.learner.smaller if changes.rows_lost else None) or self.learner
         left = np.ones(len(changes), dtype=bool)
 
         def observe(fits: Fits, which: Array) -> None:
-            distance, error = self._measure(fits, self.space.embed(fits))
+            points = self.space.embed(fits)
+            distance, error = self._measure(fits, points)
             if isinstance(fits, ModelFit):
                 found.n_iter[which] = settings.iterations(fits.model)
             # A learner that sums on several threads repeats itself only up to rounding.
@@ -76,6 +84,8 @@ class FittedSample:
             if look:
                 look(fits, which, distance)
             found.distance[which], found.error[which], left[which] = distance, error, False
+            for name, part in self.space.parts(self.point, points).items():
+                found.parts[name][which] = np.where(distance == 0, 0, part)
 
         def refit(j: int) -> None:
             observe(learner.fit(*changes.apply(self.X, self.y, j), self.seed), np.array([j]))
@@ -96,6 +106,7 @@ class FittedSample:
         if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
             return None
         start = self.fit if learner is self.learner else learner.fit(self.X, self.y, self.seed)
+        assert isinstance(start, LinearFits)
         if batch := learner.neighbours(start, self.X, self.y, changes):
             # A row replaced by itself gives the same sample, so exactly the same fit.
             same, fits = changes.idle(self.X, self.y), batch.fits

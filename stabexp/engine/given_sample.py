@@ -24,7 +24,7 @@ from stabexp.execution.guard import Failure, attempt, guarded, take_warnings
 from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.affine import CoefficientSpace
-from stabexp.norms.choice import Norm, NormLadder, descend, ladder_for, on_ladder
+from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, on_ladder
 
 _NOISE_DRAWS = 5
 
@@ -149,22 +149,21 @@ class GivenRun:
         y: Array,
         changes: Changes,
         *,
-        norm: str | float,
+        norm: NormChoice,
+        points: Any,
         seed: int,
         shown: Array | None = None,
     ) -> None:
         """With `shown`, also follow the coefficients, and those rows' predictions."""
-        estimator = intake.estimator_for(given, check_count("The number of rows", len(y), 2))
+        n = check_count("The number of rows", len(y), 2)
+        points = None if points is None else rows.as_points(points, X)
         self.pool = [(X, y), *(new for new in changes.newcomers if new[0] is not X)]
-        learner = intake.adapt(estimator, self.pool)
-        if changes.rows_lost and intake.is_function_of_n(given):
-            smaller = intake.estimator_for(given, len(y) - changes.rows_lost)
-            learner.smaller = intake.adapt(smaller, self.pool)
+        learner = intake.adapt(intake.estimators_for(given, n, changes.rows_lost), self.pool)
         self.name = intake.name_of(learner.estimator)
         self.ladders = {"coefficients": NormLadder(2.0, [], [])}
 
         def look(fit: Fits) -> FittedSample:
-            self.ladders[""] = ladder_for(norm, fit, learner.estimator, X)
+            self.ladders[""] = ladder_for(norm, fit, learner.estimator, X, points)
             if shown is not None:
                 self.ladders["coefficients"] = _of_coefficients(fit, learner, X, len(changes))
             space = self.ladders[""].norm.space(X)
@@ -186,7 +185,7 @@ class GivenRun:
 
     def _run(self, runner: Runner, resamples: int, noise: bool) -> GivenRecords:
         job, (norm, follows) = self.job, self._rungs()
-        if (job.norm, job.follows_coefficients) != (norm, follows):
+        if job.norm is not norm or job.follows_coefficients != follows:
             job = replace(job, norm=norm, follows_coefficients=follows)
         subject, fit = f"{norm.kind} {norm.outputs} {follows}", self.seconds + 1e-4
         blocks, draws = -(-len(job.changes) // job.block), _NOISE_DRAWS if noise else 0
@@ -229,11 +228,16 @@ def _of_coefficients(fit: Fits, learner: Learner, X: Features, changes: int) -> 
 
 def _describe_full(job: GivenJob) -> FullFit:
     predicted = job.predict(job.base.fit) if job.shown.size else None
-    return FullFit(predicted, audit.is_constant(job.base.fit, job.X), audit.interpolates(job.base))
+    interpolates = job.norm.points is None and audit.interpolates(job.base)
+    return FullFit(predicted, audit.is_constant(job.base.fit, job.X), interpolates)
 
 
 def _joined(blocks: list[Moved], size: int) -> Moved:
-    parts = [(b.compared.distance, b.compared.error, b.compared.n_iter) for b in blocks]
+    each = [block.compared for block in blocks]
+    distance, error, n_iter = np.concatenate(
+        [(c.distance, c.error, c.n_iter) for c in each], axis=1
+    )
+    parts = {name: np.concatenate([c.parts[name] for c in each]) for name in each[0].parts}
+    compared = Comparison(distance, error, n_iter, parts)
     failures = {k * size + j: why for k, b in enumerate(blocks) for j, why in b.failures.items()}
-    compared = Comparison(*np.concatenate(parts, axis=1))
     return Moved(compared, np.concatenate([b.coefficients for b in blocks]), failures=failures)

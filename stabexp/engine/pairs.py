@@ -1,9 +1,10 @@
-"""The losses of one trial: the risks of h_S, and what quantities see of it and its neighbours."""
+"""One trial as quantities see it: h_S with its losses, and its neighbours in batches."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,18 +23,33 @@ class Risks(Record):
     risk: float
     error: float  # the standard error from the test points
     empirical: float
+    held_out: float  # on the rows of a table that were not drawn; for other data, the risk
     is_constant: bool
+    largest_loss: float  # in absolute value, at a test point
 
 
-class Losses:
-    """Those of h_S, on the test points and on the examples that the changes touch."""
+@dataclass
+class Fault(Record):
+    """A quantity gave no number for a pair whose fits worked."""
 
-    def __init__(self, cell: Cell, base: FittedSample, changes: Changes) -> None:
-        self.scoring, self.base, self.changes = cell.scoring, base, changes
+    quantity: str
+    pair: int
+    message: str
+
+
+class Neighbourhood:
+    """h_S, with its losses on the test points and on the examples that the changes touch."""
+
+    def __init__(
+        self, cell: Cell, base: FittedSample, changes: Changes, undrawn: Array | None = None
+    ) -> None:
+        self.cell, self.scoring, self.base, self.changes = cell, cell.scoring, base, changes
+        self.faults: list[Fault] = []
         points, scoring = cell.source.points(cell.n), cell.scoring
         # In the prediction norm each fit is evaluated on all of these points anyway.
         shared = cell.norm.kind == "predictions" and cell.norm.outputs == scoring.kind
-        self.test = points.norm if shared and isinstance(base.fit, ModelFit) else points.loss
+        shared = shared and cell.points is None and isinstance(base.fit, ModelFit)
+        self.test = points.norm if shared else points.loss
         self.touched = changes.touched(base.X, base.y)
         fit = self.quickest(base.fit)
         risks = scoring.losses(fit, *points.risk)[0]
@@ -45,22 +61,33 @@ class Losses:
         risk = float(risks.sum()) / len(risks)
         variance = max(float(risks @ risks) / len(risks) - risk**2, 0)
         error = 0.0 if points.exact else math.sqrt(variance / len(risks))
-        self.risks = Risks(risk, error, float(empirical.sum()) / len(empirical), is_constant)
+        largest = float(max(risks.max(), -risks.min()))
+        self.sees_every_row = points.exact and points.loss is points.risk
+        held_out = risk
+        if undrawn is not None and (table := cell.source.finite) is not None:
+            on_rows = risks if points.exact else scoring.losses(fit, table.X, table.y)[0]
+            undrawn = undrawn[points.order]
+            held_out = float(on_rows[undrawn].mean()) if undrawn.any() else math.nan
+        on_sample = float(empirical.sum()) / len(empirical)
+        self.risks = Risks(risk, error, on_sample, held_out, is_constant, largest)
 
     def quickest(self, fits: Fits) -> Fits:
         """A product with the checked coefficients is far cheaper than the model's own call."""
         on_scores = self.scoring.theory is not None
         return (fits.affine or fits) if isinstance(fits, ModelFit) and on_scores else fits
 
-    def compare(self, quantities: Mapping[str, "OfPairs"]) -> tuple[Comparison, dict[str, Array]]:
+    def compare(
+        self, quantities: Mapping[str, "PairFunction"]
+    ) -> tuple[Comparison, dict[str, Array]]:
         """The distance to each neighbour, and each quantity's value for it."""
-        values = {name: np.full(len(self.changes), np.nan) for name in quantities}
+        count = len(self.changes)
+        values = {name: np.full((count, q.columns), np.nan) for name, q in quantities.items()}
 
         def look(fits: Fits, which: Array, distance: Array) -> None:
             pairs = Pairs(self, fits, which, distance)
-            found = {name: quantity(pairs) for name, quantity in quantities.items()}
+            found = {name: quantity.compute(pairs) for name, quantity in quantities.items()}
             for name, each in found.items():  # all or none, since a failed fit gives no number
-                values[name][which] = each
+                values[name][which] = np.reshape(each, (len(which), -1))
 
         return self.base.compare(self.changes, look, len(self.test[1])), values
 
@@ -69,7 +96,7 @@ class Losses:
 class Pairs:
     """h_S with each of the `fits` after the changes `which`. Every array has a row for each."""
 
-    losses: Losses
+    around: Neighbourhood
     fits: Fits
     which: Array
     distance: Array
@@ -77,7 +104,7 @@ class Pairs:
     @cached_property
     def loss_moves(self) -> Array:
         """The absolute change of the loss at each test point."""
-        before = self.losses
+        before = self.around
         after = before.scoring.losses(before.quickest(self.fits), *before.test)
         moved = after[:, : len(before.at_test)] - before.at_test
         return self._exact(np.abs(moved, out=moved))
@@ -85,7 +112,7 @@ class Pairs:
     @cached_property
     def loss_rises(self) -> Array:
         """The rise of the loss on the examples that leave ([:, 0]) and that enter ([:, 1])."""
-        before, fits = self.losses, self.losses.quickest(self.fits)
+        before, fits = self.around, self.around.quickest(self.fits)
         places = np.arange(len(before.at_touched)).reshape(-1, *before.changes.at.shape)
         places = places[:, self.which]
         at = places.ravel()
@@ -98,9 +125,13 @@ class Pairs:
         return self._exact((after - before.at_touched[at]).reshape(places.shape).swapaxes(0, 1))
 
     def _exact(self, changes: Array) -> Array:
-        if self.losses.base.space.is_faithful:  # the same hypothesis, but for rounding
+        if self.around.base.space.is_faithful:  # the same hypothesis, but for rounding
             changes[self.distance == 0] = 0
         return changes
 
 
-OfPairs = Callable[[Pairs], Array]
+class PairFunction(NamedTuple):
+    """`compute` gives a row of `columns` numbers for each pair, or a single number."""
+
+    compute: Callable[[Pairs], Array]
+    columns: int = 1

@@ -3,27 +3,43 @@
 import re
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from stabexp._types import Features, Sample
 from stabexp.adapters import intake
-from stabexp.adapters.fits import Fits
+from stabexp.adapters.fits import OUTPUTS, Fits
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.scoring import Scoring, choose_scoring
 from stabexp.data import rows
+from stabexp.data.perturbations import Perturbation, Replace
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source, evaluation_size
 from stabexp.errors import InputError, RunError
 from stabexp.execution import memory
 from stabexp.execution.guard import Failure, attempt, take_warnings
-from stabexp.norms.choice import Norm, NormLadder, ladder_for
+from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, on_ladder
+from stabexp.norms.function import FunctionSpace
 from stabexp.norms.space import Space
 from stabexp.theory.bounds import Geometry
 from stabexp.theory.stability import Problem, Stability
 
+T = TypeVar("T")
 _warm: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Design:
+    """What the user asked to measure."""
+
+    estimators: dict[str, dict[int, intake.Estimators]]  # for each name and each size
+    sources: dict[int, Source]
+    norm: NormChoice
+    perturbation: Perturbation = field(default_factory=Replace)
+    loss: Any = None
+    points: Any = None
 
 
 @dataclass(frozen=True)
@@ -33,10 +49,13 @@ class Cell:
     name: str
     learner: Learner
     source: Source
+    perturbation: Perturbation
     problem: Problem
     stated: Stability | None
     scoring: Scoring
-    norm: Norm
+    points: Features  # the user's own, if any
+    norm: Norm = field(default_factory=lambda: Norm("predictions"))
+    outputs: str = "scores"  # the kind that quantities compare
 
     @property
     def n(self) -> int:
@@ -45,6 +64,11 @@ class Cell:
     @property
     def geometry(self) -> Geometry:
         return Geometry(self.norm.kind, self.norm.q, self.problem.d)
+
+    @cached_property
+    def risk_at_zero(self) -> float:
+        """The risk of h = 0, under a loss of the score."""
+        return self.scoring.at_zero(self.source.points(self.n).risk[1])
 
     def space(self) -> Space:
         return self.norm.space(self.source.points(self.n).norm[0])
@@ -61,7 +85,16 @@ class Plan:
     @property
     def cells(self) -> list[Cell]:
         """Each in the norm on which its learner's ladder now stands."""
-        return [replace(cell, norm=self.ladders[cell.name].norm) for cell in self._cells]
+        return [self._on_its_rung(cell) for cell in self._cells]
+
+    def _on_its_rung(self, cell: Cell) -> Cell:
+        with on_ladder(cell.name):
+            norm = self.ladders[cell.name].norm.with_kernel_of(
+                cell.learner.estimator, cell.problem.d
+            )
+        if norm.kind == "predictions":
+            return replace(cell, norm=replace(norm, points=cell.points), outputs=norm.outputs)
+        return replace(cell, norm=replace(norm, layout=cell.norm.layout))
 
 
 def remedy_for(message: str) -> str:
@@ -76,11 +109,11 @@ def first_fit(
     learner: Learner,
     samples: Iterable[Sample],
     seed: int,
-    look: Callable[[Fits], Any],
-) -> tuple[Any, float]:
+    look: Callable[[Fits], T],
+) -> tuple[T, float]:
     """What `look` makes of the first fit that works, and the seconds that the fit took."""
 
-    def work(sample: Sample) -> tuple[Any, float]:
+    def work(sample: Sample) -> tuple[T, float]:
         start = time.perf_counter()
         fit = learner.fit(*sample, seed)
         seconds = time.perf_counter() - start
@@ -117,65 +150,74 @@ def all_failed(name: str, what: str, message: str, X: Features) -> InputError | 
     )
 
 
-def make_plan(
-    estimators: dict[str, dict[int, Any]], source: Source, norm: str | float, loss: Any
-) -> Plan:
-    """`estimators` holds, for each name, the estimator at each size."""
+def make_plan(design: Design) -> Plan:
     plan = Plan()
-    for name, by_size in estimators.items():
-        cells = [_cell(name, estimator, source, n, loss) for n, estimator in by_size.items()]
-        plan.ladders[name], plan.seconds[name] = _probe(cells, norm, loss is not None)
-        plan._cells += cells
+    for name, by_size in design.estimators.items():
+        cells = [_cell(design, name, n) for n in by_size]
+        try:
+            (plan.ladders[name], outputs), plan.seconds[name] = _first_look(cells[0], design)
+        except RunError as error:
+            # The smallest samples may be too small for this learner.
+            if len(cells) == 1 or error.__cause__ is None:
+                raise
+            (plan.ladders[name], outputs), plan.seconds[name] = _first_look(cells[-1], design)
+        plan._cells += [replace(_with_layout(cell, design.norm), outputs=outputs) for cell in cells]
+    descend(plan.ladders, lambda: plan.cells)
     return plan
 
 
-def check_memory(
-    estimators: dict[str, dict[int, Any]], source: Source, trials: int, pairs: int, workers: int
-) -> None:
+def check_memory(design: Design, trials: int, pairs: int, workers: int) -> None:
     held = [
-        intake.values_held(estimator, n, source.d, evaluation_size(n), source.is_sparse)
-        for by_size in estimators.values()
-        for n, estimator in by_size.items()
+        intake.values_held(by_size[n].whole, n, source.d, evaluation_size(n), source.is_sparse)
+        + 4.0 * pairs * design.perturbation.k * source.d
+        for by_size in design.estimators.values()
+        for n, source in design.sources.items()
     ]
     results = len(held) * trials * (4000 + 400.0 * pairs)
-    memory.check(
-        max(held) + 4.0 * pairs * source.d, workers, results, "sizes, trials, pairs or jobs"
-    )
+    memory.check(max(held), workers, results, "sizes, trials, pairs or jobs")
 
 
-def _cell(name: str, estimator: Any, source: Source, n: int, loss: Any) -> Cell:
-    learner = intake.adapt(estimator, [source.population], getattr(source.data, "classes", None))
+def _cell(design: Design, name: str, n: int) -> Cell:
+    source = design.sources[n]
+    (X, y), classes = source.population, getattr(source.data, "classes", None)
+    learner = intake.adapt(design.estimators[name][n], [(X, y)], classes)
     problem = Problem(
         n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
     )
     stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
-    own = stated.loss if stated else None
-    scoring = choose_scoring(loss, own, learner.target, source.population[1])
-    return Cell(name, learner, source, problem, stated, scoring, Norm("predictions"))
+    scoring = choose_scoring(design.loss, stated.loss if stated else None, learner.target, y)
+    points = None if design.points is None else rows.as_points(design.points, X)
+    return Cell(name, learner, source, design.perturbation, problem, stated, scoring, points)
 
 
-def _probe(cells: list[Cell], norm: str | float, loss_chosen: bool) -> tuple[NormLadder, float]:
-    def probe(cell: Cell) -> tuple[NormLadder, float]:
-        source, points = cell.source, cell.source.points(cell.n)
+def _probe(cell: Cell, look: Callable[[Fits], T]) -> tuple[T, float]:
+    """What `look` makes of a fit, and the seconds that a fit takes for each row."""
+    seed, n = cell.source.seed, cell.n
+    samples = (cell.source.draw(n, stream(seed, "probe", n, k)) for k in range(8))
+    found, seconds = first_fit(cell.name, cell.learner, samples, fit_seed(seed, "probe"), look)
+    return found, seconds / n
 
-        def look(fit: Fits) -> NormLadder:
-            if not fit.offers(cell.scoring.kind):
-                raise InputError(
-                    f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
-                    f"does not give. {'Choose' if loss_chosen else 'Pass'} loss='zero_one'."
-                )
-            cell.scoring.losses(fit, *points.loss)
-            return ladder_for(norm, fit, cell.learner.estimator, points.norm[0])
 
-        samples = (source.draw(cell.n, stream(source.seed, "probe", cell.n, k)) for k in range(8))
-        seed = fit_seed(source.seed, "probe")
-        ladder, seconds = first_fit(cell.name, cell.learner, samples, seed, look)
-        return ladder, seconds / cell.n
+def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str], float]:
+    def look(fit: Fits) -> tuple[NormLadder, str]:
+        if not fit.offers(cell.scoring.kind):
+            raise InputError(
+                f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
+                f"does not give. {'Pass' if design.loss is None else 'Choose'} loss='zero_one'."
+            )
+        fixed = cell.source.points(cell.n)
+        cell.scoring.losses(fit, *fixed.loss)
+        ladder = ladder_for(design.norm, fit, cell.learner.estimator, fixed.norm[0], cell.points)
+        return ladder, next(kind for kind in OUTPUTS if fit.offers(kind))
 
-    try:
-        return probe(cells[0])
-    except RunError as error:
-        # The smallest samples may be too small for this learner.
-        if len(cells) == 1 or error.__cause__ is None:
-            raise
-        return probe(cells[-1])
+    return _probe(cell, look)
+
+
+def _with_layout(cell: Cell, norm: NormChoice) -> Cell:
+    """The shape of a function's vectors may depend on n, but all workers must expect the same."""
+    if not callable(norm):
+        return cell
+    space = FunctionSpace(norm)
+    with suppress(RunError):  # then its trials fail too, and say why
+        _probe(cell, space.embed)
+    return replace(cell, norm=replace(cell.norm, layout=space.layout))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stabexp._types import Sample
+from stabexp._types import Array, Sample
+from stabexp.adapters import settings
 from stabexp.data import rows
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
 from stabexp.data.table import Table
-from stabexp.engine.seeds import stream
+from stabexp.engine.seeds import fit_seed, stream
 from stabexp.errors import InputError, RunError, check_number, one_line
 
 _LOSS_POINTS = 1000
@@ -31,6 +32,7 @@ class EvaluationPoints:
     norm: Sample
     loss: Sample  # the first of `norm`
     exact: bool
+    order: Array | slice  # of a table's rows in `risk`
 
 
 class Source:
@@ -42,6 +44,9 @@ class Source:
             )
         self.data, self.seed = data, seed
         self.table = data if type(data) is Table else None
+        # A subclass has evaluation points of its own, but may draw its rows as a table does.
+        draws_rows = isinstance(data, Table) and type(data).sample is Table.sample
+        self.finite: Table | None = data if draws_rows else None
         self.trusted = type(data) in (Table, SyntheticRegression, SyntheticClassification)
         self.feature_bound = self._bound("feature_bound")
         self.target_bound = self._bound("target_bound")
@@ -79,6 +84,13 @@ class Source:
             self._check("target_bound", self.target_bound, float(np.abs(y * 1.0).max()))
         return X, y
 
+    def undrawn(self, n: int, purpose: str, *key: int) -> Array | None:
+        """Which rows of a table `draw` leaves out, given the stream of that name."""
+        if self.finite is None:
+            return None
+        drawn = self.finite._drawn(n, stream(self.seed, purpose, *key))
+        return np.asarray(np.bincount(drawn, minlength=len(self.finite)) == 0)
+
     @staticmethod
     def _check(name: str, declared: float, found: float) -> None:
         if not found <= declared * (1 + 1e-9):
@@ -103,12 +115,33 @@ class Source:
 
     def _draw_points(self, size: int) -> EvaluationPoints:
         rng = stream(self.seed, "evaluation", size)
+        in_risk: Array | slice = slice(None)
         if self.table is None:
             risk = norm = self.draw(size, rng)
         else:
             order = rng.permutation(len(self.table))[:size]
             norm = rows.take(self.table.X, order), self.table.y[order]
-            risk = norm if len(order) == len(self.table) else self.population
+            risk, in_risk = (
+                (norm, order) if len(order) == len(self.table) else (self.population, in_risk)
+            )
         first = np.arange(_LOSS_POINTS)
         loss = norm if len(norm[1]) <= _LOSS_POINTS else (rows.take(norm[0], first), norm[1][first])
-        return EvaluationPoints(risk, norm, loss, exact=self.table is not None)
+        return EvaluationPoints(risk, norm, loss, self.table is not None, in_risk)
+
+
+def at_sizes(data: Any, sizes: list[int], seed: int) -> dict[int, Source]:
+    """From a distribution, or from a function that gives one for each n."""
+    if not callable(data) or hasattr(data, "sample"):
+        return dict.fromkeys(sizes, Source(data, seed))
+    sources = {}
+    for n in sizes:
+        try:
+            with settings.global_seed(fit_seed(seed, "data", n)):
+                given = data(n)
+        except Exception as error:
+            raise InputError(
+                f"Calling data with n={n} failed ({one_line(error)}). "
+                "Pass a distribution, or a function from n to one."
+            ) from error
+        sources[n] = Source(given, seed)
+    return sources

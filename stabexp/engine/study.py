@@ -6,8 +6,8 @@ import numpy as np
 
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import Cell, Plan
-from stabexp.engine.trials import GROUPS, PilotGroup, Searched, StudyJob, Trial
-from stabexp.errors import RunError
+from stabexp.engine.trials import GROUPS, PilotGroup, StudyJob, Trial
+from stabexp.errors import InputError, RunError
 from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.choice import descend
@@ -21,7 +21,7 @@ class CellRecords:
     pilot: list[PilotGroup]
     trials: list[Record]
     audit: Audit
-    witness: Searched | None
+    witness: Trial | None
 
 
 def run_study(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
@@ -30,6 +30,24 @@ def run_study(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[Ce
         return _run(plan, replace(job, cells=plan.cells, _spaces={}), runner, trials)
 
     return descend(plan.ladders, run)
+
+
+def rehearse_quantities(plan: Plan, job: StudyJob) -> None:
+    """Try each on one pair of each learner, so that a slip in a function costs nothing."""
+
+    def run() -> None:
+        cells = {cell.name: cell for cell in reversed(plan.cells)}.values()
+        trying = replace(job, cells=list(cells), pairs=1, _spaces={})
+        for c, cell in enumerate(cells):
+            trials = (trying.trial(number, (c, [])) for number in range(8))
+            worked = next((t for t in trials if isinstance(t, Trial) and not t.failures), None)
+            for fault in worked.faults if worked else ():
+                raise InputError(
+                    f"The quantity {fault.quantity!r} failed for {cell.name} at n={cell.n} "
+                    f"({fault.message}). Its function gets a pair, and must give one finite number."
+                )
+
+    descend(plan.ladders, run)
 
 
 def _run(plan: Plan, job: StudyJob, runner: Runner, count: int) -> list[CellRecords]:

@@ -1,5 +1,6 @@
 """The steps of a study. Each is a pure function of the job, a cell and a number."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,11 +11,10 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.data.changes import Changes
-from stabexp.data.perturbations import Perturbation
 from stabexp.engine import audit
 from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
-from stabexp.engine.pairs import Losses, OfPairs, Risks
+from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks
 from stabexp.engine.plan import Cell
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
@@ -53,18 +53,12 @@ class Place(Record):
 class Trial(Record):
     """One whose own fit failed is a plain `Record` instead."""
 
-    rows: Array
+    rows: Array  # the first changed position of each pair
     compared: Comparison
     values: dict[str, Array]
+    faults: list[Fault]
     risks: Risks
     place: Place
-    alphas: Alphas
-
-
-@dataclass
-class Searched(Record):
-    distance: float
-    error: float
     alphas: Alphas
 
 
@@ -73,8 +67,7 @@ class StudyJob:
     """A step is given the place of its cell, and what it needs from the steps before it."""
 
     cells: list[Cell]
-    perturbation: Perturbation
-    quantities: Mapping[str, OfPairs]
+    quantities: Mapping[str, PairFunction]
     pairs: int
     pilot_fits: int | None
     budget: int
@@ -105,17 +98,27 @@ class StudyJob:
         if isinstance(base, Failure):
             return Record(failures={OWN_FIT: base.message})
         signs, changes = self._perturb(cell, rng)
-        losses = base.attempt(partial(Losses, cell, base, changes))
-        if isinstance(losses, Failure):
-            return Record(failures={OWN_FIT: losses.message})
+        undrawn = cell.source.undrawn(cell.n, "trial", cell.n, number)
+        around = base.attempt(partial(Neighbourhood, cell, base, changes, undrawn))
+        if isinstance(around, Failure):
+            return Record(failures={OWN_FIT: around.message})
         if len(pilot) > 1 and c not in self._centres:
             counts = np.array([group.count for group in pilot])
             self._centres[c] = base.space.centre([group.total for group in pilot], counts)
         with on_ladder(cell.name):
-            compared, values = losses.compare(self.quantities)
+            compared, values = around.compare(self.quantities)
             place = _place(base, self._centres.get(c), signs)
         alphas, failures = _alphas(cell, base, changes), compared.failures
-        return Trial(changes.at, compared, values, losses.risks, place, alphas, failures=failures)
+        return Trial(
+            changes.at[:, 0],
+            compared,
+            values,
+            around.faults,
+            around.risks,
+            place,
+            alphas,
+            failures=failures,
+        )
 
     def audit(self, _: int, given: tuple[int, list[tuple[int, int, float]]]) -> Audit:
         (c, picks), found = given, Audit()
@@ -128,16 +131,28 @@ class StudyJob:
             with on_ladder(cell.name):
                 found.repeated.append(audit.repeated(base))
                 found.reseeded.append(audit.reseeded(base, 0, fixed_too=False))
+                if cell.perturbation._rows_lost:  # the later rows move up
+                    found.reordered.append(audit.reordered(base, 0))
                 tightened = audit.tightened(base, self._perturb(cell, rng)[1][[pair]])
             found.tightened += tightened
             found.loose += [distance for _ in tightened]
         return found
 
-    def search(self, _: int, c: int) -> Searched:
+    def search(self, _: int, c: int) -> Trial:
+        """The witness, measured as a trial, so that every sure claim on a pair can meet it."""
         cell = self.cells[c]
         with on_ladder(cell.name):
             found = search(cell.learner, self._space(c), cell.source, cell.n, self.budget)
-        return Searched(found.distance, found.error, _alphas(cell, found.base, found.change))
+            base, change = found.base, found.change
+            values = {name: np.full((1, q.columns), np.nan) for name, q in self.quantities.items()}
+            risks = Risks(math.nan, math.nan, math.nan, math.nan, False, math.nan)
+            around = base.attempt(partial(Neighbourhood, cell, base, change))
+            if not isinstance(around, Failure):  # an extreme sample may lack a class
+                risks, values = around.risks, around.compare(self.quantities)[1]
+            place = _place(base, None, np.ones((1, cell.n)))
+        distance, error, n_iter = np.array([[found.distance], [found.error], [math.nan]])
+        compared, alphas = Comparison(distance, error, n_iter, {}), _alphas(cell, base, change)
+        return Trial(change.at[:, 0], compared, values, [], risks, place, alphas)
 
     def _space(self, c: int) -> Space:
         if c not in self._spaces:  # one at a time, since each holds its points
@@ -157,7 +172,7 @@ class StudyJob:
         """Rademacher signs, then the changes, so that `pairs` has no effect on the signs."""
         bits = np.unpackbits(np.frombuffer(rng.bytes(_SIGNS * cell.n // 8 + 1), np.uint8))
         signs = bits[: _SIGNS * cell.n].reshape(_SIGNS, cell.n) * 2.0 - 1
-        return signs, self.perturbation._draw(cell.n, self.pairs, cell.source.draw, rng)
+        return signs, cell.perturbation._draw(cell.n, self.pairs, cell.source.draw, rng)
 
 
 def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:

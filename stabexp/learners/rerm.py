@@ -34,7 +34,7 @@ class Minimiser:
 
     def replace(self, swaps: Swaps) -> tuple[Array, Array]:
         if self.ridge is not None:
-            return self.ridge.neighbours(swaps.rows, swaps.X, swaps.y)
+            return self.ridge.neighbours(swaps)
         solver = smooth_neighbours if self.loss.max_curvature else kinked_neighbours
         found: tuple[Array, Array] = solver.solve_neighbours(
             self.X, self.y, self.loss, self.penalty, self.solution, swaps
@@ -42,10 +42,10 @@ class Minimiser:
         return found
 
     def remove(self, rows: Array) -> tuple[Array, Array]:
-        # Times (n−1)/n, the objective without a row is that with a row of zeros and a smaller lam.
+        # Times (n−k)/n, the objective without k rows is that with rows of zeros and a smaller lam.
         n, d = self.X.shape
-        penalty = replace(self.penalty, lam=self.penalty.lam * (n - 1) / n)
-        zeros = Swaps(rows, np.zeros((len(rows), d)), self.y[rows])
+        penalty = replace(self.penalty, lam=self.penalty.lam * (n - rows.shape[1]) / n)
+        zeros = Swaps(rows, np.zeros((*rows.shape, d)), self.y[rows])
         return Minimiser(self.X, self.y, self.loss, penalty).replace(zeros)
 
 
@@ -61,7 +61,7 @@ class _RERM(LinearModel):
         found = Minimiser(X, y, self._loss(), Penalty(float(self.lam), float(self.p)))
         if not found.error <= 1e-3 * lengths(found.coef) + 1e-6:
             warnings.warn(
-                "The solver did not converge: its certified error is above a thousandth of ‖h‖. "
+                "The solver did not converge: its certified error is above 0.1% of the fit's norm. "
                 "Raise lam or p, or scale the features.",
                 ConvergenceWarning,
                 stacklevel=4,

@@ -46,12 +46,15 @@ class _Run:
         stream = self.descent.stream
         first = np.full(len(self.y), len(stream))
         np.minimum.at(first, stream, np.arange(len(stream)))
-        order = np.argsort(first[swaps.rows], kind="stable")
-        twins, ends = swaps[order], np.empty(swaps.X.shape)
-        self.loops.descend_twins(
-            ends, *self.problem, twins.rows, twins.X, twins.y, first[twins.rows]
+        parting = first[swaps.rows].min(axis=1)
+        order = np.argsort(parting, kind="stable")
+        twins, ends = swaps[order], np.empty((len(swaps), len(self.coef)))
+        self.loops.descend_twins(ends, *self.problem, twins.rows, twins.X, twins.y, parting[order])
+        self._check(
+            ends,
+            np.vstack([self.X, swaps.X.reshape(-1, len(self.coef))]),
+            np.append(self.y, swaps.y),
         )
-        self._check(ends, np.vstack([self.X, swaps.X]), np.append(self.y, swaps.y))
         return ends[np.argsort(order)], np.zeros(len(swaps))
 
     def _check(self, ends: Array, X: Array, y: Array) -> None:

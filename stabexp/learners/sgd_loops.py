@@ -167,38 +167,47 @@ def descend_twins(
     y_new: Array,
     first: Array,
 ) -> None:
-    """Fill out[k] with the run in which rows[k] is replaced.
+    """Fill out[k] with the run in which the rows rows[k] are replaced.
 
-    Twins come sorted by `first`, the time of the first visit to their row. Until then a twin
-    equals the plain run, so each block of twins starts from that run's state.
+    Twins come sorted by `first`, the time of the first visit to one of their rows. Until then a
+    twin equals the plain run, so each block of twins starts from that run's state.
     """
     d = X.shape[1]
     plain, now = np.zeros(d), 0
-    swapped = np.zeros(len(X), dtype=np.bool_)
+    # Lane k has its new row number slots[line[i], k] in the place of row i; −1 stands for none.
+    line, slots = np.full(len(X), -1), np.empty((LANES * rows.shape[1], LANES), dtype=np.int32)
     for low in range(0, len(rows), LANES):
-        lanes, start = min(LANES, len(rows) - low), first[low]
+        lanes, start, lines = min(LANES, len(rows) - low), first[low], 0
         descend(plain, X, y, stream[now:start], steps[now:start], rule)
         now = start
         H, u = np.empty((d, lanes)), np.empty(lanes)
+        slots.fill(-1)
         for k in range(lanes):
-            swapped[rows[low + k]] = True
+            for r in range(rows.shape[1]):
+                i = rows[low + k, r]
+                if line[i] < 0:
+                    line[i] = lines
+                    lines += 1
+                slots[line[i], k] = r
             for j in range(d):
                 H[j, k] = plain[j]
         for t in range(start, len(stream)):
             i = stream[t]
-            if swapped[i]:
+            if line[i] >= 0:
                 for k in range(lanes):
-                    if rows[low + k] == i:
+                    r = slots[line[i], k]
+                    if r >= 0:
                         for j in range(d):
                             out[low + k, j] = H[j, k]
-                        _step(out[low + k], X_new[low + k], y_new[low + k], steps[t], rule)
+                        _step(out[low + k], X_new[low + k, r], y_new[low + k, r], steps[t], rule)
             _step_all(H, u, X[i], y[i], steps[t], rule)
-            if swapped[i]:
+            if line[i] >= 0:
                 for k in range(lanes):
-                    if rows[low + k] == i:
+                    if slots[line[i], k] >= 0:
                         for j in range(d):
                             H[j, k] = out[low + k, j]
         for k in range(lanes):
-            swapped[rows[low + k]] = False
+            for r in range(rows.shape[1]):
+                line[rows[low + k, r]] = -1
             for j in range(d):
                 out[low + k, j] = H[j, k]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -14,10 +14,14 @@ from stabexp.adapters.kernel_machines import MACHINES, Kernel, kernel_of
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, check_number
 from stabexp.norms.affine import CoefficientSpace
+from stabexp.norms.function import FunctionSpace, Layout
 from stabexp.norms.rkhs import KernelSpace
 from stabexp.norms.space import NormMismatchError, PredictionSpace, Space
 
 T = TypeVar("T")
+
+
+NormChoice = str | float | Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,32 @@ class Norm:
     q: float = 2.0
     outputs: str = "scores"
     kernel: Kernel | None = None
+    function: Callable[[Any], Any] | None = None
+    layout: Layout | None = None
+    points: Features = None  # the user's own, at which predictions are compared
 
-    def space(self, points: Features) -> Space:
+    def space(self, X: Features) -> Space:
+        """X stands for the population."""
         if self.kind == "coefficients":
-            return CoefficientSpace(points, self.q)
-        return KernelSpace(self.kernel) if self.kernel else PredictionSpace(points, self.outputs)
+            return CoefficientSpace(X, self.q)
+        if self.function:
+            return FunctionSpace(self.function, self.layout)
+        if self.kernel:
+            return KernelSpace(self.kernel)
+        return PredictionSpace(X if self.points is None else self.points, self.outputs)
+
+    def with_kernel_of(self, estimator: Any, d: int) -> "Norm":
+        """A function of n may give another kernel at each size."""
+        if self.kind != "rkhs":
+            return self
+        if isinstance(kernel := kernel_of(estimator, d), str):
+            raise NormMismatchError(kernel)
+        return replace(self, kernel=kernel)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a model's score is the inner product of its point with the features."""
+        return self.kind in ("coefficients", "rkhs")
 
     @property
     def name(self) -> str:
@@ -41,24 +66,50 @@ class Norm:
     def describe(self, is_classifier: bool) -> str:
         if self.kind == "coefficients":
             return f"the ℓ{self.q:g} norm of the coefficients, an intercept counting as one more"
+        if self.function:
+            return f"the ℓ2 norm of what {norm_setting(self.function)} reads from the model"
         if self.kernel:
             return f"the RKHS norm of the {self.kernel.name} kernel"
         what = f"predicted {self.outputs}" if is_classifier else "predictions"
-        return f"the root mean square of the {what}"
+        where = "" if self.points is None else f" at the {self.points.shape[0]:,} given points"
+        return f"the root mean square of the {what}{where}"
 
 
-def check_norm(norm: Any) -> str | float:
-    """ "auto", "rkhs", "predictions", or a number q of at least 1."""
+def check_norm(norm: Any) -> NormChoice:
+    """ "auto", "rkhs", "predictions", a number q of at least 1, or a function."""
     if isinstance(norm, str):
         return check_choice("norm (a number q gives ℓq)", norm, ("auto", "rkhs", "predictions"))
+    if callable(norm):
+        return norm  # type: ignore[no-any-return]
     return check_number("norm", norm, 1, math.inf, ends="[]")
+
+
+def norm_at(norm: Any, points: Any) -> NormChoice:
+    """The checked norm, which `points` decide where it is left open."""
+    if points is None:
+        return check_norm(norm)
+    if check_norm(norm) not in ("auto", "predictions"):
+        raise InputError(
+            f"points say where predictions are compared, but norm={norm_setting(norm)} compares "
+            "none. Use norm='predictions', or leave points out."
+        )
+    return "predictions"
+
+
+def norm_setting(norm: NormChoice) -> str:
+    """As a result records it."""
+    return (
+        f"the function {getattr(norm, '__name__', type(norm).__name__)}"
+        if callable(norm)
+        else str(norm)
+    )
 
 
 @dataclass
 class NormLadder:
     """The norms that may suit one learner, best first, and why those above them did not."""
 
-    asked: str | float
+    asked: NormChoice
     rungs: list[Norm]
     reasons: list[str]
 
@@ -81,25 +132,31 @@ class NormLadder:
         return f"Distances are {self.norm.describe(is_classifier)}{because}."
 
 
-def ladder_for(norm: str | float, fit: Fits, estimator: Any, points: Features) -> NormLadder:
-    """The ladder from the first norm that suits this fit."""
+def ladder_for(
+    norm: NormChoice, fit: Fits, estimator: Any, X: Features, points: Features = None
+) -> NormLadder:
+    """The ladder from the first norm that suits this fit. X stands for the population."""
     rungs, reasons = [], []
     # On text columns the size of a coefficient vector depends on the choice of coding.
-    coded = isinstance(points, pd.DataFrame) and not rows.is_numeric(points)
-    if not isinstance(norm, str) or (norm == "auto" and not coded):
+    coded = isinstance(X, pd.DataFrame) and not rows.is_numeric(X)
+    if callable(norm):
+        rungs.append(Norm("function", function=norm))
+    elif not isinstance(norm, str) or (norm == "auto" and not coded):
         rungs.append(Norm("coefficients", 2.0 if isinstance(norm, str) else norm))
     elif norm == "auto":
         reasons.append("the input has text columns")
     if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):
-        kernel = kernel_of(estimator, points.shape[-1])
+        kernel = kernel_of(estimator, X.shape[-1])
         if isinstance(kernel, str):
             reasons.append(kernel)
         else:
             rungs.append(Norm("rkhs", kernel=kernel))
     if norm in ("auto", "predictions"):
-        rungs += [Norm("predictions", outputs=kind) for kind in OUTPUTS if fit.offers(kind)]
+        rungs += [
+            Norm("predictions", outputs=kind, points=points) for kind in OUTPUTS if fit.offers(kind)
+        ]
     ladder = NormLadder(norm, rungs, reasons)
-    descend({"": ladder}, lambda: ladder.norm.space(points).embed(fit))
+    descend({"": ladder}, lambda: ladder.norm.space(X).embed(fit))
     return ladder
 
 

@@ -63,6 +63,10 @@ class Space(ABC):
     def centre(self, totals: list[Packed], counts: Array) -> Centre:
         """The centre from the sums of the pilot's groups."""
 
+    def parts(self, base: Any, others: Any) -> dict[str, Array]:
+        """The distances within each named part of a point, if it has any."""
+        return {}
+
     def stretch(self, fits: Fits) -> float:
         """The most that a Euclidean error of 1 in the coefficients can count in this norm."""
         return 1.0

@@ -1,19 +1,20 @@
 """Every figure's public name, its title, and a line on how to read it. Imports no Matplotlib."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from stabexp.analysis.quantities import QUANTITIES
-from stabexp.errors import InputError, check_choice
+from stabexp.analysis.digest import change_in
+from stabexp.analysis.quantities import QUANTITIES, of_result
+from stabexp.errors import InputError
 from stabexp.report import words
 from stabexp.theory.statements import STATEMENTS
 
 # name: (title, how to read it)
-OTHERS = {name: (quantity.title, quantity.reading) for name, quantity in QUANTITIES.items()} | {
+OTHERS = {
     "risk": (
         "Risk and empirical risk",
-        "The space between the two lines is the mean generalisation gap.",
+        "The space between the risk and the empirical risk is the mean generalisation gap. On a "
+        "table the risk counts drawn rows too, so compare learners by the held-out risk.",
     ),
     "tradeoff": (
         "Stability traded for risk",
@@ -25,9 +26,9 @@ OTHERS = {name: (quantity.title, quantity.reading) for name, quantity in QUANTIT
         "line is the best guarantee; one above M says nothing.",
     ),
     "tail": (
-        "The tail of the deviation, against Lemma 1",
-        "At the largest n, the deviation that a share δ of the samples exceed. The verdict is for "
-        "the study’s own δ only. The band leaves out the error of the estimated mean fit.",
+        "The tail of the {label}",
+        "At the largest n, the value ε that a share δ of the samples exceed. A verdict is for one "
+        "δ only. The band leaves out errors that all trials share, such as the mean fit’s.",
     ),
     "cloud": (
         "The cloud of fits inside the ball of Lemma 1",
@@ -66,53 +67,33 @@ INFLUENCE = {
         "The model is refitted on resamples of the data. These rows’ predictions vary most.",
     ),
 }
-FIGURES = (
-    {s.id: (f"{s.title}: {s.subject}", s.reading) for s in STATEMENTS.values()} | OTHERS | INFLUENCE
-)
+FIGURES = (*STATEMENTS, *QUANTITIES, *OTHERS, *INFLUENCE)
 WITHOUT_X = ("tail", "cloud", "ratios", *INFLUENCE)
 CLAIM = "claim:"  # before a claim's name where another figure has that name
+_OF_A_CLAIM = "Each bound has the marker of the measurement that it limits."
+Catalogue = dict[str, tuple[str, str]]
 
 
 class NoDataError(InputError):
     """The figure exists, but this result has nothing to show in it."""
 
 
-def of_claim(name: str) -> str:
-    taken = name in OTHERS or name in INFLUENCE or name.startswith(CLAIM)
-    return CLAIM + name if taken else name
+def of_study(info: Mapping[str, Any], claims: Iterable[str]) -> Catalogue:
+    """The figures that a study with these quantities and claims may have."""
+    change = change_in(info)
+
+    def worded(text: str) -> str:
+        return text.replace("{change}", change)
+
+    found = {s.id: (worded(f"{s.title}: {s.subject}"), s.reading) for s in STATEMENTS.values()}
+    found |= {name: (worded(q.title), q.reading) for name, q in of_result(info).items()} | OTHERS
+    own = {}
+    for name in (name for name in claims if name not in STATEMENTS):
+        taken = name in found or name in INFLUENCE or name.startswith(CLAIM)
+        own[CLAIM + name if taken else name] = words.statement(name), _OF_A_CLAIM
+    return found | own
 
 
-def describe(figure: str) -> tuple[str, str]:
-    """The title, and how to read the figure."""
-    reading = "Each bound has the marker of the measurement that it limits."
-    return FIGURES.get(figure) or (words.statement(figure.removeprefix(CLAIM)), reading)
-
-
-def check(figure: Any, x: Any, choices: Iterable[str]) -> None:
-    check_choice("figure", figure, choices)
-    if not isinstance(x, str):
-        raise InputError(f"x must be 'n' or the name of a parameter, but it is {x!r}.")
-    if x != "n" and figure in WITHOUT_X:
-        raise InputError(f"The figure {figure!r} has no axis for {x!r}. Leave x out.")
-
-
-def planned(listed: Any, names: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """File name (without its ending) → (figure, x), for those `listed`, or else all the `names`."""
-    if listed is None:  # along n nothing is traded: both the risk and the distance fall
-        listed = [(name, "n") for name in names if name != "tradeoff"]
-    plan: dict[str, tuple[str, str]] = {}
-    for figure, x in dict.fromkeys((str(figure), str(x)) for figure, x in listed):
-        stem = _plain(figure) or "claim"
-        if figure not in FIGURES and stem in FIGURES:
-            stem = f"claim-{stem}"
-        if x != "n":
-            stem += f"-by-{_plain(x, lower=False)}"
-        # Some file systems do not tell capitals from small letters.
-        taken = {name.lower() for name in plan}
-        options = (stem, *(f"{stem}-{k}" for k in range(2, len(plan) + 2)))
-        plan[next(name for name in options if name.lower() not in taken)] = figure, x
-    return plan
-
-
-def _plain(text: str, lower: bool = True) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", text.lower() if lower else text)[:50].strip("-")
+def of_claims(names: Iterable[str]) -> tuple[str, str]:
+    """The title and the reading of several on one set of axes."""
+    return words.listing(words.statement(name.removeprefix(CLAIM)) for name in names), _OF_A_CLAIM

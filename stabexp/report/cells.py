@@ -1,13 +1,17 @@
 """Tables as CSV files that come back unchanged, and whose text no spreadsheet runs as a formula."""
 
-from pathlib import Path
+import csv
+import io
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stabexp.analysis.tables import TYPES
 
-_NAMES = {"i": "integer", "f": "float", "t": "text", "b": "boolean"}
+Entry = dict[str, Any]  # what `study.json` says of a table
+_NAMES = {"i": "integer", "u": "integer", "f": "float", "b": "boolean"}
+_TRUTHS = {"true": True, "false": False, "1": True, "0": False}
 # The apostrophe is among them so that taking one off on reading is always right.
 _RISKY = tuple("=+-@＝＋－＠'")
 
@@ -16,36 +20,58 @@ def _escape(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_RISKY) or text[:1] in ("\t", "\r") else text
 
 
-def write_csv(table: Any, path: Path) -> dict[str, str]:
-    """Write `table`, and return the type of each column."""
-    kinds = {
-        c: {"u": "i"}.get(t.kind, t.kind if t.kind in "ifb" else "t")
-        for c, t in table.dtypes.items()
-    }
+def to_csv(table: Any) -> tuple[bytes, Entry]:
+    kinds = {str(name): _NAMES.get(dtype.kind, "text") for name, dtype in table.dtypes.items()}
     safe = {}
-    for column, kind in kinds.items():
-        values = table[column]
-        if kind == "t":
-            values = values.astype(object).where(values.notna(), "")
-            values = values.map({text: _escape(str(text)) for text in values.unique()})
-        safe[_escape(str(column))] = values
-    # With CRLF as the line end, the writer quotes a cell that holds either character.
-    pd.DataFrame(safe).to_csv(path, index=False, lineterminator="\r\n", encoding="utf-8")
-    return {str(column): _NAMES[kind] for column, kind in kinds.items()}
-
-
-def read_csv(path: Path, types: dict[str, str]) -> Any:
-    # Read as text: Python's own float() is exact, and no cell is taken for a missing value.
-    table = pd.read_csv(path, dtype=object, na_filter=False, skip_blank_lines=False)
-    if [name.removeprefix("'") for name in table.columns] != list(types):
-        raise ValueError("its columns are not those that were written")
-    columns = {}
-    for (name, kind), (_, cells) in zip(types.items(), table.items(), strict=True):
+    for (name, kind), (_, values) in zip(kinds.items(), table.items(), strict=True):
         if kind == "text":
-            cells = cells.str.removeprefix("'")
-        elif kind == "boolean":
-            cells = cells == "True"
-        else:
-            cells = cells.where(cells != "", "nan")
-        columns[name] = cells.to_numpy().astype(TYPES[kind[0]])
-    return pd.DataFrame(columns)
+            texts = values.astype(object).where(values.notna(), "").map(str)
+            values = texts.map({text: _escape(text) for text in texts.unique()})
+        safe[_escape(name)] = values
+    # With CRLF as the line end, the writer quotes a cell that holds either character.
+    text = pd.DataFrame(safe).to_csv(index=False, lineterminator="\r\n")
+    return text.encode("utf-8", "replace"), {"rows": len(table), "columns": kinds}
+
+
+def from_csv(content: bytes, entry: Entry) -> Any:
+    """Raises a `ValueError` that says what is wrong. Columns in entry["gaps"] may hold blanks."""
+    kinds, text = entry["columns"], content.decode("utf-8-sig")
+    if not text.endswith(("\n", "\r")):
+        raise ValueError("it stops within a line; if that line is whole, add a line break")
+    limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    try:
+        header, *lines = (line or [""] for line in csv.reader(io.StringIO(text, newline="")))
+    finally:
+        csv.field_size_limit(limit)
+    if [name.removeprefix("'") for name in header] != list(kinds):
+        raise ValueError("its columns are not those that were written")
+    if len(lines) != entry["rows"]:
+        raise ValueError(f"it has {len(lines)} rows, not {entry['rows']}")
+    for number, line in enumerate(lines, 1):
+        if len(line) != len(kinds):
+            raise ValueError(f"row {number} has {len(line)} cells, not {len(kinds)}")
+    cells = np.array(lines, dtype=object).reshape(len(lines), len(kinds))
+    return pd.DataFrame(
+        {
+            name: _column(cells[:, j], name, kind, name in entry.get("gaps", ()))
+            for j, (name, kind) in enumerate(kinds.items())
+        }
+    )
+
+
+def _column(cells: Any, name: str, kind: str, has_gaps: bool) -> Any:
+    def read(cell: str) -> Any:
+        if kind == "float":  # Python's own float() is exact
+            return float(cell or "nan")
+        if has_gaps and not cell:
+            return None
+        if kind == "text":
+            return cell.removeprefix("'")
+        if kind == "integer":
+            return int(cell)
+        if cell.lower() not in _TRUTHS:
+            raise ValueError(f"{name} holds {cell!r}, which is neither true nor false")
+        return _TRUTHS[cell.lower()]
+
+    values = [read(cell) for cell in cells]
+    return pd.Series(values, dtype=object) if has_gaps else np.array(values, dtype=TYPES[kind[0]])

@@ -58,6 +58,6 @@ def _labels(groups: list[list[Point]], x: str) -> list[str]:
 def _phrase(name: str, value: Any) -> str:
     if not isinstance(value, str):
         return f"{words.symbol(name)} = {words.number(value, 6)}"
-    if name in ("learner", "data"):
+    if name in ("learner", "data", "change"):
         return value
     return words.norm(value) if name == "norm" else f"{value} {name}"

@@ -6,12 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis import digest
+from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Study
-from stabexp.analysis.verdicts import VERDICTS
-from stabexp.data.perturbations import as_perturbation
+from stabexp.analysis.verdicts import VERDICTS, doubt
+from stabexp.data.perturbations import as_perturbation, recorded_in
 from stabexp.report import words
 from stabexp.report.words import number
+from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
 
 _ONE_BY_ONE = 3  # more learners than this get one sentence together
@@ -19,12 +21,14 @@ _MOST_FAILED = 8
 
 
 def of_study(study: Study) -> list[str]:
-    return [*_stability(study), *_claims(study)]
+    return [*_stability(study), *_asked(study), *_accuracy(study), *_claims(study)]
 
 
 def verdict_counts(checks: Any) -> dict[str, int]:
     counts = checks["verdict"].value_counts()
-    return {verdict: int(counts[verdict]) for verdict in VERDICTS if verdict in counts}
+    found = {verdict: int(counts[verdict]) for verdict in VERDICTS if verdict in counts}
+    unsure = int(checks["inconclusive"].sum())  # these have a verdict too
+    return found | {"inconclusive": unsure} if unsure else found
 
 
 def at_largest_n(study: Study, quantity: str) -> Any:
@@ -45,15 +49,16 @@ def _stability(study: Study) -> Iterator[str]:
         return
     deviations = {row.learner: row for row in at_largest_n(study, "deviation").itertuples()}
     for row in rows.itertuples():
+        change = recorded_in(study.info["learners"][row.learner])
         if row.max == 0:
             yield (
-                f"At n = {row.n:,}, no replaced example moved {row.learner} at all in "
+                f"At n = {row.n:,}, no {change._done} example moved {row.learner} at all in "
                 f"{words.count(row.trials, 'trial')}. That does not show that none can."
             )
             continue
         span = interval(row.mean_low, row.mean_high)
         text = (
-            f"{row.learner}: at n = {row.n:,}, replacing one example moves the fit by "
+            f"{row.learner}: at n = {row.n:,}, {change._phrase} moves the fit by "
             f"{number(row.mean)} on average{f' (95% interval {span})' if span else ''}, in the "
             f"{words.norm(row.norm)}; the most in {words.count(row.trials, 'trial')} was "
             f"{number(row.max)}."
@@ -85,14 +90,18 @@ def _trend(row: Any) -> str:
 
 def _of_many(study: Study, rows: Any) -> Iterator[str]:
     # Distances in two norms do not compare, and the RKHS of each kernel has its own.
-    norms = {name: about["norm_description"] for name, about in study.info["learners"].items()}
-    for _, own in rows.groupby(rows["learner"].map(norms), sort=False):
+    about = [study.info["learners"][name] for name in rows["learner"]]
+    alike = rows.assign(
+        measure=[each["norm_description"] for each in about],
+        change=[recorded_in(each)._phrase for each in about],
+    )
+    for (_, change), own in alike.groupby(["measure", "change"], sort=False):
         norm = own["norm"].iloc[0]
         ends = own.sort_values("mean").iloc[[0, -1][: len(own)]].itertuples()
         low, *high = (f"{number(r.mean)} ({r.learner}, n = {r.n:,})" for r in ends)
         who = "the fit by between" if high else "the fit by"
         yield (
-            f"In the {words.norm(norm)}, replacing one example moves {who} "
+            f"In the {words.norm(norm)}, {change} moves {who} "
             f"{' and '.join([low, *high])} on average, at the largest size measured."
         )
     rated = rows.dropna(subset="slope").sort_values("slope")
@@ -104,6 +113,27 @@ def _of_many(study: Study, rows: Any) -> Iterator[str]:
             f"The log-log slope of this distance against n {verb} "
             f"{slopes}. At −1 it halves each time n doubles."
         )
+
+
+def _asked(study: Study) -> Iterator[str]:
+    for quantity in (each for each in of_result(study.info).values() if each.optional):
+        if 0 < len(rows := at_largest_n(study, quantity.name)) <= _ONE_BY_ONE:
+            means = (f"{number(r.mean)} for {r.learner} (n = {r.n:,})" for r in rows.itertuples())
+            yield f"The mean of the {quantity.label} is {words.listing(means)}."
+
+
+def _accuracy(study: Study) -> Iterator[str]:
+    """Only for a table, on which the plain risk flatters a model that memorises."""
+    about = study.info["learners"]
+    found = [r for r in digest.risks(study) if about[r.learner].get("on_table")]
+    for loss in dict.fromkeys(r.loss for r in found):
+        own = sorted(
+            (r for r in found if r.loss == loss and not math.isnan(r.held_out.value)),
+            key=lambda r: r.held_out.value,
+        )
+        if own:
+            each = (f"{number(r.held_out.value)} for {r.learner} (n = {r.n:,})" for r in own)
+            yield f"On rows that were not drawn, the mean {loss} loss is {words.listing(each)}."
 
 
 def _claims(study: Study) -> Iterator[str]:
@@ -118,18 +148,24 @@ def _claims(study: Study) -> Iterator[str]:
     order = ["corrected", "user", "printed", "plug_in"]
     failed.sort(key=lambda rows: order.index(rows["version"].iloc[0]))
     for rows in failed[:_MOST_FAILED]:
-        yield _failure(rows, len(study.info["learners"]) > 1)
+        yield _failure(study, rows)
     if rest := failed[_MOST_FAILED:]:
         yield f"The verdicts show {words.count(len(rest), 'more violated claim')}."
     nouns = {"corrected": "corrected bound", "user": "stated claim", "printed": "printed bound"}
     for version, noun in nouns.items():
-        counts = verdict_counts(judged[judged["version"] == version])
+        own = judged[judged["version"] == version]
+        counts = verdict_counts(own)
         if counts and "violated" not in counts:
-            total, vacuous = sum(counts.values()), counts.get("vacuous", 0)
-            some = "all" if vacuous == total else f"{vacuous:,}"
-            empty = f" ({some} of them vacuous: the bound is too large to say anything)"
-            empty = empty if vacuous else ""
-            yield f"No {noun} is violated in {words.count(total, 'check')}{empty}."
+            text = f"No {noun} is violated in {words.count(len(own), 'check')}"
+            if vacuous := counts.get("vacuous"):
+                some = "all" if vacuous == len(own) else f"{vacuous:,}"
+                text += f" ({some} of them vacuous: the bound is too large to say anything)"
+            yield f"{text}, but {_unsure(study, own)}" if "inconclusive" in counts else f"{text}."
+        elif "inconclusive" in counts:
+            yield f"Of the other checks of {noun}s, {_unsure(study, own)}"
+    if (guides := judged[judged["version"] == "plug_in"])["inconclusive"].any():
+        yield f"Of the checks of plug-in bounds, {_unsure(study, guides)}"
+    yield from _against_zero(judged)
     if len(guided := judged.loc[judged["version"] == "plug_in", "learner"].unique()):
         yield (
             f"No theory gives α for {words.listing(guided)}. The plug-in bounds use the largest "
@@ -137,13 +173,35 @@ def _claims(study: Study) -> Iterator[str]:
         )
 
 
-def _failure(rows: Any, name_learner: bool) -> str:
+def _unsure(study: Study, checks: Any) -> str:
+    unsure, measured = checks[checks["inconclusive"]], of_result(study.info)
+    worst = next(unsure.sort_values("ratio", ascending=False).itertuples())
+    return (
+        f"{len(unsure):,} {'is' if len(unsure) == 1 else 'are'} inconclusive. For "
+        f"{words.statement(worst.statement)} at n = {worst.n:,}, {number(worst.measured)} against "
+        f"{number(worst.bound)} is {doubt(worst.kind, measured[worst.quantity].remedy)}."
+    )
+
+
+def _against_zero(checks: Any) -> Iterator[str]:
+    valid = checks["version"].isin(["corrected", "user"]) & checks["statement"].isin(STATEMENTS)
+    rows = checks[valid & (checks["verdict"] != "violated")].dropna(subset="risk_at_zero")
+    if len(rows):
+        beats = int((rows["risk_bound"] < rows["risk_at_zero"]).sum())
+        yield (
+            "A bound on a gap promises a lower risk than that of h = 0, which needs no data, in "
+            f"{f'{beats:,}' if beats else 'none'} of {words.count(len(rows), 'check')}."
+        )
+
+
+def _failure(study: Study, rows: Any) -> str:
+    name_learner, measured = len(study.info["learners"]) > 1, of_result(study.info)
     bad = rows[rows["verdict"] == "violated"]
     worst = next(bad.sort_values("ratio", ascending=False).itertuples())
     claim = words.statement(worst.statement)
     if worst.version != "user":
         claim += f", {VERSIONS[worst.version]},"
-    what = {"sure": f"a {QUANTITIES[worst.quantity].label}", "mean": "the mean"}.get(worst.kind)
+    what = {"sure": f"the {measured[worst.quantity].label}", "mean": "the mean"}.get(worst.kind)
     what = what or f"the {words.percent(1 - worst.allowed)} quantile"
     size = f"{number(worst.measured)} against a bound of {number(worst.bound)}"
     if worst.bound > 0 and worst.measured > 0:

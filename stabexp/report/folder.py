@@ -27,7 +27,7 @@ _RESERVED = {INDEX, "report.html", *(f"{name}.csv" for name in TABLE_NAMES)}
 def read_index(folder: Path) -> dict[str, Any] | None:
     """The content of `study.json`, if it is there and is ours."""
     try:
-        index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
+        index = json.loads((folder / INDEX).read_bytes())
     except (OSError, ValueError):
         return None
     return index if isinstance(index, dict) and index.get("tool") == "stabexp" else None

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from stabexp.errors import InputError, one_line
-from stabexp.report import catalogue, words
+from stabexp.report import words
 from stabexp.report.presenters import Presenter
+from stabexp.report.requests import Request
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,12 @@ class Picture:
         return round(width / 1.5), round(height / 1.5)
 
 
-def picture(stem: str, figure: str, x: str, png: bytes, remark: str = "") -> Picture:
-    title, reading = catalogue.describe(figure)
-    if x != "n" and figure != "tradeoff":
-        title += f", against {words.symbol(x)}"
+def picture(
+    presenter: Presenter[Any], stem: str, wanted: Request, png: bytes, remark: str = ""
+) -> Picture:
+    title, reading = presenter.describe(wanted)
+    if wanted.x != "n" and wanted.name != "tradeoff":
+        title += f", against {words.symbol(wanted.x)}"
     return Picture(stem, title, reading, png, remark)
 
 
@@ -48,10 +51,10 @@ def draw_all(presenter: Presenter[Any], folder: Path) -> tuple[list[Picture], li
 
     info = presenter.result.info
     formats = info.get("formats", ("png", "pdf"))
-    for stem, (figure, x) in plan.items():
-        missing = f"The figure “{figure}” is not drawn"
+    for stem, wanted in plan.items():
+        missing = f"The figure “{', '.join(wanted.figure)}” is not drawn"
         try:
-            drawing = presenter.drawing(figure, x)
+            drawing = presenter.drawing(wanted)
             with sheet.own_style():
                 composed = sheet.compose(drawing)
                 files = {"png": sheet.png(composed)}
@@ -71,5 +74,5 @@ def draw_all(presenter: Presenter[Any], folder: Path) -> tuple[list[Picture], li
         remark = "Each panel has its own scale. " if drawing.apart and drawing.curves[1:] else ""
         if drawing.left_out:
             remark += f"Not shown: {drawing.left_out}."
-        pictures.append(picture(stem, figure, x, files["png"], remark))
+        pictures.append(picture(presenter, stem, wanted, files["png"], remark))
     return pictures, skipped

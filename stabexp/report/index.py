@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from stabexp.analysis.results import Result
 from stabexp.errors import InputError, RunError
-from stabexp.report import gallery, page, store
+from stabexp.report import gallery, page
+from stabexp.report.loading import load
 from stabexp.report.presenters import presenter_of
 
 _MARK = b'<meta name="generator" content="stabexp index">'
@@ -24,7 +25,7 @@ def write_index(folder: str | os.PathLike[str]) -> Path:
     entries = []
     for place in sorted(path for path in root.iterdir() if path.is_dir()):
         try:
-            result = store.load(place)
+            result = load(place)
         except InputError:
             continue
         entries.append(_entry(result, place))
@@ -52,10 +53,10 @@ def _is_ours(path: Path) -> bool:
 
 def _entry(result: Result, place: Path) -> dict[str, Any]:
     presenter, headline = presenter_of(result), None
-    for stem, (figure, x) in presenter.planned().items():
+    for stem, wanted in presenter.planned().items():
         path = place / "figures" / f"{stem}.png"
         if path.is_file() and (png := path.read_bytes()).startswith(b"\x89PNG") and len(png) > 24:
-            headline = gallery.picture(stem, figure, x, png)
+            headline = gallery.picture(presenter, stem, wanted, png)
             break
     has_page = (place / "report.html").is_file()
     return {

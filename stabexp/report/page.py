@@ -8,6 +8,7 @@ import jinja2
 
 from stabexp.analysis.results import Result
 from stabexp.report import gallery, sections
+from stabexp.report.extras import flattened
 from stabexp.report.presenters import presenter_of
 
 
@@ -35,7 +36,9 @@ def render(result: Result, folder: Path) -> None:
         "limits": [presenter.limit],
         "pictures": pictures,
         "skipped": skipped,
-        "extras": {name: sections.of_frame(table, name) for name, table in result.extras.items()},
+        "extras": {
+            name: sections.of_frame(flattened(table), name) for name, table in result.extras.items()
+        },
         "notes": [note for note in result.notes if note not in result.cautions],
         "command": result.info.get("command"),
         "learners": sections.learners(result),

@@ -1,7 +1,7 @@
 """`plot`: one figure from one result or several."""
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from stabexp.analysis.tables import STUDY_TABLES
 from stabexp.errors import InputError
 from stabexp.report import catalogue
 from stabexp.report.presenters import presenter_of
+from stabexp.report.requests import Request, request
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,50 +20,59 @@ if TYPE_CHECKING:
 
 def plot(
     results: Result | Sequence[Result] | Mapping[str, Result],
-    figure: str,
+    figure: str | Sequence[str],
     *,
     x: str = "n",
     ax: "Axes | None" = None,
+    quantity: str | None = None,
+    without: str | Sequence[str] = (),
 ) -> "Axes":
-    """Draw one figure on `ax`, or on a new pyplot figure, and return the axes.
+    """Draw one figure on `ax`, or on a new pyplot figure.
 
-    results: a result, a list of studies, or a dict from labels to studies.
-    figure: a statement such as "lemma1", the name of a claim, a quantity such as "distance", or
-        another of the names in docs/report.md.
-    x: "n" or any numeric name in `parameters`. Learners that differ only in it form one curve.
+    Parameters
+    ----------
+    results : a result, a list of studies, or a dict from labels to studies.
+    figure : a statement such as "lemma1", the name of a claim, a quantity such as "distance", or
+        another of the names in docs/report.md. A list of statements and claims shares the axes.
+    x : "n" or any numeric name in `parameters`. Learners that differ only in it form one curve.
+    quantity : the one whose tail the figure "tail" shows; by default the deviation.
+    without : versions, such as "printed", and statements to leave out.
+
+    Returns
+    -------
+    The Matplotlib axes.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> from matplotlib.figure import Figure
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50, 200], trials=30)
+    >>> ax = Figure().add_subplot()
+    >>> stabexp.plot(study, "lemma1", without=["printed", "mcdiarmid"], ax=ax) is ax
+    True
     """
     from stabexp.report.figures import sheet  # Matplotlib is slow to import
 
-    return sheet.on_axes(choose(_as_one(results), figure, x), ax)
+    wanted = request({"figure": figure, "x": x, "quantity": quantity, "without": without})
+    return sheet.on_axes(choose(_as_one(results), wanted), ax)
 
 
-def choose(result: Result, figure: str, x: str) -> "Drawing":
+def choose(result: Result, wanted: Request) -> "Drawing":
     presenter = presenter_of(result)
 
     def has(name: str) -> bool:
         with contextlib.suppress(InputError):
-            return bool(presenter.drawing(name, x))
+            return bool(presenter.drawing(Request((name,), wanted.x)))
         return False
 
     try:
-        return presenter.drawing(figure, x)
+        return presenter.drawing(wanted)
     except catalogue.NoDataError as error:
         others = ", ".join(filter(has, presenter.figures()))
         raise InputError(
-            f"This result has no data for the figure {figure!r}: {error}. Choose from: {others}."
+            f"This result has no data for the figure {wanted.name!r}: {error}. "
+            f"Choose from: {others}."
         ) from None
-
-
-def check_figures(figures: Iterable[Any] | None, own_figures: Iterable[str] = ()) -> None:
-    """Refuse an unknown figure before any work starts. An entry is a name, or (name, x)."""
-    choices = dict.fromkeys([*own_figures, *catalogue.FIGURES])
-    if figures is not None and not isinstance(figures, Iterable):
-        raise InputError(f"figures must be a list of names, but it is {figures!r}.")
-    for entry in [figures] if isinstance(figures, str) else figures or ():
-        pair = (entry, "n") if isinstance(entry, str) else entry
-        if not isinstance(pair, list | tuple) or len(pair) != 2:
-            raise InputError(f"A figure is a name or a pair (name, x), but one is {entry!r}.")
-        catalogue.check(pair[0], pair[1], choices)
 
 
 def _as_one(results: Any) -> Result:

@@ -1,12 +1,18 @@
 """One presenter for each kind of result: what its page says, and which figures it has."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from stabexp.analysis.digest import change_in
+from stabexp.analysis.measurands import Measurand
+from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.sweeps import Curve
+from stabexp.errors import InputError, check_choice
 from stabexp.report import catalogue, findings, sections, words
 from stabexp.report.curves import curves
+from stabexp.report.requests import Request, by_file_name, request
 from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
 
@@ -35,15 +41,37 @@ class Presenter(ABC, Generic[R]):
         """The result in plain sentences."""
 
     @abstractmethod
-    def figures(self) -> list[str]:
+    def figures(self) -> catalogue.Catalogue:
         """The figures that it may have, the most telling first."""
 
     @abstractmethod
-    def drawing(self, figure: str, x: str) -> "Drawing":
+    def _drawing(self, wanted: Request) -> "Drawing":
         """Raises `NoDataError` if there is nothing to show."""
 
-    def planned(self) -> dict[str, tuple[str, str]]:
-        return catalogue.planned(self.result.info.get("figures"), self.figures())
+    def drawing(self, wanted: Request) -> "Drawing":
+        wanted.check(self.figures())
+        if wanted.figure[1:] and (others := [n for n in wanted.figure if n not in self._claims()]):
+            raise InputError(
+                f"Only claims and statements can share a figure, and {others[0]!r} is neither. "
+                "Plot it alone."
+            )
+        return replace(self._drawing(wanted), title=self.describe(wanted)[0])
+
+    def describe(self, wanted: Request) -> tuple[str, str]:
+        """The title, and how to read the figure."""
+        return (
+            catalogue.of_claims(wanted.figure) if wanted.figure[1:] else self.figures()[wanted.name]
+        )
+
+    def planned(self) -> dict[str, Request]:
+        listed = self.result.info.get("figures")
+        return by_file_name(self._by_default() if listed is None else map(request, listed))
+
+    def _by_default(self) -> list[Request]:
+        return [Request((name,)) for name in self.figures()]
+
+    def _claims(self) -> list[str]:
+        return []
 
     def content(self) -> dict[str, Any]:
         """What its template needs beyond the parts that all pages have."""
@@ -63,33 +91,51 @@ class StudyPresenter(Presenter[Study]):
 
     def __init__(self, result: Study) -> None:
         super().__init__(result)
-        self._curves: dict[str, list[Curve]] = {}  # by x; all figures share them
+        self._quantities = of_result(result.info)
+        self._figures = catalogue.of_study(result.info, result.checks["statement"].unique())
+        self._curves: dict[tuple[str, ...], list[Curve]] = {}  # shared by the figures
 
     def answer(self) -> list[str]:
         return findings.of_study(self.result)
 
-    def figures(self) -> list[str]:
-        claims = map(catalogue.of_claim, self.result.checks["statement"].unique())
-        alphas = [
-            name for name, statement in STATEMENTS.items() if statement.quantity == "distance"
-        ]
-        first = [
-            "bracket",
-            *alphas,
-            *(name for name in claims if name not in STATEMENTS),
-            "distance",
-        ]
+    def figures(self) -> catalogue.Catalogue:
+        alphas = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
+        own = [name for name in self._claims() if name not in STATEMENTS]
+        first = ["bracket", *alphas, *own, *(each.name for each in self._asked()), "distance"]
         if len(self.result.info["learners"]) > 4:
             first.insert(0, "distance")
-        return list(dict.fromkeys([*first, *STATEMENTS, *catalogue.OTHERS]))
+        return {name: self._figures[name] for name in [*first, *self._figures]}
 
-    def drawing(self, figure: str, x: str) -> "Drawing":
+    def describe(self, wanted: Request) -> tuple[str, str]:
+        title, reading = super().describe(wanted)
+        if wanted.name == "tail":
+            title = title.format(label=self._quantities[wanted.quantity or "deviation"].label)
+        return title, reading
+
+    def _asked(self) -> list[Measurand]:
+        return [quantity for quantity in self._quantities.values() if quantity.optional]
+
+    def _claims(self) -> list[str]:
+        return [n for n in self._figures if n not in self._quantities and n not in catalogue.OTHERS]
+
+    def _by_default(self) -> list[Request]:
+        # Along n nothing is traded: both the risk and the distance fall.
+        plain = [each for each in super()._by_default() if each.name != "tradeoff"]
+        return plain + [Request(("tail",), quantity=each.name) for each in self._asked()]
+
+    def _drawing(self, wanted: Request) -> "Drawing":
         from stabexp.report.figures import choice
 
-        catalogue.check(figure, x, self.figures())
-        if x not in self._curves:
-            self._curves[x] = curves(self.result, x)
-        return choice.drawing(self.result, self._curves[x], figure, x)
+        check_choice("quantity", wanted.quantity or "deviation", self._quantities)
+        study, checks, key = self.result, self.result.checks, (wanted.x, *wanted.without)
+        for name in wanted.without:
+            known = dict.fromkeys([*VERSIONS, *STATEMENTS, *checks["statement"]])
+            check_choice("version or statement to leave out", name, known)
+            checks = checks[(checks["version"] != name) & (checks["statement"] != name)]
+            study = replace(study, checks=checks)
+        if key not in self._curves:
+            self._curves[key] = curves(study, wanted.x)
+        return choice.drawing(study, self._curves[key], wanted)
 
     def content(self) -> dict[str, Any]:
         study = self.result
@@ -97,6 +143,10 @@ class StudyPresenter(Presenter[Study]):
         return {
             "counts": findings.verdict_counts(study.checks),
             "measurements": {q: sections.measurements(study, q) for q in ("distance", "deviation")},
+            "asked": [(q.label, sections.measurements(study, q.name)) for q in self._asked()],
+            "parts_of_norm": sections.parts(study),
+            "risks": sections.risks(study),
+            "change": change_in(study.info),
             "verdicts": sections.verdicts(study),
             "has_corrected": (study.checks["version"] == "corrected").any(),
             "constants": constants,
@@ -116,14 +166,13 @@ class InfluencePresenter(Presenter[Influence]):
     def answer(self) -> list[str]:
         return list(findings.of_influence(self.result))
 
-    def figures(self) -> list[str]:
-        return list(catalogue.INFLUENCE)
+    def figures(self) -> catalogue.Catalogue:
+        return catalogue.INFLUENCE
 
-    def drawing(self, figure: str, x: str) -> "Drawing":
+    def _drawing(self, wanted: Request) -> "Drawing":
         from stabexp.report.figures import influence
 
-        catalogue.check(figure, x, self.figures())
-        return influence.drawing(self.result, figure)
+        return influence.drawing(self.result, wanted.name)
 
     def content(self) -> dict[str, Any]:
         return {"ranking": sections.ranking(self.result)}

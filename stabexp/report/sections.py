@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis import digest, intervals
+from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.report import findings, words
 from stabexp.report.words import number
@@ -80,8 +81,37 @@ def measurements(study: Study, quantity: str) -> TextTable:
     return TextTable(columns, rows, columns[2:])
 
 
+def risks(study: Study) -> TextTable:
+    on_table = any(about.get("on_table") for about in study.info["learners"].values())
+    columns = ["learner", "loss", "n", "held-out risk", "95% interval", "empirical risk"]
+    rows = []
+    for r in digest.risks(study):
+        span = findings.interval(r.held_out.low, r.held_out.high) or "–"
+        rows.append(
+            [r.learner, r.loss, f"{r.n:,}", number(r.held_out.value), span, number(r.empirical)]
+        )
+        if on_table:
+            rows[-1].insert(5, number(r.risk))
+    if on_table:
+        columns.insert(5, "risk on all rows")
+    return TextTable(columns, rows, columns[2:])
+
+
+def parts(study: Study) -> TextTable:
+    """The mean distance within each part of the norm, at each learner's largest size."""
+    table, rows = study.parts, []
+    last = table[table["n"] == table.groupby("learner")["n"].transform("max")]
+    for (learner, n, part), own in last.groupby(["learner", "n", "part"], sort=False):
+        mean = intervals.mean_interval(own.groupby("trial")["distance"].mean().to_numpy())
+        span = findings.interval(*mean.at_least(0)[1:]) or "–"
+        rows.append([learner, part, f"{n:,}", number(mean.value), span])
+    columns = ["learner", "part", "n", "mean", "95% interval"]
+    return TextTable(columns, rows, columns[2:], len(table), "parts.csv")
+
+
 def verdicts(study: Study) -> list[Verdicts]:
-    groups = dict(list(study.checks.groupby("statement", sort=False)))
+    groups = dict(list(digest.with_leading_ratio(study).groupby("statement", sort=False)))
+    measured, change = of_result(study.info), digest.change_in(study.info)
     found = []
     for name in [n for n in dict.fromkeys([*STATEMENTS, *groups]) if n in groups]:
         checks, lines = groups[name], []
@@ -91,28 +121,29 @@ def verdicts(study: Study) -> list[Verdicts]:
                 [
                     f"{VERSIONS[version]}, {KINDS[kind]}",
                     findings.verdict_counts(own),
-                    words.ratio(own.loc[own["bound"] > 0, "ratio"].max()),
+                    digest.largest_ratio(own, words.ratio) or "–",
                     words.listing(unmet, 3),
                 ]
             )
         columns = ["claim", "verdicts", "largest ratio", "why not applicable"]
         width = 4 if any(line[3] for line in lines) else 3
         overview = TextTable(columns[:width], [line[:width] for line in lines], columns[2:3])
-        bounded = words.listing(f"the {QUANTITIES[q].label}" for q in checks["quantity"].unique())
-        subject = STATEMENTS[name].subject if name in STATEMENTS else bounded
+        bounded = words.listing(f"the {measured[q].label}" for q in checks["quantity"].unique())
+        subject = STATEMENTS[name].subject.format(change=change) if name in STATEMENTS else bounded
         found.append(Verdicts(words.statement(name), subject, overview, _checks(checks)))
     return found
 
 
 def _checks(checks: Any) -> TextTable:
-    first = checks.sort_values("verdict", key=lambda v: v != "violated", kind="stable")
+    urgency = 2 * (checks["verdict"] == "violated") + checks["inconclusive"]
+    first = checks.iloc[(-urgency).argsort(kind="stable")]
     columns = ["learner", "n", "claim", "verdict", "measured", "bound", "adjusted p", "reason"]
     rows = [
         [
             r.learner,
             f"{r.n:,}",
             f"{VERSIONS[r.version]}, {KINDS[r.kind]}",
-            {r.verdict: 0},
+            {r.verdict: 0} | ({"inconclusive": 0} if r.inconclusive else {}),
             *(number(value) for value in (r.measured, r.bound, r.p_adjusted)),
             r.reason,
         ]

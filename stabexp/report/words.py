@@ -32,7 +32,7 @@ def axis(parameter: str) -> str:
 
 
 def norm(name: str) -> str:
-    special = {"rkhs": "RKHS", "predictions": "prediction", "linf": "ℓ∞"}
+    special = {"rkhs": "RKHS", "predictions": "prediction", "linf": "ℓ∞", "function": "custom"}
     return f"{special.get(name, 'ℓ' + name[1:])} norm"
 
 

@@ -15,10 +15,11 @@ class MissingConstantError(AttributeError):
 class Context:
     """What a bound may depend on, as attributes.
 
-    Always: `n`, `delta`, `a`. Where known: `d`, `B`, `Y`, `L`, `M`, `R`, and every numeric
-    setting of the learner, such as `lam`. Where the learner states α: `alpha` (the largest α_i),
-    `alpha_rms` (√(Σα_i²/n)) and `alpha_i` (that of the replaced position). If α depends on the
-    position, all three are arrays with one row a trial; `alpha_i` has one column a pair.
+    Always: `n`, `delta`, `a`, and `risk` and `empirical_risk`, arrays with one row a trial. Where
+    known: `d`, `B`, `Y`, `L`, `M`, `R`, and every numeric setting of the learner, such as `lam`.
+    Where the learner states α: `alpha` (the largest α_i), `alpha_rms` (√(Σα_i²/n)) and `alpha_i`
+    (the sum over the replaced positions). If α depends on the position, all three are arrays with
+    one row a trial; `alpha_i` has one column a pair.
     """
 
     n: int

@@ -21,6 +21,8 @@ class Situation:
     delta: float
     randomised: bool
     wrong_norm: str = ""  # why α does not bound distances in the measured norm
+    replaced: int = 1  # how many examples a neighbour has anew
+    not_a_redraw: str = ""  # why it is no such sample, if it is not
     has_spread: bool = False  # whether α comes with a bound on the seed's effect
 
 
@@ -34,7 +36,7 @@ class Statement:
 
     id: str
     title: str
-    subject: str
+    subject: str  # {change} stands for the perturbation
     reading: str  # how to read its figure
     quantity: str
     formula: Formula
@@ -57,6 +59,10 @@ class Statement:
 
 def _same_norm(s: Situation) -> str:
     return s.wrong_norm
+
+
+def _redrawn(s: Situation) -> str:
+    return s.not_a_redraw
 
 
 def _smooth(s: Situation) -> str:
@@ -99,14 +105,14 @@ _GUARANTEES = ("printed", "corrected", "user")
 _ALPHA = Statement(
     id="alpha",
     title="Stated α",
-    subject="how far one example moves the learner",
+    subject="how far {change} moves the learner",
     reading="Each bound has the marker of the measurement that it limits. The largest distance "
     "seen can refute α but never confirm it.",
     quantity="distance",
     formula=lambda c, alpha, _: alpha,
     form="own",
     kinds=("sure", "mean"),
-    assumptions=(_same_norm,),
+    assumptions=(_redrawn, _same_norm),
     versions=_GUARANTEES,
     family="user",
 )
@@ -140,14 +146,14 @@ _ALL = (
         _ALPHA,
         id="prop3",
         title="Proposition 3",
-        subject="how far one example moves regularised ERM",
+        subject="how far {change} moves regularised ERM",
         family="rerm",
     ),
     replace(
         _ALPHA,
         id="prop4",
         title="Proposition 4",
-        subject="how far one example moves SGD",
+        subject="how far {change} moves SGD",
         reading=f"{_ALPHA.reading} The corrected sure bound depends on the index stream; its "
         "line is the largest over the draws.",
         family="sgd",
@@ -157,12 +163,12 @@ _ALL = (
         _ALPHA,
         id="uniform",
         title="Uniform stability",
-        subject="how far one example moves the loss",
+        subject="how far {change} moves the loss",
         reading="The largest change of loss at a test point, against β = LBα. Each bound has "
         "the marker of the measurement that it limits.",
         quantity="loss_change",
         formula=lambda c, alpha, _: _beta(c, alpha),
-        assumptions=(),
+        assumptions=(_redrawn,),
         family=None,
     ),
     LEMMA_1,

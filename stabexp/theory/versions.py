@@ -22,11 +22,11 @@ class Alpha:
     """One version of α, in the forms that the statements take."""
 
     version: str
-    own: Bound  # for the replaced position
+    own: Bound  # summed over the replaced positions, by the triangle inequality
     largest: Bound  # over the positions
     rms: Bound  # √(Σα_i²/n), given the learner's seed
     overall: Bound  # √(A/n), with the seed's effect included
-    mean: Bound | None = None  # over the learner's randomness
+    mean: Bound | None = None  # the same, averaged over the learner's randomness
     unmet: str = ""
 
 
@@ -37,6 +37,10 @@ def _one_number(version: str, value: float | None, unmet: str) -> Alpha:
     return Alpha(version, form, form, form, form, unmet=unmet)
 
 
+def _summed(each: float | None, situation: Situation) -> Bound:
+    return lambda _: None if each is None else situation.replaced * each
+
+
 def stated_assertions(stated: Stability, situation: Situation) -> Iterator[Assertion]:
     """For a learner that states its α, or states why it has none."""
     paper = stated if isinstance(stated, PaperStability) else None
@@ -44,7 +48,8 @@ def stated_assertions(stated: Stability, situation: Situation) -> Iterator[Asser
     unmet = (stated.reason or "the learner states no α") if stated.alpha is None else ""
     if paper:
         printed = _one_number("printed", paper.printed, unmet or paper.printed_reason)
-        printed = replace(printed, mean=printed.own if family == "sgd" else None)
+        summed = _summed(paper.printed, situation)
+        printed = replace(printed, own=summed, mean=summed if family == "sgd" else None)
         yield from _assertions(printed, replace(situation, has_spread=True), family)
     spread = stated.spread if situation.randomised else None
     own = Alpha(
@@ -56,7 +61,7 @@ def stated_assertions(stated: Stability, situation: Situation) -> Iterator[Asser
         unmet=unmet,
     )
     if stated.mean_alpha is not None or family == "sgd":
-        own = replace(own, mean=lambda _: stated.mean_alpha)
+        own = replace(own, mean=_summed(stated.mean_alpha, situation))
     yield from _assertions(own, replace(situation, has_spread=spread is not None), family)
 
 
@@ -64,7 +69,10 @@ def plug_in_assertions(
     largest_observed: float, situation: Situation, known: Container[str]
 ) -> Iterator[Assertion]:
     """With the largest measured distance in place of α, where the constants are `known`."""
-    alpha = _one_number("plug_in", largest_observed, RANDOMISED if situation.randomised else "")
+    unmet = RANDOMISED if situation.randomised else ""
+    if situation.not_a_redraw or situation.replaced > 1:
+        unmet = "only the distance after one replacement can stand in for α"
+    alpha = _one_number("plug_in", largest_observed, unmet)
     for found in _assertions(alpha, situation, None):
         if all(name in known for name in STATEMENTS[found.name].plug_in_needs):
             yield found

@@ -14,6 +14,7 @@ from stabexp.analysis.overview import printable
 from stabexp.analysis.results import Result
 from stabexp.data import rows
 from stabexp.data.files.read import read_table
+from stabexp.data.perturbations import as_perturbation
 from stabexp.data.table import Table, looks_like_classes
 from stabexp.errors import InputError, RunError
 from stabexp.execution import cluster
@@ -27,7 +28,7 @@ Options = dict[str, Any]
 _READING = (
     "target id drop categorical missing delimiter decimal encoding header_line date_order sheet"
 )
-_STUDY = "sizes trials pairs delta a loss pilot search"
+_STUDY = "sizes trials pairs delta a loss pilot search quantities"
 _RANKING = "perturbation rows draws resamples"
 
 
@@ -39,9 +40,7 @@ def run(options: Options, command: str) -> str:
         write_index(Path(options["folder"]))
         return f"Wrote {Path(options['folder'], 'index.html')}\n"
     if options["command"] == "report":
-        stored = store.load(options["folder"])
-        store.save(stored, options["folder"], overwrite=True)
-        return _summary(stored, Path(options["folder"]))
+        return _summary(store.redraw(options["folder"]), Path(options["folder"]))
 
     read = _read(options)
     learner, table = _learner_and_table(options, read)
@@ -60,7 +59,11 @@ def run(options: Options, command: str) -> str:
         with cluster.connected(address) if address else contextlib.nullcontext():
             result: Result
             if options["command"] == "measure":
-                result = measure(learner, table, **_given(options, _STUDY), **shared)
+                k = 1 if options["k"] is None else options["k"]
+                change = as_perturbation(options["perturbation"] or "replace", k)
+                result = measure(
+                    learner, table, perturbation=change, **_given(options, _STUDY), **shared
+                )
             else:
                 result = influence(learner, table, **_given(options, _RANKING), **shared)
     except RunError as error:

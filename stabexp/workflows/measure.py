@@ -7,26 +7,26 @@ from typing import Any
 from stabexp._types import Array
 from stabexp.adapters import intake
 from stabexp.analysis.checks import rehearse
-from stabexp.analysis.claims import Claim, assertion_of
-from stabexp.analysis.quantities import QUANTITIES, OfPair
+from stabexp.analysis.claims import Claim
+from stabexp.analysis.measurands import OfPair
+from stabexp.analysis.quantities import Quantity
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Study
 from stabexp.analysis.study import analyse
-from stabexp.data.perturbations import Replace
+from stabexp.data.perturbations import Perturbation, Replace, as_perturbation
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
-from stabexp.engine.plan import check_memory, make_plan
+from stabexp.engine import source
+from stabexp.engine.plan import Design, check_memory, make_plan
 from stabexp.engine.seeds import root_seed
-from stabexp.engine.source import Source
-from stabexp.engine.study import run_study
+from stabexp.engine.study import rehearse_quantities, run_study
 from stabexp.engine.trials import StudyJob
 from stabexp.errors import InputError, check_count, check_number
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
-from stabexp.norms.choice import check_norm
+from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
 from stabexp.report import catalogue, store
-from stabexp.theory.claims import Assertion
-from stabexp.theory.statements import STATEMENTS
 from stabexp.workflows.output import Output, describe_run, warn
+from stabexp.workflows.questions import labels_of, questions
 
 SIZES = (100, 200, 400, 800, 1600)
 
@@ -38,7 +38,7 @@ def measure(
     sizes: Iterable[int] | None = None,
     trials: int = 200,
     pairs: int = 1,
-    norm: str | float = "auto",
+    norm: NormChoice = "auto",
     delta: float = 0.05,
     a: float = 2.0,
     claims: Iterable[Claim] = (),
@@ -52,51 +52,89 @@ def measure(
     search: int = 0,
     figures: store.FigureChoice | None = None,
     command: str | None = None,
+    quantities: Iterable[str | Quantity] = (),
+    perturbation: str | Perturbation = "replace",
+    points: Any = None,
 ) -> Study:
-    """Measure how far one replaced example moves each learner, and check every claim.
+    """Measure how far a change to the sample moves each learner, and check every claim.
 
-    learners: an estimator, a function from n to one, or a dict of names to either.
-    data: anything with `sample(n, rng)`; synthetic data by default.
-    sizes, trials, pairs: the sample sizes, the samples at each, and the neighbours of each sample.
-    norm: "auto", a number q for ℓq on the coefficients, "rkhs" or "predictions".
-    delta, a: the δ of the probability bounds, and the a of the deformed gap.
-    loss: the loss of the gaps, by name or as a function of (y_true, y_predicted).
-    pilot: how many separate fits estimate E h_S; 100 by default, and 20 in an RKHS.
-    search: if above 0, the budget of a worst-case search at each size.
-    out: a folder for the result. An interrupted run resumes from it.
-    figures, command: as in `save`.
+    Parameters
+    ----------
+    learners : an estimator, a function from n to one, or a dict of names to either.
+    data : anything with `sample(n, rng)`, or a function from n to that; synthetic by default.
+    sizes, trials, pairs : the sample sizes, the samples at each, and the neighbours of each sample.
+    norm : "auto", a number q for ℓq on the coefficients, "rkhs", "predictions", or a function from
+        a fitted model to a vector or to a dict of named vectors.
+    delta, a : the δ of the probability bounds, and the a of the deformed gap.
+    claims : bounds of your own.
+    loss : the loss of the gaps, by name or as a function of (y_true, y_predicted).
+    pilot : how many separate fits estimate E h_S; 100 by default, and 20 in an RKHS.
+    search : if above 0, the budget of a worst-case search at each size.
+    out : a folder for the result. An interrupted run resumes from it.
+    figures, command : as in `save`.
+    quantities : what else to measure for each pair: a `Quantity`, "squared_distance",
+        "mean_loss_change" or "prediction_change".
+    perturbation : "replace", "remove", `Replace(k)` or `Remove(k)`.
+    points : the rows at which predictions are compared; by default they come from the data.
+
+    Returns
+    -------
+    A `Study`.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50, 200], trials=30)
+    >>> round(float(study.rates.set_index("quantity").loc["distance", "slope"]))
+    -1
     """
-    sizes = _sizes(sizes)
+    sizes, change = _sizes(sizes), as_perturbation(perturbation)
+    asked, seed, workers = questions(claims, quantities), root_seed(rng), worker_count(n_jobs)
+    # With prediction_change, points have a use also in a norm that compares no predictions.
+    if norm in ("auto", "predictions") or "prediction_change" not in asked.quantities:
+        norm = norm_at(norm, points)
     chosen = {
         "sizes": sizes,
         "trials": check_count("trials", trials),
         "pairs": check_count("pairs", pairs),
-        "norm": str(check_norm(norm)),
-        "delta": check_number("delta", delta, 0, 1),
+        "norm": norm_setting(check_norm(norm)),
+        "delta": check_number("delta", delta, 1e-100, 1, ends="[)"),
         "a": check_number("a", a, 1),
         "pilot": None if pilot is None else check_count("pilot", pilot, 3),
         "search": check_count("search", search, 0),
+        **change._record,
     }
-    asserted, seed, workers = _claims(claims), root_seed(rng), worker_count(n_jobs)
-    estimators = intake.at_sizes(learners, sizes)
-    data = _default_data(estimators) if data is None else data
-    source = Source(data, seed)
-    info = describe_run(data, seed, chosen) | store.presentation(
-        figures=figures, command=command, own_figures=[catalogue.of_claim(c.name) for c in asserted]
-    )
-    output = Output(out, overwrite, chosen, seed, info["data"], estimators, loss)
-    check_memory(estimators, source, trials, pairs, workers)
+    change._check(sizes[0])
+    if search and change != Replace():
+        raise InputError(
+            f"The search looks for the worst single replacement, but the study is about "
+            f"{change._phrase}. Leave search out, or use perturbation='replace'."
+        )
+    estimators = intake.at_sizes(learners, sizes, change._rows_lost)
+    sources = source.at_sizes(_default_data(estimators) if data is None else data, sizes, seed)
+    distributions = list({id(each): each.data for each in sources.values()}.values())
+    design = Design(estimators, sources, check_norm(norm), change, loss, points)
+    functions = {k: q.function for k, q in asked.quantities.items() if isinstance(q, OfPair)}
+    info = describe_run(distributions, seed, chosen) | {"quantities": labels_of(asked)}
+    own_figures = catalogue.of_study(info, [claim.name for claim in asked.claims])
+    info |= store.presentation(figures=figures, command=command, own_figures=own_figures)
+    inputs = (chosen, seed, info["data"], estimators, loss, design.norm, functions, points)
+    output = Output(out, overwrite, *inputs)
+    check_memory(design, trials, pairs, workers)
     with guarded():
-        plan = make_plan(estimators, source, check_norm(norm), loss)
-    rehearse(asserted, plan.cells, trials, {"delta": delta, "a": a})
-    remarks = Remarks(getattr(data, "notes", ()))
+        plan = make_plan(design)
+        job = StudyJob(plan.cells, functions, pairs, pilot, search)
+        if info["quantities"]:
+            rehearse_quantities(plan, job)
+    rehearse(asked.claims, plan.cells, trials, {"delta": delta, "a": a})
+    remarks = Remarks(
+        dict.fromkeys(n for each in distributions for n in getattr(each, "notes", ()))
+    )
 
     def compute(runner: Runner) -> Study:
-        of_pairs = {name: q.compute for name, q in QUANTITIES.items() if isinstance(q, OfPair)}
-        job = StudyJob(plan.cells, Replace(), of_pairs, pairs, pilot, search)
         records = run_study(plan, job, runner, trials)
         with guarded():
-            return analyse(plan, records, asserted, info, remarks)
+            return analyse(plan, records, asked, info, remarks)
 
     study = output.produce(compute, n_jobs, progress)
     warn(remarks)
@@ -110,18 +148,7 @@ def _sizes(sizes: Any) -> list[int]:
     return sorted({check_count("Each size", n, 2) for n in listed})
 
 
-def _claims(claims: Any) -> list[Assertion]:
-    listed = list(claims) if isinstance(claims, Iterable) else [claims]
-    if not all(isinstance(claim, Claim) for claim in listed):
-        raise InputError("claims must be a list of stabexp.Claim.")
-    if len({(claim.name, claim.kind) for claim in listed}) < len(listed):
-        raise InputError("Two claims have the same name and kind. Rename one.")
-    for claim in listed:
-        if claim.name in STATEMENTS or claim.name == "efron_stein":
-            raise InputError(f"{claim.name!r} names a built-in statement. Rename your claim.")
-    return [assertion_of(claim) for claim in listed]
-
-
-def _default_data(estimators: dict[str, dict[int, Any]]) -> Any:
-    roles = {intake.declared_role(e) for by_size in estimators.values() for e in by_size.values()}
-    return SyntheticClassification() if "classifier" in roles else SyntheticRegression()
+def _default_data(estimators: dict[str, dict[int, intake.Estimators]]) -> Any:
+    each = (one.whole for by_size in estimators.values() for one in by_size.values())
+    classifies = "classifier" in map(intake.declared_role, each)
+    return SyntheticClassification() if classifies else SyntheticRegression()

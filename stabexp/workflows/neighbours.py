@@ -14,7 +14,7 @@ from stabexp.engine.given_sample import GivenRun
 from stabexp.engine.seeds import root_seed
 from stabexp.errors import InputError
 from stabexp.execution.runner import Runner
-from stabexp.norms.choice import check_norm
+from stabexp.norms.choice import NormChoice, norm_at
 from stabexp.workflows.output import warn
 
 
@@ -26,14 +26,15 @@ def replace_one(
     X_new: Any,
     y_new: Any,
     *,
-    norm: str | float = "auto",
+    norm: NormChoice = "auto",
     rng: Any = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    points: Any = None,
 ) -> Distances:
     """The distance for each k when the row at position rows[k] becomes (X_new[k], y_new[k]).
 
-    The prediction norm is taken over the rows of X.
+    The prediction norm is taken over `points`, by default the rows of X.
     """
     X = as_features(X)
     y, at = as_targets(y, X.shape[0]), positions(rows, X.shape[0])
@@ -47,7 +48,14 @@ def replace_one(
     if y_new.shape[1:] != y.shape[1:] or is_numeric(y_new) != is_numeric(y):
         raise InputError("y_new must hold the same kind of targets as y, with as many columns.")
     return _distances(
-        learner, X, y, Replacements(at[:, None], X_new, y_new), norm, rng, Runner(n_jobs, progress)
+        learner,
+        X,
+        y,
+        Replacements(at[:, None], X_new, y_new),
+        norm,
+        points,
+        rng,
+        Runner(n_jobs, progress),
     )
 
 
@@ -57,16 +65,19 @@ def remove_one(
     y: Any,
     rows: Any = None,
     *,
-    norm: str | float = "auto",
+    norm: NormChoice = "auto",
     rng: Any = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    points: Any = None,
 ) -> Distances:
     """The distance when each of the positions `rows` is left out; by default, every row."""
     X = as_features(X)
     y = as_targets(y, X.shape[0])
     at = np.arange(len(y)) if rows is None else positions(rows, len(y))
-    return _distances(learner, X, y, Removals(at[:, None]), norm, rng, Runner(n_jobs, progress))
+    return _distances(
+        learner, X, y, Removals(at[:, None]), norm, points, rng, Runner(n_jobs, progress)
+    )
 
 
 def positions(rows: Any, n: int) -> Array:
@@ -80,9 +91,18 @@ def positions(rows: Any, n: int) -> Array:
 
 
 def _distances(
-    learner: Any, X: Features, y: Array, changes: Changes, norm: Any, rng: Any, runner: Runner
+    learner: Any,
+    X: Features,
+    y: Array,
+    changes: Changes,
+    norm: Any,
+    points: Any,
+    rng: Any,
+    runner: Runner,
 ) -> Distances:
-    run = GivenRun(learner, X, y, changes, norm=check_norm(norm), seed=root_seed(rng))
+    run = GivenRun(
+        learner, X, y, changes, norm=norm_at(norm, points), points=points, seed=root_seed(rng)
+    )
     remarks = Remarks()
     with runner:
         # Removing a row shifts the later ones, which a seeded learner feels like a new seed.

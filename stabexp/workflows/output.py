@@ -37,13 +37,16 @@ def content_of(data: Any) -> Any:
     return [data.X, data.y] if type(data) is Table else data
 
 
-def describe_run(data: Any, seed: int, chosen: dict[str, Any]) -> dict[str, Any]:
+def describe_run(distributions: list[Any], seed: int, chosen: dict[str, Any]) -> dict[str, Any]:
+    """There are several `distributions` where the data is a function of n."""
+    names = list(dict.fromkeys(map(settings.describe, distributions)))
+    contents = [content_of(each) for each in distributions]
     return {
         "settings": chosen,
         "seed": seed,
         "data": {
-            "name": settings.describe(data),
-            "fingerprint": fingerprint.digest(content_of(data)),
+            "name": f"from {names[0]} to {names[-1]}, by n" if names[1:] else names[0],
+            "fingerprint": fingerprint.digest(contents if contents[1:] else contents[0]),
         },
         "versions": dict(versions()),
     }

@@ -8,13 +8,13 @@ from stabexp.adapters import intake, settings
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
 from stabexp.engine import audit
-from stabexp.engine.plan import check_memory, make_plan
+from stabexp.engine.plan import Design, check_memory, make_plan
 from stabexp.engine.search import Found, search
 from stabexp.engine.seeds import root_seed
-from stabexp.engine.source import Source
+from stabexp.engine.source import at_sizes
 from stabexp.errors import check_count
 from stabexp.execution.guard import guarded, take_warnings
-from stabexp.norms.choice import check_norm, descend, on_ladder
+from stabexp.norms.choice import NormChoice, check_norm, descend, on_ladder
 from stabexp.workflows.output import warn
 
 
@@ -31,7 +31,7 @@ def worst_case(
     *,
     rng: Any = 0,
     budget: int = 1500,
-    norm: str | float = "auto",
+    norm: NormChoice = "auto",
 ) -> Witness:
     """Search for the sample of `n` rows, the position and the replacement that move `learner` most.
 
@@ -39,11 +39,12 @@ def worst_case(
     its rows. It tries `budget` pairs, at two fits each.
     """
     n, budget = check_count("n", n, 2), check_count("budget", budget)
-    estimator, source = intake.estimator_for(learner, n), Source(data, root_seed(rng))
-    name, remarks = intake.name_of(estimator), Remarks()
-    check_memory({name: {n: estimator}}, source, 1, 1, 1)
+    estimators, source = intake.estimators_for(learner, n), at_sizes(data, [n], root_seed(rng))[n]
+    name, remarks = intake.name_of(estimators.whole), Remarks()
+    design = Design({name: {n: estimators}}, {n: source}, check_norm(norm))
+    check_memory(design, 1, 1, 1)
     with guarded():
-        plan = make_plan({name: {n: estimator}}, source, check_norm(norm), None)
+        plan = make_plan(design)
 
         def run() -> Found:
             with on_ladder(name):

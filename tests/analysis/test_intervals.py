@@ -87,10 +87,10 @@ def draws_of(pilot=100, **columns):
     trials = []
     for row in zip(*columns.values(), strict=True):
         given = defaultdict(float, zip(columns, row, strict=True))
-        compared = Comparison(given["distance"], 0, 0)
-        risks = Risks(given["risk"], given["risk_error"], given["empirical_risk"], False)
+        compared = Comparison(given["distance"], 0, 0, {})
+        risks = Risks(given["risk"], given["risk_error"], given["empirical_risk"], 0, False, 0)
         place = Place(given["deviations"], 0, 0, 0, 0, False, 0, 0)
-        trials.append(Trial(0, compared, given, risks, place, {}))
+        trials.append(Trial(0, compared, {}, [], risks, place, {}))
     cell = SimpleNamespace(n=2, learner=SimpleNamespace(is_exact=False))
     return Draws(CellRecords(cell, [PilotGroup({}, pilot)], trials, None, None), 0.05, 2.0)
 

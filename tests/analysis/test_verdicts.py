@@ -92,11 +92,14 @@ def test_each_trial_is_held_to_its_own_bound():
     assert (row["verdict"], row["measured"], row["bound"]) == ("violated", 3, 2)
 
 
-def test_a_mean_with_a_sign_needs_a_floor():
+def test_a_mean_with_a_sign_is_tested_with_or_without_a_floor():
     gaps = np.random.default_rng(0).uniform(-1, 1, 400)
     assert judged(gaps, 0, "mean", floor=-1)["verdict"] == "consistent"
     assert judged(gaps, -0.2, "mean", floor=-1)["verdict"] == "violated"
-    assert judged(gaps, 0, "mean", floor=-np.inf)["verdict"] == "not_applicable"
+    assert judged(gaps, 0, "mean", floor=-np.inf)["verdict"] == "consistent"
+    row = judged(gaps, -0.2, "mean", floor=-np.inf)
+    assert (row["verdict"], row["test"]) == ("violated", "approximate")
+    assert "approximate" in row["reason"]
 
 
 @pytest.mark.parametrize("kind", ["sure", "mean", "probability"])

@@ -10,6 +10,7 @@ import stabexp
 from stabexp.report import words
 from stabexp.report.figures import sheet
 from stabexp.report.plotting import choose
+from stabexp.report.requests import request
 
 TINY = {"trials": 6, "pilot": 4, "n_jobs": 1}
 NAMES = [r"_hidden $\notacommand$", "a long name " * 30, *(f"ridge {k}" for k in range(8))]
@@ -24,7 +25,7 @@ def ten():
 def composed(result, name, x="n"):
     """The figure, after checking that nothing is clipped and that no two parts overlap."""
     with sheet.own_style():
-        figure = sheet.compose(choose(result, name, x))
+        figure = sheet.compose(choose(result, request((name, x))))
         figure.canvas.draw()
         boxes = [ax.get_tightbbox() for ax in figure.axes]
         boxes += [part.get_window_extent() for part in figure.texts + figure.legends]

@@ -68,3 +68,37 @@ def test_several_results_keep_their_labels_and_norms():
     assert "RERMRegressor(lam=1.0) (ℓ4 norm)" in [
         t.get_text() for t in draw([one, other], "prop3").get_legend().get_texts()
     ]
+
+
+def labels(ax):
+    return " | ".join(line.get_label() for line in ax.lines)
+
+
+def test_several_claims_share_the_axes_and_some_can_be_left_out():
+    claims = [
+        stabexp.Claim(name, "deviation", lambda c, b=b: b) for name, b in (("a", 1), ("b", 2))
+    ]
+    study = ridge(claims=claims)
+    ax = draw(study, ["lemma1", "a", "b"], without="printed")
+    assert [line(ax, f"Claim “{name}”, surely").get_ydata()[0] for name in "ab"] == [1, 2]
+    assert len({line(ax, f"Claim “{name}”, surely").get_color() for name in "ab"}) == 2
+    assert "corrected" in labels(ax)
+    assert "printed" not in labels(ax)
+    assert "McDiarmid" in labels(draw(study, "lemma1"))
+    assert "McDiarmid" not in labels(draw(study, "lemma1", without=["mcdiarmid"]))
+    for figure, more, message in [
+        (["lemma1", "risk"], {}, "'risk' is neither"),
+        ("lemma1", {"without": "pritned"}, "Did you mean 'printed'"),
+        ("lemma1", {"quantity": "gap"}, "Only the figure 'tail'"),
+        ("tail", {"quantity": "risk"}, "Unknown quantity"),
+    ]:
+        with pytest.raises(stabexp.InputError, match=message):
+            draw(study, figure, **more)
+
+
+def test_a_curve_never_joins_two_perturbations():
+    studies = [ridge(0.1), ridge(1.0, perturbation="remove")]
+    assert [list(each.get_xdata()) for each in draw(studies, "distance", x="lam").lines] == [
+        [0.1],
+        [1.0],
+    ]

@@ -16,7 +16,7 @@ from sklearn.linear_model import LinearRegression
 import stabexp
 from stabexp.report import findings
 from stabexp.report.figures import sheet
-from stabexp.report.plotting import check_figures
+from stabexp.report.requests import requests
 
 MARKUP = "<script>alert(1)</script>"
 
@@ -150,14 +150,14 @@ def test_the_page_of_an_influence_names_the_top_row(tmp_path):
 
 @pytest.mark.parametrize("figures", [["lema1"], "theirs", [("tail", "lam")], [("prop3",)], [3], 3])
 def test_figure_names_are_checked_before_any_work(figures):
-    check_figures(["lemma1", ("mine", "lam"), "claim:gap", "ranking"], ["mine", "claim:gap"])
+    requests(["lemma1", ("mine", "lam"), "claim:gap", "ranking"], ["mine", "claim:gap"])
     with pytest.raises(stabexp.InputError):
-        check_figures(figures, ["mine"])
+        requests(figures, ["mine"])
 
 
 def test_checking_names_does_not_import_matplotlib():
     code = (
-        "import sys; from stabexp.report.plotting import check_figures; "
-        "check_figures(['prop3'], []); sys.exit('matplotlib' in sys.modules)"
+        "import sys; from stabexp.report.requests import requests; "
+        "requests(['prop3'], []); sys.exit('matplotlib' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

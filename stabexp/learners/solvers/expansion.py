@@ -21,9 +21,9 @@ _GOAL = 1e-6
 def solve(
     X: Array, y: Array, lam: float, base: Solution, hessian: Array, swaps: Swaps, rounding: float
 ) -> tuple[Array, Array]:
-    """Coefficients and certified errors. The caller goes on with those that are too large."""
+    """Coefficients and certified errors for swaps of one row. The caller improves large ones."""
     model = _Model(X, y, lam, base, hessian, len(swaps))
-    change, error = np.zeros_like(swaps.X), np.empty(len(swaps))
+    change, error = np.zeros_like(swaps.X[:, 0]), np.empty(len(swaps))
     for part in blocks(
         np.arange(len(swaps)), len(X) if model.tensor is None else model.tensor.shape[1]
     ):
@@ -63,8 +63,8 @@ class _Model:
         """The change of h for each swap, and a bound on the true gradient there."""
         n, d = self.X.shape
         # Column-major, so that NumPy's inner loops run over the swaps and not over a short row.
-        new, old = np.asfortranarray(swaps.X), self.columns.take(swaps.rows, axis=1).T
-        labels = np.stack([swaps.y, self.y[swaps.rows]])
+        new, old = np.asfortranarray(swaps.X[:, 0]), self.columns.take(swaps.rows[:, 0], axis=1).T
+        labels = np.stack([swaps.y, self.y[swaps.rows]])[..., 0]
         scores = np.stack([new @ self.h, old @ self.h])
 
         def gradient(change: Array) -> Array:

@@ -1,6 +1,6 @@
 """Many neighbours of one sample under the hinge or the absolute loss.
 
-Only rows near the kink can change sides when one row is swapped. The others keep their dual
+Only rows near the kink can change sides when a few rows are swapped. The others keep their dual
 variable, which leaves a small problem. Its answer is then certified on the whole sample.
 """
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.learners.solvers import interior
-from stabexp.learners.solvers.objective import EPS, Penalty, Solution, lengths
+from stabexp.learners.solvers.objective import EPS, Penalty, Solution, lengths, scores, weighted_sum
 from stabexp.learners.solvers.swaps import Swaps, blocks
 from stabexp.theory.losses import Loss
 
@@ -24,9 +24,11 @@ def solve_neighbours(
 
     # Most swaps exchange one row without influence for another, and h_S stays the minimiser.
     low, high = loss.box(swaps.y)
-    theta_new = np.where(swaps.y > swaps.X @ base.h, high, low)
-    moved = lengths(theta_new[:, None] * swaps.X - base.theta[swaps.rows, None] * X[swaps.rows])
-    for part in blocks(np.flatnonzero(moved <= 1e-9 * lengths(swaps.X)), n):
+    theta_new = np.where(swaps.y > scores(swaps.X, base.h), high, low)
+    moved = lengths(
+        weighted_sum(theta_new, swaps.X) - weighted_sum(base.theta[swaps.rows], X[swaps.rows])
+    )
+    for part in blocks(np.flatnonzero(moved <= 1e-9 * lengths(swaps.X).sum(axis=1)), n):
         theta = np.tile(base.theta, (len(part), 1))
         same = Solution(h[part], np.tile(base.v, (len(part), 1)), theta, error[part])
         error[part] = _certify(X, y, loss, penalty, swaps[part], same, theta_new[part])
@@ -34,7 +36,7 @@ def solve_neighbours(
     size = min(2 * d + 16, n)
     while (unsure := np.flatnonzero(~(error <= goal))).size and size < 4 * n:
         free = nearest[:size]
-        for part in blocks(unsure, max(n, len(free) * d), 2**18):
+        for part in blocks(unsure, max(n, (len(free) + swaps.width - 1) * d), 2**18):
             h[part], error[part] = _solve_near(X, y, loss, penalty, base, swaps[part], free)
         size *= 4 if size < n else 4 * n
     return h, np.where(error <= goal, error, np.inf)
@@ -43,37 +45,38 @@ def solve_neighbours(
 def _solve_near(
     X: Array, y: Array, loss: Loss, penalty: Penalty, base: Solution, swaps: Swaps, free: Array
 ) -> tuple[Array, Array]:
-    """Solve with only the rows `free` and the new row allowed to change their θ."""
+    """Solve with only the rows `free` and the new rows allowed to change their θ."""
     n, k = len(y), len(swaps)
     fixed = base.theta.copy()
     fixed[free] = 0
-    pull = (fixed @ X - fixed[swaps.rows, None] * X[swaps.rows]) / n
-    # The row that leaves becomes a row of zeros, which has no effect on h.
-    small_X = X[free] * (free != swaps.rows[:, None])[..., None]
-    small_X = np.concatenate([small_X, swaps.X[:, None]], axis=1)
+    pull = (fixed @ X - weighted_sum(fixed[swaps.rows], X[swaps.rows])) / n
+    # A row that leaves becomes a row of zeros, which has no effect on h.
+    stays = np.ones((k, n), dtype=bool)
+    stays[np.arange(k)[:, None], swaps.rows] = False
+    small_X = np.hstack([X[free] * stays[:, free, None], swaps.X])
     small_y = np.column_stack([np.tile(y[free], (k, 1)), swaps.y])
     h, v = np.tile(base.h, (k, 1)), np.tile(base.v, (k, 1))
     small = interior.minimise_batch(small_X, small_y, loss, penalty, n=n, pull=pull, h=h, v=v)
     theta = np.tile(fixed, (k, 1))
-    theta[:, free] = small.theta[:, :-1]
+    theta[:, free] = small.theta[:, : len(free)]
     whole = Solution(small.h, small.v, theta, small.error)
-    return small.h, _certify(X, y, loss, penalty, swaps, whole, small.theta[:, -1])
+    return small.h, _certify(X, y, loss, penalty, swaps, whole, small.theta[:, len(free) :])
 
 
 def _certify(
     X: Array, y: Array, loss: Loss, penalty: Penalty, swaps: Swaps, at: Solution, theta_new: Array
 ) -> Array:
     """The error bound of each neighbour on its whole sample."""
-    swapped = np.arange(len(swaps)), swaps.rows
+    swapped = np.arange(len(swaps))[:, None], swaps.rows
 
     def spread(shared: Array, own: Array) -> Array:
         values = np.array(np.broadcast_to(shared, at.theta.shape))
         values[swapped] = own
         return values
 
-    targets, u = spread(y, swaps.y), spread(at.h @ X.T, np.sum(at.h * swaps.X, axis=1))
+    targets, u = spread(y, swaps.y), spread(at.h @ X.T, np.sum(at.h[:, None] * swaps.X, axis=2))
     theta = spread(at.theta, theta_new)
-    pull = spread(theta, np.zeros(len(swaps))) @ X + theta_new[:, None] * swaps.X
+    pull = spread(theta, np.zeros_like(theta_new)) @ X + weighted_sum(theta_new, swaps.X)
     low, high = loss.box(targets)
     row_lengths = spread(lengths(X), lengths(swaps.X))
     rounding = EPS * (np.abs(targets) + row_lengths * lengths(at.h)[:, None])

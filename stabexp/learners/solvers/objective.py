@@ -23,6 +23,16 @@ def dots(a: Array, b: Array) -> Array:
     return np.asarray(np.einsum("...j,...j->...", a, b))
 
 
+def scores(rows: Array, h: Array) -> Array:
+    """⟨x, h⟩ for rows under any leading axes, as one product, which is faster than a stack."""
+    return np.asarray(rows.reshape(-1, len(h)) @ h).reshape(rows.shape[:-1])
+
+
+def weighted_sum(weights: Array, rows: Array) -> Array:
+    """Σ weight·x over the rows of each swap."""
+    return np.asarray(np.einsum("jr,jrd->jd", weights, rows))
+
+
 def mean_outer(X: Array, weights: Array) -> Array:
     """mean(weight·x·xᵀ) for weights of at least 0, as a symmetric product, which is faster."""
     scaled = X.T * np.sqrt(weights / len(X))

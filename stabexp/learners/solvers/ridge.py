@@ -1,4 +1,4 @@
-"""Ridge regression, and its neighbours by an exact rank-two update of one factorisation."""
+"""Ridge regression, and its neighbours by an exact low-rank update of one factorisation."""
 
 import math
 
@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.objective import EPS, dots, lengths
+from stabexp.learners.solvers.objective import EPS, dots, lengths, scores, solve_each, weighted_sum
+from stabexp.learners.solvers.swaps import Swaps
 
 _RELATIVE_ERROR = 1e-10  # of the distance from h_S
 
@@ -23,6 +24,19 @@ def rank_two_weights(
     with np.errstate(all="ignore"):  # leverage 1; the caller refits those
         determinant = b * kept + c * c
         return (r_new * kept + c * r_old) / determinant, (r_old * b - c * r_new) / determinant, kept
+
+
+def low_rank_move(touched: Array, solved: Array, residuals: Array) -> Array:
+    """How least squares moves when the first half of each swap's rows gives way to the second.
+
+    `solved` are the rows times the inverse normal matrix. The system is the smaller of two.
+    """
+    (count, d), across = touched.shape[1:], solved.swapaxes(1, 2)
+    signs = np.repeat([-1.0, 1.0], count // 2)
+    if count <= d:
+        return weighted_sum(solve_each(np.diag(signs) + touched @ across, residuals), solved)
+    system = np.eye(d) + (across * signs) @ touched
+    return solve_each(system, weighted_sum(signs * residuals, solved))
 
 
 class _ByCholesky:
@@ -92,15 +106,34 @@ class Ridge:
         self.defect = np.linalg.norm(self.residuals @ X - self.shift * self.coef) + rounding
         self.error = float(self.defect / self.normal.smallest)
 
-    def neighbours(self, rows: Array, X_new: Array, y_new: Array) -> tuple[Array, Array]:
-        """The coefficients and the error bound for each replacement; infinite where unsure."""
-        coef, error = np.empty(X_new.shape), np.empty(len(rows))
-        slack, size = self.normal.slack(), max(2**14 // X_new.shape[1], 64)
-        for start in range(0, len(rows), size):  # blocks that stay in the cache
+    def neighbours(self, swaps: Swaps) -> tuple[Array, Array]:
+        """The coefficients and the error bound for each swap; infinite where unsure."""
+        coef, error = np.empty((len(swaps), len(self.coef))), np.empty(len(swaps))
+        slack, size = self.normal.slack(), max(2**14 // swaps.X[0].size, 64)
+        for start in range(0, len(swaps), size):  # blocks that stay in the cache
             part = slice(start, start + size)
-            change, error[part] = self._update(rows[part], X_new[part], y_new[part], slack)
+            some = swaps[part]
+            if swaps.width == 1:
+                found = self._update(some.rows[:, 0], some.X[:, 0], some.y[:, 0], slack)
+            else:
+                found = self._update_several(some)
+            change, error[part] = found
             np.add(change, self.coef, out=coef[part])
         return coef, error
+
+    def _update_several(self, swaps: Swaps) -> tuple[Array, Array]:
+        normal, k = self.normal, swaps.width
+        touched = np.hstack([self.X[swaps.rows], swaps.X])
+        residuals = np.hstack([self.residuals[swaps.rows], swaps.y - scores(swaps.X, self.coef)])
+        solved = normal.solve(touched)
+        change = low_rank_move(touched, solved, residuals)
+        misfit = np.repeat([-1.0, 1.0], k) * (dots(touched, change[:, None]) - residuals)
+        size, defect = lengths(change), normal.multiply(change) + weighted_sum(misfit, touched)
+        own = lengths(defect) + 4 * EPS * normal.largest * size
+        kept = 1 - dots(touched[:, :k], solved[:, :k]).sum(axis=1)
+        smallest = np.maximum(kept * normal.smallest, self.shift)
+        is_sure = own <= _RELATIVE_ERROR * size * smallest
+        return change, np.where(is_sure, (own + self.defect) / smallest, np.inf)
 
     def _update(self, rows: Array, new: Array, y_new: Array, slack: float) -> tuple[Array, Array]:
         normal, old = self.normal, self.X.take(rows, axis=0)

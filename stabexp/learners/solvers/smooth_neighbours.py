@@ -10,7 +10,9 @@ from stabexp.learners.solvers.objective import (
     dots,
     lengths,
     mean_outer,
+    scores,
     solve_each,
+    weighted_sum,
 )
 from stabexp.learners.solvers.swaps import Swaps, blocks
 from stabexp.theory.losses import Logistic, Loss
@@ -30,11 +32,11 @@ def solve_neighbours(
         curvatures = loss.curvature(X @ base.h, y)
         hessian = mean_outer(X, curvatures)
         rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
-        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3:
+        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3 and swaps.width == 1:
             h, error = expansion.solve(X, y, penalty.lam, base, hessian, swaps, 2 * rounding)
             v = 2 * penalty.lam * h
         unsure = np.flatnonzero(~(error <= RELATIVE_ERROR * lengths(h - base.h)))
-        for part in blocks(unsure, max(n, d * d)):
+        for part in blocks(unsure, max(n, d * d, swaps.width * d)):
             h[part], error[part] = _iterate(
                 X, y, loss, penalty, base, swaps[part], hessian, rounding, h[part], v[part]
             )
@@ -65,14 +67,14 @@ def _iterate(
     live = np.arange(len(h))
     for _ in range(25):
         at, x, x_new = h[live], old[live], new[live]
-        u_old, u_new = dots(x, at), dots(x_new, at)
+        u_old, u_new = dots(x, at[:, None]), dots(x_new, at[:, None])
         moved = bool((at != base.h).any())
         gradient = (loss.slope(at @ X.T, y) if moved else -base.theta) @ X
-        gradient = gradient + loss.slope(u_new, y_new[live])[:, None] * x_new
-        gradient = (gradient - loss.slope(u_old, y_old[live])[:, None] * x) / n + v[live]
+        gradient = gradient + weighted_sum(loss.slope(u_new, y_new[live]), x_new)
+        gradient = (gradient - weighted_sum(loss.slope(u_old, y_old[live]), x)) / n + v[live]
         size = lengths(gradient)
         # The neighbour's least objective is at most its value at h_S.
-        reach = objective + loss.value(x_new @ base.h, y_new[live]) / n
+        reach = objective + loss.value(scores(x_new, base.h), y_new[live]).sum(axis=1) / n
         bound = penalty.certify(at, np.maximum(reach, penalty.value(at)), size + 2 * rounding, 0.0)
         done = (bound <= RELATIVE_ERROR * lengths(at - base.h)) | (size <= 8 * rounding)
         error[live[done]] = bound[done]
@@ -81,9 +83,9 @@ def _iterate(
         if not go.any():
             break
         live, at, x, x_new = live[go], at[go], x[go], x_new[go]
-        gained = loss.curvature(u_new[go], y_new[live])[:, None] * x_new / n
-        lost = loss.curvature(x @ base.h, y_old[live])[:, None] * x / n
-        own = hessian + np.stack([gained, -lost], -1) @ np.stack([x_new, x], -2)
+        gained = loss.curvature(u_new[go], y_new[live])[..., None] * x_new / n
+        lost = loss.curvature(scores(x, base.h), y_old[live])[..., None] * x / n
+        own = hessian + np.hstack([gained, -lost]).swapaxes(1, 2) @ np.hstack([x_new, x])
         compliance = penalty.compliance(at)
         dv = solve_each(np.eye(d) + own * compliance[:, None, :], -gradient[go])
         h[live], v[live] = penalty.project(at + compliance * dv, v[live] + dv, stiffness)

@@ -1,4 +1,4 @@
-"""A batch of single-row replacements."""
+"""A batch of replacements, each of the same number of rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from stabexp._types import Array
 
 @dataclass(frozen=True)
 class Swaps:
-    """Swap k puts (X[k], y[k]) in the place of row rows[k]."""
+    """Swap j puts (X[j, r], y[j, r]) in the place of row rows[j, r], for each r."""
 
     rows: Array
     X: Array
@@ -17,13 +17,17 @@ class Swaps:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: Array) -> "Swaps":
+    @property
+    def width(self) -> int:
+        return int(self.rows.shape[1])
+
+    def __getitem__(self, which: Array | slice) -> "Swaps":
         return Swaps(self.rows[which], self.X[which], self.y[which])
 
-    def sample(self, X: Array, y: Array, k: int) -> tuple[Array, Array]:
-        """A copy of the sample with swap k made."""
+    def sample(self, X: Array, y: Array, j: int) -> tuple[Array, Array]:
+        """A copy of the sample with swap j made."""
         X, y = X.copy(), y.copy()
-        X[self.rows[k]], y[self.rows[k]] = self.X[k], self.y[k]
+        X[self.rows[j]], y[self.rows[j]] = self.X[j], self.y[j]
         return X, y
 
 

@@ -1,16 +1,18 @@
-"""Two views of Lemma 1 at one size: the deviation's tail, and the fits inside the ball."""
+"""Two views at one size: the tail of a quantity, and the fits inside the ball of Lemma 1."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from stabexp.analysis import intervals
+from stabexp.analysis import estimates
+from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import GREEN, INK, RED, Panel, axis_label, bound_look
-from stabexp.report.figures.statements import bound_label
+from stabexp.report.figures.panel import GREEN, INK, RED, SHAPES, Panel, axis_label, bound_look
+from stabexp.report.figures.statements import bound_label, is_signed, mark
 from stabexp.theory.statements import LEMMA_1, STATEMENTS
 
 _FEWEST = 4  # trials that give a tail
@@ -21,43 +23,44 @@ def at_largest_n(curve: Curve) -> Curve:
     return Curve(curve.study, f"{curve.label}, n = {point.n:,}", "n", [point])
 
 
-def has_tail(curve: Curve) -> bool:
-    return bool(curve.table("samples")["deviation"].count() >= _FEWEST)
+def has_tail(curve: Curve, quantity: Measurand) -> bool:
+    return bool(len(curve.summary(quantity.name))) and len(curve.draws(quantity, 0)) >= _FEWEST
 
 
 def has_cloud(curve: Curve) -> bool:
     return bool(len(curve.table("samples").dropna(subset=["view_x", "view_y"])))
 
 
-def _radii(curve: Curve, *statements: str) -> Any:
-    rows = curve.checks(*statements)
-    return rows[
-        np.isfinite(rows["bound"]) & (rows["quantity"] == "deviation") & (rows["allowed"] > 0)
-    ]
+def _tail_bounds(curve: Curve, quantity: str) -> Any:
+    rows = curve.table("checks")
+    return rows[np.isfinite(rows["bound"]) & (rows["quantity"] == quantity) & (rows["allowed"] > 0)]
 
 
-def tail(panel: Panel, curves: Sequence[Curve]) -> None:
-    for curve in panel.each(curves, "deviation"):
-        values = curve.table("samples")["deviation"].dropna().to_numpy()
-        own = curve.parameter("delta")[0]
-        deltas = np.union1d(np.geomspace(1 / len(values), 0.5, 40), [own])
-        found = np.array([intervals.quantile_interval(values, 1 - delta) for delta in deltas]).T
-        # Further out than one trial in all, the sample says nothing about the quantile.
-        found[:, deltas < 0.999 / len(values)] = np.nan
+def tail(panel: Panel, curves: Sequence[Curve], quantity: Measurand) -> None:
+    """A separable bound is a line across δ. Any other is a marker at its own δ."""
+    checks = curves[0].study.checks
+    names = checks.loc[(checks["quantity"] == quantity.name) & (checks["allowed"] > 0), "statement"]
+    shapes = dict(zip(names.unique(), cycle(SHAPES[1:])))
+    for curve in panel.each(curves, quantity.name):
+        deltas, found = estimates.tail(curve.draws(quantity, 0), curve.parameter("delta")[0])
         look = {"color": INK, "linewidth": 0.9, "zorder": 3, "marker": ".", "markersize": 3}
         panel.line(deltas, found[0], "measured 1 − δ quantile", look)
         panel.band(deltas, found[1], found[2])
-        for row in _radii(curve, *(k for k, s in STATEMENTS.items() if s.separable)).itertuples():
-            growth = [STATEMENTS[row.statement].growth(row.allowed, delta) for delta in deltas]
+        checks = _tail_bounds(curve, quantity.name)
+        for k, row in enumerate(checks.itertuples()):
             label, look = bound_label(row.statement, row.version), bound_look(row.version)
-            if row.statement != LEMMA_1.id:
-                look |= {"color": GREEN, "linewidth": 1.1}
-            panel.line(deltas, row.bound * np.array(growth), label, look)
-            if row.verdict == "violated":
-                panel.ring([row.allowed], [row.measured], f"violates {label}")
+            known = STATEMENTS.get(row.statement)
+            if known and known.separable:
+                look |= {} if known is LEMMA_1 else {"color": GREEN, "linewidth": 1.1}
+                growth = np.array([known.growth(row.allowed, delta) for delta in deltas])
+                panel.line(deltas, row.bound * growth, label, look)
+            else:
+                look |= {"marker": shapes[row.statement], "markersize": 7, "linestyle": ""}
+                panel.line([row.allowed], [row.bound], label, look)
+            mark(panel, curve, checks.iloc[[k]], [row.allowed])
     scales.scale(panel.ax, "x", panel.xs)
     panel.ax.set_xlabel("failure probability δ")
-    panel.scale_y(axis_label(curves, "deviation"))
+    panel.scale_y(axis_label(curves, quantity.name), signed=is_signed(curves[0], quantity.name))
 
 
 def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
@@ -77,7 +80,8 @@ def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
         circle(
             measured, f"measured radius: holds {share} of fits", {"color": INK, "linewidth": 0.8}
         )
-        radii = _radii(curve, LEMMA_1.id)
+        radii = _tail_bounds(curve, LEMMA_1.quantity)
+        radii = radii[radii["statement"] == LEMMA_1.id]
         for row in radii.itertuples():
             circle(row.bound, bound_label(LEMMA_1.id, row.version), bound_look(row.version))
         if len(radii):

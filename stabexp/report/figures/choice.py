@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Study
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import catalogue, words
 from stabexp.report.figures import ball, quantities, ratios, statements
 from stabexp.report.figures.panel import Draw, Drawing, are_points
+from stabexp.report.requests import Request
 
 
 def _rows_in(table: str) -> Callable[[Curve], bool]:
@@ -19,7 +20,14 @@ def _rows_in(table: str) -> Callable[[Curve], bool]:
 # name: (what draws it, which curves have data, whether each curve gets a panel, why one has none)
 _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
     "risk": (quantities.risk, _rows_in("samples"), True, "no fit worked"),
-    "tradeoff": (quantities.tradeoff, _rows_in("pairs"), False, "no fit worked"),
+    "tradeoff": (
+        quantities.tradeoff,
+        lambda curve: (
+            not curve.about["on_table"] or curve.table("samples")["held_out_risk"].count()
+        ),
+        False,
+        "on a table it needs the held-out risk, and so rows that a sample does not draw",
+    ),
     "risk_bounds": (
         quantities.risk_bounds,
         lambda curve: len(quantities.upper_bounds(curve)),
@@ -33,7 +41,6 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
         "it needs a deterministic learner that moves, and a Hilbert space",
     ),
     "bracket": (statements.bracket, _rows_in("witnesses"), True, "it needs measure(search=...)"),
-    "tail": (ball.tail, ball.has_tail, True, "it needs at least four measured deviations"),
     "cloud": (ball.cloud, ball.has_cloud, True, "it needs a Hilbert space, such as norm=2"),
     "ratios": (
         ratios.ratios,
@@ -44,36 +51,42 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
 }
 
 
-def drawing(study: Study, found: list[Curve], figure: str, x: str) -> Drawing:
-    name = figure.removeprefix(catalogue.CLAIM)
+def drawing(study: Study, found: list[Curve], wanted: Request) -> Drawing:
+    figure, x, measured = wanted.name, wanted.x, of_result(study.info)
+    names = [name.removeprefix(catalogue.CLAIM) for name in wanted.figure]
     if figure in ("tail", "cloud"):
         found = [ball.at_largest_n(curve) for curve in found]
-    if figure in _OTHERS:
+    if figure == "tail":
+        quantity = measured[wanted.quantity or "deviation"]
+        draw: Draw = partial(ball.tail, quantity=quantity)
+        usable, apart = [curve for curve in found if ball.has_tail(curve, quantity)], True
+        why_not = f"it needs the {quantity.label} of at least four single trials"
+    elif figure in _OTHERS:
         draw, has_data, apart, why_not = _OTHERS[figure]
         usable = [curve for curve in found if has_data(curve)]
         apart = apart and not (figure == "bracket" and are_points(usable))
-    elif figure in QUANTITIES:
-        draw, apart = partial(quantities.quantity, name=name), False
-        usable = [curve for curve in found if len(curve.summary(name))]
-        why_not = "it cannot be measured in this norm"
+    elif figure in measured:
+        draw, apart = partial(quantities.quantity, name=figure), False
+        usable = [curve for curve in found if len(curve.summary(figure))]
+        why_not = "it was not measured, for the reason in rates.csv"
     else:
-        draw, apart = partial(statements.statement, name=name), True
-        usable, why_not = [curve for curve in found if len(curve.checks(name))], ""
+        draw, apart = partial(statements.claims, names=names), True
+        usable, why_not = [curve for curve in found if len(curve.checks(*names))], ""
     shown = {point.learner for curve in usable for point in curve.points}
     placed = {point.learner for curve in found for point in curve.points}
     reasons: dict[str, list[str]] = {}
     for learner in (learner for learner in study.info["learners"] if learner not in shown):
-        why = why_not or _unmet(study, learner, name)
+        why = why_not or _unmet(study, learner, names[0])
         if learner not in placed:
             why = "no fit worked" if x == "n" else f"it has no value of {x}"
         reasons.setdefault(why, []).append(learner)
     if not usable:
         raise catalogue.NoDataError("; ".join(reasons))
     left_out = "; ".join(f"{words.listing(names)} ({why})" for why, names in reasons.items())
-    return Drawing(catalogue.describe(figure)[0], draw, usable, apart, left_out)
+    return Drawing(draw, usable, apart, left_out)
 
 
 def _unmet(study: Study, learner: str, name: str) -> str:
     checks = study.checks
     own = checks.loc[(checks["learner"] == learner) & (checks["statement"] == name), "reason"]
-    return str(own.iloc[-1]) if len(own) else "it is about another kind of learner"
+    return str(own.iloc[-1]) if len(own) else "it is left out, or about another kind of learner"

@@ -28,7 +28,7 @@ def drawing(result: Influence, figure: str) -> Drawing:
     }[figure]
     if not has_data:
         raise catalogue.NoDataError(why_not)
-    return Drawing(catalogue.describe(figure)[0], lambda panel, _: draw(panel, result))
+    return Drawing(lambda panel, _: draw(panel, result))
 
 
 def _ranked(result: Influence) -> Any:

@@ -12,8 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from stabexp._types import Array
-from stabexp.analysis.quantities import QUANTITIES
+from stabexp.analysis.measurands import OfPair
 from stabexp.analysis.sweeps import Curve
+from stabexp.data.perturbations import Replace, recorded_in
 from stabexp.report import words
 from stabexp.report.figures import scales
 
@@ -29,6 +30,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     "plug_in": {"color": GREY, "linestyle": ":", "zorder": 2.5},
 }
 MARKERS = {"sure": "^", "mean": "o", "probability": "s"}
+_PLURALS = {"loss": "losses", "norm": "norms", "outputs": "outputs", "change": "changes"}
 INTERVAL = "95% confidence interval"
 
 
@@ -144,6 +146,11 @@ class Panel:
         look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.5}
         self.line(x, y, label, look | {"color": RED, "linestyle": "", "zorder": 4}, key=True)
 
+    def query(self, x: Any, y: Any, label: str) -> None:
+        """Around a measurement that is above its bound, but inconclusively."""
+        look = {"marker": "D", "markersize": 10, "markerfacecolor": "none", "markeredgewidth": 1.5}
+        self.line(x, y, label, look | {"color": ORANGE, "linestyle": "", "zorder": 4}, key=True)
+
     def remark(self, text: str) -> None:
         self.keys[literal(text, 48, 4)] = Patch(color="none")
 
@@ -184,22 +191,30 @@ Draw = Callable[[Panel, Sequence[Curve]], None]
 class Drawing:
     """`apart`: a saved figure gives each curve a panel. `left_out`: learners without data."""
 
-    title: str
     draw: Draw
     curves: Sequence[Curve] = ()
     apart: bool = False
     left_out: str = ""
+    title: str = ""
 
 
-def _units(curve: Curve, quantity: str) -> tuple[str, ...]:
-    norm = words.norm(curve.about["norm"])
-    in_norm = quantity in QUANTITIES and QUANTITIES[quantity].unit == "norm"
-    return (norm,) if in_norm else (f"{curve.about['loss']} loss", norm)
+def _units(curve: Curve, quantity: str) -> dict[str, str]:
+    """What the size of a quantity depends on. One that is not measured, a risk, is in the loss."""
+    about, known = curve.about, curve.quantities.get(quantity)
+    words_for = {
+        "loss": f"{about['loss']} loss",
+        "norm": words.norm(about["norm"]),
+        "outputs": about.get("outputs", ""),
+    }
+    units = {name: words_for[name] for name in (known.units if known else ("loss", "norm"))}
+    if isinstance(known, OfPair) and (change := recorded_in(about)) != Replace():
+        units["change"] = change._phrase
+    return units
 
 
 def names(curves: Sequence[Curve], quantity: str) -> list[str]:
     """Each curve's label, with its norm or its loss where the curves differ in that."""
-    units = [_units(curve, quantity) for curve in curves]
+    units = [_units(curve, quantity).values() for curve in curves]
     found = []
     for curve, own in zip(curves, units, strict=True):
         differing = [u for u in own if u not in curve.label and any(u not in o for o in units)]
@@ -209,9 +224,10 @@ def names(curves: Sequence[Curve], quantity: str) -> list[str]:
 
 def axis_label(curves: Sequence[Curve], quantity: str, prefix: str = "") -> str:
     """The quantity, and under it the norm and the loss."""
-    columns = list(zip(*(_units(curve, quantity) for curve in curves), strict=True))
-    mixed = ("losses differ", "norms differ")[-len(columns) :]
-    units = [c[0] if len(set(c)) == 1 else word for c, word in zip(columns, mixed, strict=True)]
-    known = QUANTITIES.get(quantity)
-    name = f"{known.label} {known.formula}".strip() if known else quantity
-    return f"{prefix}{name}\n{literal(', '.join(units), 36)}"
+    units, shown = [_units(curve, quantity) for curve in curves], []
+    for name in dict.fromkeys(name for each in units for name in each):
+        is_shared = len({each.get(name) for each in units}) == 1
+        shown.append(units[0][name] if is_shared else f"{_PLURALS[name]} differ")
+    known = curves[0].quantities.get(quantity)
+    name = f"{literal(known.label, 36)} {known.formula}".strip() if known else quantity
+    return f"{prefix}{name}\n{literal(', '.join(shown), 44)}".rstrip()

@@ -8,7 +8,8 @@ from matplotlib.lines import Line2D
 
 from stabexp._types import Array
 from stabexp.analysis import estimates
-from stabexp.analysis.quantities import QUANTITIES, Gap
+from stabexp.analysis.measurands import Gap
+from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
@@ -30,7 +31,7 @@ from stabexp.report.figures.panel import (
     measured_look,
     names,
 )
-from stabexp.report.figures.statements import bound_label
+from stabexp.report.figures.statements import bound_label, is_signed
 from stabexp.theory.statements import STATEMENTS
 
 # A bound on a gap is one on the risk too. Those for one family only repeat a general one.
@@ -65,7 +66,7 @@ def quantity(panel: Panel, curves: Sequence[Curve], name: str) -> None:
             label = words.fitted(label, 120) + _slope(curve, name)
             _series(panel, k, len(curves), curve.x, estimates.stored(curve, name, "mean"), label)
     panel.finish(
-        curves[0].x_name, axis_label(curves, name, "mean "), signed=QUANTITIES[name].signed
+        curves[0].x_name, axis_label(curves, name, "mean "), signed=is_signed(curves[0], name)
     )
 
 
@@ -99,14 +100,17 @@ def efron_stein(panel: Panel, curves: Sequence[Curve]) -> None:
 
 def risk(panel: Panel, curves: Sequence[Curve]) -> None:
     for curve in panel.each(curves, "risk"):
-        for column, label, look in (
-            ("risk", "mean risk", measured_look("o")),
-            (
-                "empirical_risk",
+        lines = {
+            "held_out_risk": ("mean risk on rows that were not drawn", measured_look("o")),
+            "risk": ("mean risk on all rows, drawn ones too", measured_look("v") | {"color": GREY}),
+            "empirical_risk": (
                 "mean empirical risk",
                 measured_look("P") | {"color": GREEN, "markersize": 6},
             ),
-        ):
+        }
+        if not curve.about["on_table"]:
+            lines["risk"] = "mean risk", lines.pop("held_out_risk")[1]
+        for column, (label, look) in lines.items():
             mean, low, high = estimates.mean_risk(curve, column)
             panel.line(curve.x, mean, label, look)
             panel.band(curve.x, low, high, shade=str(look["color"]))
@@ -127,10 +131,13 @@ def risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
                 bound_look(version, marker) | {"color": tint},
             )
         mean, low, high = estimates.mean_risk(curve, "risk")
-        panel.line(curve.x, mean, "measured mean risk", measured_look("o"))
+        on = " on all rows, drawn ones too" if curve.about["on_table"] else ""
+        panel.line(curve.x, mean, f"measured mean risk{on}", measured_look("o"))
         panel.band(curve.x, low, high)
         look = {"color": GREY, "linewidth": 0.8, "marker": "_", "markersize": 8}
         panel.line(curve.x, curve.parameter("M"), "largest possible loss M", look)
+        zero = curve.along(upper_bounds(curve), "risk_at_zero")
+        panel.line(curve.x, zero, "risk of h = 0", look | {"linestyle": (0, (4, 2))})
     panel.finish(curves[0].x_name, axis_label(curves, "risk"))
 
 
@@ -144,12 +151,10 @@ def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     """Markers tell the settings apart, since labels beside the points would cross other curves."""
     ax, values = panel.ax, np.unique(np.concatenate([curve.x for curve in curves]))
     named = values[np.unique(np.linspace(0, len(values) - 1, len(SHAPES)).round().astype(int))]
-    points = []
+    points, on_table = [], any(curve.about["on_table"] for curve in curves)
     for k, (curve, label) in enumerate(zip(curves, names(curves, "risk"), strict=True)):
-        distance, mean = (
-            estimates.stored(curve, "distance", "mean"),
-            estimates.mean_risk(curve, "risk"),
-        )
+        distance = estimates.stored(curve, "distance", "mean")
+        mean = estimates.mean_risk(curve, "held_out_risk" if curve.about["on_table"] else "risk")
         tint = colour(k, len(curves))
         panel.line(distance[0], mean[0], label, {"color": tint, "linewidth": 1.4, "marker": "."})
         ax.hlines(mean[0], distance[1], distance[2], color=tint, alpha=0.35, linewidth=2.5)
@@ -163,4 +168,4 @@ def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     panel.keys[INTERVAL] = Line2D([], [], color=INK, alpha=0.35, linewidth=2.5)
     scales.scale(ax, "x", panel.xs)
     ax.set_xlabel(axis_label(curves, "distance", "mean ").replace("\n", ", "))
-    panel.scale_y(axis_label(curves, "risk", "mean "))
+    panel.scale_y(axis_label(curves, "risk", "mean held-out " if on_table else "mean "))

@@ -32,7 +32,10 @@ def ratios(panel: Panel, curves: Sequence[Curve]) -> None:
         )
         for (version, kind), own in rows.groupby(["version", "kind"]):
             violated = own.loc[own["verdict"] == "violated", "ratio"].max()
-            points.append((version, kind, own["ratio"].max(), k + _OFFSETS[version], violated))
+            unsure = own.loc[own["inconclusive"], "ratio"].max()
+            points.append(
+                (version, kind, own["ratio"].max(), k + _OFFSETS[version], violated, unsure)
+            )
     for version in _OFFSETS:
         colour = LOOKS[version]["color"]
         look = {"color": colour, "linestyle": "", "markersize": 6.5, "zorder": 3}
@@ -43,6 +46,8 @@ def ratios(panel: Panel, curves: Sequence[Curve]) -> None:
             panel.line(chosen[:, 0], chosen[:, 1], label, look | {"marker": MARKERS[kind]})
     rings = np.array([(p[4], p[3]) for p in points if not np.isnan(p[4])]).reshape(-1, 2)
     panel.ring(rings[:, 0], rings[:, 1])
+    open_ = np.array([(p[5], p[3]) for p in points if not np.isnan(p[5])]).reshape(-1, 2)
+    panel.query(open_[:, 0], open_[:, 1], "inconclusive: above, but within chance or error")
     panel.keys["measured = bound"] = panel.ax.axvline(1, color=INK, linewidth=1.2)
     panel.ax.update_datalim([(0.7, 0), (1.4, 0)])
     scales.scale(panel.ax, "x", np.append(panel.xs, 1))
