@@ -117,9 +117,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     options = vars(build_parser().parse_args(words))
     try:
+        from stabexp.data.files.options import as_flags
         from stabexp.workflows import commands  # late, so that --help is quick
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), as_flags():
             warnings.simplefilter("ignore", StabilityWarning)  # the summary shows them
             print(commands.run(options, shlex.join(["stabexp", *words])), end="")
     except (InputError, RunError) as error:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stabexp._types import Array
+from stabexp.data.files.options import option
 from stabexp.errors import InputError
 
 MAX_COLUMNS = 10_000
@@ -98,7 +99,10 @@ def _check_size(frame: Any, found: dict[Any, list[str]]) -> None:
     remedy = "Use fewer rows or columns."
     if found:
         widest = max(found, key=lambda name: len(found[name]))
-        remedy = f"Column '{widest}' has {len(found[widest]):,} categories: pass --drop {widest}."
+        remedy = (
+            f"Column '{widest}' has {len(found[widest]):,} categories: leave it out, as "
+            f"{option('drop', str(widest))} does for a file."
+        )
     raise InputError(
         f"Encoding would give {width:,} columns and {width * len(frame):,} cells; the limits are "
         f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. {remedy}"

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stabexp.cli import main
 from stabexp.data.files import limits
 from stabexp.data.files.read import read_table
 from stabexp.errors import InputError, StabilityWarning
@@ -116,7 +117,7 @@ def test_a_category_named_average_is_data(read):
 
 
 def test_cp1252_is_a_guess_and_warns(read):
-    with pytest.warns(StabilityWarning, match="cp1252.*--encoding"):
+    with pytest.warns(StabilityWarning, match="cp1252.*`encoding`"):
         assert_clean(read(CLEAN.encode("cp1252")))
 
 
@@ -158,28 +159,38 @@ def test_names_match_loosely_unless_two_do(read):
         (CLEAN.replace("Genève", '"Genève'), {}, "line 3 has a stray or unclosed quote"),
         (CLEAN.replace("rooms", "size "), {}, "'size' occurs 2 times"),
         (CLEAN, {"target": "prize"}, "Did you mean 'price'"),
-        (CLEAN, {"target": "Genève"}, "Unknown --target column 'Genève'"),
-        (CLEAN, {"target": []}, "--target"),
+        (CLEAN, {"target": "Genève"}, "Unknown `target` column 'Genève'"),
+        (CLEAN, {"target": []}, "`target`"),
         ("1,2\n3,4\n", {}, "line 1 holds numbers"),
         (BODY + CLEAN, {}, "line 1"),
         ("price\n1\n2\n", {}, "No column is left"),
         ("size,price\n1,\n2,NA\n", {}, "No row has a value"),
-        (CLEAN, {"drop": "age"}, "Unknown --drop column 'age'"),
-        (CLEAN, {"drop": "price"}, "--target and to --drop"),
+        (CLEAN, {"drop": "age"}, "Unknown `drop` column 'age'"),
+        (CLEAN, {"drop": "price"}, "`target` and to `drop`"),
         (CLEAN, {"header_line": 9}, "past the end"),
-        (CLEAN, {"header_line": 0}, "--header-line must"),
+        (CLEAN, {"header_line": 0}, "`header_line` must"),
         (CLEAN, {"encoding": "klingon"}, "Unknown text encoding"),
         (CLEAN, {"encoding": "ascii"}, "Line 2 is not valid ascii"),
-        (CLEAN, {"delimiter": ";;"}, "--delimiter must"),
-        (CLEAN, {"decimal": ";"}, "--decimal must"),
-        (CLEAN, {"date_order": "ydm"}, "--date-order"),
-        (CLEAN, {"sheet": "Data"}, "--sheet does not apply"),
+        (CLEAN, {"delimiter": ";;"}, "`delimiter` must"),
+        (CLEAN, {"decimal": ";"}, "`decimal` must"),
+        (CLEAN, {"date_order": "ydm"}, "`date_order`"),
+        (CLEAN, {"sheet": "Data"}, "`sheet` does not apply"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_faults_are_refused_with_their_cause(read, content, options, message):
     with pytest.raises(InputError, match=message):
         read(content, **options)
+
+
+def test_messages_name_flags_on_the_command_line_and_keywords_in_python(read, tmp_path, capsys):
+    path = tmp_path / "typo.csv"
+    path.write_text("floor size,price\n1,2\n2,3\n-x,4\n")
+    assert main(["influence", str(path), "--target", "price"]) == 2
+    assert "--missing=-x, --categorical 'floor size' or --drop" in capsys.readouterr().err
+    with pytest.raises(InputError) as caught:
+        read_table(path, target="price")
+    assert "missing=['-x'], categorical=['floor size'] or drop=" in str(caught.value)
 
 
 def test_paths_that_are_not_files(tmp_path):

@@ -89,9 +89,9 @@ def test_a_sheet_as_people_lay_it_out(tmp_path):
 
 def test_two_sheets_with_the_target_need_a_choice(tmp_path):
     path = workbook(tmp_path, Old=ROWS, New=[*ROWS, [9, 7]])
-    with pytest.raises(InputError, match="--sheet with one of: 'Old', 'New'"):
+    with pytest.raises(InputError, match="`sheet` with one of: 'Old', 'New'"):
         read_table(path, target="y")
-    with pytest.raises(InputError, match="Unknown --sheet"):
+    with pytest.raises(InputError, match="Unknown `sheet`"):
         read_table(path, target="y", sheet="Newer")
     assert read_table(path, target="y", sheet="new").y.tolist() == [1, 2, 7]
 

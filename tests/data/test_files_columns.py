@@ -51,7 +51,7 @@ def test_spellings_of_numbers(read, cells, values):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ("1|2|abc", "'abc' on line 4.*--missing abc, --categorical x or --drop x"),
+        ("1|2|abc", "'abc' on line 4.*missing=.'abc'., categorical=.'x'. or drop=.'x'."),
         ("abc|1|2", "'abc' on line 2"),
         ("1|2|low|low|low", "3 cells that are not numbers"),
         ("1|2|1_000", "'1_000'"),
@@ -59,15 +59,15 @@ def test_spellings_of_numbers(read, cells, values):
         ("1|2|1,23,4", "'1,23,4'"),
         ("1|2|-3-", "'-3-'"),
         ("1|2|<5", "'<5'"),
-        ("1|2|inf", "infinite.*--missing inf"),
+        ("1|2|inf", "infinite.*missing=.'inf'"),
         ("1|2|1e999", "infinite"),
         ("1.5|2.5|3,5", "decimal comma.*'3,5' on line 4"),
-        ("1.234|950", "'1.234' on line 2.*ambiguous.*--decimal"),
+        ("1.234|950", "'1.234' on line 2.*ambiguous.*decimal='.'"),
         ("0,998|1,001|1.002", "'1.002' on line 4.*ambiguous"),
         ("50%|20%|0.5", "unit differs.*'0.5' on line 4"),
         ("$5|$6|€7", "unit differs"),
         ("5|6|2 million", "unit differs"),
-        ("01/02/2024|03/04/2024", "'01/02/2024' on line 2.*--date-order dmy or --date-order mdy"),
+        ("01/02/2024|03/04/2024", "'01/02/2024' on line 2.*date_order='dmy' or date_order='mdy'"),
         ("13/02/2024|02/13/2024", "no valid date"),
         ("2024-02-28|2024-02-30", "'2024-02-30' on line 3"),
         ("2024-02-28|2024-02-27|soon", "not a date.*'soon'"),
@@ -97,7 +97,7 @@ def test_the_named_flags_settle_a_stray_word(read):
     np.testing.assert_array_equal(read(x, missing=["abc", "-999"]).X["x"], [1, 2, NAN, NAN])
     assert read(x, categorical="x").X["x"].tolist() == x["x"]
     assert list(read(x, drop="x").X) == ["z"]
-    assert any("--missing=-999" in note for note in read(x, missing="abc").notes)
+    assert any("missing=['-999']" in note for note in read(x, missing="abc").notes)
 
 
 @pytest.mark.parametrize(

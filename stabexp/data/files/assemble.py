@@ -11,7 +11,8 @@ from stabexp._types import Array
 from stabexp.data.files import identifiers
 from stabexp.data.files.cells import Column
 from stabexp.data.files.kinds import Conventions, convert
-from stabexp.data.files.phrases import count, flag, listed, show
+from stabexp.data.files.options import option
+from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.totals import warn_of_sums
 from stabexp.errors import InputError
 
@@ -67,7 +68,8 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
         raise InputError(
             "No column is left to serve as a feature"
             + (f" (left out {'; '.join(reasons)})" if reasons else "")
-            + ". The table needs one that varies, besides the target; --categorical keeps one."
+            + f". The table needs one that varies, besides the target; {option('categorical')} "
+            "keeps one."
         )
     notes += [f"Left out {reason}." for reason in reasons]
     _note_features(features, by_name, kept, notes)
@@ -89,13 +91,15 @@ def _rows_with_target(targets: list[Column], values: dict[str, Array], notes: li
     for column in targets:
         if values[column.name].dtype.kind == "M":
             raise InputError(
-                f"The target {show(column.name)} holds dates. Choose another --target, or pass "
-                f"{flag('categorical', column.name)} to treat them as classes."
+                f"The target {show(column.name)} holds dates. Choose another {option('target')}, "
+                f"or pass {option('categorical', column.name)} to treat them as classes."
             )
     gaps = np.any([pd.isna(values[column.name]) for column in targets], axis=0)
     names = listed(show(column.name) for column in targets)
     if gaps.all():
-        raise InputError(f"No row has a value for the target {names}. Choose another --target.")
+        raise InputError(
+            f"No row has a value for the target {names}. Choose another {option('target')}."
+        )
     if gaps.any():
         unit = targets[0].unit + "s" * int(gaps.sum() > 1)
         notes.append(
@@ -139,7 +143,7 @@ def _note_features(
         if values.dtype.kind == "f" and identifiers.named_like_id(name):
             notes.append(
                 f"Column {show(name)} is named like an identifier but was kept as numbers. If it "
-                f"is one, pass {flag('drop', name)} or {flag('categorical', name)}."
+                f"is one, pass {option('drop', name)} or {option('categorical', name)}."
             )
     if holes:
         written = listed(show(cell) if cell else "a blank" for cell in spellings)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.data.files.phrases import count, flag, show
+from stabexp.data.files.options import option
+from stabexp.data.files.phrases import count, show
 from stabexp.errors import InputError
 
 # Not NFKC, which would turn 10² into 102.
@@ -74,7 +75,7 @@ class Column:
         return InputError(
             f"Column {show(self.name)} has {count(int(where.sum()), 'cell')} {fault} (first: "
             f"{self.cite(where)}). Fix the file, or pass {remedy + ', ' if remedy else ''}"
-            f"{flag('categorical', self.name)} or {flag('drop', self.name)}."
+            f"{option('categorical', self.name)} or {option('drop', self.name)}."
         )
 
 

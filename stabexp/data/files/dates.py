@@ -12,6 +12,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.data.files.cells import Column, among
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import show
 from stabexp.errors import InputError
 
@@ -121,7 +122,7 @@ def read_dates(
     if failed[best]:
         fault = "with no valid date" + (f" in the order {best}" if is_open else "")
         raise column.refuse(
-            among(column.cells, failed[best]), fault, "--date-order" if is_open else "--missing"
+            among(column.cells, failed[best]), fault, option("date_order" if is_open else "missing")
         )
     moments = {cell: moment for cell, moment in tried[best].items() if moment}
     rivals = [name for name in tried if not failed[name] and tried[name] != moments]
@@ -130,7 +131,7 @@ def read_dates(
         raise InputError(
             f"Column {show(column.name)} has {column.cite(among(column.cells, doubt))}, an "
             "ambiguous date: nothing in the column shows the order of day, month and year. Pass "
-            f"{' or '.join(f'--date-order {name}' for name in [best, *rivals])}."
+            f"{' or '.join(option('date_order', name) for name in [best, *rivals])}."
         )
     zoned = {cell for cell, moment in moments.items() if moment.tzinfo}
     if 0 < len(zoned) < len(moments):

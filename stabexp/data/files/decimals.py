@@ -8,7 +8,8 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.data.files.cells import Column, Stored, among
 from stabexp.data.files.numbers import OTHER, Readings, value_of
-from stabexp.data.files.phrases import flag, listed, show
+from stabexp.data.files.options import option
+from stabexp.data.files.phrases import listed, show
 from stabexp.errors import InputError
 
 NAMES = {".": "point", ",": "comma"}
@@ -56,12 +57,12 @@ def values_under(
     values, name = readings.under[mark].copy(), show(column.name)
     if (wrong := readings.needs(OTHER[mark])).any():
         fault = f"that cannot be read with a decimal {NAMES[mark]}"
-        raise column.refuse(wrong, fault, flag("decimal", OTHER[mark]))
+        raise column.refuse(wrong, fault, option("decimal", OTHER[mark]))
     # -999 stands for -999.0 too.
     codes = [code for text in missing if (code := value_of(text, mark)) is not None]
     values[np.isin(values, [code for code in codes if np.isfinite(code)])] = np.nan
     if (infinite := np.isinf(values)).any():
-        remedy = flag("missing", column.texts()[np.argmax(infinite)])
+        remedy = option("missing", column.texts()[np.argmax(infinite)])
         raise column.refuse(infinite, "with an infinite value", remedy)
     if readings.units is not None:
         unit = _common_unit(column, readings.units, values)
@@ -78,7 +79,7 @@ def values_under(
     if lowest in _SENTINELS:
         notes.append(
             f"Column {name} has {column.cite(values == lowest)}, which was read as a number. If "
-            f"it marks a missing value, pass {flag('missing', f'{lowest:.0f}')}."
+            f"it marks a missing value, pass {option('missing', f'{lowest:.0f}')}."
         )
     return values
 
@@ -114,5 +115,6 @@ def _ambiguous(column: Column, readings: Readings, where: Array) -> InputError:
     point, comma = (readings.under[mark][np.argmax(where)] for mark in OTHER)
     return InputError(
         f"Column {show(column.name)} has {column.cite(where)}, which is ambiguous: {point:g} with "
-        f"a decimal point, {comma:g} with a decimal comma. Pass --decimal . or --decimal ,"
+        f"a decimal point, {comma:g} with a decimal comma. Pass "
+        f"{option('decimal', '.')} or {option('decimal', ',')}"
     )

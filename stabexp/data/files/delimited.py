@@ -11,6 +11,7 @@ import clevercsv
 
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Grid, name_key
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count
 from stabexp.errors import InputError
 
@@ -61,7 +62,9 @@ class _BadQuotes(InputError):
 def _checked(delimiter: str) -> str:
     mark = _SPELLED.get(delimiter.lower(), delimiter)
     if len(mark) != 1 or mark in '"\r\n\0':
-        raise InputError(f"--delimiter must be one character or 'tab', but it is {delimiter!r}.")
+        raise InputError(
+            f"{option('delimiter')} must be one character or 'tab', but it is {delimiter!r}."
+        )
     return mark
 
 
@@ -97,7 +100,7 @@ def _detect(sample: str, targets: Sequence[str]) -> str:
             dialect = None
         if dialect is None or dialect.delimiter not in best:
             raise InputError(
-                f"The delimiter may be {' or '.join(map(repr, best))}. Pass --delimiter."
+                f"The delimiter may be {' or '.join(map(repr, best))}. Pass {option('delimiter')}."
             )
         return str(dialect.delimiter)
     return best[0]
@@ -126,7 +129,7 @@ def _parse(text: str, delimiter: str, skipped: int, notes: list[str]) -> Grid:
     except csv.Error as error:
         raise _BadQuotes(
             f"The row on line {line} has a stray or unclosed quote, or a cell that is too long "
-            f"({error}). Fix the line; if it is a title, pass --header-line."
+            f"({error}). Fix the line; if it is a title, pass {option('header_line')}."
         ) from None
     if spanning:
         notes.append(

@@ -12,6 +12,7 @@ from typing import Any
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Grid, Stored, name_key
 from stabexp.data.files.header import SEARCHED_ROWS, find_header
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
 from stabexp.errors import InputError, check_choice, one_line
 
@@ -60,7 +61,7 @@ def _choose(sheets: list[Any], targets: Sequence[str], wanted: str | None) -> An
     if wanted is not None:
         found = [s for s in sheets if s.title.strip().casefold() == wanted.strip().casefold()]
         if not found:
-            check_choice("--sheet", wanted, [s.title for s in sheets])
+            check_choice(option("sheet"), wanted, [s.title for s in sheets])
         return found[0]
     sheets = [s for s in sheets if s.sheet_state == "visible"] or sheets
     if len(sheets) == 1:
@@ -75,8 +76,8 @@ def _choose(sheets: list[Any], targets: Sequence[str], wanted: str | None) -> An
         return tops[0][0] if tops else sheets[0]
     raise InputError(
         f"{'Several sheets have' if found else 'No sheet has'} a column "
-        f"{listed(map(show, targets))}. Check --target, or pass --sheet with one of: "
-        f"{listed(show(s.title) for s in found or sheets)}."
+        f"{listed(map(show, targets))}. Check {option('target')}, or pass {option('sheet')} with "
+        f"one of: {listed(show(s.title) for s in found or sheets)}."
     )
 
 

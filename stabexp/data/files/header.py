@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from stabexp.data.files.cells import Grid, name_key, tidy
 from stabexp.data.files.numbers import is_number
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
 from stabexp.errors import InputError, check_choice
 
@@ -47,7 +48,7 @@ def check_above(grid: Grid, header: int) -> None:
         if len(cells) >= width and sum(map(is_number, cells)) >= max(2, width / 2):
             raise InputError(
                 f"The column names seem to be on {grid.unit} {grid.lines[header]}, but "
-                f"{grid.unit} {line} above them looks like data. Pass --header-line."
+                f"{grid.unit} {line} above them looks like data. Pass {option('header_line')}."
             )
 
 
@@ -58,7 +59,7 @@ def column_names(cells: Sequence[str], place: str) -> list[str]:
         if times > 1:
             raise InputError(
                 f"Duplicate column name: {show(name)} occurs {times} times in {place}. Rename "
-                "all but one; if these are not the column names, pass --header-line."
+                f"all but one; if these are not the column names, pass {option('header_line')}."
             )
     return names
 
@@ -68,8 +69,8 @@ def is_named(cell: str) -> bool:
     return not re.fullmatch(r"|unnamed: ?\d+(\.\d+)?|\.\.\.\d+", tidy(cell), re.IGNORECASE)
 
 
-def resolve(wanted: str, names: Sequence[str], option: str, notes: list[str]) -> str:
-    """The file's own name for a column given with `option`."""
+def resolve(wanted: str, names: Sequence[str], keyword: str, notes: list[str]) -> str:
+    """The file's own name for a column given with the option `keyword`."""
     exact = tidy(wanted)
     if exact in names:
         return exact
@@ -78,12 +79,15 @@ def resolve(wanted: str, names: Sequence[str], option: str, notes: list[str]) ->
         found = [name for name in names if key(name) == sought]
         if len(found) > 1:
             raise InputError(
-                f"{option} {show(wanted)} may mean {listed(map(show, found))}. Spell it exactly."
+                f"{option(keyword)} {show(wanted)} may mean {listed(map(show, found))}. Spell it "
+                "exactly."
             )
         if found:
-            notes.append(f"{option} {show(wanted)} was taken to mean column {show(found[0])}.")
+            notes.append(
+                f"{option(keyword)} {show(wanted)} was taken to mean column {show(found[0])}."
+            )
             return found[0]
-    return check_choice(f"{option} column", wanted, [name[:60] for name in names])
+    return check_choice(f"{option(keyword)} column", wanted, [name[:60] for name in names])
 
 
 def check_targets(cells: Sequence[str], targets: Sequence[str], place: str) -> None:
@@ -96,12 +100,12 @@ def check_targets(cells: Sequence[str], targets: Sequence[str], place: str) -> N
         if 2 * sum(map(is_number, names)) > len(names):
             raise InputError(
                 f"There is no column {show(target)}: {place} holds numbers, not column names. "
-                "Add a row of names, or pass --header-line."
+                f"Add a row of names, or pass {option('header_line')}."
             )
         try:
-            resolve(target, names, "--target", [])
+            resolve(target, names, "target", [])
         except InputError as error:
-            also = " or --delimiter" if len(names) == 1 else ""
+            also = f" or {option('delimiter')}" if len(names) == 1 else ""
             raise InputError(
-                f"{error} If {place} is not the header, pass --header-line{also}."
+                f"{error} If {place} is not the header, pass {option('header_line')}{also}."
             ) from None

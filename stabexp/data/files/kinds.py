@@ -13,7 +13,8 @@ from stabexp.data.files.cells import Column, among
 from stabexp.data.files.gaps import NO_VALUE, gaps_in_text
 from stabexp.data.files.labels import read_labels
 from stabexp.data.files.numbers import Readings, is_number, read_numbers
-from stabexp.data.files.phrases import count, flag, show, warn
+from stabexp.data.files.options import option
+from stabexp.data.files.phrases import count, show, warn
 
 _DATE_NAME = re.compile(r"(?<![a-z])(date|datum)(?![a-z])", re.IGNORECASE)
 
@@ -76,7 +77,7 @@ def _read(column: Column, given: Conventions, notes: list[str]) -> Array | Readi
         strays = ~fits & ~gaps
         # By distinct values too: 'below limit' may fill most of a column of measurements.
         if fits.sum() >= strays.sum() or len(set(cells[fits])) > len(set(cells[strays])):
-            remedy = flag("missing", cells[np.argmax(strays)])
+            remedy = option("missing", cells[np.argmax(strays)])
             fault = f"that is not a {kind}" if strays.sum() == 1 else f"that are not {kind}s"
             raise column.refuse(strays, fault, remedy)
     if (fits := readings.valid | is_date).any():
@@ -114,6 +115,6 @@ def _read_numeric(
     if code := re.search(r"\n(0\d+)\n", "\n".join(["", *cells[:1000], ""])):
         notes.append(
             f"Column {name} was read as numbers, though {show(code[1])} looks like a code. If it "
-            f"is one, pass {flag('categorical', column.name)}."
+            f"is one, pass {option('categorical', column.name)}."
         )
     return readings

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
 
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
@@ -41,7 +42,9 @@ def _variants(name: str, counts: Counter[str], notes: list[str]) -> dict[str, st
                 apart.append(f"{show(label)} and {show(usual)}")
     if merged:
         pairs = listed(f"{show(label)} as {show(usual)}" for label, usual in merged.items())
-        notes.append(f"Column {show(name)}: read {pairs}. --categorical keeps spellings apart.")
+        notes.append(
+            f"Column {show(name)}: read {pairs}. {option('categorical')} keeps spellings apart."
+        )
     if apart:
         notes.append(f"Column {show(name)} has labels that differ only slightly: {listed(apart)}.")
     return merged

@@ -10,6 +10,7 @@ from stabexp.data.files import header, limits
 from stabexp.data.files.cells import Column, Grid, name_key, tidy, tidy_all
 from stabexp.data.files.gaps import NO_VALUE
 from stabexp.data.files.numbers import is_number
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.totals import is_summary, warn_of_labels
 from stabexp.errors import InputError
@@ -76,8 +77,8 @@ def _header_position(grid: Grid, targets: Sequence[str], header_line: int | None
     if header_line is not None:
         if header_line not in grid.lines:
             raise InputError(
-                f"--header-line is {header_line}, but that {grid.unit} is blank or past the end "
-                f"of the file. Give the {grid.unit} of the column names, counting from 1."
+                f"{option('header_line')} is {header_line}, but that {grid.unit} is blank or past "
+                f"the end of the file. Give the {grid.unit} of the column names, counting from 1."
             )
         return grid.lines.index(header_line)
     if not grid.rows:
@@ -147,5 +148,5 @@ def _check_lengths(grid: Grid, top: int, body: list[int]) -> None:
         f"The rows differ in length: line {grid.lines[odd]} (starting {show(row[0])}) has "
         f"{count(len(row), 'cell')} where {usual} are expected from the header on line "
         f"{grid.lines[top]}. Give every column a name and a cell in each row, and quote cells "
-        "that hold the delimiter; or pass --delimiter or --header-line."
+        f"that hold the delimiter; or pass {option('delimiter')} or {option('header_line')}."
     )

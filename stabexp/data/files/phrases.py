@@ -1,6 +1,5 @@
 """Pieces of notes and messages, which stay short whatever the file holds."""
 
-import shlex
 import warnings
 from collections.abc import Iterable
 
@@ -20,13 +19,6 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
-
-
-def flag(name: str, value: str) -> str:
-    """A flag as it can be pasted into a shell."""
-    if len(value) > 60 or not value.isprintable():
-        return f"--{name}"
-    return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def warn(notes: list[str], text: str) -> None:

@@ -12,6 +12,7 @@ from stabexp.data.files.excel import read_sheet
 from stabexp.data.files.header import resolve
 from stabexp.data.files.kinds import Conventions
 from stabexp.data.files.layout import to_columns
+from stabexp.data.files.options import option
 from stabexp.data.files.parquet import read_parquet
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.text import decode
@@ -50,26 +51,26 @@ def read_table(
     """
     targets = _texts(target)
     if not targets:
-        raise InputError("Name the column to predict with --target.")
+        raise InputError(f"Name the column to predict with {option('target')}.")
     if decimal is not None and decimal not in (".", ","):
-        raise InputError(f"--decimal must be '.' or ',', but it is {decimal!r}.")
+        raise InputError(f"{option('decimal')} must be '.' or ',', but it is {decimal!r}.")
     if date_order is not None:
-        check_choice("--date-order", date_order, dates.ORDERS)
+        check_choice(option("date_order"), date_order, dates.ORDERS)
     if header_line is not None:
-        header_line = check_count("--header-line", header_line)
+        header_line = check_count(option("header_line"), header_line)
     data, name = _load(path)
     notes: list[str] = []
-    text_options = {"--delimiter": delimiter, "--encoding": encoding}
+    text_options = {"delimiter": delimiter, "encoding": encoding}
     # By content, as exports often carry the wrong extension.
     if data.startswith(b"PAR1") and b"\0" in data:
-        _refuse_options("Parquet", text_options | {"--header-line": header_line, "--sheet": sheet})
+        _refuse_options("Parquet", text_options | {"header_line": header_line, "sheet": sheet})
         columns, form = read_parquet(data, notes), "Parquet"
     elif data.startswith(b"PK\x03\x04"):
         _refuse_options("xlsx", text_options)
         grid, title = read_sheet(data, targets, None if sheet is None else str(sheet))
         columns, form = to_columns(grid, targets, header_line, notes), f"sheet {show(title)}"
     else:
-        _refuse_options("text", {"--sheet": sheet})
+        _refuse_options("text", {"sheet": sheet})
         text, encoding = decode(data, encoding, notes)
         grid, delimiter = delimited.split(text, targets, delimiter, header_line, notes)
         columns = to_columns(grid, targets, header_line, notes)
@@ -121,9 +122,11 @@ def _load(path: str | os.PathLike[str]) -> tuple[bytes, str]:
 
 
 def _refuse_options(form: str, options: Mapping[str, object]) -> None:
-    for option, value in options.items():
+    for keyword, value in options.items():
         if value is not None:
-            raise InputError(f"{option} does not apply to this file, which is {form}. Omit it.")
+            raise InputError(
+                f"{option(keyword)} does not apply to this file, which is {form}. Omit it."
+            )
 
 
 def _roles(
@@ -135,16 +138,17 @@ def _roles(
     notes: list[str],
 ) -> Roles:
     names = [column.name for column in columns]
-    wanted = {"--target": targets, "--id": _texts(id), "--drop": drop, "--categorical": categorical}
+    wanted = {"target": targets, "id": _texts(id), "drop": drop, "categorical": categorical}
     found = {
-        option: list(dict.fromkeys(resolve(name, names, option, notes) for name in given))
-        for option, given in wanted.items()
+        keyword: list(dict.fromkeys(resolve(name, names, keyword, notes) for name in given))
+        for keyword, given in wanted.items()
     }
-    for one, other in (("--target", "--drop"), ("--target", "--id"), ("--categorical", "--drop")):
+    for one, other in (("target", "drop"), ("target", "id"), ("categorical", "drop")):
         if both := [name for name in found[one] if name in found[other]]:
             raise InputError(
-                f"Column {show(both[0])} is given to {one} and to {other}. Choose one."
+                f"Column {show(both[0])} is given to {option(one)} and to {option(other)}. Choose "
+                "one."
             )
     return Roles(
-        found["--target"], next(iter(found["--id"]), None), found["--drop"], found["--categorical"]
+        found["target"], next(iter(found["id"]), None), found["drop"], found["categorical"]
     )

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import warn
 from stabexp.errors import InputError
 
@@ -16,10 +17,6 @@ _MARKS = (
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _PREFIX = 65_536
-_BINARY = (
-    "The file is binary, not a table in text. Save it as CSV, xlsx or Parquet, or pass "
-    "--encoding if it is text."
-)
 
 
 def decode(data: bytes, encoding: str | None, notes: list[str]) -> tuple[str, str]:
@@ -44,13 +41,13 @@ def decode(data: bytes, encoding: str | None, notes: list[str]) -> tuple[str, st
             warn(
                 notes,
                 "The file is not UTF-8, so it was read as cp1252 (Western Windows). If letters "
-                "look wrong, pass --encoding.",
+                f"look wrong, pass {option('encoding')}.",
             )
     _check_not_binary(text[:_PREFIX])
     if "\0" in text:
         # Fixed-width exports pad cells with NULs; inside a number, they mean damage.
         if re.search(r"[\d.]\0+\d", text):
-            raise InputError(_BINARY)
+            raise _binary()
         text = text.replace("\0", " ")
     return text.lstrip("\ufeff").removesuffix("\x1a"), encoding
 
@@ -74,16 +71,23 @@ def _decode_as(data: bytes, encoding: str) -> str:
         line = data[: error.start].decode("latin-1").count("\n") + 1
         raise InputError(
             f"Line {line} is not valid {encoding} (byte 0x{error.object[error.start]:02x}). Save "
-            "the file as UTF-8, or pass --encoding with the encoding that it has."
+            f"the file as UTF-8, or pass {option('encoding')} with the encoding that it has."
         ) from None
     except (LookupError, ValueError):
         raise InputError(
-            f"Unknown text encoding {encoding!r}. Pass --encoding with a name such as utf-8, "
-            "utf-16 or cp1252."
+            f"Unknown text encoding {encoding!r}. Pass {option('encoding')} with a name such as "
+            "utf-8, utf-16 or cp1252."
         ) from None
 
 
 def _check_not_binary(start: str) -> None:
     padding = start.count("\0") if "\n" in start or "\r" in start else 0
     if 100 * (len(_CONTROL.findall(start)) - padding) > len(start) or 2 * padding > len(start):
-        raise InputError(_BINARY)
+        raise _binary()
+
+
+def _binary() -> InputError:
+    return InputError(
+        "The file is binary, not a table in text. Save it as CSV, xlsx or Parquet, or pass "
+        f"{option('encoding')} if it is text."
+    )
