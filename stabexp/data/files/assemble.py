@@ -39,7 +39,7 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
     by_name = {column.name: column for column in columns}
     asked = {*roles.targets, *roles.categorical}
     left_out: dict[str, list[str]] = defaultdict(list)
-    used = []
+    used, counters = [], identifiers.row_counters(columns, roles.targets)
     for column in columns:
         if column.name in roles.drop:
             left_out["asked"].append(column.name)
@@ -49,11 +49,15 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
             continue
         elif identifiers.is_identifier(column):
             left_out["identifier"].append(column.name)
+        elif column.name in counters:
+            left_out["row counter"].append(column.name)
         elif not column.named:
             left_out["unnamed"].append(column.name)
         else:
             used.append(column)
-    values, mark = convert(used, roles.categorical, given, notes)
+    values, mark = convert(used, roles.targets, roles.categorical, given, notes)
+    if codes := [column.name for column in used if column.name not in values]:
+        left_out["codes of digits and letters"] = codes
     kept = _rows_with_target([by_name[name] for name in roles.targets], values, notes)
     features = {}
     for name, cells in values.items():
@@ -140,7 +144,8 @@ def _note_features(
             holes.append(f"{gaps.sum():,} in {show(name)}")
             if not columns[name].is_typed:
                 spellings |= dict.fromkeys(columns[name].cells[kept][gaps].tolist())
-        if values.dtype.kind == "f" and identifiers.named_like_id(name):
+        is_like_id = identifiers.named_like_id(name) or identifiers.may_be_counter(name, values)
+        if values.dtype.kind == "f" and is_like_id:
             notes.append(
                 f"Column {show(name)} is named like an identifier but was kept as numbers. If it "
                 f"is one, pass {option('drop', name)} or {option('categorical', name)}."
@@ -159,6 +164,7 @@ def _row_names(
         # An unnamed column is an index only at the edge; a name says more than an index does.
         index = [c for c in (columns[0], columns[-1]) if c.name in left_out.get("unnamed", ())]
         index = [c for c in index if c is columns[0] or c.name.startswith("__index_level_")]
+        index += [c for c in columns if c.name in left_out.get("row counter", ())]
         found = [c for c in columns if c.name in left_out.get("identifier", ())]
         found.sort(key=lambda c: not identifiers.is_identifier(c))
         source = next(filter(identifiers.tells_rows_apart, found + index), None)

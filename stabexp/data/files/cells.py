@@ -37,6 +37,8 @@ class Grid:
     lines: list[int]
     blank: int
     unit: str = "line"
+    delimiter: str | None = None
+    is_quoted: bool = False  # the first and the last line begin with a quote, as R writes them
 
 
 @dataclass(frozen=True)

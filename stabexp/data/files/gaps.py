@@ -2,20 +2,28 @@
 
 import re
 from collections.abc import Collection
+from itertools import product
 
 from stabexp._types import Array
 from stabexp.data.files.cells import among
 
+
+def _in_any_case(words: str) -> frozenset[str]:
+    choices = ([{mark.lower(), mark.upper()} for mark in word] for word in words.split())
+    return frozenset("".join(marks) for word in choices for marks in product(*word))
+
+
 _ERRORS = "#N/A #NA #NV #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #WERT! #ZAHL! #BEZUG!"
 _DASHES = frozenset({"-", "--", "---", "–", "—", "−"})
-_ANYWHERE = _DASHES | frozenset(
-    ["", *f"{_ERRORS} NA N/A n/a N.A. n.a. NaN nan NAN NaT NULL null <NA> \\N ? .".split()]
+_ANYWHERE = (
+    _DASHES
+    | {"", "NA", "NaT", "\\N", "?", ".", ":"}
+    | _in_any_case(f"{_ERRORS} n/a n.a. nan null <na>") - {"Nan"}
 )
-# Among labels these can be real values: 'None' for no garage, 'Na' for sodium.
-_WORDS = "na n/a n.a nan -nan null (null) none nil missing n.d. nd k.a. .. ... …"
-NO_VALUE = _ANYWHERE | {
-    spell(word) for word in _WORDS.split() for spell in (str.lower, str.upper, str.title)
-}
+# Among labels these can be real values: 'None' for no garage, 'Na' for sodium, 'Nan' for Nancy.
+NO_VALUE = _ANYWHERE | _in_any_case(
+    "na n.a nan -nan nat (null) none nil missing n.d. nd k.a. .. ... …"
+)
 
 
 def gaps_in_text(cells: Array, extra: Collection[str]) -> Array:

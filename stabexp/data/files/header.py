@@ -40,6 +40,17 @@ def find_header(grid: Grid, keys: set[str]) -> int:
     return best
 
 
+def count_titles(grid: Grid) -> int:
+    """How many comments and lone texts stand above a table that has no header."""
+    for i, row in enumerate(grid.rows):
+        cells = [cell for cell in map(tidy, row) if cell] or [""]
+        is_lone = len(cells) == 1 and len(row) != 2 and not is_number(cells[0])
+        is_comment = row[0].startswith(("# ", "% ")) or row[0] in ("#", "%")
+        if not (is_lone or is_comment):
+            return i
+    return 0
+
+
 def check_above(grid: Grid, header: int) -> None:
     """Refuse to skip, as a title, a row that looks like data."""
     width = sum(bool(tidy(cell)) for cell in grid.rows[header])
@@ -66,7 +77,7 @@ def column_names(cells: Sequence[str], place: str) -> list[str]:
 
 def is_named(cell: str) -> bool:
     """Whether a header cell is a name, not a blank or what pandas and R put in for one."""
-    return not re.fullmatch(r"|unnamed: ?\d+(\.\d+)?|\.\.\.\d+", tidy(cell), re.IGNORECASE)
+    return not re.fullmatch(r"|unnamed(: ?|\.\.)\d+(\.\d+)?|\.\.\.\d+", tidy(cell), re.IGNORECASE)
 
 
 def resolve(wanted: str, names: Sequence[str], keyword: str, notes: list[str]) -> str:
@@ -97,15 +108,11 @@ def check_targets(cells: Sequence[str], targets: Sequence[str], place: str) -> N
     for target in targets:
         if name_key(target) in keys:
             continue
-        if 2 * sum(map(is_number, names)) > len(names):
-            raise InputError(
-                f"There is no column {show(target)}: {place} holds numbers, not column names. "
-                f"Add a row of names, or pass {option('header_line')}."
-            )
         try:
             resolve(target, names, "target", [])
         except InputError as error:
             also = f" or {option('delimiter')}" if len(names) == 1 else ""
             raise InputError(
-                f"{error} If {place} is not the header, pass {option('header_line')}{also}."
+                f"{error} If {place} is not the header, pass {option('header_line')}{also}; if "
+                f"there is none, {option('header_line', 0)}."
             ) from None

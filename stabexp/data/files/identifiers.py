@@ -10,10 +10,17 @@ from stabexp.data.files.phrases import count, show
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|identifier|row.?names?)$|^id[\W_])|[a-z]I[dD]$")
 # These may be measurements as well (NO, a price index), so they must also count the rows.
-_COUNTER_NAME = re.compile(r"#|index|idx|obs|observation|row|rownumber|no|nr|number|case|serialno")
+_COUNTER_NAME = re.compile(
+    r"#|index|level0|idx|obs|observation|row|rownumber|no|nr|number|case|serialno"
+)
 _WHOLE = re.compile(r"-?[0-9]{1,18}(\.0+)?")
 _PLAIN_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_R_COUNTER = re.compile(r"X(\.[0-9xy])*")
+# Not a number with a word or a unit ('over 90', '12KG'), nor one with a letter for a digit ('1O5').
+_CODE = re.compile(
+    r"(?![\dOoIl.,]+$)(?=.*\d)([A-Z][^a-z]*|[A-Za-z][\w/-]*|\d+-?[A-Z]+-?\d[^a-z]*|\d{4,}[A-Z])"
+)
 _FEWEST_ROWS = 8  # in fewer, a category may well differ in every row
 
 
@@ -35,6 +42,46 @@ def is_identifier(column: Column) -> bool:
         return False
     numbers = {int(cell.split(".")[0]) for cell in cells}
     return max(numbers) - min(numbers) + 1 == len(numbers) == len(cells)
+
+
+def row_counters(columns: list[Column], targets: list[str]) -> list[str]:
+    """The X, X.1, ... that R makes of saved row numbers when it reads a file again."""
+    features = [column for column in columns if column.name not in targets]
+    others = [column.name for column in features if not _R_COUNTER.fullmatch(column.name)]
+    if not others or "Y" in others:  # X is then the feature, or a coordinate
+        return []
+    found: list[str] = []
+    is_after_counter = False
+    for column in features:
+        if _R_COUNTER.fullmatch(column.name) and all(map(_WHOLE.fullmatch, column.texts())):
+            numbers = sorted({int(cell.split(".")[0]) for cell in column.texts()})
+            counts = numbers[0] in (0, 1) and numbers[-1] - numbers[0] + 1 == len(numbers)
+            # Rows dropped between two saves leave gaps in the older counter.
+            if len(numbers) == len(column.lines) and (counts or is_after_counter):
+                found.append(column.name)
+        is_after_counter = column.name in found or not column.named
+    return found
+
+
+def may_be_counter(name: str, values: Array) -> bool:
+    """Whether a column that was kept looks like R's row numbers with some rows gone."""
+    if not _R_COUNTER.fullmatch(name) or values.dtype.kind != "f":
+        return False
+    return bool((values == values.round()).all() and (values[1:] > values[:-1]).all())
+
+
+def are_codes(numbers: list[str], strays: list[str]) -> bool:
+    """Whether a column of numbers and other cells holds codes, such as 1001 and 'KT 17'.
+
+    One or a few odd cells among measurements are faults, and must not cost the column.
+    """
+    codes = list(filter(_CODE.fullmatch, strays))
+    return (
+        len(set(codes)) > max(1, len(set(strays)) / 2)
+        and 20 * len(codes) >= len(numbers)
+        and all(map(str.isdigit, numbers))
+        and 2 * len(set(numbers)) > len(numbers)
+    )
 
 
 def text_role(name: str, labels: Array) -> str | None:

@@ -11,6 +11,7 @@ from stabexp._types import Array
 from stabexp.data.files import dates, decimals
 from stabexp.data.files.cells import Column, among
 from stabexp.data.files.gaps import NO_VALUE, gaps_in_text
+from stabexp.data.files.identifiers import are_codes
 from stabexp.data.files.labels import read_labels
 from stabexp.data.files.numbers import Readings, is_number, read_numbers
 from stabexp.data.files.options import option
@@ -30,9 +31,16 @@ class Conventions:
 
 
 def convert(
-    columns: list[Column], categorical: Collection[str], given: Conventions, notes: list[str]
+    columns: list[Column],
+    targets: Collection[str],
+    categorical: Collection[str],
+    given: Conventions,
+    notes: list[str],
 ) -> tuple[dict[str, Array], str | None]:
-    """Each column as float64, datetime64 or text, and the decimal mark if one was needed."""
+    """Each column as float64, datetime64 or text, and the decimal mark if one was needed.
+
+    Features that hold codes are absent.
+    """
     values: dict[str, Array] = {}
     numeric: list[tuple[Column, Readings]] = []
     for column in columns:
@@ -40,9 +48,11 @@ def convert(
             cells = column.texts()
             gaps = gaps_in_text(cells, given.missing)
             values[column.name] = read_labels(column.name, cells, gaps, notes, merge=False)
-        elif isinstance(found := _read(column.packed(), given, notes), Readings):
+            continue
+        found = _read(column.packed(), given, notes, is_target=column.name in targets)
+        if isinstance(found, Readings):
             numeric.append((column, found))
-        else:
+        elif found is not None:
             values[column.name] = found
     mark = given.decimal or decimals.decide_mark(numeric, comma_separated=given.comma_separated)
     for column, readings in numeric:
@@ -54,10 +64,12 @@ def convert(
             missing=given.missing,
             notes=notes,
         )
-    return {column.name: values[column.name] for column in columns}, mark
+    return {c.name: values[c.name] for c in columns if c.name in values}, mark
 
 
-def _read(column: Column, given: Conventions, notes: list[str]) -> Array | Readings:
+def _read(
+    column: Column, given: Conventions, notes: list[str], *, is_target: bool
+) -> Array | Readings | None:
     if column.is_typed:
         return _read_typed(column, given.missing)
     cells, name = column.cells, show(column.name)
@@ -77,6 +89,8 @@ def _read(column: Column, given: Conventions, notes: list[str]) -> Array | Readi
         strays = ~fits & ~gaps
         # By distinct values too: 'below limit' may fill most of a column of measurements.
         if fits.sum() >= strays.sum() or len(set(cells[fits])) > len(set(cells[strays])):
+            if not is_target and are_codes(cells[fits].tolist(), cells[strays].tolist()):
+                return None
             remedy = option("missing", cells[np.argmax(strays)])
             fault = f"that is not a {kind}" if strays.sum() == 1 else f"that are not {kind}s"
             raise column.refuse(strays, fault, remedy)

@@ -1,32 +1,36 @@
 """A grid to named columns, without the titles, units, notes and totals around the data."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from stabexp.data.files import header, limits
 from stabexp.data.files.cells import Column, Grid, name_key, tidy, tidy_all
+from stabexp.data.files.footnotes import end_of_data
 from stabexp.data.files.gaps import NO_VALUE
+from stabexp.data.files.headless import check_not_data
 from stabexp.data.files.numbers import is_number
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.totals import is_summary, warn_of_labels
+from stabexp.data.files.widths import fit_header
 from stabexp.errors import InputError
 
-_FOOTNOTE = re.compile(r"```|[#*†©]|(sources?|notes?|quelle)\b.*:|\(\d+ rows?\b", re.IGNORECASE)
 _DASHES = {"-", "–", "—"}
 
 
 def to_columns(
     grid: Grid, targets: Sequence[str], header_line: int | None, notes: list[str]
 ) -> list[Column]:
-    top = _header_position(grid, targets, header_line)
+    has_header = header_line != 0
+    top = _top(grid, targets, header_line)
     head, place = grid.rows[top], f"{grid.unit} {grid.lines[top]}"
     limits.check_columns(len(head))
-    header.check_targets(head, targets, place)
-    names = header.column_names(head, place)
+    if header_line is None:
+        check_not_data(grid, top, notes)
+    if has_header:
+        header.check_targets(head, targets, place)
 
     def skip(what: str, positions: Sequence[int]) -> None:
         if positions:
@@ -35,22 +39,22 @@ def to_columns(
             lines = listed(grid.lines[i] for i in positions)
             notes.append(f"Skipped {what} on {where} {lines}: {show(first)}.")
 
-    skip("text above the header", range(top))
+    skip(f"text above the {'header' if has_header else 'table'}", range(top))
     body, comments, repeats = [], [], []
-    for i in range(top + 1, len(grid.rows)):
+    for i in range(top + has_header, len(grid.rows)):
         row = grid.rows[i]
         if row[0].startswith("#") and _is_comment(row, len(head)):
             comments.append(i)
-        elif row[-1] == head[-1] and list(map(tidy, row)) == list(map(tidy, head)):
+        elif has_header and row[-1] == head[-1] and list(map(tidy, row)) == list(map(tidy, head)):
             repeats.append(i)
         else:
             body.append(i)
     skip("comments", comments)
     skip("the repeated header", repeats)
-    end = _end_of_data(grid, body)
+    end = end_of_data(grid, body)
     skip("text below the table", body[end:])
     del body[end:]
-    if _is_units([grid.rows[i] for i in body[: header.SEARCHED_ROWS]]):
+    if has_header and _is_units([grid.rows[i] for i in body[: header.SEARCHED_ROWS]]):
         skip("units", [body.pop(0)])
     totals: list[int] = []
     while len(body) > 2 and is_summary(grid.rows, body):
@@ -59,8 +63,12 @@ def to_columns(
     if grid.blank:
         notes.append(f"Skipped {count(grid.blank, f'blank {grid.unit}')}.")
     if not body:
-        raise InputError(f"The file has column names on {place} but no rows of data under them.")
-    _check_lengths(grid, top, body)
+        raise InputError(f"The file has no rows of data below {place}.")
+    if not has_header:
+        width = len(head) - (grid.delimiter == " " and not head[-1])
+        head = [str(j) for j in range(1, width + 1)]
+    head = fit_header(grid, head, body, place, notes)
+    names = header.column_names(head, place)
     cells = np.array([grid.rows[i] for i in body], dtype=object)
     lines = np.array(grid.lines)[body]
     columns = [
@@ -73,8 +81,9 @@ def to_columns(
     return columns
 
 
-def _header_position(grid: Grid, targets: Sequence[str], header_line: int | None) -> int:
-    if header_line is not None:
+def _top(grid: Grid, targets: Sequence[str], header_line: int | None) -> int:
+    """The position of the header or, if there is none, of the first row of data."""
+    if header_line:
         if header_line not in grid.lines:
             raise InputError(
                 f"{option('header_line')} is {header_line}, but that {grid.unit} is blank or past "
@@ -83,6 +92,8 @@ def _header_position(grid: Grid, targets: Sequence[str], header_line: int | None
         return grid.lines.index(header_line)
     if not grid.rows:
         raise InputError("The file is empty. It needs a row of column names and rows of data.")
+    if header_line == 0:
+        return header.count_titles(grid)
     top = header.find_header(grid, {name_key(target) for target in targets})
     header.check_above(grid, top)
     return top
@@ -91,24 +102,6 @@ def _header_position(grid: Grid, targets: Sequence[str], header_line: int | None
 def _is_comment(row: list[str], width: int) -> bool:
     """'#12' may be a rank and '#N/A' a missing value, so a full row is never a comment."""
     return len(row) == 1 or (row[0].startswith("# ") and (len(row) < width or not any(row[1:])))
-
-
-def _end_of_data(grid: Grid, body: list[int]) -> int:
-    """Where footnotes begin: lone texts after a blank line, or that say what they are.
-
-    Any other short last line may be a truncated row, and is reported as ragged.
-    """
-    end = len(body)
-    for k in range(len(body) - 1, 0, -1):
-        row = grid.rows[body[k]]
-        cells = [cell for cell in map(tidy, row) if cell] or [""]
-        says_so = bool(_FOOTNOTE.match(cells[0])) and cells[0] not in NO_VALUE
-        is_short = len(row) < len(grid.rows[body[0]])
-        if is_number(cells[0]) or (len(cells) > 1 and not (says_so and is_short)):
-            break
-        if says_so or grid.lines[body[k]] > grid.lines[body[k] - 1] + 1:
-            end = k
-    return end
 
 
 def _is_units(rows: list[list[str]]) -> bool:
@@ -128,25 +121,3 @@ def _is_units(rows: list[list[str]]) -> bool:
             return False
         above_numbers |= numeric
     return above_numbers
-
-
-def _check_lengths(grid: Grid, top: int, body: list[int]) -> None:
-    """Padding a short row or cutting a long one could put a value under the wrong name."""
-    head = grid.rows[top]
-    lengths = Counter(len(grid.rows[i]) for i in body)
-    usual = lengths.most_common(1)[0][0]
-    # A delimiter may end the header alone, or every row alone.
-    if any(map(tidy, head[usual:])) or (
-        usual > len(head) and any(any(map(tidy, grid.rows[i][len(head) :])) for i in body)
-    ):
-        usual = len(head)
-    if set(lengths) == {usual}:
-        return
-    odd = next(i for i in body if len(grid.rows[i]) != usual)
-    row = grid.rows[odd]
-    raise InputError(
-        f"The rows differ in length: line {grid.lines[odd]} (starting {show(row[0])}) has "
-        f"{count(len(row), 'cell')} where {usual} are expected from the header on line "
-        f"{grid.lines[top]}. Give every column a name and a cell in each row, and quote cells "
-        f"that hold the delimiter; or pass {option('delimiter')} or {option('header_line')}."
-    )

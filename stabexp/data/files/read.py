@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from stabexp.data.files import dates, decimals, delimited, limits
+from stabexp.data.files import dates, decimals, delimited, dialect, limits
 from stabexp.data.files.assemble import Roles, assemble
 from stabexp.data.files.cells import Column, tidy
 from stabexp.data.files.excel import read_sheet
@@ -57,7 +57,7 @@ def read_table(
     if date_order is not None:
         check_choice(option("date_order"), date_order, dates.ORDERS)
     if header_line is not None:
-        header_line = check_count(option("header_line"), header_line)
+        header_line = check_count(option("header_line"), header_line, least=0)
     data, name = _load(path)
     notes: list[str] = []
     text_options = {"delimiter": delimiter, "encoding": encoding}
@@ -72,9 +72,10 @@ def read_table(
     else:
         _refuse_options("text", {"sheet": sheet})
         text, encoding = decode(data, encoding, notes)
-        grid, delimiter = delimited.split(text, targets, delimiter, header_line, notes)
+        grid = delimited.split(text, targets, delimiter, header_line, notes)
+        delimiter = str(grid.delimiter)
         columns = to_columns(grid, targets, header_line, notes)
-        form = f"{encoding}, delimiter {delimited.NAMES.get(delimiter, repr(delimiter))}"
+        form = f"{encoding}, delimiter {dialect.NAMES.get(delimiter, repr(delimiter))}"
     if not columns or not len(columns[0].lines):
         raise InputError("The file has no rows of data.")
     roles = _roles(columns, targets, id, _texts(drop), _texts(categorical), notes)
