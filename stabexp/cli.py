@@ -33,7 +33,12 @@ def _add_learner(parser: argparse.ArgumentParser) -> None:
 def _add_file(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the file").add_argument
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
-    add("--target", metavar="COL", action="append", help="the column to predict; repeatable")
+    add(
+        "--target",
+        metavar="COL",
+        action="append",
+        help="the column to predict (LIBSVM: label); repeatable",
+    )
     add("--id", metavar="COL", help="the column that names the rows")
     add("--drop", metavar="COL", help="columns to leave out", **several)
     add("--categorical", metavar="COL", help="columns to read as categories", **several)
@@ -41,7 +46,7 @@ def _add_file(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", metavar="CHAR", help="the character between cells")
     add("--decimal", metavar="CHAR", help="the decimal mark")
     add("--encoding", metavar="NAME", help="the text encoding")
-    add("--header-line", metavar="N", type=int, help="the line that holds the column names")
+    add("--header-line", metavar="N", type=int, help="the line of the column names; 0 if none")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read 01/02/03")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add(
@@ -90,7 +95,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--search", metavar="N", type=int, help="also search N pairs for the worst case")
 
     influence = command("influence", "Rank the rows of a table by how far each moves the model.")
-    influence.add_argument("file", metavar="FILE", help="a CSV, TSV, xlsx or Parquet file")
+    influence.add_argument(
+        "file", metavar="FILE", help="a CSV, TSV, xlsx, Parquet, Stata, ARFF or LIBSVM file"
+    )
     add = influence.add_argument_group("the ranking").add_argument
     add("--perturbation", choices=("replace", "remove"), help="default: replace")
     add("--rows", metavar="N", type=int, help="rank only N rows, picked at random")

@@ -148,7 +148,7 @@ def test_names_match_loosely_unless_two_do(read):
         (random.Random(0).randbytes(2000), {}, "binary"),
         (bytes(2000), {}, "binary"),
         (CLEAN.replace("1200", "12\0\x000"), {}, "binary"),
-        (gzip.compress(CLEAN.encode(), mtime=0), {}, "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "not readable as gzip"),
         (b"\xd0\xcf\x11\xe0" + bytes(99), {}, "Save it as xlsx"),
         (CLEAN.encode() + ROWS[0].encode("cp1252"), {}, "Line 5 is not valid UTF-8"),
         (CLEAN + "Bern,1,5,2,10\n", {}, "line 5 .* 5 cells where 4"),

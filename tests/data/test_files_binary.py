@@ -1,5 +1,6 @@
 """xlsx and Parquet files."""
 
+import re
 import sys
 import zipfile
 from datetime import date, datetime
@@ -142,3 +143,66 @@ def test_the_index_of_a_saved_frame_names_the_rows(tmp_path):
     pd.DataFrame({"x": [1, 2, 4], "y": [3, 4, 5]}, index=[9, 2, 7]).to_parquet(tmp_path / "t")
     table = read_table(tmp_path / "t", target="y")
     assert (list(table.X), table.row_names.tolist()) == (["x"], [9, 2, 7])
+
+
+def with_zero_results(path, *, recalculate):
+    """The workbook with 0 stored for each formula, as XlsxWriter does it."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            part = re.sub(rb"</f><v ?/>|</f><v></v>", b"</f><v>0</v>", part)
+            archive.writestr(
+                name, part if recalculate else part.replace(b'fullCalcOnLoad="1"', b"")
+            )
+    return path
+
+
+def test_a_zero_that_awaits_recalculation_is_no_result(tmp_path):
+    rows = [*ROWS, [0, 3], ["=A4*2", 4]]
+    with pytest.raises(InputError, match="A5 holds a formula"):
+        read_table(with_zero_results(workbook(tmp_path, Data=rows), recalculate=True), target="y")
+    path = with_zero_results(workbook(tmp_path, Data=rows), recalculate=False)
+    assert read_table(path, target="y").X["x"].tolist() == [1.234, 2.345, 0, 0]
+
+
+def test_a_sheet_without_a_header(tmp_path):
+    path = workbook(tmp_path, Data=ROWS[1:])
+    assert read_table(path, target="2", header_line=0).X["1"].tolist() == [1.234, 2.345]
+    with pytest.raises(InputError, match="row 1 reads like data"):
+        read_table(path, target="1")
+
+
+@pytest.mark.parametrize(
+    ("index", "names"),
+    [
+        (pd.RangeIndex(3), [1, 2, 3]),
+        (pd.RangeIndex(3, name="visit"), [0, 1, 2]),
+        (pd.RangeIndex(100, 130, 10, name="visit"), [100, 110, 120]),
+        (pd.RangeIndex(5, 8), [5, 6, 7]),
+        (pd.RangeIndex(5, 8, name="x"), [5, 6, 7]),
+        (pd.Index([9, 2, 7], name="visit"), [9, 2, 7]),
+        (pd.interval_range(0, 3), ["(0, 1]", "(1, 2]", "(2, 3]"]),
+    ],
+)
+def test_each_kind_of_saved_index_names_the_rows(tmp_path, index, names):
+    pd.DataFrame({"x": [1, 2, 4], "y": [3, 4, 5]}, index=index).to_parquet(tmp_path / "t")
+    table = read_table(tmp_path / "t", target="y")
+    assert (list(table.X), table.row_names.tolist()) == (["x"], names)
+
+
+def test_the_types_of_a_saved_frame(tmp_path):
+    frame = {
+        "zone": pd.Categorical([10, 2, None, 10]),
+        "digits": pd.Categorical(["01", "2", "2", "x"]),
+        "band": pd.arrays.IntervalArray.from_tuples([(0, 1.5), (1.5, 3), None, (0, 1.5)]),
+        "month": pd.period_range("2024-01", periods=4, freq="M"),
+        "y": [3, 4, 5, 6],
+    }
+    pd.DataFrame(frame).to_parquet(tmp_path / "t")
+    assert read_table(tmp_path / "t", target="y").X.to_dict("list") == {
+        "zone": ["10", "2", None, "10"],
+        "digits": ["01", "2", "2", "x"],
+        "band": ["(0.0, 1.5]", "(1.5, 3.0]", None, "(0.0, 1.5]"],
+        "month": [datetime(2024, month, 1) for month in (1, 2, 3, 4)],
+    }

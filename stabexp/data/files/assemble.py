@@ -47,6 +47,8 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
             used.append(column)
         elif column.name == roles.id:
             continue
+        elif column.is_index:
+            left_out["the index"].append(column.name)
         elif identifiers.is_identifier(column):
             left_out["identifier"].append(column.name)
         elif column.name in counters:
@@ -167,7 +169,8 @@ def _row_names(
         index += [c for c in columns if c.name in left_out.get("row counter", ())]
         found = [c for c in columns if c.name in left_out.get("identifier", ())]
         found.sort(key=lambda c: not identifiers.is_identifier(c))
-        source = next(filter(identifiers.tells_rows_apart, found + index), None)
+        declared = [c for c in columns if c.name in left_out.get("the index", ())]
+        source = next(filter(identifiers.tells_rows_apart, declared + found + index), None)
     else:
         source = next(column for column in columns if column.name == id)
     if source is None:

@@ -43,13 +43,15 @@ class Grid:
 
 @dataclass(frozen=True)
 class Column:
-    """Tidy text cells, or a Series of the numbers or dates that a Parquet file stores."""
+    """Tidy text cells, or a Series of the numbers or dates that a typed format stores."""
 
     name: str
     cells: Any
     lines: Array
     unit: str
     named: bool = True
+    is_categorical: bool = False  # the file declares its cells to be labels
+    is_index: bool = False  # the file declares that it names the rows
 
     @property
     def is_typed(self) -> bool:
@@ -63,7 +65,7 @@ class Column:
 
     def packed(self) -> "Column":
         """A copy whose cells lie together in memory, which halves the time of passes over them."""
-        if self.unit != "line":  # only a text file has no Stored cells to keep
+        if self.unit != "line" or self.is_typed:  # only a text file has no Stored cells to keep
             return self
         return replace(self, cells=np.array("\n".join(self.cells).split("\n"), dtype=object))
 

@@ -1,6 +1,7 @@
 """An xlsx workbook to a grid of cells."""
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from stabexp.data.files.phrases import listed, show
 from stabexp.errors import InputError, check_choice, one_line
 
 _LAST_ROW = 1_048_576
+_RECALCULATE = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_FORMULA = re.compile(rb"<(\w+:)?f[\s>]")
 
 
 def read_sheet(data: bytes, targets: Sequence[str], sheet: str | None) -> tuple[Grid, str]:
@@ -29,11 +32,14 @@ def read_sheet(data: bytes, targets: Sequence[str], sheet: str | None) -> tuple[
                     "The file is a zip archive but no xlsx workbook. Unpack it, or save the "
                     "table as xlsx or CSV."
                 )
+            has_placeholders = _has_placeholders(archive)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # openpyxl warns of styles that it does not keep
             with closing(_open(data, results=True)) as book:
                 chosen = _choose(book.worksheets, targets, sheet)
-                grid, valueless = _read(chosen, _LAST_ROW)
+                grid, valueless = _read(
+                    chosen, _LAST_ROW, (None, 0) if has_placeholders else (None,)
+                )
             if valueless:
                 _check_formulas(data, chosen.title, valueless)
         return grid, chosen.title
@@ -43,6 +49,15 @@ def read_sheet(data: bytes, targets: Sequence[str], sheet: str | None) -> tuple[
         raise InputError(
             f"The file is not a readable xlsx workbook ({one_line(error)}). Save it again."
         ) from None
+
+
+def _has_placeholders(archive: zipfile.ZipFile) -> bool:
+    """Whether formulas await a recalculation. XlsxWriter stores 0 as the result of each."""
+    # From the XML, as openpyxl reports the flag as set where it is absent.
+    parts = archive.namelist()
+    books = (archive.read(name) for name in parts if name.endswith("workbook.xml"))
+    sheets = (archive.read(name) for name in parts if "worksheets/" in name)
+    return any(map(_RECALCULATE.search, books)) and any(map(_FORMULA.search, sheets))
 
 
 def _open(data: bytes, *, results: bool) -> Any:
@@ -81,8 +96,10 @@ def _choose(sheets: list[Any], targets: Sequence[str], wanted: str | None) -> An
     )
 
 
-def _read(sheet: Any, last: int) -> tuple[Grid, set[tuple[int, int]]]:
-    """The first rows, and the places of cells that exist but hold no value."""
+def _read(
+    sheet: Any, last: int, placeholders: tuple[int | None, ...] = ()
+) -> tuple[Grid, set[tuple[int, int]]]:
+    """The first rows, and the places of cells that exist but hold only a placeholder."""
     sheet.reset_dimensions()  # some programs declare a range that leaves cells out
     rows, lines, valueless = [], [], set()
     width = visited = 0
@@ -91,7 +108,7 @@ def _read(sheet: Any, last: int) -> tuple[Grid, set[tuple[int, int]]]:
         valueless |= {
             (line, j)
             for j, cell in enumerate(cells)
-            if cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
+            if cell.value in placeholders and cell.data_type == "n" and hasattr(cell, "row")
         }
         while row and not row[-1].strip():
             row.pop()
@@ -115,7 +132,7 @@ def _text(value: Any) -> str:
 
 
 def _check_formulas(data: bytes, title: str, valueless: set[tuple[int, int]]) -> None:
-    """A workbook written by a script has formulas with no results, which would read as missing."""
+    """A script writes formulas without results, which would read as missing or 0."""
     with closing(_open(data, results=False)) as book:
         sheet = book[title]
         sheet.reset_dimensions()
@@ -124,5 +141,6 @@ def _check_formulas(data: bytes, title: str, valueless: set[tuple[int, int]]) ->
                 if cell.data_type == "f" and (line, j) in valueless:
                     raise InputError(
                         f"Cell {cell.coordinate} holds a formula whose result is not stored. "
-                        "Open the workbook in a spreadsheet program and save it again."
+                        "Open the workbook in a spreadsheet program, recalculate it and save it "
+                        "again."
                     )

@@ -44,9 +44,13 @@ def convert(
     values: dict[str, Array] = {}
     numeric: list[tuple[Column, Readings]] = []
     for column in columns:
-        if column.name in categorical:
+        if column.is_categorical or column.name in categorical:
             cells = column.texts()
-            gaps = gaps_in_text(cells, given.missing)
+            gaps = (
+                among(cells, given.missing | {""})
+                if column.is_categorical
+                else gaps_in_text(cells, given.missing)
+            )
             values[column.name] = read_labels(column.name, cells, gaps, notes, merge=False)
             continue
         found = _read(column.packed(), given, notes, is_target=column.name in targets)

@@ -12,6 +12,10 @@ def check_bytes(size: int) -> None:
     _check("The file has", size, MAX_BYTES, "bytes")
 
 
+def check_decompressed(size: int) -> None:
+    _check("The file unpacks to at least", size, min(MAX_BYTES, MAX_UNPACKED_BYTES), "bytes")
+
+
 def check_unpacked(size: int) -> None:
     _check("The file unpacks to", size, MAX_UNPACKED_BYTES, "bytes")
 
@@ -22,6 +26,11 @@ def check_columns(count: int) -> None:
 
 def check_cells(count: int) -> None:
     _check("The table has at least", count, MAX_CELLS, "cells")
+
+
+def check_shape(rows: int, columns: int) -> None:
+    check_columns(columns)
+    check_cells(rows * columns)
 
 
 def _check(subject: str, size: int, limit: int, unit: str) -> None:

@@ -1,5 +1,8 @@
 """A Parquet file to columns."""
 
+import io
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from numbers import Number
 from typing import Any
@@ -7,9 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stabexp._types import Array
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Column, Stored, tidy
 from stabexp.data.files.header import column_names
+from stabexp.data.files.identifiers import tells_rows_apart
+from stabexp.data.files.numbers import is_number
 from stabexp.data.files.phrases import show
 from stabexp.errors import InputError, one_line
 
@@ -32,25 +38,84 @@ def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
         limits.check_unpacked(sum(group.total_byte_size for group in groups))
         schema = meta.schema.to_arrow_schema()
         names = column_names(schema.names, "the schema")
-        flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        saved = schema.pandas_metadata or {}
+        kinds = {c.get("field_name"): c for c in saved.get("columns", ())}
+        spans = [name for name in schema.names if _is_span(kinds.get(name, {}))]
+        flat = [
+            field.name
+            for field in schema
+            if not pa.types.is_nested(getattr(field.type, "storage_type", field.type))
+            and field.name not in spans
+        ]
         # As dictionaries, so that a long text repeated in every row is held once.
         file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat)
         table = file.read(columns=flat)
-        lines = np.arange(1, table.num_rows + 1)
+        lines = np.arange(1, meta.num_rows + 1)
         columns = []
         for field, name in zip(schema, names, strict=True):
-            if field.name not in flat:
+            named = bool(tidy(field.name)) and not field.name.startswith("__index_level_")
+            if field.name in spans:
+                column = _span_column(data, field.name, Column(name, None, lines, "row", named))
+            elif field.name in flat:
+                column = Column(name, _cells(table[field.name]), lines, "row", named)
+            else:
                 notes.append(f"Column {show(name)} holds lists or records and was left out.")
                 continue
-            named = bool(tidy(field.name)) and not field.name.startswith("__index_level_")
-            columns.append(Column(name, _cells(table[field.name]), lines, "row", named))
-        return columns
+            is_categorical = kinds.get(field.name, {}).get("pandas_type") == "categorical"
+            columns.append(_as_categories(column) if is_categorical else column)
+        return _with_index(columns, saved.get("index_columns", ()), lines)
     except InputError:
         raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError, TypeError) as error:
         raise InputError(
             f"The file is not readable as Parquet ({one_line(error)}). Save it again."
         ) from None
+
+
+def _is_span(kind: dict[str, Any]) -> bool:
+    return str(kind.get("numpy_type")).startswith(("interval", "period"))
+
+
+def _span_column(data: bytes, field: str, column: Column) -> Column:
+    """pandas' intervals as categories, and its periods as the dates on which they start."""
+    frame = pd.read_parquet(io.BytesIO(data), columns=[field])
+    if frame.shape[1]:
+        values = frame.iloc[:, 0]
+    else:
+        level = field if column.named else int(field.strip("_").rpartition("_")[2])
+        values = frame.index.get_level_values(level).to_series()
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return replace(column, cells=values.dt.to_timestamp().astype("datetime64[us]"))
+    cells = np.array(["" if pd.isna(span) else str(span) for span in values], dtype=object)
+    return replace(column, cells=cells, is_categorical=True)
+
+
+def _as_categories(column: Column) -> Column:
+    """Categories that are words need no help to be read as labels."""
+    cells = column.texts()
+    if not any(map(is_number, set(cells.tolist()))):
+        return column
+    return replace(column, cells=cells, is_categorical=True)
+
+
+def _with_index(columns: list[Column], levels: Sequence[Any], lines: Array) -> list[Column]:
+    """Mark a saved index that names the rows. A range is stored only in the metadata."""
+    if len(levels) != 1:
+        return columns
+    if isinstance(levels[0], str):
+        name = tidy(levels[0])
+        return [
+            replace(c, is_index=True) if c.name == name and c.named and tells_rows_apart(c) else c
+            for c in columns
+        ]
+    numbers = range(levels[0]["start"], levels[0]["stop"], levels[0]["step"])
+    name = "" if levels[0]["name"] is None else tidy(str(levels[0]["name"]))
+    # The metadata outlives a filter by another program, and then fits no longer.
+    if len(numbers) != len(lines) or (not name and numbers == range(len(lines))):
+        return columns
+    named = bool(name) and all(column.name != name for column in columns)
+    name = name if named else "__index_level_0__"
+    return [*columns, Column(name, pd.Series(numbers), lines, "row", named, is_index=named)]
 
 
 def _cells(values: Any) -> Any:

@@ -1,29 +1,18 @@
 """`read_table`: from a file and the user's options to a Table."""
 
 import os
-import stat
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
-from stabexp.data.files import dates, decimals, delimited, dialect, limits
+from stabexp.data.files import dates, decimals, source
 from stabexp.data.files.assemble import Roles, assemble
 from stabexp.data.files.cells import Column, tidy
-from stabexp.data.files.excel import read_sheet
+from stabexp.data.files.formats import Layout, read_columns
 from stabexp.data.files.header import resolve
 from stabexp.data.files.kinds import Conventions
-from stabexp.data.files.layout import to_columns
 from stabexp.data.files.options import option
-from stabexp.data.files.parquet import read_parquet
 from stabexp.data.files.phrases import count, listed, show
-from stabexp.data.files.text import decode
 from stabexp.data.table import Table
 from stabexp.errors import InputError, check_choice, check_count
-
-_UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as xlsx or CSV",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"%PDF-": "a PDF document. Save the table as CSV",
-}
 
 
 def read_table(
@@ -41,13 +30,17 @@ def read_table(
     date_order: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """Read a CSV, TSV, xlsx or Parquet file. The table's `notes` say what was read and done.
+    """Read a table from a file. The table's `notes` say what was read and done.
+
+    The file is delimited text, xlsx, Parquet, Stata, ARFF or LIBSVM (whose target is "label"),
+    plain or compressed with gzip, bzip2 or xz.
 
     `target` names the column or columns to predict, `id` the one that names the rows, `drop`
     those to leave out and `categorical` those to keep as labels. `missing` adds spellings of a
     missing value. The rest is detected: `delimiter`, `decimal` ("." or ","), `encoding`,
-    `header_line` (from 1), `date_order` ("dmy", "mdy" or "ymd") and `sheet`. A file that is
-    faulty or ambiguous raises `InputError`, which names the place and the option that settles it.
+    `header_line` (from 1; 0 if there is no header, which names the columns "1", "2", ...),
+    `date_order` ("dmy", "mdy" or "ymd") and `sheet`. A file that is faulty or ambiguous raises
+    `InputError`, which names the place and the option that settles it.
     """
     targets = _texts(target)
     if not targets:
@@ -58,24 +51,11 @@ def read_table(
         check_choice(option("date_order"), date_order, dates.ORDERS)
     if header_line is not None:
         header_line = check_count(option("header_line"), header_line, least=0)
-    data, name = _load(path)
+    data, name, packing = source.load(path)
     notes: list[str] = []
-    text_options = {"delimiter": delimiter, "encoding": encoding}
-    # By content, as exports often carry the wrong extension.
-    if data.startswith(b"PAR1") and b"\0" in data:
-        _refuse_options("Parquet", text_options | {"header_line": header_line, "sheet": sheet})
-        columns, form = read_parquet(data, notes), "Parquet"
-    elif data.startswith(b"PK\x03\x04"):
-        _refuse_options("xlsx", text_options)
-        grid, title = read_sheet(data, targets, None if sheet is None else str(sheet))
-        columns, form = to_columns(grid, targets, header_line, notes), f"sheet {show(title)}"
-    else:
-        _refuse_options("text", {"sheet": sheet})
-        text, encoding = decode(data, encoding, notes)
-        grid = delimited.split(text, targets, delimiter, header_line, notes)
-        delimiter = str(grid.delimiter)
-        columns = to_columns(grid, targets, header_line, notes)
-        form = f"{encoding}, delimiter {dialect.NAMES.get(delimiter, repr(delimiter))}"
+    layout = Layout(delimiter, encoding, header_line, None if sheet is None else str(sheet))
+    columns, form, delimiter = read_columns(data, targets, layout, notes)
+    form = f"{packing}, {form}" if packing else form
     if not columns or not len(columns[0].lines):
         raise InputError("The file has no rows of data.")
     roles = _roles(columns, targets, id, _texts(drop), _texts(categorical), notes)
@@ -98,36 +78,6 @@ def _texts(given: object) -> list[str]:
         return []
     items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return [str(item) for item in items]
-
-
-def _load(path: str | os.PathLike[str]) -> tuple[bytes, str]:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of a file, but it is a {type(path).__name__}.")
-    file = Path(os.path.expanduser(path))
-    try:
-        status = file.stat()
-        if not stat.S_ISREG(status.st_mode):
-            kind = "a directory" if stat.S_ISDIR(status.st_mode) else "not a regular file"
-            raise InputError(f"{str(file)!r} is {kind}. Give the path of a table file.")
-        limits.check_bytes(status.st_size)
-        data = file.read_bytes()
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {str(file)!r}: {cause}. Check the path.") from None
-    for start, what in _UNREADABLE.items():
-        if data.startswith(start):
-            raise InputError(f"The file is {what}.")
-    return data, file.name
-
-
-def _refuse_options(form: str, options: Mapping[str, object]) -> None:
-    for keyword, value in options.items():
-        if value is not None:
-            raise InputError(
-                f"{option(keyword)} does not apply to this file, which is {form}. Omit it."
-            )
 
 
 def _roles(
