@@ -72,6 +72,7 @@ SAVED = {
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "split accent": CLEAN.replace("ö", "o\u0308", 1),
+    "terminal colours": CLEAN.replace("Köln", "\x1b[32mKöln\x1b[0m", 1),
     "padding": CLEAN.replace("Genève", "Genève\0\0"),
     "spaces": CLEAN.replace(",", " , "),
     "space after a quote": CLEAN.replace("Köln", '"Köln" '),

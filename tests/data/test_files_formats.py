@@ -34,6 +34,10 @@ def read(tmp_path):
     return read
 
 
+def listed(frame):
+    return {name: column.tolist() for name, column in frame.items()}
+
+
 def stata(columns, **options):
     file = io.BytesIO()
     pd.DataFrame(columns).to_stata(file, write_index=False, **options)
@@ -145,7 +149,7 @@ def test_arff(read):
     limit = csv.field_size_limit()
     table = read(text)
     np.testing.assert_array_equal(table.X.pop("x"), [1.5, NAN, 10, 4])
-    assert table.X.to_dict("list") == {
+    assert listed(table.X) == {
         "home town": ["Köln", "New York", "a,b", "O'Neil 5%"],
         "grade": ["1", "2", None, "NA"],
         "day": [datetime(2024, 1, 31, 10), pd.NaT, datetime(2024, 2, 1, 0, 30), pd.NaT],
@@ -207,7 +211,7 @@ def test_stata(read, version, byteorder):
     with pytest.warns(StabilityWarning, match="'age' .* 99 is 'refused'"):
         table = read(data)
     np.testing.assert_array_equal(table.X[["x", "kids"]].T, [[1.5, NAN, 2.5], [NAN, 2, 0]])
-    assert table.X.iloc[:, 2:].to_dict("list") == {
+    assert listed(table.X.iloc[:, 2:]) == {
         "sex": ["m", "f", None],
         "job": ["own", "other (2)", "other (3)"],
         "age": [30, 99, 41],

@@ -63,6 +63,7 @@ def test_a_file_without_a_header(read, how):
         (lines("2015,4.8", "2016,5.2", "2017,5.9"), "4.8"),
         (lines("1901,1976", "1879,1955", "1885,1962"), "1976"),
         (lines("2024-01-01,a,?", "2024-01-02,b,3", "2024-01-03,a,4"), "a"),
+        (lines("2024-01-01,c", "2024-01-02,b", "2024-01-03,a"), "c"),
         (lines("0,0,1", "0,1,0", "1,1,1"), "1"),
         (lines("0,1", "1,0", "1,1"), "1"),
         (lines("1,2,3,4", "5,6,7,8", "9,10,11,12"), "4"),
@@ -87,6 +88,18 @@ def test_numbers_as_column_names(read, head, warns, first):
         warnings.simplefilter("always")
         assert read(lines(*rows), head.split(",")[-1]).y.tolist() == [9, 4, 6, 5]
     assert any("header_line=0" in str(warning.message) for warning in caught) == warns
+
+
+@pytest.mark.parametrize("corner", ["", "id"])
+def test_any_numbers_are_names_beside_a_column_of_row_names(read, corner):
+    names = "abc" if corner else "012"
+    rows = (f"{name},{row}" for name, row in zip(names, ["5,4", "8,2", "6,3"], strict=True))
+    assert read(lines(f"{corner},7,3", *rows), "3").y.tolist() == [4, 2, 3]
+
+
+def test_a_header_that_is_partly_like_its_labels_warns(read):
+    with pytest.warns(StabilityWarning, match="header_line=0"):
+        assert len(read(lines("kind,spam", "a,spam", "b,ham", "a,ham"), "spam")) == 3
 
 
 def test_names_that_recur_as_labels(read):
@@ -127,6 +140,8 @@ def test_other_extra_cells_are_not_row_names(read, text):
         "dose\tage   score\n1.5   31   10.2\n2.5 \t45\t13.9\n0.5   28    7.7 \t\n",
         "dose\tage score\n1.5\t31 10.2\n2.5\t45 13.9\n0.5\t28 7.7\n",
         "dose\t\tage\tscore\n1.5\t31\t10.2\n2.5\t45\t\t13.9\n0.5\t28\t7.7\n",
+        "dose\tage\tscore\n1.5\t31\t10.2\n2.5 45 13.9\n0.5\t28\t7.7\n",
+        "dose age score\n" + ROWS.replace(",", "\t"),
         TRIAL.replace(",", " ").replace(".", ","),
         "'dose','age','score'\n" + ROWS,
         "'dose' 'age' 'score'\n" + ROWS.replace(",", " "),
@@ -161,6 +176,17 @@ def test_spaces_and_blanks_in_cells_between_tabs_stay(read):
     np.testing.assert_array_equal(table.X["size"], [NAN, 2, 3])
     assert list(read(lines("post code\tscore", "12 45\t1", "13 46\t2")).X) == ["post code"]
     np.testing.assert_array_equal(read("score x\n1 2\n2 \n3 4\n").X["x"], [2, NAN, 4])
+
+
+def test_a_footnote_does_not_make_spaces_the_delimiter(read):
+    assert read(lines("x\tscore", "a\tyes", "b\tno", "", "Source: me")).y.tolist() == ["yes", "no"]
+
+
+def test_times_are_not_libsvm_pairs(read):
+    assert read(lines("day 10:00 11:00", "1 2 3", "2 5 7"), "11:00").y.tolist() == [3, 7]
+    assert len(read(lines("1,2024-01-16 10:31", "0,2024-01-17 10:32"), "1", header_line=0)) == 2
+    rows = lines("1|2024-01-16 10:31", "0|2024-01-17 10:32")
+    assert read(rows, "1", header_line=0).y.tolist() == [1, 0]
 
 
 def test_single_quotes_and_apostrophes(read):

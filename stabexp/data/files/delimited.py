@@ -76,7 +76,8 @@ def _parse(text: str, delimiter: str, skipped: int, notes: list[str]) -> Grid:
     except csv.Error as error:
         raise _BadQuotes(
             f"The row on line {line} has a stray or unclosed quote, or a cell that is too long "
-            f"({error}). Fix the line; if it is a title, pass {option('header_line')}."
+            f"({error}). Fix the line, or pass {option('delimiter')}; if it is a title, pass "
+            f"{option('header_line')}."
         ) from None
     if spanning:
         notes.append(

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import clevercsv
 
@@ -19,6 +20,14 @@ SAMPLE_CHARACTERS = 1_000_000
 _SPELLED = {name: mark for mark, name in NAMES.items()} | {"\\t": "\t"}
 _SAMPLE_ROWS = 200
 _SNIFFED_CHARACTERS = 10_000
+
+
+class _Score(NamedTuple):
+    """How well a delimiter splits the first rows, by the weightiest sign first."""
+
+    names_target: bool
+    agreeing: int  # rows of the commonest length
+    parts_numbers: bool
 
 
 def checked(delimiter: str) -> str:
@@ -66,13 +75,11 @@ def detect(sample: str, targets: Sequence[str]) -> str:
     """The delimiter that sets a target's name apart and gives rows of one length."""
     keys = {name_key(target) for target in targets}
     rows = {mark: [row for row in first_rows(sample, mark) if len(row) > 1] for mark in NAMES}
-    scores = {mark: _score(rows[mark], keys) for mark in NAMES}
-    spaces = scores.pop(" ")
+    scores = {mark: _score(rows[mark], keys) for mark in NAMES if mark != " "}
     best = [mark for mark, score in scores.items() if score == max(scores.values())]
-    # Any sentence has spaces, so they delimit only where they plainly do better.
-    if spaces > scores[best[0]] and _spaces_delimit(rows[" "], spaces, best[0], scores[best[0]]):
+    if _spaces_delimit(rows[" "], best[0], rows[best[0]], keys):
         return " "
-    if len(best) > 1 and scores[best[0]][1]:
+    if len(best) > 1 and scores[best[0]].agreeing:
         try:
             dialect = clevercsv.Detector().detect(sample[:_SNIFFED_CHARACTERS], delimiters=best)
         except clevercsv.Error:
@@ -85,13 +92,16 @@ def detect(sample: str, targets: Sequence[str]) -> str:
     return best[0]
 
 
-def _score(rows: list[list[str]], keys: set[str]) -> tuple[bool, int, bool]:
-    """Whether a target is named, how many rows agree in length, and whether numbers stand apart."""
+def _score(rows: list[list[str]], keys: set[str]) -> _Score:
     is_named = any(not keys.isdisjoint(map(name_key, row)) for row in rows[:50])
-    length, agreeing = next(iter(Counter(map(len, rows)).most_common(1)), (0, 0))
-    some = [row[:50] for row in rows if len(row) == length][:20]
-    joined = sum(any(_joins_numbers(cell, is_named) for cell in row) for row in some)
-    return is_named, agreeing, 2 * joined < len(some)
+    usual = _usual(rows)
+    joined = [any(_joins_numbers(cell, is_named) for cell in row[:50]) for row in usual[:20]]
+    return _Score(is_named, len(usual), 2 * sum(joined) < len(joined))
+
+
+def _usual(rows: list[list[str]]) -> list[list[str]]:
+    lengths = Counter(map(len, rows)).most_common(1)
+    return [row for row in rows if len(row) == lengths[0][0]]
 
 
 def _joins_numbers(cell: str, is_named: bool) -> bool:
@@ -103,13 +113,20 @@ def _joins_numbers(cell: str, is_named: bool) -> bool:
 
 
 def _spaces_delimit(
-    rows: list[list[str]], score: tuple[bool, int, bool], rival: str, other: tuple[bool, int, bool]
+    rows: list[list[str]], rival: str, rival_rows: list[list[str]], keys: set[str]
 ) -> bool:
-    if score[1] < 2:
+    """Any sentence has spaces, so they delimit only where they plainly do better."""
+    spaces, other = _score(rows, keys), _score(rival_rows, keys)
+    if spaces <= other or spaces.agreeing < max(2, other.agreeing):
         return False
-    if other[1] < 2 and not other[0]:
+    if other.agreeing < 2 and not other.names_target:
         return True
     if any(cell.endswith((",", ";", "|")) for cell in rows[len(rows) // 2]):
         return False
-    # What is left: tabs that align the columns, and decimal commas.
-    return score[1] >= other[1] and (rival == "\t" or not (other[0] or other[2]))
+    if rival != "\t":
+        # The rival may be a decimal comma, or a mark in a few texts.
+        is_rare = 2 * other.agreeing <= spaces.agreeing
+        return not other.names_target and (is_rare or not other.parts_numbers)
+    # Tabs may only align the columns. Rows with numbers count, as a title splits at spaces too.
+    ours, theirs = (sum(any(map(is_number, r)) for r in _usual(s)) for s in (rows, rival_rows))
+    return spaces.names_target > other.names_target or not other.parts_numbers or ours > theirs

@@ -27,8 +27,11 @@ def check_not_data(grid: Grid, top: int, notes: list[str]) -> None:
     ]
     numbered: list[tuple[str, list[str]]] = []
     labelled: list[bool] = []
+    is_dated = False
     for name, column in zip(head, zip(*below, strict=False), strict=False):
         cells = [cell for cell in map(tidy, column) if cell not in NO_VALUE]
+        if not numbered and not labelled and _names_rows(name, cells):
+            return
         if name in NO_VALUE or not cells:
             continue
         numbers = list(filter(is_number, cells))
@@ -38,26 +41,33 @@ def check_not_data(grid: Grid, top: int, notes: list[str]) -> None:
             return  # a word above numbers is a name
         else:
             # A tick box repeats its own name, and holds nothing else.
-            recurs = name in cells and len(set(cells)) > 1
-            labelled.append(recurs or bool(dates.spell(name) and dates.spell(cells[0])))
+            labelled.append(name in cells and len(set(cells)) > 1)
+            is_dated |= bool(dates.spell(name) and dates.spell(cells[0]))
     place = f"{grid.unit} {grid.lines[top]}"
     if numbered:
         is_data = any(labelled) or not _are_names(numbered)
     else:
         is_data = 2 * sum(labelled) > len(labelled)
-    if is_data:
+    if is_data or is_dated:
         raise InputError(
             f"The file seems to have no column names: {place} reads like data "
             f"({listed(map(show, head), 5)}). Pass {option('header_line', 0)} to read it as data "
             f"and name the columns 1 to {len(head) - (not head[-1])}, or "
             f"{option('header_line', grid.lines[top])} if these are the names."
         )
-    if numbered and not all(_YEAR.fullmatch(name) for name, _ in numbered):
+    if any(labelled) or not all(_YEAR.fullmatch(name) for name, _ in numbered):
         warn(
             notes,
-            f"The numbers on {place} were taken as column names. If they are data, pass "
+            f"The cells on {place} were taken as column names. If they are data, pass "
             f"{option('header_line', 0)}.",
         )
+
+
+def _names_rows(name: str, cells: list[str]) -> bool:
+    """Whether the cell heads the rows' names: 'id', or the blank above pandas' index."""
+    if not name:
+        return len(cells) > 2 and cells == [str(i) for i in range(len(cells))]
+    return name.casefold() in ("id", "name") and name not in cells
 
 
 def _are_names(numbered: Sequence[tuple[str, list[str]]]) -> bool:

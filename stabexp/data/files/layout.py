@@ -14,7 +14,7 @@ from stabexp.data.files.numbers import is_number
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.totals import is_summary, warn_of_labels
-from stabexp.data.files.widths import fit_header
+from stabexp.data.files.widths import ROW_NAMES, fit_header
 from stabexp.errors import InputError
 
 _DASHES = {"-", "–", "—"}
@@ -72,7 +72,14 @@ def to_columns(
     cells = np.array([grid.rows[i] for i in body], dtype=object)
     lines = np.array(grid.lines)[body]
     columns = [
-        Column(name, tidy_all(cells[:, j]), lines, grid.unit, header.is_named(head[j]))
+        Column(
+            name,
+            tidy_all(cells[:, j]),
+            lines,
+            grid.unit,
+            header.is_named(head[j]),
+            is_index=name == ROW_NAMES,
+        )
         for j, name in enumerate(names[: cells.shape[1]])
     ]
     columns = [column for column in columns if column.named or any(column.cells)]

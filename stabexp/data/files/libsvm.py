@@ -17,15 +17,18 @@ from stabexp.errors import InputError, one_line
 TARGET = "label"
 _NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan|inf))"
 _ROW = re.compile(rf"{_NUMBER}(?:\s+qid:\d+)?(?:\s+\d+:{_NUMBER})*+")
-_START = re.compile(rf"(?:[^\s,;:]+(?:,\d+)*\s+)?(?:qid:\d+\s+)?\d+:{_NUMBER}(?:\s+\d+:|$)")
+_LABEL = rf"{_NUMBER}|\d+(?:,\d+)+|[A-Za-z]+"  # the last two only so as to be refused
+_START = re.compile(rf"(?:(?:{_LABEL})\s+)?(?:qid:\d+\s+)?\d+:{_NUMBER}(?:\s+\d+:|$)")
 _CONTENT = re.compile(r"^[ \t]*+([^#\s][^#\r\n]*)", re.MULTILINE)
 
 
 def is_libsvm(text: str) -> bool:
-    """Whether the first row that has more than a label goes on with index:value pairs."""
+    """Whether most of the first rows that have more than a label go on with index:value pairs."""
     rows = (found[1].strip() for found in islice(_CONTENT.finditer(text), 200))
-    first = next((row for row in rows if not re.fullmatch(_NUMBER, row)), "")
-    return bool(_START.match(first))
+    first = list(islice((row for row in rows if not re.fullmatch(_NUMBER, row)), 5))
+    paired = [bool(_START.match(row)) for row in first]
+    # Times look like pairs too, so neither a header of them nor a column under a name counts.
+    return any(paired[:1]) and 2 * sum(paired) > len(paired)
 
 
 def read_libsvm(text: str, targets: Sequence[str], notes: list[str]) -> list[Column]:

@@ -65,8 +65,9 @@ def read_table(
     parts = assemble(columns, roles, given, notes)
     if parts.decimal:
         form += f", decimal {decimals.NAMES[parts.decimal]}"
+    width = sum(not column.is_index for column in columns)
     summary = (
-        f"Read {count(len(columns[0].lines), 'row')} and {count(len(columns), 'column')} from "
+        f"Read {count(len(columns[0].lines), 'row')} and {count(width, 'column')} from "
         f"{name} ({form}). Kept {count(len(parts.X), 'row')}, "
         f"{count(parts.X.shape[1], 'feature')} and the target {listed(map(show, roles.targets))}."
     )

@@ -16,6 +16,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "UTF-8"),
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in output saved from a terminal
 _PREFIX = 65_536
 
 
@@ -43,6 +44,7 @@ def decode(data: bytes, encoding: str | None, notes: list[str]) -> tuple[str, st
                 "The file is not UTF-8, so it was read as cp1252 (Western Windows). If letters "
                 f"look wrong, pass {option('encoding')}.",
             )
+    text = _COLOUR.sub("", text)
     _check_not_binary(text[:_PREFIX])
     if "\0" in text:
         # Fixed-width exports pad cells with NULs; inside a number, they mean damage.

@@ -10,6 +10,8 @@ from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, show, warn
 from stabexp.errors import InputError
 
+ROW_NAMES = "(row names)"
+
 
 def fit_header(
     grid: Grid, head: list[str], body: list[int], place: str, notes: list[str]
@@ -30,7 +32,7 @@ def fit_header(
     usual = lengths.most_common(1)[0][0]
     is_longer = usual > len(head) and any(any(map(tidy, row[len(head) :])) for row in rows)
     if is_longer and usual == len(head) + 1 and _has_row_names(grid, head, rows):
-        head, is_longer = ["", *head], False
+        head, is_longer = [ROW_NAMES, *head], False
         text = (
             f"The header on {place} is one name short, so each row begins with its name, as in R."
         )
