@@ -132,6 +132,8 @@ def test_day_counts_stay_numbers_with_a_warning(read):
     [
         ("male|Male.|male|female|NA", ["male", "male", "male", "female", None]),
         ("TRUE|False|true", ["true", "false", "true"]),
+        ("red|RED|red.|red|low", ["red", "red", "red", "red", "low"]),
+        ("CDE|Cde|cde|AAB|Aab", ["CDE", "Cde", "cde", "AAB", "Aab"]),
         ("AA|Aa|aa", ["AA", "Aa", "aa"]),
         ("None|Garage|", ["None", "Garage", None]),
         ("NA|EU|AS|AF", ["NA", "EU", "AS", "AF"]),

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -33,10 +34,8 @@ def _variants(name: str, counts: Counter[str], notes: list[str]) -> dict[str, st
     merged: dict[str, str] = {}
     apart = []
     for key, (usual, *others) in groups.items():
-        # In short codes case has meaning: the genotypes AA, Aa and aa, or AaBb and AAbb.
-        is_word = len(key) > 3 or key in ("yes", "no")
         for label in others:
-            if is_word and _plainly_cased(label) and _plainly_cased(usual):
+            if _is_word(key) and _plainly_cased(label) and _plainly_cased(usual):
                 merged[label] = str(usual)
             else:
                 apart.append(f"{show(label)} and {show(usual)}")
@@ -48,6 +47,14 @@ def _variants(name: str, counts: Counter[str], notes: list[str]) -> dict[str, st
     if apart:
         notes.append(f"Column {show(name)} has labels that differ only slightly: {listed(apart)}.")
     return merged
+
+
+def _is_word(key: str) -> bool:
+    """In short codes case has meaning: the genotypes AA and Aa, or the haplotypes CDE and Cde."""
+    if len(key) != 3:
+        return len(key) > 3 or key == "no"
+    has_vowel = bool(set(key) & set("aeiouy"))
+    return key.isalpha() and has_vowel and len(set(key)) == 3 and key not in ascii_lowercase
 
 
 def _plainly_cased(label: str) -> bool:
