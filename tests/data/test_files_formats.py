@@ -128,6 +128,12 @@ def test_faulty_libsvm(read, text, target, message):
         read(text, target)
 
 
+def test_arff_rows_may_begin_with_any_label(read):
+    head = "@relation t\n@attribute label {<=50K,'%',Ägypten}\n@attribute x real\n@data\n"
+    table = read(head + "<=50K,1\n'%',2\nÄgypten,3\n")
+    assert (table.y.tolist(), table.X["x"].tolist()) == (["<=50K", "%", "Ägypten"], [1, 2, 3])
+
+
 def test_arff(read):
     text = r"""% made up
 @RELATION 'a trial'

@@ -1,7 +1,7 @@
 """An ARFF file to columns.
 
 SciPy guesses the quoting from the first row, holds labels as ASCII and ignores extra cells. So it
-is given lines whose cells are counted, unquoted and percent-encoded.
+is given lines whose cells are counted, unquoted and escaped.
 """
 
 import csv
@@ -43,7 +43,7 @@ def read_arff(text: str) -> list[Column]:
         records, _ = arff.loadarff(source)
     except (arff.ArffError, ValueError, csv.Error) as error:
         at = list(lines)[source.getvalue().count("\n", 0, source.tell()) - 1]
-        cause = " ".join(unquote(str(error)).split())[:200]
+        cause = " ".join(_unescaped(str(error)).split())[:200]
         raise InputError(
             f"The ARFF file has a fault on or above line {at}: {cause}. Fix it."
         ) from None
@@ -63,7 +63,7 @@ def _column(name: str, values: Any, lines: Any) -> Column:
         kind = "datetime64[us]" if values.dtype.kind == "M" else float
         return Column(name, pd.Series(values.astype(kind)), lines, "line")
     codes, positions = np.unique(values, return_inverse=True)
-    labels = ["" if code == b"?" else tidy(unquote(code.decode())) for code in codes]
+    labels = ["" if code == b"?" else tidy(_unescaped(code.decode())) for code in codes]
     cells = np.array(labels, dtype=object)[positions]
     return Column(name, cells, lines, "line", is_categorical=True)
 
@@ -124,9 +124,18 @@ def _row(line: str, number: int, width: int) -> str:
 def _cells(line: str) -> list[str]:
     """Only a bare ? stays one, as SciPy takes any number with a ? in it for missing."""
     return [
-        "?" if bare.strip() == "?" else quote(_unquoted(quoted) or bare.strip(), safe=" +:/")
+        "?" if bare.strip() == "?" else _escaped(_unquoted(quoted) or bare.strip())
         for quoted, bare in _CELL.findall(line + ",")
     ]
+
+
+def _escaped(cell: str) -> str:
+    """Percent-encoded with = for %, as SciPy skips a line that is blank or begins with %."""
+    return quote(cell, safe=" +:/").replace("%", "=") or "=20"
+
+
+def _unescaped(text: str) -> str:
+    return unquote(text.replace("=", "%"))
 
 
 def _unquoted(word: str) -> str:
