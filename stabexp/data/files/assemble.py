@@ -11,7 +11,8 @@ from stabexp._types import Array
 from stabexp.data.files import identifiers
 from stabexp.data.files.cells import Column
 from stabexp.data.files.kinds import Conventions, convert
-from stabexp.data.files.phrases import count, flag, listed, show
+from stabexp.data.files.options import option
+from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.totals import warn_of_sums
 from stabexp.errors import InputError
 
@@ -38,7 +39,7 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
     by_name = {column.name: column for column in columns}
     asked = {*roles.targets, *roles.categorical}
     left_out: dict[str, list[str]] = defaultdict(list)
-    used = []
+    used, counters = [], identifiers.row_counters(columns, roles.targets)
     for column in columns:
         if column.name in roles.drop:
             left_out["asked"].append(column.name)
@@ -46,13 +47,19 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
             used.append(column)
         elif column.name == roles.id:
             continue
+        elif column.is_index:
+            left_out["the index"].append(column.name)
         elif identifiers.is_identifier(column):
             left_out["identifier"].append(column.name)
+        elif column.name in counters:
+            left_out["row counter"].append(column.name)
         elif not column.named:
             left_out["unnamed"].append(column.name)
         else:
             used.append(column)
-    values, mark = convert(used, roles.categorical, given, notes)
+    values, mark = convert(used, roles.targets, roles.categorical, given, notes)
+    if codes := [column.name for column in used if column.name not in values]:
+        left_out["codes of digits and letters"] = codes
     kept = _rows_with_target([by_name[name] for name in roles.targets], values, notes)
     features = {}
     for name, cells in values.items():
@@ -67,7 +74,8 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
         raise InputError(
             "No column is left to serve as a feature"
             + (f" (left out {'; '.join(reasons)})" if reasons else "")
-            + ". The table needs one that varies, besides the target; --categorical keeps one."
+            + f". The table needs one that varies, besides the target; {option('categorical')} "
+            "keeps one."
         )
     notes += [f"Left out {reason}." for reason in reasons]
     _note_features(features, by_name, kept, notes)
@@ -89,13 +97,15 @@ def _rows_with_target(targets: list[Column], values: dict[str, Array], notes: li
     for column in targets:
         if values[column.name].dtype.kind == "M":
             raise InputError(
-                f"The target {show(column.name)} holds dates. Choose another --target, or pass "
-                f"{flag('categorical', column.name)} to treat them as classes."
+                f"The target {show(column.name)} holds dates. Choose another {option('target')}, "
+                f"or pass {option('categorical', column.name)} to treat them as classes."
             )
     gaps = np.any([pd.isna(values[column.name]) for column in targets], axis=0)
     names = listed(show(column.name) for column in targets)
     if gaps.all():
-        raise InputError(f"No row has a value for the target {names}. Choose another --target.")
+        raise InputError(
+            f"No row has a value for the target {names}. Choose another {option('target')}."
+        )
     if gaps.any():
         unit = targets[0].unit + "s" * int(gaps.sum() > 1)
         notes.append(
@@ -136,10 +146,11 @@ def _note_features(
             holes.append(f"{gaps.sum():,} in {show(name)}")
             if not columns[name].is_typed:
                 spellings |= dict.fromkeys(columns[name].cells[kept][gaps].tolist())
-        if values.dtype.kind == "f" and identifiers.named_like_id(name):
+        is_like_id = identifiers.named_like_id(name) or identifiers.may_be_counter(name, values)
+        if values.dtype.kind == "f" and is_like_id:
             notes.append(
                 f"Column {show(name)} is named like an identifier but was kept as numbers. If it "
-                f"is one, pass {flag('drop', name)} or {flag('categorical', name)}."
+                f"is one, pass {option('drop', name)} or {option('categorical', name)}."
             )
     if holes:
         written = listed(show(cell) if cell else "a blank" for cell in spellings)
@@ -155,9 +166,11 @@ def _row_names(
         # An unnamed column is an index only at the edge; a name says more than an index does.
         index = [c for c in (columns[0], columns[-1]) if c.name in left_out.get("unnamed", ())]
         index = [c for c in index if c is columns[0] or c.name.startswith("__index_level_")]
+        index += [c for c in columns if c.name in left_out.get("row counter", ())]
         found = [c for c in columns if c.name in left_out.get("identifier", ())]
         found.sort(key=lambda c: not identifiers.is_identifier(c))
-        source = next(filter(identifiers.tells_rows_apart, found + index), None)
+        declared = [c for c in columns if c.name in left_out.get("the index", ())]
+        source = next(filter(identifiers.tells_rows_apart, declared + found + index), None)
     else:
         source = next(column for column in columns if column.name == id)
     if source is None:

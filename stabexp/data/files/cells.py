@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.data.files.phrases import count, flag, show
+from stabexp.data.files.options import option
+from stabexp.data.files.phrases import count, show
 from stabexp.errors import InputError
 
 # Not NFKC, which would turn 10² into 102.
@@ -36,17 +37,21 @@ class Grid:
     lines: list[int]
     blank: int
     unit: str = "line"
+    delimiter: str | None = None
+    is_quoted: bool = False  # the first and the last line begin with a quote, as R writes them
 
 
 @dataclass(frozen=True)
 class Column:
-    """Tidy text cells, or a Series of the numbers or dates that a Parquet file stores."""
+    """Tidy text cells, or a Series of the numbers or dates that a typed format stores."""
 
     name: str
     cells: Any
     lines: Array
     unit: str
     named: bool = True
+    is_categorical: bool = False  # the file declares its cells to be labels
+    is_index: bool = False  # the file declares that it names the rows
 
     @property
     def is_typed(self) -> bool:
@@ -60,7 +65,7 @@ class Column:
 
     def packed(self) -> "Column":
         """A copy whose cells lie together in memory, which halves the time of passes over them."""
-        if self.unit != "line":  # only a text file has no Stored cells to keep
+        if self.unit != "line" or self.is_typed:  # only a text file has no Stored cells to keep
             return self
         return replace(self, cells=np.array("\n".join(self.cells).split("\n"), dtype=object))
 
@@ -74,7 +79,7 @@ class Column:
         return InputError(
             f"Column {show(self.name)} has {count(int(where.sum()), 'cell')} {fault} (first: "
             f"{self.cite(where)}). Fix the file, or pass {remedy + ', ' if remedy else ''}"
-            f"{flag('categorical', self.name)} or {flag('drop', self.name)}."
+            f"{option('categorical', self.name)} or {option('drop', self.name)}."
         )
 
 

@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
+from string import ascii_lowercase
 
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
 
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
@@ -32,19 +34,27 @@ def _variants(name: str, counts: Counter[str], notes: list[str]) -> dict[str, st
     merged: dict[str, str] = {}
     apart = []
     for key, (usual, *others) in groups.items():
-        # In short codes case has meaning: the genotypes AA, Aa and aa, or AaBb and AAbb.
-        is_word = len(key) > 3 or key in ("yes", "no")
         for label in others:
-            if is_word and _plainly_cased(label) and _plainly_cased(usual):
+            if _is_word(key) and _plainly_cased(label) and _plainly_cased(usual):
                 merged[label] = str(usual)
             else:
                 apart.append(f"{show(label)} and {show(usual)}")
     if merged:
         pairs = listed(f"{show(label)} as {show(usual)}" for label, usual in merged.items())
-        notes.append(f"Column {show(name)}: read {pairs}. --categorical keeps spellings apart.")
+        notes.append(
+            f"Column {show(name)}: read {pairs}. {option('categorical')} keeps spellings apart."
+        )
     if apart:
         notes.append(f"Column {show(name)} has labels that differ only slightly: {listed(apart)}.")
     return merged
+
+
+def _is_word(key: str) -> bool:
+    """In short codes case has meaning: the genotypes AA and Aa, or the haplotypes CDE and Cde."""
+    if len(key) != 3:
+        return len(key) > 3 or key == "no"
+    has_vowel = bool(set(key) & set("aeiouy"))
+    return key.isalpha() and has_vowel and len(set(key)) == 3 and key not in ascii_lowercase
 
 
 def _plainly_cased(label: str) -> bool:
