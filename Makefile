@@ -1,11 +1,17 @@
-PYTHON ?= python3
 SCALE ?= quick
 export SCALE
 
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+EXE := .exe
+else
+PYTHON ?= python3
 BIN := .venv/bin
+endif
 EXPERIMENTS := ridge logistic lp regularization sgd banach fast-rate layerwise worst-case errata plugins hypothesis
 
-.PHONY: all index test test-slow test-browser test-wheel test-lowest lint benchmark help $(EXPERIMENTS)
+.PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest lint benchmark help $(EXPERIMENTS)
 .NOTPARALLEL:  # each experiment already uses every core
 
 all: $(EXPERIMENTS) index ## run every experiment into results/ (SCALE=full: publication size)
@@ -31,6 +37,9 @@ test-wheel: .venv/installed-dev ## install the wheel in a clean environment and 
 test-lowest: .venv/installed-dev ## run the tests with the lowest declared dependency versions
 	bash .ci/check-lowest
 
+test-newest: ## run the tests with the newest dependencies that PYTHON=... can install
+	bash .ci/check-newest "$(PYTHON)"
+
 lint: .venv/installed-dev ## check style, types and the layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -47,14 +56,14 @@ help: ## show this list
 	  sed -n '1s/"""//p' experiments/$$(echo $$name | tr - _).py; \
 	done
 
-$(BIN)/python:
+$(BIN)/python$(EXE):
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "stabexp needs Python 3.11 or newer: run make PYTHON=/path/to/python")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml | $(BIN)/python$(EXE)
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+.venv/installed-%: pyproject.toml | $(BIN)/python$(EXE)
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch .venv/installed $@

@@ -12,7 +12,8 @@ from stabexp.errors import InputError, RunError, StabilityWarning
 
 _LEARNER_HELP = (
     "ridge, logistic, lp, svm, sgd-convex, sgd-strongly-convex, sgd-nonconvex, ols, "
-    "package.module:Name or file.py:name (default: one that suits the target)"
+    "package.module:Name or file.py:name (default: one that suits the target). "
+    "measure takes several"
 )
 
 
@@ -23,10 +24,24 @@ def _norm(text: str) -> str | float:
         return text
 
 
+class _InOrder(argparse.Action):
+    """Collects [spec, settings] for each learner. A --set before any --learner is the first's."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        *earlier, (spec, chosen) = options.learners or [(None, [])]
+        if self.dest == "set":
+            options.learners = [*earlier, (spec, [*chosen, value])]
+        elif spec is None:
+            options.learners = [(value, chosen)]
+        else:
+            options.learners = [*options.learners, (value, [])]
+
+
 def _add_learner(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the learner").add_argument
-    add("--learner", metavar="SPEC", help=_LEARNER_HELP)
-    add("--set", metavar="NAME=VALUE", action="append", default=[], help="a setting; repeatable")
+    add("--learner", metavar="SPEC", action=_InOrder, help=_LEARNER_HELP)
+    add("--set", metavar="NAME=VALUE", action=_InOrder, help="a setting of the learner before it")
+    parser.set_defaults(learners=[])
     add("--norm", type=_norm, default="auto", help="auto, a number q, rkhs or predictions")
 
 
@@ -109,7 +124,8 @@ def build_parser() -> argparse.ArgumentParser:
     add = influence.add_argument_group("the ranking").add_argument
     add("--perturbation", choices=("replace", "remove"), help="default: replace")
     add("--rows", metavar="N", type=int, help="rank only N rows, picked at random")
-    add("--draws", metavar="N", type=int, help="replacements of each row (default: 5)")
+    add("--draws", metavar="N", type=int, help="replacements of each row (default: 5 or more)")
+    add("--threshold", metavar="P", type=float, help="the probability at which a label flips")
     add("--resamples", metavar="N", type=int, help="fits for the prediction spread (default: 100)")
 
     for each in (measure, influence):
@@ -141,6 +157,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, RunError) as error:
         print(f"stabexp: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except SystemExit as error:
+        print(f"stabexp: Your code called sys.exit({error.code!r}). Remove that.", file=sys.stderr)
+        return 1
     except MemoryError:
         print("stabexp: Out of memory. Use smaller sizes or fewer jobs.", file=sys.stderr)
         return 1

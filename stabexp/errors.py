@@ -1,8 +1,10 @@
 """What stabexp raises, and the checks on plain arguments that every layer shares."""
 
 import difflib
+import errno
 import math
 import numbers
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +19,10 @@ class RunError(RuntimeError):
 
 class StabilityWarning(UserWarning):
     """The numbers of a result may mislead. The same text is in the result's notes."""
+
+
+class Caution(str):
+    """A note of a table that a result repeats among its cautions."""
 
 
 def check_number(
@@ -52,6 +58,16 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
     hint = f" Did you mean {near[0]!r}?" if near else ""
     listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
     raise InputError(f"Unknown {name} {value!r}.{hint} Choose from: {listed}.")
+
+
+def write_remedy(error: OSError) -> str:
+    """What to do about a file that cannot be written."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Free some space"
+    file = os.path.basename(str(error.filename2 or error.filename or "")) or "a file"
+    if isinstance(error, PermissionError):  # on Windows, also a file that a program has open
+        return f"Close {file} if a program such as Excel has it open, or get the right to write it,"
+    return f"Remove what stops the writing of {file}"
 
 
 def one_line(error: BaseException | Warning, limit: int = 300) -> str:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import statsmodels.api as sm
 
 import stabexp
 from stabexp.cli import main
+from stabexp.report import words
 
 QUICK = "--jobs 1 --figures"
 SMALL = f"--sizes 40 --trials 3 --pilot 3 {QUICK}"
@@ -144,3 +146,45 @@ def test_help_loads_no_heavy_library():
         "print(sorted({'numpy', 'pandas', 'sklearn', 'matplotlib', 'numba'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_each_setting_goes_to_the_learner_before_it():
+    typed = "--set lam=1 --learner ridge --learner ridge --set lam=2 --set p=1.5 --learner ols"
+    assert run(f"measure houses.csv --target price --id house {typed} --out out {SMALL}") == 0
+    learners = stabexp.load("out").info["learners"]
+    assert {name: about["estimator"] for name, about in learners.items()} == {
+        "ridge lam=1": "RERMRegressor(lam=1)",
+        "ridge lam=2 p=1.5": "RERMRegressor(lam=2, p=1.5)",
+        "ols": "LinearRegression()",
+    }
+    assert run(f"influence houses.csv --target price {typed}") == 2
+    assert run(f"measure --learner ridge --learner ridge --out twice {SMALL}") == 2
+
+
+def test_removal_and_further_quantities():
+    assert (
+        run(f"measure --perturbation remove --k 3 --quantities squared_distance --out out {SMALL}")
+        == 0
+    )
+    more = {"perturbation": stabexp.Remove(3), "quantities": "squared_distance"}
+    plain = stabexp.measure(stabexp.RERMRegressor(), sizes=[40], trials=3, pilot=3, **more)
+    pd.testing.assert_frame_equal(stabexp.load("out").pairs, plain.pairs)
+
+
+def test_scaling_an_outside_learner_is_cautioned_and_changes_come_in_the_targets_units(frame):
+    learner = "sklearn.linear_model:LinearRegression"
+    line = f"measure houses.csv --target price --id house --learner {learner} {SMALL}"
+    assert run(f"{line} --out scaled") == run(f"{line} --prepare encode --out plain") == 0
+    scaled, plain = stabexp.load("scaled"), stabexp.load("plain")
+    assert any("--prepare encode" in caution for caution in scaled.cautions)
+    assert not any("--prepare" in caution for caution in plain.cautions)
+    own_units = words.number(plain.pairs["prediction_change"].mean())  # least squares ignores scale
+    assert f"({own_units} in the target’s own units)" in Path("scaled/report.html").read_text(
+        "utf-8"
+    )
+
+
+def test_a_learner_that_exits_is_a_failure(capsys):
+    Path("quits.py").write_text("import sys\ndef at(n):\n    sys.exit(0)\n")
+    assert run(f"measure --learner quits.py:at --out out {SMALL}") == 1
+    assert "sys.exit(0)" in capsys.readouterr().err

@@ -14,7 +14,9 @@ from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import InputError
 from stabexp.learners.linear import two_classes
+from stabexp.learners.sgd import VALUES_A_STEP
 from stabexp.learners.solvers.swaps import Swaps
+from stabexp.theory.losses import Squared
 
 
 class BuiltIn(Learner):
@@ -36,6 +38,18 @@ class BuiltIn(Learner):
             )
         if target.classes:
             two_classes(target.classes[0])
+
+    def for_refits(self, seed: int, y: Array) -> Any:
+        estimator = super().for_refits(seed, y)
+        if self.target.classes and len(np.unique(y)) < 2:
+            estimator.classes = tuple(self.target.classes[0].tolist())
+        return estimator
+
+    def neighbour_cost(self, n: int, d: int) -> float:
+        loss = self.estimator._loss()
+        if isinstance(loss, Squared) and self.estimator.p == 2:
+            return 1e-7 * (d + 10)
+        return 1e-8 * n * d + (2e-5 if loss.max_curvature else 1e-3)
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         estimator = self.estimator  # training leaves it as it is
@@ -64,3 +78,10 @@ class BuiltIn(Learner):
 
 class BuiltInSGD(BuiltIn):
     batches = (Replacements,)  # a shorter sample has another index stream, so it shares nothing
+
+    @classmethod
+    def more_values(cls, estimator: Any, n: int) -> float:
+        return float(VALUES_A_STEP * estimator.epochs * n)
+
+    def neighbour_cost(self, n: int, d: int) -> float:
+        return float(1e-9 * self.estimator.epochs * n * (d + 10))

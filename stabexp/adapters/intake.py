@@ -15,10 +15,11 @@ from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import get_tags
 
 from stabexp._types import Array, Features, Sample
-from stabexp.adapters import settings
+from stabexp.adapters import ols, settings
+from stabexp.adapters.boosters import Booster, boosters_in
 from stabexp.adapters.built_in import BuiltIn, BuiltInSGD
 from stabexp.adapters.learner import Learner
-from stabexp.adapters.least_squares import LeastSquares
+from stabexp.adapters.least_squares import LeastSquares, ScikitLeastSquares
 from stabexp.adapters.recognised import Recognised, RecognisedKernelRidge, RecognisedRidge
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -39,7 +40,8 @@ ADAPTERS: dict[type, type[Learner]] = {
     RERMClassifier: BuiltIn,
     LinearSGDRegressor: BuiltInSGD,
     LinearSGDClassifier: BuiltInSGD,
-    LinearRegression: LeastSquares,
+    LinearRegression: ScikitLeastSquares,
+    ols.LinearRegression: LeastSquares,
     Ridge: RecognisedRidge,
     KernelRidge: RecognisedKernelRidge,
     LogisticRegression: Recognised,
@@ -161,10 +163,11 @@ def declared_role(estimator: Any) -> str | None:
 def values_held(estimator: Any, n: int, d: int, points: int, is_sparse: bool) -> float:
     """A fit's peak, in numbers: a few copies of the sample, the fixed points, and any kernel."""
     parts = [part for _, part in settings.parts(estimator)]
-    kinds = [kind for of, kind in ADAPTERS.items() if any(isinstance(p, of) for p in parts)]
-    width = min(d, 100) if is_sparse and not any(kind.densifies for kind in kinds) else d
-    kernel = n * (2.0 * n + points) if any(kind.holds_kernel for kind in kinds) else 0
-    return (3 * n + 2 * points) * (width + 4.0) + kernel
+    known = [(kind, p) for of, kind in ADAPTERS.items() for p in parts if isinstance(p, of)]
+    width = min(d, 100) if is_sparse and not any(kind.densifies for kind, _ in known) else d
+    kernel = n * (2.0 * n + points) if any(kind.holds_kernel for kind, _ in known) else 0
+    more = sum(kind.more_values(part, n) for kind, part in known)
+    return (3 * n + 2 * points) * (width + 4.0) + kernel + more
 
 
 def adapt(estimators: Estimators, population: list[Sample], classes: Any = None) -> Learner:
@@ -178,8 +181,10 @@ def adapt(estimators: Estimators, population: list[Sample], classes: Any = None)
 def _adapt(estimator: Any, population: list[Sample], classes: Any) -> Learner:
     y = reduce(rows.stack, (y for _, y in population))
     role = declared_role(estimator) or _observed_role(estimator, *rows.join(population))
+    if classes is None and isinstance(estimator, LinearModel):
+        classes = getattr(estimator, "classes", None)
     target = Target.classification(y, classes) if role == "classifier" else Target.regression(y)
-    kind = ADAPTERS.get(type(estimator), Learner)
+    kind = ADAPTERS.get(type(estimator), Booster if boosters_in(estimator) else Learner)
     try:
         return (kind if kind.suits(estimator, population) else Learner)(
             estimator, target, population

@@ -1,6 +1,8 @@
 """Any estimator as the engine sees it: fit it, ask for its neighbours, ask for its α."""
 
 import copy
+import math
+from collections.abc import Container
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -31,6 +33,8 @@ class Learner:
     densifies: ClassVar[bool] = False  # it makes sparse rows dense
     holds_kernel: ClassVar[bool] = False  # it keeps n × n values
     needs_rkhs = False  # its α holds there, and not for coefficients
+    notes: tuple[str, ...] = ()  # what a reader must know of how it treats this population
+    terms_left_out: Container[str] = ()
     # For a function of n: its learner for the samples that lack rows.
     smaller: "Learner | None" = None
 
@@ -44,6 +48,15 @@ class Learner:
         """Whether this adapter can take the estimator with these settings, on these rows."""
         return True
 
+    @classmethod
+    def more_values(cls, estimator: Any, n: int) -> float:
+        """How many numbers a fit holds beyond the sample and any kernel."""
+        return 0.0
+
+    def neighbour_cost(self, n: int, d: int) -> float:
+        """Rough seconds for one of a batch. It is a formula, so no result rests on a clock."""
+        return math.inf
+
     @property
     def can_vary(self) -> bool:
         """Whether two fits on the same rows might differ, by a seed or otherwise."""
@@ -54,6 +67,10 @@ class Learner:
         estimator = settings.fresh(self.estimator)
         settings.set_seeds(estimator, seed, fixed_too=reseed)
         return estimator
+
+    def for_refits(self, seed: int, y: Array) -> Any:
+        """An estimator with which a user can repeat a fit on the targets y."""
+        return self.seeded(seed)
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""

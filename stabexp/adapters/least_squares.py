@@ -1,4 +1,4 @@
-"""Least squares with no penalty: its neighbours in closed form, and when it has no answer."""
+"""Least squares with no penalty, and its neighbours in closed form."""
 
 import copy
 import warnings
@@ -11,32 +11,22 @@ from scipy.linalg import qr, solve_triangular
 
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
+from stabexp.adapters.columns import Columns, scaled
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.learners.solvers.objective import EPS
 from stabexp.learners.solvers.ridge import low_rank_move, rank_two_weights
 
 
-class FreeColumns:
-    """The columns that count. One that is constant in the population repeats the intercept."""
-
-    def __init__(self, population: list[Sample], intercept: bool) -> None:
-        Z, self.intercept = rows.dense(rows.join(population)[0]), intercept
-        self.at = np.flatnonzero(np.ptp(Z, axis=0) if intercept else Z.any(axis=0))
-
-    def check(self, X: Features) -> None:
-        if rows.is_finite(X):
-            names = [rows.column_names(X)[j] for j in self.at]
-            _check_columns(rows.dense(X)[:, self.at], names, self.intercept)
-
-
 class LeastSquares(Learner):
-    """scikit-learn's `LinearRegression` on dense data."""
+    """The preset `ols`. As in R, an aliased column is left out."""
 
     batches = (Replacements, Removals)
     needs_global_seed, is_exact = False, True
+    _of_aliased = "As in R, the earlier ones take its effect and it has no coefficient"
 
     @classmethod
     def suits(cls, estimator: Any, population: list[Sample]) -> bool:
@@ -45,80 +35,112 @@ class LeastSquares(Learner):
 
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
         super().__init__(estimator, target, population)
-        self.free = FreeColumns(population, estimator.fit_intercept)
+        self.columns = Columns(population, estimator.fit_intercept, drops_aliased=True)
+        if len(aliased := self.columns.aliased):
+            self.terms_left_out = {self.columns.names[j] for j in aliased}
+            self.notes = (
+                f"Aliased, as a linear combination of earlier columns: "
+                f"{self.columns.listed(aliased, 20)}. {self._of_aliased}. Predictions for rows "
+                "like these do not depend on that choice, but coefficients do.",
+            )
+
+    def neighbour_cost(self, n: int, d: int) -> float:
+        return 1e-7 * (d + 10) * int(self.outputs)
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
-        model = copy.copy(self.estimator).fit(rows.dense(X).copy(), y.astype(float))
-        if model.rank_ != len(self.free.at):
-            self.free.check(X)
-        if model.rank_ < len(self.free.at):
+        return self._as_fits(*self.columns.solution(X, y), X, y)
+
+    def _as_fits(
+        self, coef: Array, intercepts: Array, X: Features, y: Array, model: Any = None
+    ) -> LinearFits:
+        def dress(coef: Array, intercept: Any, _: float) -> Any:
+            own = slice(None) if y.ndim > 1 else 0
+            return settings.as_fitted(self.estimator, X, coef_=coef[own], intercept_=intercept[own])
+
+        errors = np.full(1, np.nan)
+        return LinearFits(coef[None], errors, self.target, intercepts[None], False, model, dress)
+
+    def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
+        Z, free, new = rows.dense(X), self.columns.at, None
+        if isinstance(changes, Replacements):
+            X_new, y_new = changes.incoming()
+            new = rows.dense(X_new)[:, free], self.target.encode(y_new)
+        slopes, offsets, kept = _moves(
+            Z[:, free], self.target.encode(y), self.columns.intercept, changes.at, new
+        )
+        coef = np.repeat(fit.coef, len(changes), axis=0)
+        coef[..., free] += slopes
+        errors = np.full(len(changes), np.nan)
+        fits = replace(fit, coef=coef, errors=errors, intercept=fit.intercept + offsets)
+        return self._as_it_would_fit(Batch(fits, kept > 1e-7), kept, Z, changes)
+
+    def _as_it_would_fit(self, batch: Batch, kept: Array, X: Array, changes: Changes) -> Batch:
+        return batch
+
+
+class ScikitLeastSquares(LeastSquares):
+    """scikit-learn's `LinearRegression`, which takes the shortest solution and cuts off small
+    singular values. Its fits keep the model only where that is least squares."""
+
+    _of_aliased = "The model shares the effect out among them"
+
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        self.terms_left_out = set()
+
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        Z, count = rows.dense(X), len(self.columns.at)
+        model = copy.copy(self.estimator).fit(Z.copy(), y.astype(float))
+        coef = np.atleast_2d(model.coef_)
+        intercepts = np.broadcast_to(model.intercept_, len(coef))
+        if model.rank_ > count:  # it fitted the rounding in a constant or an aliased column
+            coef, intercepts = self.columns.shortest(*self.columns.solution(X, y), Z[0])
+        elif model.rank_ < count or not self._is_solution(coef, intercepts, Z, y):
+            self.columns.check(X)
             warnings.warn(
                 "LinearRegression dropped small singular values, so this is not least squares. "
                 "Scale the columns or lower tol.",
                 RuntimeWarning,
                 stacklevel=2,
             )
-        coef = np.atleast_2d(model.coef_)[None]
-        intercept = np.broadcast_to(model.intercept_, coef.shape[:2])
+            model = None
+        elif model.singular_[:count].min(initial=np.inf) < 1e-12 * model.singular_[0]:
+            self.columns.check(X)  # the cut-off was too low to notice
+        return self._as_fits(coef, intercepts, X, y, model)
 
-        def dress(coef: Array, intercept: Any, _: float) -> Any:
-            own = slice(None) if y.ndim > 1 else 0
-            return settings.as_fitted(self.estimator, X, coef_=coef[own], intercept_=intercept[own])
-
-        return LinearFits(coef, np.full(1, np.nan), self.target, intercept, False, model, dress)
+    def _is_solution(self, coef: Array, intercepts: Array, X: Array, y: Array) -> bool:
+        """Whether the residuals are orthogonal to the columns, as they are for least squares."""
+        targets, has_intercept = self.target.encode(y), self.columns.intercept
+        residuals = targets - X @ coef.T - intercepts
+        along = scaled(X[:, self.columns.at], has_intercept)[0].T @ residuals
+        along = np.vstack([along, residuals.sum(axis=0) * has_intercept / np.sqrt(len(y))])
+        return bool((np.abs(along) <= 1e-6 * np.linalg.norm(targets, axis=0)).all())
 
     def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
-        free, encode, new = self.free.at, self.target.encode, None
-        if fit.model.rank_ != len(free):
-            return None
+        return None if fit.model is None else super().neighbours(fit, X, y, changes)
+
+    def _as_it_would_fit(self, batch: Batch, kept: Array, X: Array, changes: Changes) -> Batch:
+        """A neighbour whose singular values may reach the cut-off is left to a plain refit."""
+        fits, singular = batch.fits, batch.fits.model.singular_[: len(self.columns.at)]
+        largest = singular.max(initial=0) ** 2
         if isinstance(changes, Replacements):
-            X_new, y_new = changes.incoming()
-            new = rows.dense(X_new)[:, free], encode(y_new)
-        slopes, offsets, trusted = _moves(
-            rows.dense(X)[:, free], encode(y), self.free.intercept, changes.at, new
-        )
-        coef = np.repeat(fit.coef, len(changes), axis=0)
-        coef[..., free] += slopes
-        errors = np.full(len(changes), np.nan)
-        return Batch(
-            replace(fit, coef=coef, errors=errors, intercept=fit.intercept + offsets), trusted
-        )
-
-
-def _scaled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
-    """Columns centred and of length 1: units and offsets then cost no digits."""
-    centre = np.where(np.ptp(X, axis=0) > 0, X.mean(axis=0), X[0]) * intercept
-    scale = np.linalg.norm(X - centre, axis=0)
-    scale[scale == 0] = 1
-    return (X - centre) / scale, centre, scale
-
-
-def _check_columns(X: Array, names: list[str], intercept: bool) -> None:
-    """Raise if the columns do not determine the coefficients."""
-    if len(X) < X.shape[1] + intercept:
-        raise ValueError(
-            f"{len(X)} rows cannot determine {X.shape[1] + intercept} coefficients; "
-            "use more rows, or a learner with a penalty"
-        )
-    _, singular, right = np.linalg.svd(_scaled(X, intercept)[0], full_matrices=False)
-    involved = (np.abs(right[singular <= 1e-10]) > 1e-6).any(axis=0)
-    if involved.any():
-        listed = ", ".join(repr(name) for name, hit in zip(names, involved, strict=True) if hit)
-        fault = "are collinear" if involved.sum() > 1 else "is constant but for a row of leverage 1"
-        raise ValueError(
-            f"least squares has no single answer: {listed} {fault}; "
-            "drop a column, or use a learner with a penalty"
-        )
+            new = rows.dense(changes.incoming()[0]) - X.mean(axis=0) * self.columns.intercept
+            largest = largest + np.square(new).reshape(len(changes), -1).sum(axis=1)
+        cutoff = max(getattr(self.estimator, "tol", 0), max(X.shape) * EPS)
+        is_clear = kept * singular.min(initial=np.inf) ** 2 > 1.01 * cutoff**2 * largest
+        assert fits.intercept is not None
+        coef, intercept = self.columns.shortest(fits.coef, fits.intercept, X[0])
+        return Batch(replace(fits, coef=coef, intercept=intercept), batch.solved & is_clear)
 
 
 def _moves(
     X: Array, y: Array, intercept: bool, at: Array, entering: Sample | None
 ) -> tuple[Array, Array, Array]:
-    """How the coefficients (swaps, outputs, d) and the intercepts move, and which are trusted.
+    """How the coefficients (swaps, outputs, d) and the intercepts move, and `_move`'s share.
 
     With none `entering`, the rows are removed. y has one column for each output.
     """
-    Z, centre, scale = _scaled(X, intercept)
+    Z, centre, scale = scaled(X, intercept)
     ones = np.full((len(X), int(intercept)), len(X) ** -0.5)
     Q, R = qr(np.hstack([Z, ones]), mode="economic", check_finite=False)
     fitted = Q.T @ y
@@ -138,7 +160,7 @@ def _moves(
         both = np.stack(moves, axis=1)
         slopes = both[..., : X.shape[1]] / scale
         offsets = both[..., X.shape[1] :].sum(axis=-1) / np.sqrt(len(X)) - slopes @ centre
-    return slopes, offsets, kept > 1e-7
+    return slopes, offsets, kept
 
 
 def _move(old: Array, new: Array, r_old: Array, r_new: Array) -> tuple[Array, Array]:

@@ -1,21 +1,18 @@
 """scikit-learn estimators that minimise (1/n) Σ loss + lam‖h‖², in the paper's terms."""
 
 import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from stabexp._types import Array, Features, Sample
-from stabexp.adapters import settings
+from stabexp.adapters import objectives, settings
+from stabexp.adapters.columns import Columns
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.kernel_machines import kernel_of
 from stabexp.adapters.learner import Learner
-from stabexp.adapters.least_squares import FreeColumns
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.learners.rerm import Minimiser
@@ -24,13 +21,6 @@ from stabexp.theory.losses import get_loss
 from stabexp.theory.rerm import no_rerm_bound, rerm_stability
 from stabexp.theory.stability import Problem, Stability
 
-_LOSSES = {
-    Ridge: "squared",
-    KernelRidge: "squared",
-    LogisticRegression: "logistic",
-    LinearSVC: "hinge",
-    LinearSVR: "absolute",
-}
 # Certifying a loss with a kink takes a dense solve, which wide sparse data could not afford.
 _MOST_WORK = 1e9
 
@@ -40,10 +30,39 @@ class Recognised(Learner):
 
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
         super().__init__(estimator, target, population)
-        unmet = _unmet(estimator)
+        unmet = objectives.unmet(estimator)
         if self.outputs > 1:
             unmet.insert(0, "the bounds cover one score: use two classes, or a single target")
-        self.loss, self.unmet = get_loss(_LOSSES[type(estimator)]), "; ".join(unmet)
+        self.loss, self.unmet = get_loss(objectives.LOSS_OF[type(estimator)]), "; ".join(unmet)
+        self.strength = objectives.strength_of(estimator)
+        if not unmet and not self._passes_trial():
+            self.unmet = (
+                f"a test fit does not minimise the {self.loss.name} loss with an ℓ2 penalty, as "
+                "its settings suggest; use RERMRegressor or RERMClassifier"
+            )
+
+    def _passes_trial(self) -> bool:
+        """Settings change their meaning between versions, so a tight fit must confirm them."""
+        rng = np.random.default_rng(0)
+        X = rng.standard_normal((40, 4)) / 2
+        y = X @ [2, -1, 0.5, 0] + 0.5 + rng.standard_normal(40) / 2
+        y = np.where(y > 0, 1.0, -1.0) if self.loss.margin else y
+        # At an extreme strength the solver may not converge, or the penalty may not show.
+        strength = self.strength._replace(value=min(max(self.strength.value, 0.1), 10))
+        model = self.seeded(0)
+        tight = {"tol": 1e-12, "max_iter": 20_000, "verbose": 0, strength.name: strength.value}
+        with warnings.catch_warnings(), settings.global_seed(0):
+            warnings.simplefilter("ignore")
+            try:
+                vars(model).update({k: v for k, v in tight.items() if k in vars(model)})
+                return bool(self._misfit(model.fit(X, y), X, y, strength.lam(len(y))) < 0.005)
+            except Exception:
+                return False
+
+    def _misfit(self, model: Any, X: Array, y: Array, lam: float) -> float:
+        """How far a fit is from the minimiser, relative to its size."""
+        h = np.append(model.coef_, model.intercept_)
+        return self._distance(model, X, y, lam) / float(np.linalg.norm(h))
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         fit = super().fit(X, y, seed, reseed=reseed)
@@ -53,11 +72,6 @@ class Recognised(Learner):
     @property
     def _has_intercept(self) -> bool:
         return bool(getattr(self.estimator, "fit_intercept", False))
-
-    def _lam(self, n: int) -> float:
-        if self.loss.name == "squared":
-            return float(self.estimator.alpha) / n
-        return 1 / (2 * n * float(self.estimator.C))
 
     def _feature_bound(self, problem: Problem) -> float | str:
         """B in the space where the estimator is linear, or why there is none."""
@@ -69,20 +83,17 @@ class Recognised(Learner):
         if isinstance(B, str):
             return no_rerm_bound(self.loss, B)
         return rerm_stability(
-            self.loss, replace(problem, feature_bound=B), lam=self._lam(problem.n)
+            self.loss, replace(problem, feature_bound=B), lam=self.strength.lam(problem.n)
         )
 
     def _error(self, model: Any, X: Features, y: Array) -> float:
         """How far the solver stopped from the minimiser, so its `tol` cannot fake a violation."""
         if self.unmet or y.size != len(y):
             return math.nan
-        Z, h, y, lam = (
-            rows.matrix(X),
-            np.ravel(model.coef_),
-            self.target.signed(y),
-            self._lam(len(y)),
-        )
-        b = float(np.ravel(model.intercept_)[0])
+        return self._distance(model, X, self.target.signed(y), self.strength.lam(len(y)))
+
+    def _distance(self, model: Any, X: Features, y: Array, lam: float) -> float:
+        Z, h, b = rows.matrix(X), np.ravel(model.coef_), float(np.ravel(model.intercept_)[0])
         if self.loss.max_curvature:
             slopes = self.loss.slope(Z @ h + b, y)
             on_intercept = slopes.mean() + 2 * lam * b if self._has_intercept else 0.0
@@ -99,7 +110,9 @@ class RecognisedRidge(Recognised):
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
         super().__init__(estimator, target, population)
         is_plain = not np.any(estimator.alpha) and all(rows.is_finite(X) for X, _ in population)
-        self.free = FreeColumns(population, estimator.fit_intercept) if is_plain else None
+        self.free = (
+            Columns(population, estimator.fit_intercept, drops_aliased=False) if is_plain else None
+        )
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         if self.free:  # with no penalty it is least squares, which may have no single answer
@@ -121,50 +134,11 @@ class RecognisedKernelRidge(Recognised):
     def _error(self, model: Any, X: Features, y: Array) -> float:
         return math.nan
 
-
-def _unmet(estimator: Any) -> list[str]:
-    given = estimator.get_params()
-    kind = type(estimator)
-    liblinear = kind in (LinearSVC, LinearSVR) or given.get("solver") == "liblinear"
-    penalty = given.get("penalty", "l2")
-    strength = given.get("alpha", given.get("C"))
-    faults = {
-        "a free intercept voids the bounds: set fit_intercept=False and add a constant feature": (
-            given.get("fit_intercept") and not liblinear
-        ),
-        "the intercept is penalised on another scale: set intercept_scaling=1": (
-            given.get("fit_intercept") and liblinear and given["intercept_scaling"] != 1
-        ),
-        "the penalty is not ℓ2: set penalty='l2'": penalty not in ("l2", "deprecated"),
-        "the penalty is not ℓ2: set l1_ratio=0": penalty == "deprecated" and given["l1_ratio"],
-        "there is no single positive penalty: set alpha or C to one finite number above 0": (
-            np.ndim(strength) or not 0 < strength < math.inf
-        ),
-        "class weights change the loss: set class_weight=None": given.get("class_weight"),
-        "the coefficients are constrained: set positive=False": given.get("positive"),
-        "its loss is another one: leave multi_class at its default": (
-            given.get("multi_class") in ("multinomial", "crammer_singer")
-        ),
-        "the squared hinge is not covered: set loss='hinge'": (
-            kind is LinearSVC and given["loss"] != "hinge"
-        ),
-        "only the absolute loss is covered: set loss='epsilon_insensitive' and epsilon=0": (
-            kind is LinearSVR and (given["loss"] != "epsilon_insensitive" or given["epsilon"])
-        ),
-    }
-    return [fault for fault, found in faults.items() if found]
-
-
-def summed_penalty(estimator: Any) -> tuple[str, str] | None:
-    """The setting, with its value, that weighs a penalty against a sum of losses, not a mean."""
-    for path, part in settings.parts(estimator):
-        if isinstance(
-            part, GridSearchCV | RandomizedSearchCV
-        ):  # it may tune the penalty again on each sample
-            return None
-        if type(part) in (Ridge, RidgeClassifier, KernelRidge) and np.any(part.alpha):
-            return f"{path}alpha", str(part.alpha)
-        if type(part) in (LogisticRegression, SVC, SVR, LinearSVC, LinearSVR):
-            penalised = math.inf > part.C and getattr(part, "penalty", "l2") is not None
-            return (f"{path}C", str(part.C)) if penalised else None
-    return None
+    def _misfit(self, model: Any, X: Array, y: Array, lam: float) -> float:
+        """In the dual: the residuals are nλ times the coefficients, and the kernel is ours."""
+        kernel = kernel_of(self.estimator, X.shape[1])
+        if isinstance(kernel, str):
+            return 0.0  # `stability` gives that as its reason
+        scores = kernel(X, X) @ model.dual_coef_
+        off = np.append(y - scores - len(y) * lam * model.dual_coef_, scores - model.predict(X))
+        return float(np.linalg.norm(off) / np.linalg.norm(y))

@@ -89,7 +89,7 @@ def has_seed(estimator: Any, *, fixed: bool) -> bool:
     """Whether some seed inside is set by the user (`fixed`), or left open."""
     seeds = [own[name] for _, own, name in nested(estimator, *_SEED_NAMES)]
     return any((seed is not None) == fixed for seed in seeds) or (
-        fixed and bool(_generators(estimator))
+        fixed and bool(_generators(estimator) or _other_seeds(estimator))
     )
 
 
@@ -103,11 +103,34 @@ def _generators(estimator: Any) -> list[tuple[dict[str, Any], str]]:
     ]
 
 
+def _other_seeds(estimator: Any) -> list[tuple[Any, dict[str, Any], str]]:
+    """(part, holder, name) for fixed seeds with other names, or kept among a part's **kwargs."""
+    found = []
+    for _, part in parts(estimator):
+        own = vars(part)
+        for holder in [own, *(value for value in own.values() if isinstance(value, dict))]:
+            found += [
+                (part, holder, name)
+                for name, value in holder.items()
+                if isinstance(name, str) and (name in _SEED_NAMES or name.endswith("_seed"))
+                if isinstance(value, int | np.integer) and not isinstance(value, bool)
+                if holder is not own or name not in _SEED_NAMES
+            ]
+    return found
+
+
 def set_seeds(estimator: Any, seed: int, *, fixed_too: bool) -> None:
     """Give each open seed its own value. A seed that the user fixed is part of the learner."""
+    others = _other_seeds(estimator)
+    open_ = {id(part) for part, *_ in others if vars(part).get("random_state", 0) is None}
     for offset, (_, own, name) in enumerate(nested(estimator, *_SEED_NAMES)):
         if own[name] is None or (fixed_too and isinstance(own[name], int | np.integer)):
             own[name] = (seed + offset * 1_000_003) % 2**31
+    for part, holder, name in others:
+        if fixed_too:
+            holder[name] = main if isinstance(main := vars(part).get("random_state"), int) else seed
+        elif holder is not vars(part) and name in ("seed", "random_seed") and id(part) in open_:
+            part.random_state = holder[name]  # two names for one seed must not disagree
     for offset, (own, name) in enumerate(_generators(estimator) if fixed_too else ()):
         own[name] = type(own[name])(np.random.MT19937([seed, offset]))
 

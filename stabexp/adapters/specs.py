@@ -10,9 +10,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
-from stabexp.adapters import settings
+from stabexp.adapters import objectives, ols, settings
 from stabexp.errors import InputError, check_choice, check_number, one_line
 from stabexp.learners.rerm import RERMClassifier, RERMRegressor
 from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
@@ -53,9 +53,7 @@ def from_spec(spec: str, chosen: dict[str, Any], *, has_classes: bool | None) ->
     if spec not in (*_PRESETS, "ols"):
         check_choice("learner", spec, [*_PRESETS, "ols", "package.module:Name", "file.py:name"])
     if spec == "ols":
-        # Newer versions drop singular values below `tol`, which is then not least squares.
-        exact = {"tol": 1e-15} if "tol" in LinearRegression().get_params() else {}
-        return configured(LinearRegression(**exact), chosen)
+        return configured(ols.LinearRegression(), chosen)
     family, for_numbers, for_classes, more = _PRESETS[spec]
     classes = family is _SGD if has_classes is None else has_classes
     loss = check_choice("loss", chosen.get("loss", for_classes if classes else for_numbers), LOSSES)
@@ -83,8 +81,9 @@ class _AtFixedLam:
     def __call__(self, n: int) -> Any:
         estimator = Ridge(alpha=n * self.lam, fit_intercept=False)
         if self.classifies:
+            strength = objectives.logistic_at(n, self.lam, by_C="C" in self.chosen)
             estimator = LogisticRegression(
-                C=1 / (2 * n * self.lam), fit_intercept=False, solver="newton-cg", tol=1e-10
+                **strength, fit_intercept=False, solver="newton-cg", tol=1e-10
             )
         return configured(estimator, self.chosen)
 

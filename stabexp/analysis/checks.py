@@ -34,9 +34,14 @@ def constants(
     derived: dict[str, Any] = {"d": cell.problem.d, "B": math.hypot(B, intercept)}
     derived["Y"] = Y = 1.0 if cell.learner.target.classes else Y
     if cell.stated:
+        if cell.stated.feature_bound is not None:
+            derived["B"] = cell.stated.feature_bound
+        elif _unknown_features(cell):
+            derived["B"] = math.inf
         derived |= cell.stated.constants
         if cell.stated.alpha is not None:
-            derived["R"] = radius = cell.stated.radius
+            derived["R"] = cell.stated.radius
+            radius = None if _unknown_features(cell) else cell.stated.radius
     if (loss := cell.scoring.theory) and radius is not None and cell.learner.outputs == 1:
         U = derived["B"] * radius
         derived |= {"L": loss.lipschitz(U, Y), "M": loss.largest(U, Y)}
@@ -78,11 +83,26 @@ def rehearse(
                     ) from None
 
 
+def _unknown_features(cell: Cell) -> str:
+    """Why the data's B cannot turn the stated α into a change of the score, if it cannot."""
+    stated = cell.stated
+    if stated is None or stated.alpha is None or cell.shape.is_affine or cell.norm.is_linear:
+        return ""
+    if stated.feature_bound is not None or "B" in stated.constants:
+        return ""
+    return (
+        "the learner is not affine in X, so the data's bound is not that of its features; "
+        "state it as Stability(feature_bound=...)"
+    )
+
+
 def _wrong_norm(cell: Cell) -> str:
     """Why the stated α does not bound the measured distances, if it does not."""
     if cell.stated is None:
         return ""
     needs_rkhs = cell.learner.needs_rkhs
+    if not (cell.norm.is_linear or cell.shape.is_affine or needs_rkhs):
+        return "α is about a space of the learner's own, in which distances cannot be measured"
     if not cell.norm.is_linear or (needs_rkhs and cell.norm.kind != "rkhs"):
         return f"α does not bound this norm; use norm={'rkhs' if needs_rkhs else 2!r}"
     if cell.norm.q < cell.stated.exponent:
@@ -94,6 +114,7 @@ class Checker:
     def __init__(self, draws: Draws, quantities: Mapping[str, Measurand], randomised: bool) -> None:
         self.draws, self.cell, self.quantities = draws, draws.cell, quantities
         self.intercept = any(trial.place.has_intercept for trial in draws.trials)
+        self.intercept |= self.cell.shape.has_intercept
         self.base = {"n": self.cell.n, "delta": draws.delta, "a": draws.a}
         self.constants = constants(self.cell, intercept=self.intercept) | self.base
         geometry, change = self.cell.geometry, self.cell.perturbation
@@ -108,7 +129,11 @@ class Checker:
     def rows(self, claims: Sequence[Assertion]) -> list[Row]:
         cell, rows, context = self.cell, [], self._context(self.draws)
         if cell.stated:
-            situation = replace(self.situation, wrong_norm=_wrong_norm(cell))
+            situation = replace(
+                self.situation,
+                wrong_norm=_wrong_norm(cell),
+                unknown_features=_unknown_features(cell),
+            )
             rows = [
                 self._both(claim, context) for claim in stated_assertions(cell.stated, situation)
             ]

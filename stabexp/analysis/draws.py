@@ -10,6 +10,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.analysis import intervals
 from stabexp.analysis.intervals import Interval
+from stabexp.analysis.remarks import ROUNDING
 from stabexp.engine.study import CellRecords
 from stabexp.engine.trials import Trial
 
@@ -50,6 +51,8 @@ class Draws:
     def solver_noise_in(self, mean: float) -> float:
         """How much of a mean over pairs may be noise, to which no rate must be fitted."""
         distance = np.nansum(self.distance)
+        if distance and not (self.distance > ROUNDING * self.size).any():
+            return abs(mean)
         # Someone else's estimator is measured as it is, wherever its solver stops.
         if not (distance and self.cell.learner.is_exact):
             return 0.0

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from stabexp.analysis.results import Study
 
 
+_SPELT = str.maketrans(
+    {"α": "alpha", "β": "beta", "δ": "delta", "ε": "epsilon", "λ": "lambda", "ℓ": "l"}
+    | {"‖": "||", "−": "-", "≤": "<=", "≥": ">="}
+)
+
+
 def printable(text: Any) -> str:
     """A user's text with control characters shown as escapes, so a terminal does not obey them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
@@ -29,7 +35,11 @@ def as_text(table: Any) -> str:
 def encodable(text: str) -> str:
     """As standard output can print it: on Windows that may have no Greek letters."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_SPELT).encode(encoding, "backslashreplace").decode(encoding)
+    return text
 
 
 def of_study(study: "Study") -> list[tuple[str, Any]]:
@@ -99,6 +109,8 @@ def of_influence(rows: Any, perturbation: str) -> list[tuple[str, Any]]:
             "distance": top["distance"].map("{:.4g}".format),
         }
     )
+    if (rows["replacement_error"] > 0).any():
+        table["standard error"] = top["replacement_error"].map("{:.2g}".format)
     if rows["within_noise"].any():
         table["within noise"] = top["within_noise"].map({True: "yes", False: "no"})
     verb = as_perturbation(perturbation)._done

@@ -204,6 +204,7 @@ _ALL: tuple[Measurand, ...] = (
         label="average change of loss",
         title="Hypothesis stability: how far {change} moves the loss on average",
         reading="The absolute change of the loss, averaged over the test points and the pairs.",
+        units=("loss",),
         optional=True,
         function=PairFunction(_mean_loss_change, _POINT_GROUPS),
         errors=_loss_errors,

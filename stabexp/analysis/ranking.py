@@ -7,26 +7,28 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.adapters import intake, settings
+from stabexp.analysis.effects import mean_of_draws, on_coefficients, on_predictions
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances, Influence
 from stabexp.data.table import Table
-from stabexp.engine.given_sample import GivenRecords, Predicted
-
-INTERCEPT = "(intercept)"
+from stabexp.engine.given_sample import GivenRecords
 
 
 def _on_fits(records: GivenRecords, names: Array | None, remarks: Remarks) -> None:
     job, compared, full = records.job, records.moved.compared, records.full
-    remarks.note(records.ladders[""].note(bool(job.learner.target.classes)))
+    remarks.on_norm(records.ladders[""], bool(job.learner.target.classes))
+    for note in job.learner.notes:
+        remarks.note(note)
     at = job.changes.at[:, 0] if names is None else names[job.changes.at[:, 0]]
     remarks.on_failures([(f"for row {at[j]}", why) for j, why in records.moved.failures.items()])
     remarks.on_warnings(records.warnings)
-    remarks.on_distances(compared.distance, compared.error)
+    remarks.on_distances(compared.distance, compared.error, job.base.space.size(job.base.point))
     remarks.on_constant(int(full.is_constant), 1)
     if full.interpolates and not full.is_constant:
         remarks.caution(
             "The model reproduces its training targets, and the norm is taken over those rows, so "
-            "a distance sees little but the changed row. To see new points too, use measure."
+            "a distance sees little but the changed row. To see new points too, pass "
+            "them as points, or use measure."
         )
     estimator, n_iter = job.learner.estimator, settings.iterations(job.base.fit.model)
     remarks.on_audits(estimator, [(records.audit, compared.distance)])
@@ -53,11 +55,28 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     return Distances(distance, error, records.job.norm.name, tuple(remarks.notes), parts)
 
 
-def _mean_of_draws(values: Array, count: int) -> Array:
-    """For each row, the mean over the draws that worked."""
-    draws = values.reshape(count, -1, *values.shape[1:])
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(draws, axis=1) / np.sum(~np.isnan(draws), axis=1))
+def _luck(records: GivenRecords, distance: Array, remarks: Remarks) -> Array:
+    """The standard error of each mean distance, from meeting only some of the other rows."""
+    draws, others = (
+        records.moved.compared.distance.reshape(len(distance), -1),
+        len(records.job.y) - 1,
+    )
+    if not records.job.changes.newcomers or draws.shape[1] == others:
+        return np.zeros(len(distance))
+    error: Array = np.asarray(pd.DataFrame(draws).sem(axis=1)) * np.sqrt(
+        1 - draws.shape[1] / others
+    )
+    text = f"Each row met {draws.shape[1]:,} of the {others:,} possible replacements"
+    if not (known := (distance > 0) & ~np.isnan(error)).any():
+        remarks.note(f"{text}, and others may give other distances.")
+        return error
+    share = np.median(error[known] / distance[known])
+    remarks.note(
+        f"{text}. That choice gives a typical distance a standard error of {share:.0%} "
+        "(replacement_error), and more if a few rows are extreme. Raise draws to lower it, or "
+        "remove rows instead."
+    )
+    return error
 
 
 def _names(given: Array) -> Array:
@@ -80,24 +99,28 @@ def influence(
     names, outputs = names[job.shown], target.output_names(table._targets)
     # Predictions go back to the target's own units; coefficient norms stay as they were fitted.
     unit = table._scaling.y_spread if table._scaling and job.norm.kind == "predictions" else 1.0
-    distance = unit * _mean_of_draws(compared.distance, count)
+    distance = unit * mean_of_draws(compared.distance, count)
     reseeded, reordered = (unit * noise for noise in _noise(records))
+    error = unit * mean_of_draws(compared.error, count)
+    imprecise = remarks.on_precision(distance, error, unit * job.base.space.size(job.base.point))
     rows = {
         "row": names,
         "distance": distance,
         "rank": pd.Series(distance).rank(method="first", ascending=False, na_option="bottom"),
         "position": job.shown,
-        "distance_error": unit * _mean_of_draws(compared.error, count),
+        "distance_error": error,
         "failed": np.isnan(compared.distance).reshape(count, -1).sum(axis=1),
         "reseed_noise": reseeded,
         "reorder_noise": reordered,
-        "within_noise": remarks.on_noise(distance, reseeded, reordered),
+        "within_noise": remarks.on_noise(distance, reseeded, reordered) | imprecise,
         "norm": job.norm.name,
+        "replacement_error": unit * _luck(records, distance / unit, remarks),
     }
-    coefficients = _coefficients(records, table, names, outputs)
+    coefficients = on_coefficients(records, table, names, outputs)
     for reason in records.ladders["coefficients"].reasons:
         remarks.note(f"There are no effects on coefficients: {reason}.")
-    predictions = _predictions(records, table, names, outputs, remarks)
+    threshold = info["settings"].get("threshold")
+    predictions = on_predictions(records, table, names, outputs, threshold, remarks)
     learner = {
         "estimator": settings.describe(job.learner.estimator),
         "norm": job.norm.name,
@@ -112,56 +135,3 @@ def influence(
     }
     ranked = pd.DataFrame(rows).astype({"rank": np.int64})
     return Influence(info=info, rows=ranked, coefficients=coefficients, predictions=predictions)
-
-
-def _long(names: Array, *axes: tuple[str, list[str]], **values: Array) -> Any:
-    """One line for each row and each entry of the other axes."""
-    levels = [names, *(np.array(labels, dtype=object) for _, labels in axes)]
-    grid = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
-    columns = ["row", *(name for name, _ in axes)]
-    keys = {name: level[at] for name, level, at in zip(columns, levels, grid, strict=True)}
-    return pd.DataFrame(keys | {name: value.ravel() for name, value in values.items()})
-
-
-def _fitting(outputs: list[str], count: int) -> list[str]:
-    # One-against-one scores, for example, are not one for each class.
-    return outputs if len(outputs) == count else [f"score {j}" for j in range(count)]
-
-
-def _coefficients(records: GivenRecords, table: Table, names: Array, outputs: list[str]) -> Any:
-    if not records.job.follows_coefficients:
-        return _long(names[:0], ("output", []), ("term", []), change=np.empty(0))
-    terms = records.job.affine[0].design.terms
-    moves = _mean_of_draws(records.moved.coefficients, len(names))
-    moves = moves.reshape(len(names), -1, len(terms) + 1)
-    if table._scaling:
-        terms, moves = list(table._scaling.terms), table._scaling.own_units(moves)
-    worked = ~np.isnan(moves).any(axis=(1, 2))
-    terms, moves = [INTERCEPT, *terms], np.roll(moves[worked], 1, axis=-1)
-    if not moves[..., 0].any():  # the model has no intercept
-        terms, moves = terms[1:], moves[..., 1:]
-    axes = ("output", _fitting(outputs, moves.shape[1])), ("term", terms)
-    return _long(names[worked], *axes, change=moves)
-
-
-def _predictions(
-    records: GivenRecords, table: Table, names: Array, outputs: list[str], remarks: Remarks
-) -> Any:
-    failures = [(f"resample {k}", why) for r in records.resamples for k, why in r.failures.items()]
-    remarks.on_failures(failures, "fits on resamples")
-    full, worked = (
-        records.full.predicted,
-        [r for r in records.resamples if isinstance(r, Predicted)],
-    )
-    assert full
-    values = np.full((3, *full.outputs.shape), np.nan)
-    values[0], flips = full.outputs, np.full(len(names), np.nan)
-    if worked:
-        values[1:] = np.quantile([r.outputs for r in worked], [0.025, 0.975], axis=0)
-        if full.labels is not None:
-            flips = (np.array([r.labels for r in worked]) != full.labels).any(axis=2).mean(axis=0)
-    if table._scaling:
-        values = values * table._scaling.y_spread + table._scaling.y_centre
-    columns = dict(zip(("prediction", "low", "high"), values, strict=True))
-    axis = "output", _fitting(outputs, values.shape[2])
-    return _long(names, axis, **columns, flip_rate=np.repeat(flips, values.shape[2]))

@@ -11,6 +11,10 @@ from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import remedy_for
+from stabexp.errors import Caution
+from stabexp.norms.choice import NormLadder
+
+ROUNDING = 1e-12  # a distance below this share of the fit's size may be rounding alone
 
 
 def incomparable(learners: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
@@ -30,9 +34,12 @@ def incomparable(learners: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
 class Remarks:
     """`notes` holds everything in order; `cautions` repeats the warnings among them."""
 
-    def __init__(self, notes: Iterable[str] = ()) -> None:
-        self.notes: list[str] = list(notes)
-        self.cautions: list[str] = []
+    def __init__(self, *data: Any) -> None:
+        """It starts with what the `data` says of itself."""
+        self.notes: list[str] = list(
+            dict.fromkeys(n for d in data for n in getattr(d, "notes", ()))
+        )
+        self.cautions: list[str] = [n for n in self.notes if isinstance(n, Caution)]
         self.subject = ""
 
     def note(self, text: str) -> None:
@@ -47,6 +54,15 @@ class Remarks:
         if text not in self.cautions:
             self.notes.append(text)
             self.cautions.append(text)
+
+    def on_norm(self, ladder: NormLadder, is_classifier: bool) -> None:
+        if ladder.is_coarse:
+            self.caution(
+                f"{ladder.note(is_classifier)} Labels hide every move that changes none. Use "
+                "larger samples, or a learner that gives probabilities."
+            )
+        else:
+            self.note(ladder.note(is_classifier))
 
     def on_failures(self, failures: Sequence[tuple[str, str]], what: str = "fits") -> None:
         """`failures` holds where each failed and why."""
@@ -71,12 +87,17 @@ class Remarks:
                 f"{len(rest):,} other warnings came {sum(c for _, c in rest):,} times in all."
             )
 
-    def on_distances(self, distances: Array, errors: Array) -> None:
+    def on_distances(self, distances: Array, errors: Array, sizes: Array | float) -> None:
         seen = ~np.isnan(distances)
         if not distances[seen].any():
             self.caution(
                 "Every distance is exactly 0. Either the learner ignored these changes, or only "
                 "rare ones move it; this does not show that it is perfectly stable."
+            )
+        elif not (distances > ROUNDING * sizes).any():
+            self.caution(
+                "Every distance is as small as the rounding of the fit, so the distances are "
+                "noise. The model may fit these rows exactly."
             )
         elif (share := np.nan_to_num(errors[seen]).sum() / distances[seen].sum()) > 0.05:
             self.caution(
@@ -132,6 +153,18 @@ class Remarks:
                 "numbers of iterations (n_iter_). Early stopping adds to their distance; fix the "
                 "number of iterations to measure without it."
             )
+
+    def on_precision(self, distances: Array, errors: Array, size: float) -> Array:
+        """Which distances the solver's error or rounding could have made."""
+        within = np.asarray(distances <= np.nan_to_num(errors) + ROUNDING * size)
+        above = int(np.count_nonzero(~within & ~np.isnan(distances)))
+        if above < min(10, int(np.count_nonzero(distances > 0))):
+            which = f"Only {above} of the rows move" if above else "No row moves"
+            self.caution(
+                f"{which} the model by more than the solver's error and rounding. The rest of the "
+                "ranking is within that noise."
+            )
+        return within
 
     def on_noise(self, distances: Array, reseeded: float, reordered: float) -> Array:
         """Say what chance alone does, and return which distances do not stand out from it."""

@@ -49,7 +49,7 @@ def analyse(
         usable = [Draws(r, delta, a) for r in own if any(isinstance(t, Trial) for t in r.trials)]
         cell, is_classifier = own[0].cell, bool(own[0].cell.learner.target.classes)
         remarks.subject = f"{name}: " if len(plan.ladders) > 1 else ""
-        remarks.note(ladder.note(is_classifier))
+        remarks.on_norm(ladder, is_classifier)
         remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
         for table, rows in _of_learner(own, usable, questions, remarks).items():
             tables[table] += [row | {"learner": name, "norm": cell.norm.name} for row in rows]
@@ -62,6 +62,7 @@ def analyse(
             "data": info["data"]["name"],
             "type": intake.name_of(cell.learner.estimator),
             "path": [name],
+            "target_unit": cell.source.target_unit,
             "on_table": any(r.cell.source.finite is not None for r in own),
             "outputs": cell.outputs if is_classifier else "predictions",
             **cell.perturbation._record,

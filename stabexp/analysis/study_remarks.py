@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stabexp.adapters import settings
-from stabexp.adapters.recognised import summed_penalty
+from stabexp.adapters.objectives import summed_penalty
 from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.remarks import Remarks, incomparable
@@ -22,7 +22,10 @@ def on_learner(usable: list[Draws], randomised: bool, remarks: Remarks) -> None:
     cells, records = [draws.cell for draws in usable], [draws.records for draws in usable]
     estimator, constant = cells[0].learner.estimator, joined(lambda t: t.risks.is_constant)
     remarks.on_warnings(r.warnings for cell in records for r in [*cell.pilot, *cell.trials])
-    remarks.on_distances(joined(lambda t: t.compared.distance), joined(lambda t: t.compared.error))
+    distances, errors = joined(lambda t: t.compared.distance), joined(lambda t: t.compared.error)
+    remarks.on_distances(distances, errors, joined(lambda t: t.place.size))
+    for note in dict.fromkeys(note for cell in cells for note in cell.learner.notes):
+        remarks.note(note)
     remarks.on_constant(int(constant.sum()), len(constant))
     remarks.on_audits(estimator, [(d.records.audit, d.distance) for d in usable])
     remarks.on_iterations(
@@ -42,11 +45,10 @@ def on_learner(usable: list[Draws], randomised: bool, remarks: Remarks) -> None:
         )
     penalties = {summed_penalty(cell.learner.estimator) for cell in cells}
     if len(cells) > 1 and len(penalties) == 1 and (fixed := penalties.pop()):
-        rule = "C=1/(2*n*lam)" if fixed[0].endswith("C") else "alpha=n*lam"
         remarks.caution(
-            f"A fixed {'='.join(fixed)} makes the penalty's weight lam fall as 1/n, so distances "
-            "fall more slowly and the bounds stop falling. For a fixed lam, pass a function of n "
-            f"that sets {rule}."
+            f"A fixed {fixed.name}={fixed.value} makes λ fall as 1/n, so distances fall more "
+            "slowly and the bounds stop falling. For a fixed λ, pass a function of n that sets "
+            f"{fixed.rule}."
         )
     for reason in dict.fromkeys(
         c.stated.reason for c in cells if c.stated and c.stated.alpha is None
@@ -111,4 +113,6 @@ def on_study(tables: Rows, learners: dict[str, Any], delta: float, remarks: Rema
         remarks.caution(caution)
     if any(math.isnan(row["quantile_high"]) for row in tables["summary"]):
         needed = math.ceil(math.log(0.05) / math.log1p(-delta))
-        remarks.note(f"With fewer than {needed} trials, a quantile has no upper confidence limit.")
+        remarks.note(
+            f"With fewer than {needed:.9g} trials, a quantile has no upper confidence limit."
+        )

@@ -28,8 +28,9 @@ STUDY_TABLES = {
 LATER_COLUMNS = {
     "samples": "held_out_risk:f",
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
+    "rows": "replacement_error:f",
 }
-STUDY_TABLES |= {name: f"{STUDY_TABLES[name]} {later}" for name, later in LATER_COLUMNS.items()}
+STUDY_TABLES = {name: f"{own} {LATER_COLUMNS.get(name, '')}" for name, own in STUDY_TABLES.items()}
 TYPES: dict[str, Any] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}
 
 

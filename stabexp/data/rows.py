@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from stabexp._types import Array, Features, Sample
-from stabexp.errors import InputError
+from stabexp.errors import Caution, InputError
 
 
 def as_features(X: Any, name: str = "X") -> Features:
@@ -71,6 +71,20 @@ def as_targets(y: Any, n: int, name: str = "y") -> Array:
             f"{int(np.nonzero(bad)[0][0])}). Drop those rows or fill them in."
         )
     return values
+
+
+def on_pairing(X: Any, y: Any, names: str = "X and y") -> list[str]:
+    """A caution if pandas would pair these rows otherwise than their positions do."""
+    if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (X, y)):
+        return []
+    if X.index.equals(y.index) or set(X.index) != set(y.index):
+        return []
+    return [
+        Caution(
+            f"{names} have the same index labels in different orders, and their rows are paired by "
+            "position. To pair them by label, pass y.loc[X.index]."
+        )
+    ]
 
 
 def take(X: Features, positions: Array) -> Features:

@@ -43,7 +43,7 @@ class Table:
                 f"There are {len(self.row_names)} row names for {len(self.y)} rows. Give one each."
             )
         self.name = name
-        self.notes = tuple(notes)
+        self.notes = (*notes, *rows.on_pairing(X, y))
         self._targets = _target_names(y, self.y)
         self._scaling: Scaling | None = None
 

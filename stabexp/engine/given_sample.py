@@ -9,7 +9,7 @@ from scipy import sparse
 
 from stabexp._types import Array, Features
 from stabexp.adapters import intake
-from stabexp.adapters.fits import OUTPUTS, Fits
+from stabexp.adapters.fits import OUTPUTS, Fits, UnalignedError
 from stabexp.adapters.learner import Learner
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Resamples
@@ -25,6 +25,7 @@ from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, on_ladder
+from stabexp.norms.space import NormMismatchError
 
 _NOISE_DRAWS = 5
 
@@ -88,7 +89,11 @@ class GivenJob:
 
         def look(fits: Fits, which: Array, _: Array) -> None:
             with on_ladder("coefficients"):
-                moves[which] = self.affine[1] - self.affine[0].embed(fits)
+                try:
+                    moves[which] = self.affine[1] - self.affine[0].embed(fits)
+                except NormMismatchError as error:  # a missing class costs only that row's
+                    if not isinstance(error.__cause__, UnalignedError):
+                        raise
 
         compared = self.base.compare(changes, look if width else None, width)
         return Moved(compared, moves, failures=compared.failures)
@@ -166,6 +171,9 @@ class GivenRun:
             self.ladders[""] = ladder_for(norm, fit, learner.estimator, X, points)
             if shown is not None:
                 self.ladders["coefficients"] = _of_coefficients(fit, learner, X, len(changes))
+            # Below scores come only labels, which one neighbour must not force on all the others.
+            rungs = self.ladders[""].rungs
+            rungs[:] = [replace(rung, fails_unaligned=True) for rung in rungs]
             space = self.ladders[""].norm.space(X)
             return FittedSample(learner, space, X, y, base_seed, fit, space.embed(fit))
 

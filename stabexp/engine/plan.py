@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from stabexp._types import Features, Sample
 from stabexp.adapters import intake
@@ -22,7 +22,7 @@ from stabexp.execution import memory
 from stabexp.execution.guard import Failure, attempt, take_warnings
 from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, on_ladder
 from stabexp.norms.function import FunctionSpace
-from stabexp.norms.space import Space
+from stabexp.norms.space import NormMismatchError, Space
 from stabexp.theory.bounds import Geometry
 from stabexp.theory.stability import Problem, Stability
 
@@ -42,6 +42,13 @@ class Design:
     points: Any = None
 
 
+class Shape(NamedTuple):
+    """What a first fit showed of a learner that states its α, whatever norm it is measured in."""
+
+    is_affine: bool = False
+    has_intercept: bool = False
+
+
 @dataclass(frozen=True)
 class Cell:
     """One learner at one sample size."""
@@ -56,6 +63,7 @@ class Cell:
     points: Features  # the user's own, if any
     norm: Norm = field(default_factory=lambda: Norm("predictions"))
     outputs: str = "scores"  # the kind that quantities compare
+    shape: Shape = field(default_factory=Shape)
 
     @property
     def n(self) -> int:
@@ -155,26 +163,33 @@ def make_plan(design: Design) -> Plan:
     for name, by_size in design.estimators.items():
         cells = [_cell(design, name, n) for n in by_size]
         try:
-            (plan.ladders[name], outputs), plan.seconds[name] = _first_look(cells[0], design)
+            found, plan.seconds[name] = _first_look(cells[0], design)
         except RunError as error:
             # The smallest samples may be too small for this learner.
             if len(cells) == 1 or error.__cause__ is None:
                 raise
-            (plan.ladders[name], outputs), plan.seconds[name] = _first_look(cells[-1], design)
-        plan._cells += [replace(_with_layout(cell, design.norm), outputs=outputs) for cell in cells]
+            found, plan.seconds[name] = _first_look(cells[-1], design)
+        plan.ladders[name], outputs, shape = found
+        plan._cells += [
+            replace(_with_layout(cell, design.norm), outputs=outputs, shape=shape) for cell in cells
+        ]
     descend(plan.ladders, lambda: plan.cells)
     return plan
 
 
-def check_memory(design: Design, trials: int, pairs: int, workers: int) -> None:
+def check_memory(
+    design: Design, workers: int, trials: int = 1, pairs: int = 1, pilot: int = 0, budget: int = 0
+) -> None:
     held = [
         intake.values_held(by_size[n].whole, n, source.d, evaluation_size(n), source.is_sparse)
         + 4.0 * pairs * design.perturbation.k * source.d
+        + pilot / 5 * (source.d + 16.0)  # a group of its fits, and their stack
+        + budget / 5 * (n + 64.0)  # the search's starts
         for by_size in design.estimators.values()
         for n, source in design.sources.items()
     ]
     results = len(held) * trials * (4000 + 400.0 * pairs)
-    memory.check(max(held), workers, results, "sizes, trials, pairs or jobs")
+    memory.check(max(held), workers, results, "sizes, trials, pairs, pilot, search or jobs")
 
 
 def _cell(design: Design, name: str, n: int) -> Cell:
@@ -198,8 +213,8 @@ def _probe(cell: Cell, look: Callable[[Fits], T]) -> tuple[T, float]:
     return found, seconds / n
 
 
-def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str], float]:
-    def look(fit: Fits) -> tuple[NormLadder, str]:
+def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str, Shape], float]:
+    def look(fit: Fits) -> tuple[NormLadder, str, Shape]:
         if not fit.offers(cell.scoring.kind):
             raise InputError(
                 f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
@@ -208,7 +223,12 @@ def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str], flo
         fixed = cell.source.points(cell.n)
         cell.scoring.losses(fit, *fixed.loss)
         ladder = ladder_for(design.norm, fit, cell.learner.estimator, fixed.norm[0], cell.points)
-        return ladder, next(kind for kind in OUTPUTS if fit.offers(kind))
+        shape = Shape()
+        if cell.stated and cell.stated.alpha is not None:
+            with suppress(NormMismatchError):
+                space = Norm("coefficients").space(fixed.norm[0])
+                shape = Shape(True, space.has_intercept(space.embed(fit)))
+        return ladder, next(kind for kind in OUTPUTS if fit.offers(kind)), shape
 
     return _probe(cell, look)
 

@@ -43,6 +43,7 @@ class Source:
                 f"{type(data).__name__}. For rows that you have, pass stabexp.Table(X, y)."
             )
         self.data, self.seed = data, seed
+        self.notes: list[str] = []
         self.table = data if type(data) is Table else None
         # A subclass has evaluation points of its own, but may draw its rows as a table does.
         draws_rows = isinstance(data, Table) and type(data).sample is Table.sample
@@ -59,6 +60,12 @@ class Source:
         # A worker draws the fixed points again from their seed.
         return {k: v for k, v in vars(self).items() if k != "population"} | {"_points": None}
 
+    @property
+    def target_unit(self) -> float:
+        """What a change of 1 in y is in the table's own units."""
+        scaling = self.data._scaling if isinstance(self.data, Table) else None
+        return float(scaling.y_spread) if scaling else 1.0
+
     def _bound(self, name: str) -> float:
         bound = getattr(self.data, name, None)
         return math.inf if bound is None else check_number(name, bound, ends="[]")
@@ -72,6 +79,7 @@ class Source:
             raise RunError(
                 f"data.sample({n}, rng) failed ({one_line(error)}). It must return (X, y)."
             ) from error
+        self.notes = self.notes or rows.on_pairing(X, y)
         # Copies, in case the source fills the same arrays each time.
         X, y = rows.as_features(X).copy(), np.array(y)
         y = rows.as_targets(y, X.shape[0])

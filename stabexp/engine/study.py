@@ -32,7 +32,7 @@ def run_study(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[Ce
     return descend(plan.ladders, run)
 
 
-def rehearse_quantities(plan: Plan, job: StudyJob) -> None:
+def rehearse_quantities(plan: Plan, job: StudyJob, names: list[str]) -> None:
     """Try each on one pair of each learner, so that a slip in a function costs nothing."""
 
     def run() -> None:
@@ -41,7 +41,7 @@ def rehearse_quantities(plan: Plan, job: StudyJob) -> None:
         for c, cell in enumerate(cells):
             trials = (trying.trial(number, (c, [])) for number in range(8))
             worked = next((t for t in trials if isinstance(t, Trial) and not t.failures), None)
-            for fault in worked.faults if worked else ():
+            for fault in (f for f in (worked.faults if worked else ()) if f.quantity in names):
                 raise InputError(
                     f"The quantity {fault.quantity!r} failed for {cell.name} at n={cell.n} "
                     f"({fault.message}). Its function gets a pair, and must give one finite number."

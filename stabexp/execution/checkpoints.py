@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stabexp.errors import RunError
+from stabexp.errors import RunError, write_remedy
 from stabexp.execution.records import Record, Unit
 
 
@@ -64,7 +64,7 @@ class Checkpoints:
         except OSError as error:
             raise RunError(
                 f"Work cannot be saved in {self.root} ({error.strerror}). "
-                "Free some space and run the same command again; it resumes."
+                f"{write_remedy(error)} and run the same command again; it resumes."
             ) from None
 
     def clear(self) -> None:

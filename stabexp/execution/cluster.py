@@ -19,6 +19,7 @@ from stabexp.errors import InputError, RunError, one_line
 from stabexp.execution.records import Record, Unit
 from stabexp.execution.workers import Parcel, Task, perform_parcel
 
+_QUEUED = 64
 _RESUME = "Start workers and run the same command again; with an output folder it resumes."
 
 
@@ -80,7 +81,8 @@ def run(client: Any, parcel: Any, tasks: list[Task]) -> Iterator[dict[Unit, Reco
                 seen = time.monotonic()
             elif time.monotonic() - seen > patience:
                 raise RunError(f"The Dask cluster has had no worker for {patience:g} s. {_RESUME}")
-            for task in islice(waiting, max(4 * count + 1 - len(running), 0)):
+            # An adaptive cluster grows only if it sees seconds of queued work for each worker.
+            for task in islice(waiting, max(_QUEUED * (count + 1) - len(running), 0)):
                 running.add(client.submit(_Call(task), parcel, pure=False))
             if not running:
                 return

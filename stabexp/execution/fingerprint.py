@@ -7,6 +7,7 @@ import sysconfig
 import types
 import uuid
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,17 @@ def _is_users(name: str | None) -> bool:
 def _source(name: str) -> bytes:
     file = _file_of(name)
     return hashlib.sha256(file.read_bytes() if file and file.is_file() else b"").digest()
+
+
+def _version(name: str) -> Any:
+    """Of an installed module. Not every package has a `__version__`."""
+    top = name.partition(".")[0]
+    if version := str(getattr(sys.modules.get(top), "__version__", "")):
+        return version
+    if top in sys.stdlib_module_names:
+        return ""
+    owners = sorted(set(metadata.packages_distributions().get(top, ())))
+    return [[metadata.version(owner) for owner in owners], _source(name)]
 
 
 def _code(code: types.CodeType) -> tuple[tuple[Any, ...], set[str]]:
@@ -77,7 +89,7 @@ class _Describer(pickle.Pickler):
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, pd.DataFrame):
-            return [[str(c), str(value[c].dtype), value[c].to_numpy()] for c in value]
+            return [[str(c), _dtype(value[c].dtype), value[c].to_numpy()] for c in value]
         if sparse.issparse(value):
             rows = value.tocsr()
             return [rows.shape, rows.data, rows.indices, rows.indptr]
@@ -100,7 +112,7 @@ class _Describer(pickle.Pickler):
     def _module(self, module: types.ModuleType) -> list[Any]:
         name = module.__name__
         if not _is_users(name):
-            return [name, str(getattr(sys.modules.get(name.partition(".")[0]), "__version__", ""))]
+            return [name, _version(name)]
         self.modules.add(name)
         code = (type, types.FunctionType, types.ModuleType)
         return [name, _source(name), [v for v in vars(module).values() if isinstance(v, code)]]
@@ -123,6 +135,13 @@ class _Describer(pickle.Pickler):
         imported = [sys.modules[k] for k in sorted(names) if k in sys.modules and _is_users(k)]
         defaults = [value.__defaults__, value.__kwdefaults__]
         return [source, body, used, imported, defaults, _closure(value)]
+
+
+def _dtype(dtype: Any) -> Any:
+    """The order of categories gives their codes, and which is the reference."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return [dtype.categories.to_numpy(), bool(dtype.ordered)]
+    return str(dtype)
 
 
 def _closure(function: Any) -> list[Any]:

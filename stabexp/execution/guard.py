@@ -33,7 +33,7 @@ class Failure:
     """A fit that raised. It is counted and named, and never stands in as a number."""
 
     message: str
-    error: Exception
+    error: BaseException
 
 
 def _thread_pools() -> Any:
@@ -64,9 +64,19 @@ def guarded(config: dict[str, Any] | None = None) -> Iterator[None]:
             stack.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
         try:
             yield
+        except SystemExit as error:
+            raise exited(error) from error
         finally:
             _caught = outer
             _interrupted.clear()
+
+
+def exited(error: SystemExit) -> RunError:
+    """Left alone, a user's sys.exit(0) would end a run with no result and no sign of failure."""
+    return RunError(
+        f"Your code called sys.exit({error.code!r}) during the run. Make it raise or return "
+        "instead."
+    )
 
 
 def take_warnings() -> dict[str, int]:
@@ -86,7 +96,7 @@ def attempt(work: Callable[[], T], seed: int | None) -> T | Failure:
             return work()
     except (RunError, NormMismatchError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Failure(one_line(error), error)
     finally:
         if _interrupted.is_set() or any(swallowed_interrupt(w.message) for w in _caught[start:]):

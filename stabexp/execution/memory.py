@@ -1,7 +1,8 @@
 """Refusing, before anything is allocated, work that cannot fit in memory."""
 
 import contextlib
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -10,12 +11,26 @@ from stabexp.errors import InputError
 _INTERPRETER = 250e6
 
 
-def capacity() -> float:
-    """The machine's memory, or its container's limit."""
-    total = float(psutil.virtual_memory().total)
-    with contextlib.suppress(OSError, ValueError):
-        total = min(total, float(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+def capacity(root: Path = Path("/")) -> float:
+    """The machine's memory, or the least limit of its container or its batch job."""
+    limits = [float(psutil.virtual_memory().total)]
+    for file in _limit_files(root):
+        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(float(file.read_text()))
+    return min(limits)
+
+
+def _limit_files(root: Path) -> Iterator[Path]:
+    """Those of this process's control group and of each group above it, in versions 2 and 1."""
+    groups = {"/"}
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                groups |= {group, *map(str, PurePosixPath(group).parents)}
+    for group in groups:
+        yield root / "sys/fs/cgroup" / group.lstrip("/") / "memory.max"
+        yield root / "sys/fs/cgroup/memory" / group.lstrip("/") / "memory.limit_in_bytes"
 
 
 def check(values: float, workers: int, results: float, remedy: str) -> None:

@@ -20,6 +20,7 @@ from stabexp.execution.records import Record, Unit
 from stabexp.execution.workers import Task
 
 _TASK_SECONDS = 0.25  # long enough to hide the cost of sending it, short enough to lose
+_YEAR = 365 * 86_400
 R = TypeVar("R", bound=Record, covariant=True)
 
 
@@ -36,6 +37,12 @@ class Work(Generic[R]):
     @cached_property
     def units(self) -> list[Unit]:
         return [Unit(self.step.__name__, self.subject, number) for number in range(self.count)]
+
+
+def _duration(seconds: float) -> str:
+    units = {"years": _YEAR, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+    unit = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds / units[unit]:,.0f} {unit}"
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -82,8 +89,12 @@ class Runner:
             message = f"Resuming: reused {reused:,} of {total:,} saved units of work."
             tqdm.write(message, file=sys.stderr)
         left = sum(work.seconds for work in works for unit in work.units if unit not in self.done)
+        if left / self.workers > _YEAR and not self.client:
+            raise InputError(
+                f"This would take about {_duration(left / self.workers)}. Ask for less."
+            )
         if left / self.workers > 10 and not self.client:
-            self.say(f"Estimated time: about {tqdm.format_interval(left / self.workers)} (min:s).")
+            self.say(f"Estimated time: about {_duration(left / self.workers)}.")
         if self.shows and left and self.bar is None:
             layout = "{percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
             self.bar = tqdm(

@@ -88,6 +88,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         self._loss()
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
+        classes = getattr(self, "classes", None) if classes is None else classes
         self.classes_ = two_classes(y if classes is None else classes)
         if not np.isin(y, self.classes_).all():
             raise InputError(f"y has labels outside classes={classes!r}. List both labels.")

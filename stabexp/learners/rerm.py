@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -61,7 +62,7 @@ class _RERM(LinearModel):
         found = Minimiser(X, y, self._loss(), Penalty(float(self.lam), float(self.p)))
         if not found.error <= 1e-3 * lengths(found.coef) + 1e-6:
             warnings.warn(
-                "The solver did not converge: its certified error is above 0.1% of the fit's norm. "
+                "The solver did not converge: its certified error is above a thousandth of ‖h‖. "
                 "Raise lam or p, or scale the features.",
                 ConvergenceWarning,
                 stacklevel=4,
@@ -88,8 +89,11 @@ class RERMRegressor(_RERM, LinearRegressor):
 class RERMClassifier(_RERM, LinearClassifier):
     """Minimises (1/n) Σ loss + lam ‖h‖_p^p for 1 < p ≤ 2, to a certified error.
 
-    `loss` is "logistic" or "hinge". There are two classes.
+    `loss` is "logistic" or "hinge". There are two classes; `classes` names both, for a sample
+    that may hold only one.
     """
 
-    def __init__(self, loss: str = "logistic", lam: float = 0.1, p: float = 2.0) -> None:
-        self.loss, self.lam, self.p = loss, lam, p
+    def __init__(
+        self, loss: str = "logistic", lam: float = 0.1, p: float = 2.0, *, classes: Any = None
+    ) -> None:
+        self.loss, self.lam, self.p, self.classes = loss, lam, p, classes

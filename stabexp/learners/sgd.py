@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from stabexp._types import Array
-from stabexp.errors import RunError, check_choice, check_count, check_number
+from stabexp.errors import InputError, RunError, check_choice, check_count, check_number
 from stabexp.learners.linear import LinearClassifier, LinearModel, LinearRegressor, Trained
 from stabexp.learners.solvers.objective import lengths
 from stabexp.learners.solvers.swaps import Swaps
@@ -15,6 +15,7 @@ from stabexp.theory.losses import LOSSES, Loss, get_loss
 from stabexp.theory.sgd import Descent, sgd_stability
 from stabexp.theory.stability import Problem, Stability
 
+VALUES_A_STEP = 8  # the index stream, the step sizes, and the arrays that α is made from
 _SCHEDULES = {"constant": 0.0, "inverse": 1.0, "inverse_sqrt": 0.5}  # η_t = step / t^power
 
 
@@ -88,6 +89,12 @@ class _SGD(LinearModel):
 
     def _descent(self, n: int) -> Descent:
         loss, seed = self._loss(), self.random_state
+        if self.epochs > 1e4 and self.epochs * n > 1e8:
+            raise InputError(
+                f"epochs={self.epochs:g} makes {self.epochs * n:.3g} steps at n={n}, which need "
+                f"about {8e-9 * VALUES_A_STEP * self.epochs * n:,.3g} GB for each fit. Use fewer "
+                "epochs."
+            )
         T = check_count(f"The number of steps, round(epochs·n) at n={n},", round(self.epochs * n))
         if isinstance(seed, np.random.RandomState | None):
             seed = check_random_state(seed).randint(2**31)
@@ -158,7 +165,9 @@ class LinearSGDClassifier(_SGD, LinearClassifier):
         lam: float = 0.0,
         radius: float | None = None,
         random_state: Any = None,
+        *,
+        classes: Any = None,
     ) -> None:
         self.loss, self.step, self.schedule, self.epochs = loss, step, schedule, epochs
         self.sampling, self.lam, self.radius = sampling, lam, radius
-        self.random_state = random_state
+        self.random_state, self.classes = random_state, classes

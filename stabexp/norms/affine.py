@@ -85,7 +85,7 @@ class CoefficientSpace(VectorSpace):
         except NormMismatchError:
             raise
         except UnalignedError as error:
-            raise NormMismatchError(str(error)) from None
+            raise NormMismatchError(str(error)) from error
         except Exception as error:  # the probes leave the range of the data, which some refuse
             raise NormMismatchError("it cannot be evaluated away from the data") from error
 

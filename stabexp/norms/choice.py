@@ -35,6 +35,7 @@ class Norm:
     function: Callable[[Any], Any] | None = None
     layout: Layout | None = None
     points: Features = None  # the user's own, at which predictions are compared
+    fails_unaligned: bool = False  # a fit that lacks a class fails, and the norm stays
 
     def space(self, X: Features) -> Space:
         """X stands for the population."""
@@ -44,7 +45,9 @@ class Norm:
             return FunctionSpace(self.function, self.layout)
         if self.kernel:
             return KernelSpace(self.kernel)
-        return PredictionSpace(X if self.points is None else self.points, self.outputs)
+        return PredictionSpace(
+            X if self.points is None else self.points, self.outputs, self.fails_unaligned
+        )
 
     def with_kernel_of(self, estimator: Any, d: int) -> "Norm":
         """A function of n may give another kernel at each size."""
@@ -112,6 +115,7 @@ class NormLadder:
     asked: NormChoice
     rungs: list[Norm]
     reasons: list[str]
+    has_left_outputs: bool = False
 
     @property
     def norm(self) -> Norm:
@@ -123,9 +127,14 @@ class NormLadder:
         return self.rungs[0]
 
     def step_down(self, reason: str) -> None:
-        self.rungs.pop(0)
+        self.has_left_outputs |= self.rungs.pop(0).kind == "predictions"
         if reason not in self.reasons:
             self.reasons.append(reason)
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether it came down to labels from outputs that show small moves too."""
+        return self.norm.outputs == "labels" and self.has_left_outputs
 
     def note(self, is_classifier: bool) -> str:
         because = f", since {'; '.join(self.reasons)}" if self.reasons else ""

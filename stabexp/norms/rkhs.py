@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from stabexp._types import Array, Features
-from stabexp.adapters.fits import Fits
+from stabexp.adapters.fits import Fits, ModelFit
 from stabexp.adapters.kernel_machines import Kernel, expansion_of
 from stabexp.data import rows
 from stabexp.norms.space import Centre, NormMismatchError, Packed, Space, centre_weights
@@ -37,7 +37,20 @@ class KernelSpace(Space):
     def embed(self, fits: Fits) -> Expansion:
         if fits.target.classes and len(fits.model.classes_) != len(fits.target.classes[0]):
             raise NormMismatchError("a sample lacks a class, and its model has no score for it")
-        return Expansion(*expansion_of(fits.model))
+        found = Expansion(*expansion_of(fits.model))
+        if isinstance(fits, ModelFit) and (fits.target.is_binary or not fits.target.classes):
+            self._confirm(found, fits)
+        return found
+
+    def _confirm(self, found: Expansion, fit: ModelFit) -> None:
+        """The kernel and the coefficients are read from attributes, whose meaning may change."""
+        some = rows.take(fit.X, np.arange(min(len(fit.y), 4)))
+        scores, scale = found.intercept, np.abs(found.intercept)
+        if len(found.points):
+            gram = self.kernel(rows.dense(some), found.points)
+            scores, scale = scores + gram @ found.coef, scale + np.abs(gram) @ np.abs(found.coef)
+        if (np.abs(fit.outputs(some, "scores")[0] - scores) > 1e-5 * scale.max() + 1e-12).any():
+            raise NormMismatchError("its kernel and dual coefficients do not give its outputs")
 
     def _inner(self, f: Expansion, g: Expansion) -> Array:
         """The inner product of each column of f with each column of g."""

@@ -119,7 +119,8 @@ class PredictionSpace(VectorSpace):
 
     is_faithful = False
 
-    def __init__(self, points: Features, kind: str) -> None:
+    def __init__(self, points: Features, kind: str, fails_unaligned: bool = False) -> None:
+        self.fails_unaligned = fails_unaligned
         self.points, self.kind, self.width = points, kind, points.shape[0]
         self._root: Array | None = None
 
@@ -139,6 +140,8 @@ class PredictionSpace(VectorSpace):
                 len(fits), -1
             )
         except UnalignedError as error:
+            if self.fails_unaligned:
+                raise
             raise NormMismatchError(str(error)) from None
 
     def stretch(self, fits: Fits) -> float:

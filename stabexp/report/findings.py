@@ -59,8 +59,8 @@ def _stability(study: Study) -> Iterator[str]:
         span = interval(row.mean_low, row.mean_high)
         text = (
             f"{row.learner}: at n = {row.n:,}, {change._phrase} moves the fit by "
-            f"{number(row.mean)} on average{f' (95% interval {span})' if span else ''}, in the "
-            f"{words.norm(row.norm)}; the most in {words.count(row.trials, 'trial')} was "
+            f"{_in_units(study, row, ())} on average{f' (95% interval {span})' if span else ''}, "
+            f"in the {words.norm(row.norm)}; the most in {words.count(row.trials, 'trial')} was "
             f"{number(row.max)}."
         )
         found = study.witnesses
@@ -115,10 +115,24 @@ def _of_many(study: Study, rows: Any) -> Iterator[str]:
         )
 
 
+def _in_units(study: Study, row: Any, units: tuple[str, ...]) -> str:
+    """A mean, and what it is in the user's terms if it is a change of the predictions."""
+    about, text = study.info["learners"][row.learner], number(row.mean)
+    if units != ("outputs",) and (row.quantity, row.norm) != ("distance", "predictions"):
+        return text
+    if about.get("outputs") == "probabilities":
+        return f"{text} ({number(100 * row.mean)} percentage points)"
+    unit = about.get("target_unit", 1.0)
+    return text if unit == 1 else f"{text} ({number(unit * row.mean)} in the target’s own units)"
+
+
 def _asked(study: Study) -> Iterator[str]:
     for quantity in (each for each in of_result(study.info).values() if each.optional):
         if 0 < len(rows := at_largest_n(study, quantity.name)) <= _ONE_BY_ONE:
-            means = (f"{number(r.mean)} for {r.learner} (n = {r.n:,})" for r in rows.itertuples())
+            means = (
+                f"{_in_units(study, r, quantity.units)} for {r.learner} (n = {r.n:,})"
+                for r in rows.itertuples()
+            )
             yield f"The mean of the {quantity.label} is {words.listing(means)}."
 
 
@@ -214,6 +228,15 @@ def _failure(study: Study, rows: Any) -> str:
     )
 
 
+def _give_or_take(row: Any) -> str:
+    error = row["replacement_error"]
+    return (
+        f" (standard error {number(error, 2)}, from the choice of replacements)"
+        if error > 0
+        else ""
+    )
+
+
 def of_influence(result: Influence) -> Iterator[str]:
     rows = result.rows.dropna(subset="distance").sort_values("rank")
     verb = as_perturbation(result.info["settings"]["perturbation"])._doing.capitalize()
@@ -223,13 +246,13 @@ def of_influence(result: Influence) -> Iterator[str]:
         top, median = rows.iloc[0], rows["distance"].median()
         if rows["within_noise"].all():
             yield (
-                "No row stands out: reseeding or reordering alone moves the model about as far, so "
-                "the ranking may be chance."
+                "No row stands out from the noise of reseeding, reordering, the solver or "
+                "rounding, so the ranking may be chance."
             )
         typical = f"the median of the {words.count(len(rows), 'row')} ranked is {number(median)}"
         yield (
             f"{verb} row {top['row']} moves the model most: by {number(top['distance'])} in the "
-            f"{words.norm(result.norm)}, where {typical}."
+            f"{words.norm(result.norm)}{_give_or_take(top)}, where {typical}."
         )
         if len(others := rows[rows["distance"] > 0].iloc[1:4]):
             named = (f"row {r.row} ({number(r.distance)})" for r in others.itertuples())
@@ -238,11 +261,12 @@ def of_influence(result: Influence) -> Iterator[str]:
     if (flips := table["flip_rate"].dropna()).any():
         yield (
             f"Under resampling, {100 * flips.mean():.2g}% of the predicted labels change on "
-            f"average; that of row {table['row'][flips.idxmax()]} changes in {flips.max():.0%} of "
+            f"average, {words.threshold(result.info)}; "
+            f"that of row {table['row'][flips.idxmax()]} changes in {flips.max():.0%} of "
             "the refits."
         )
     elif len(flips):
-        yield "No predicted label changed when the data was resampled."
+        yield f"No predicted label changed under resampling, {words.threshold(result.info)}."
     elif len(table):
         width = table["high"] - table["low"]
         yield (

@@ -16,7 +16,7 @@ from typing import Any
 import filelock
 
 from stabexp.analysis.results import TABLE_NAMES
-from stabexp.errors import InputError, RunError
+from stabexp.errors import InputError, RunError, write_remedy
 
 INDEX = "study.json"
 _HIDDEN = ".stabexp"
@@ -122,7 +122,7 @@ class Folder:
         except OSError as error:
             raise RunError(
                 f"The result cannot be written to {self.path} ({error.strerror}). "
-                "Free some space and run the same command again; it resumes."
+                f"{write_remedy(error)} and run the same command again; it resumes."
             ) from None
         finally:
             if not read_index(self.staged):

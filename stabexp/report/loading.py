@@ -126,17 +126,14 @@ def _checked(name: str, table: Any, info: dict[str, Any]) -> Any:
         "kind": KINDS,
         "verdict": verdicts.VERDICTS,
     }
-    if name not in STUDY_TABLES:
-        return table
-    later = LATER_COLUMNS.get(name, "").split()
-    for column, kind in columns_of(name).items():
-        if column in table:
-            for value in table[column].unique() if column in known else ():
-                check_choice(f"{column} (by {INDEX})", value, known[column])
-        elif f"{column}:{kind}" not in later:
+    later = dict(entry.split(":") for entry in LATER_COLUMNS.get(name, "").split())
+    for column in columns_of(name) if name in STUDY_TABLES else ():
+        if column not in table and column not in later:
             raise InputError(f"it lacks the column {column!r}")
-        elif column == "inconclusive":  # blank would read as false
+        for value in table[column].unique() if column in known else ():
+            check_choice(f"{column} (by {INDEX})", value, known[column])
+    for column in (column for column in later if column not in table):
+        table[column] = "" if later[column] == "t" else np.nan
+        if column == "inconclusive":  # a blank would read as false
             table[column] = verdicts.is_above(table) & (table["verdict"] != "violated")
-        else:
-            table[column] = "" if kind == "t" else np.nan
     return table

@@ -195,6 +195,12 @@ def settings(result: Result) -> TextTable:
 def ranking(result: Influence) -> TextTable:
     rows = result.rows.sort_values("rank")
     columns = ["rank", "row", "distance"]
-    columns += [name for name in ("within_noise", "failed") if rows[name].any()]
-    names = {"within_noise": "within the noise", "failed": "failed fits"}
+    columns += [
+        name for name in ("replacement_error", "within_noise", "failed") if rows[name].any()
+    ]
+    names = {
+        "within_noise": "within the noise",
+        "failed": "failed fits",
+        "replacement_error": "standard error",
+    }
     return of_frame(rows[columns].rename(columns=names), "rows", 20)

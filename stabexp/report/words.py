@@ -64,6 +64,16 @@ def slope(value: float) -> str:
     return f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
 
 
+def threshold(info: Any, short: bool = False) -> str:
+    """Where the labels of a ranking's resamples flip."""
+    if chosen := info["settings"].get("threshold"):
+        return f"at a threshold of {chosen:g}"
+    usual = {"probabilities": "a probability of 0.5", "scores": "a score of 0"}
+    rule = usual.get(next(iter(info["learners"].values()))["outputs"])
+    text = "at the model’s own threshold"
+    return f"{text} (for two classes, usually {rule})" if rule and not short else text
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
@@ -79,8 +89,10 @@ def listing(items: Iterable[Any], most: int = 4) -> str:
 def fitted(text: Any, width: int, lines: int = 1) -> str:
     """Text on a few lines. What must go is cut from the middle, since names differ at the ends."""
     whole = printable(text)
+    if lines > 1:  # a word that is too long for a line is shortened, never split
+        whole = " ".join(fitted(word, width) for word in whole.split(" "))
     for room in range(width * lines, 0, -2):
         cut = whole if len(whole) <= room else f"{whole[: room // 2]}…{whole[1 - room // 2 :]}"
-        if len(wrapped := textwrap.wrap(cut, width)) <= lines:
+        if len(wrapped := textwrap.wrap(cut, width, break_on_hyphens=False)) <= lines:
             break
     return "\n".join(wrapped)

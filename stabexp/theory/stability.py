@@ -36,6 +36,8 @@ class Stability:
     mean_alpha: a bound on the mean distance over the learner's randomness.
     spread: for a randomised learner, the sum A of squared bounded differences over the examples
         and the random choices together. Lemma 1 needs it.
+    feature_bound: for a learner that is linear in a space of its own, such as a kernel's, the
+        largest norm of the features there. `alpha` and `radius` are then in that space.
     constants: further values to record in `parameters.csv` and to offer to claims.
     """
 
@@ -47,6 +49,7 @@ class Stability:
     mean_alpha: float | None = None
     spread: float | None = None
     constants: Mapping[str, float | str] = field(default_factory=dict)
+    feature_bound: float | None = None
 
     @property
     def _by_position(self) -> bool:
@@ -55,6 +58,8 @@ class Stability:
     def __post_init__(self) -> None:
         get_loss(self.loss)
         check_number("radius", self.radius, ends="[]")
+        if self.feature_bound is not None:
+            check_number("feature_bound", self.feature_bound, ends="[]")
         check_number("exponent", self.exponent, 1, 2, ends="[]")
         if self.alpha is not None and not (np.asarray(self.alpha, dtype=float) >= 0).all():
             raise InputError("alpha must be a number of at least 0, or one for each position.")

@@ -21,6 +21,7 @@ class Situation:
     delta: float
     randomised: bool
     wrong_norm: str = ""  # why α does not bound distances in the measured norm
+    unknown_features: str = ""  # why nothing bounds the features that α's space pairs with
     replaced: int = 1  # how many examples a neighbour has anew
     not_a_redraw: str = ""  # why it is no such sample, if it is not
     has_spread: bool = False  # whether α comes with a bound on the seed's effect
@@ -59,6 +60,10 @@ class Statement:
 
 def _same_norm(s: Situation) -> str:
     return s.wrong_norm
+
+
+def _features(s: Situation) -> str:
+    return s.unknown_features
 
 
 def _redrawn(s: Situation) -> str:
@@ -138,7 +143,7 @@ _THEOREM_2 = Statement(
         _beta(c, alpha), n=c.n, delta=c.delta, M=c.M, a=c.a
     ),
     deltas=2,
-    assumptions=(_small_delta,),
+    assumptions=(_features, _small_delta),
     plug_in_needs=("B", "L", "M"),
 )
 _ALL = (
@@ -168,7 +173,7 @@ _ALL = (
         "the marker of the measurement that it limits.",
         quantity="loss_change",
         formula=lambda c, alpha, _: _beta(c, alpha),
-        assumptions=(_redrawn,),
+        assumptions=(_redrawn, _features),
         family=None,
     ),
     LEMMA_1,
@@ -226,6 +231,7 @@ _ALL = (
             _beta(c, alpha), n=c.n, delta=c.delta, M=c.M
         ),
         form="largest",
+        assumptions=(_features,),
         versions=("corrected", "user"),
         companion="cor1",
     ),

@@ -16,7 +16,7 @@ from stabexp.data import rows
 from stabexp.data.files.read import read_table
 from stabexp.data.perturbations import as_perturbation
 from stabexp.data.table import Table, looks_like_classes
-from stabexp.errors import InputError, RunError
+from stabexp.errors import Caution, InputError, RunError
 from stabexp.execution import cluster
 from stabexp.learners.linear import LinearModel
 from stabexp.report import store
@@ -29,7 +29,12 @@ _READING = (
     "target id drop categorical missing delimiter decimal encoding header_line date_order sheet"
 )
 _STUDY = "sizes trials pairs delta a loss pilot search quantities"
-_RANKING = "perturbation rows draws resamples"
+_RANKING = "perturbation rows draws resamples threshold"
+_SCALING = (
+    "The columns were scaled so that the theory applies. That changes what a penalty, a kernel's "
+    "width or a step size means, so the learner may look more stable than on your own columns, or "
+    "even constant. To keep their units, pass --prepare encode."
+)
 
 
 def run(options: Options, command: str) -> str:
@@ -43,7 +48,7 @@ def run(options: Options, command: str) -> str:
         return _summary(store.redraw(options["folder"]), Path(options["folder"]))
 
     read = _read(options)
-    learner, table = _learner_and_table(options, read)
+    learner, table = _learners_and_table(options, read)
     out = Path(options["out"] or _new_folder(options))
     jobs = min(joblib.cpu_count(), 8) if options["jobs"] is None else options["jobs"]
     shared: Options = {
@@ -59,6 +64,8 @@ def run(options: Options, command: str) -> str:
         with cluster.connected(address) if address else contextlib.nullcontext():
             result: Result
             if options["command"] == "measure":
+                if table is not None:  # an analyst thinks in predictions, whatever the norm
+                    options["quantities"] = [*(options["quantities"] or ()), "prediction_change"]
                 k = 1 if options["k"] is None else options["k"]
                 change = as_perturbation(options["perturbation"] or "replace", k)
                 result = measure(
@@ -68,7 +75,7 @@ def run(options: Options, command: str) -> str:
                 result = influence(learner, table, **_given(options, _RANKING), **shared)
     except RunError as error:
         encoded = read is not None and options["prepare"] is None and not rows.is_numeric(read.X)
-        if error.__cause__ and encoded and ":" in (options["learner"] or ""):
+        if error.__cause__ and encoded and _any_outside(options):
             raise RunError(f"{error} If it encodes text itself, pass --prepare none.") from None
         raise
     return "" if options["quiet"] else _summary(result, out)
@@ -92,37 +99,69 @@ def _read(options: Options) -> Table | None:
     return read_table(options["file"], **reading)
 
 
-def _learner_and_table(options: Options, table: Table | None) -> tuple[Any, Table | None]:
-    chosen, spec, notes = specs.parse_settings(options["set"]), options["learner"], []
+def _learners_and_table(options: Options, table: Table | None) -> tuple[Any, Table | None]:
+    asked = [
+        (spec, specs.parse_settings(chosen)) for spec, chosen in options["learners"] or [(None, [])]
+    ]
+    ranks = options["command"] == "influence"
+    if ranks and len(asked) > 1:
+        raise InputError("influence takes one --learner. Run it once for each, or use measure.")
     if table is None:
-        return specs.from_spec(spec or "ridge", chosen, has_classes=None), None
-    y, ranks = table.y, options["command"] == "influence"
+        return _named(
+            asked, [specs.from_spec(s or "ridge", c, has_classes=None) for s, c in asked]
+        ), None
+    y, notes = table.y, list[str]()
     distinct = len(np.unique(y))
     has_classes = not rows.is_numeric(y) or (
         distinct == 2 and y.ndim == 1 and looks_like_classes(y)
     )
-    if spec:
-        learner = specs.from_spec(spec, chosen, has_classes=has_classes)
+    if asked[0][0]:
+        learners = [
+            specs.from_spec(spec, chosen, has_classes=has_classes) for spec, chosen in asked
+        ]
     else:
         # A ranking should describe a model that fits; a study wants bounds that are not vacuous.
         lam, classes = 1e-4 if ranks else 1e-2, max(distinct, 2) * has_classes
-        learner = specs.suited(chosen, lam=lam, classes=classes, outputs=y[0].size)
-    estimator = intake.estimator_for(learner, len(table))
-    if not spec:
+        learners = [specs.suited(asked[0][1], lam=lam, classes=classes, outputs=y[0].size)]
+    estimators = [intake.estimator_for(learner, len(table)) for learner in learners]
+    if not asked[0][0]:
         kind = f"{distinct} classes" if has_classes else "numbers"
-        notes.append(f"The target holds {kind}, so the learner is {settings.describe(estimator)}.")
+        notes.append(
+            f"The target holds {kind}, so the learner is {settings.describe(estimators[0])}."
+        )
         if not has_classes and looks_like_classes(y):
             notes[-1] += " If its values are classes, pass its name to --categorical."
-    as_given = ranks and spec and not isinstance(estimator, LinearModel)
+    as_given = ranks and asked[0][0] and not isinstance(estimators[0], LinearModel)
     prepare = options["prepare"] or ("encode" if as_given else "standardize")
     if prepare == "standardize":
-        role = intake.declared_role(estimator)
-        scale = rows.is_numeric(y) and role == "regressor"
-        table = table.standardized(scale_target=scale if role else None)
+        roles = set(map(intake.declared_role, estimators))
+        scale = rows.is_numeric(y) and roles == {"regressor"}
+        table = table.standardized(scale_target=None if None in roles else scale)
+        if not options["prepare"] and _any_outside(options):
+            notes.append(Caution(_SCALING))
     elif prepare == "encode":
         table = table.encoded()
     table.notes = (*table.notes, *notes)
-    return learner, table
+    return _named(asked, learners), table
+
+
+def _any_outside(options: Options) -> bool:
+    return any(":" in (spec or "") for spec, _ in options["learners"])
+
+
+def _named(asked: list[tuple[str, Options]], learners: list[Any]) -> Any:
+    """Several learners go by what was typed for each."""
+    if len(learners) == 1:
+        return learners[0]
+    short = [spec.rpartition(":")[2] for spec, _ in asked]
+    for heads in (short, [spec for spec, _ in asked]):
+        names = [
+            " ".join([head, *(f"{name}={value}" for name, value in chosen.items())])
+            for head, (_, chosen) in zip(heads, asked, strict=True)
+        ]
+        if len(set(names)) == len(names):
+            return dict(zip(names, learners, strict=True))
+    raise InputError("The same learner is given twice. Put each --set after its own --learner.")
 
 
 def _new_folder(options: Options) -> Path:

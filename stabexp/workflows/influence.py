@@ -8,20 +8,28 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters import intake
-from stabexp.analysis import ranking
+from stabexp.analysis import effects, ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import Perturbation, as_perturbation
 from stabexp.data.table import Table
 from stabexp.engine.given_sample import GivenRun, check_memory
 from stabexp.engine.seeds import root_seed, stream
-from stabexp.errors import InputError, check_count
+from stabexp.errors import InputError, check_count, check_number
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
 from stabexp.report import store
 from stabexp.workflows.neighbours import positions
 from stabexp.workflows.output import Output, describe_run, warn
+
+
+class _Default(int):
+    """Tells a default from the same number given by the caller."""
+
+
+_AT_LEAST = _Default(5)
+_SECONDS = 2.0  # that more draws may cost, by the adapter's formula
 
 
 def influence(
@@ -37,15 +45,18 @@ def influence(
     overwrite: bool = False,
     progress: bool | None = None,
     rows: Any = None,
-    draws: int = 5,
+    draws: int = _AT_LEAST,
     resamples: int = 100,
     figures: store.FigureChoice | None = None,
     command: str | None = None,
     points: Any = None,
+    threshold: float | None = None,
 ) -> Influence:
     """Rank the rows of (X, y), or of the `Table` X, by how far each moves the fitted model.
 
     perturbation: "replace" each row by `draws` other rows in turn and average, or "remove" it.
+    draws: by default 5, and as many more as take about two seconds where refits are cheap.
+    threshold: the probability at which a label flips; by default the model's own rule.
     norm: "auto" means "predictions" here, which does not depend on the columns' units.
     rows: positions to rank, or how many to pick at random; by default, all.
     resamples: bootstrap fits, for each row's prediction spread and label-flip rate.
@@ -57,10 +68,12 @@ def influence(
         raise InputError("Give influence either X and y, or a Table alone.")
     table, seed = X if y is None else Table(X, y), root_seed(rng)
     norm = "predictions" if check_norm(norm) == "auto" else norm_at(norm, points)
-    shown, remarks = _shown(rows, len(table), seed), Remarks(table.notes)
+    shown, remarks = _shown(rows, len(table), seed), Remarks(table)
     way = as_perturbation(perturbation)
     if way.k > 1:
         raise InputError(f"influence ranks single rows, so it takes no {way!r}. Use measure.")
+    if draws is _AT_LEAST:
+        draws = _affordable(learner, table)
     changes = way._of_rows((table.X, table.y), shown, draws, stream(seed, "donors"))
     draws = len(changes) // len(shown)
     chosen = {
@@ -71,6 +84,8 @@ def influence(
         "n": len(table),
         "rows": len(shown),
     }
+    if threshold is not None:
+        chosen["threshold"] = check_number("threshold", threshold, 0, 1)
     if len(shown) < len(table):
         remarks.note(f"Only {len(shown):,} of the {len(table):,} rows are ranked.")
     estimators = intake.estimators_for(learner, len(table), changes.rows_lost)
@@ -82,6 +97,10 @@ def influence(
     run = GivenRun(
         learner, table.X, table.y, changes, norm=norm, points=points, seed=seed, shown=shown
     )
+    if threshold is not None and not effects.has_one_probability(run.job):
+        raise InputError(
+            "threshold needs two classes and a learner with predict_proba. Leave it out."
+        )
 
     def compute(runner: Runner) -> Influence:
         records = run.run(runner, resamples=resamples, noise=True)
@@ -91,6 +110,13 @@ def influence(
     result = output.produce(compute, n_jobs, progress)
     warn(remarks)
     return result
+
+
+def _affordable(learner: Any, table: Table) -> int:
+    """It depends on the table and not on the rows ranked, so that those keep their distances."""
+    adapter = intake.adapt(intake.estimators_for(learner, len(table)), [(table.X, table.y)])
+    each_row = len(table) * adapter.neighbour_cost(len(table), table.X.shape[-1])
+    return max(int(_AT_LEAST), int(_SECONDS / each_row))
 
 
 def _shown(rows: Any, n: int, seed: int) -> Array:

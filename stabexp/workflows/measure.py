@@ -98,7 +98,7 @@ def measure(
         "trials": check_count("trials", trials),
         "pairs": check_count("pairs", pairs),
         "norm": norm_setting(check_norm(norm)),
-        "delta": check_number("delta", delta, 1e-100, 1, ends="[)"),
+        "delta": check_number("delta", delta, 1e-300, 1, ends="[)"),
         "a": check_number("a", a, 1),
         "pilot": None if pilot is None else check_count("pilot", pilot, 3),
         "search": check_count("search", search, 0),
@@ -120,16 +120,14 @@ def measure(
     info |= store.presentation(figures=figures, command=command, own_figures=own_figures)
     inputs = (chosen, seed, info["data"], estimators, loss, design.norm, functions, points)
     output = Output(out, overwrite, *inputs)
-    check_memory(design, trials, pairs, workers)
+    check_memory(design, workers, trials, pairs, pilot or 0, search)
     with guarded():
         plan = make_plan(design)
         job = StudyJob(plan.cells, functions, pairs, pilot, search)
-        if info["quantities"]:
-            rehearse_quantities(plan, job)
+        if own := [name for name, label in info["quantities"].items() if label]:
+            rehearse_quantities(plan, job, own)
     rehearse(asked.claims, plan.cells, trials, {"delta": delta, "a": a})
-    remarks = Remarks(
-        dict.fromkeys(n for each in distributions for n in getattr(each, "notes", ()))
-    )
+    remarks = Remarks(*distributions, *sources.values())
 
     def compute(runner: Runner) -> Study:
         records = run_study(plan, job, runner, trials)

@@ -9,7 +9,7 @@ from stabexp.analysis import ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances
 from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.data.rows import as_features, as_targets, is_numeric, like
+from stabexp.data.rows import as_features, as_targets, is_numeric, like, on_pairing
 from stabexp.engine.given_sample import GivenRun
 from stabexp.engine.seeds import root_seed
 from stabexp.errors import InputError
@@ -36,6 +36,7 @@ def replace_one(
 
     The prediction norm is taken over `points`, by default the rows of X.
     """
+    pairing = [*on_pairing(X, y), *on_pairing(X_new, y_new, "X_new and y_new")]
     X = as_features(X)
     y, at = as_targets(y, X.shape[0]), positions(rows, X.shape[0])
     X_new = like(X, as_features(X_new, "X_new"), "X_new")
@@ -56,6 +57,7 @@ def replace_one(
         points,
         rng,
         Runner(n_jobs, progress),
+        pairing,
     )
 
 
@@ -72,11 +74,11 @@ def remove_one(
     points: Any = None,
 ) -> Distances:
     """The distance when each of the positions `rows` is left out; by default, every row."""
-    X = as_features(X)
+    pairing, X = on_pairing(X, y), as_features(X)
     y = as_targets(y, X.shape[0])
     at = np.arange(len(y)) if rows is None else positions(rows, len(y))
     return _distances(
-        learner, X, y, Removals(at[:, None]), norm, points, rng, Runner(n_jobs, progress)
+        learner, X, y, Removals(at[:, None]), norm, points, rng, Runner(n_jobs, progress), pairing
     )
 
 
@@ -99,11 +101,14 @@ def _distances(
     points: Any,
     rng: Any,
     runner: Runner,
+    pairing: list[str],
 ) -> Distances:
     run = GivenRun(
         learner, X, y, changes, norm=norm_at(norm, points), points=points, seed=root_seed(rng)
     )
     remarks = Remarks()
+    for caution in pairing:
+        remarks.caution(caution)
     with runner:
         # Removing a row shifts the later ones, which a seeded learner feels like a new seed.
         found = ranking.distances(run.run(runner, noise=changes.rows_lost > 0), remarks)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
-from stabexp.adapters import intake, settings
+from stabexp.adapters import intake
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
 from stabexp.engine import audit
@@ -24,6 +25,10 @@ def _only_row(X: Any) -> Any:
     return X if sparse.issparse(X) else X[0]  # older SciPy has no one-dimensional sparse array
 
 
+def _classes(y: Any) -> int:
+    return len(np.unique(y))
+
+
 def worst_case(
     learner: Any,
     data: Any,
@@ -40,9 +45,9 @@ def worst_case(
     """
     n, budget = check_count("n", n, 2), check_count("budget", budget)
     estimators, source = intake.estimators_for(learner, n), at_sizes(data, [n], root_seed(rng))[n]
-    name, remarks = intake.name_of(estimators.whole), Remarks()
+    name, remarks = intake.name_of(estimators.whole), Remarks(source)
     design = Design({name: {n: estimators}}, {n: source}, check_norm(norm))
-    check_memory(design, 1, 1, 1)
+    check_memory(design, 1, budget=budget)
     with guarded():
         plan = make_plan(design)
 
@@ -51,11 +56,12 @@ def worst_case(
                 return search(plan.cells[0].learner, plan.cells[0].space(), source, n, budget)
 
         found, cell = descend(plan.ladders, run), plan.cells[0]
-        remarks.note(plan.ladders[name].note(bool(cell.learner.target.classes)))
+        remarks.on_norm(plan.ladders[name], bool(cell.learner.target.classes))
         remarks.on_warnings([take_warnings()])
         remarks.on_repeats([audit.repeated(found.base)])
     warn(remarks)
     X_new, y_new = found.change.incoming()
+    neighbour = found.change.apply(found.base.X, found.base.y, 0)[1]
     return Witness(
         X=found.base.X,
         y=found.base.y,
@@ -65,6 +71,8 @@ def worst_case(
         distance=found.distance,
         error=found.error,
         norm=cell.norm.name,
-        learner=settings.fresh(cell.learner.seeded(found.base.seed)),
+        learner=cell.learner.for_refits(
+            found.base.seed, min(found.base.y, neighbour, key=_classes)
+        ),
         notes=tuple(remarks.notes),
     )

@@ -21,6 +21,7 @@ from stabexp import (
     measure,
     replace_one,
 )
+from stabexp.adapters.objectives import logistic_at
 
 N, LAM = 40, 0.1
 C = 1 / (2 * N * LAM)
@@ -97,7 +98,7 @@ def test_an_unmet_assumption_is_named_with_the_setting_to_change(learner, data, 
 
 
 def test_a_sparse_penalty_is_not_taken_for_the_square_one():
-    old = LogisticRegression().penalty == "l2"  # before scikit-learn 1.8
+    old = getattr(LogisticRegression(), "penalty", None) == "l2"  # before scikit-learn 1.8
     sparse_penalty = {"penalty": "l1"} if old else {"l1_ratio": 1}
     learner = LogisticRegression(solver="liblinear", **sparse_penalty)
     assert "not ℓ2" in check(study_of(learner, CLASSES, trials=1)).reason
@@ -173,3 +174,28 @@ def test_the_bound_falls_only_for_a_function_of_n():
     ratios = bounds.last() / bounds.first()
     assert ratios["scaled"] == pytest.approx(1 / 4)
     assert ratios["fixed"] >= 1
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_no_bound_is_granted_to_a_fit_that_minimises_something_else(name, monkeypatch):
+    outside, _, data = TWINS[name]
+    fit, setting = type(outside).fit, "C" if "C" in vars(outside) else "alpha"
+
+    def with_another_meaning(self, X, y):
+        vars(self)[setting] *= 2
+        return fit(self, X, y)
+
+    monkeypatch.setattr(type(outside), "fit", with_another_meaning)
+    row = check(study_of(outside, data))
+    assert row.verdict == "not_applicable"
+    assert "a test fit does not minimise" in row.reason
+
+
+@pytest.mark.parametrize(
+    "solver", ["lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"]
+)
+@pytest.mark.parametrize("lam", [1e-8, LAM, 1e4])
+def test_every_solver_is_trusted_at_any_strength_in_the_installed_version(solver, lam):
+    learner = LogisticRegression(**logistic_at(N, lam), solver=solver, fit_intercept=False)
+    expected = check(study_of(RERMClassifier(lam=lam), CLASSES, trials=1)).bound
+    assert check(study_of(learner, CLASSES, trials=1)).bound == pytest.approx(expected)

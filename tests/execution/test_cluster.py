@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import time
 
 import dask
 import joblib
@@ -106,3 +107,38 @@ def test_a_cluster_without_workers_fails_clearly_and_runs_nothing_in_the_driver(
         pytest.raises(stabexp.RunError, match="no worker"),
     ):
         stabexp.measure(stabexp.RERMRegressor(), **RUN)
+
+
+def test_users_functions_run_on_the_cluster(client):
+    more = {
+        "quantities": [stabexp.Quantity("first", lambda pair: pair.after(pair.X)[0])],
+        "norm": lambda model: {"head": model.coef_[:2], "rest": model.coef_[2:]},
+        "data": lambda n: stabexp.SyntheticRegression(n // 10),
+        "perturbation": stabexp.Remove(2),
+    }
+    serial = stabexp.measure(stabexp.RERMRegressor(), **more, **RUN)
+    with joblib.parallel_config(backend="dask"):
+        remote = stabexp.measure(stabexp.RERMRegressor(), **more, **RUN)
+    for name in ("pairs", "parts"):
+        pd.testing.assert_frame_equal(
+            getattr(remote, name), getattr(serial, name), check_exact=True
+        )
+
+
+class Slow:
+    def fit(self, X, y):
+        time.sleep(0.1)
+        self.h = y @ X / len(y)
+
+    def predict(self, X):
+        return X @ self.h
+
+
+@pytest.mark.slow
+def test_an_adaptive_cluster_grows():
+    where = stabexp.Quantity("process", lambda pair: os.getpid())
+    with LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL) as cluster, Client(cluster):
+        cluster.adapt(minimum=1, maximum=3)
+        with joblib.parallel_config(backend="dask"):
+            study = stabexp.measure(Slow(), sizes=[20], trials=250, pilot=3, quantities=[where])
+    assert study.pairs["process"].nunique() > 1

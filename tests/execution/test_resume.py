@@ -197,3 +197,22 @@ def test_the_digest_follows_one_cell_of_a_table():
     before = digest(stabexp.Table(X, X[:, 0]))
     X[2500, 1] = 1e-300
     assert digest(stabexp.Table(X, X[:, 0])) != before
+
+
+@pytest.mark.parametrize(
+    "with_function",
+    [
+        lambda times: {"quantities": [stabexp.Quantity("q", lambda pair: times * pair.distance)]},
+        lambda times: {"norm": lambda model: {"all": times * model.coef_}},
+        lambda times: {"data": lambda n: stabexp.SyntheticRegression(3 * times)},
+        lambda times: {"points": np.full((2, 10), times)},
+        lambda times: {"perturbation": stabexp.Replace(times)},
+    ],
+)
+def test_work_is_reused_only_with_the_same_functions(run, tmp_path, capsys, with_function):
+    for times, is_reused in ((1, True), (2, False)):
+        run(tmp_path / f"whole{times}", **with_function(times))
+        run(tmp_path / f"cut{times}", stop_at=35, **with_function(1))
+        run(tmp_path / f"cut{times}", **with_function(times))
+        assert ("reused" in capsys.readouterr().err) == is_reused
+        assert tables(tmp_path / f"cut{times}") == tables(tmp_path / f"whole{times}")

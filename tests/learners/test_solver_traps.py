@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
+import stabexp
 from stabexp import (
     InputError,
     RunError,
@@ -193,8 +194,8 @@ def test_ill_conditioned_least_squares_keeps_its_digits():
     np.testing.assert_allclose(found.coefficients.change, np.ravel(dfbeta).astype(float), rtol=1e-7)
 
 
-@pytest.mark.parametrize("learner", [LinearRegression(), Ridge(alpha=0)])
-def test_collinear_columns_are_named(learner):
+def test_collinear_columns_are_named_where_the_solver_cannot_take_them():
+    learner = Ridge(alpha=0)
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(total=lambda f: f.a + f.c)
     with pytest.raises((InputError, RunError), match="'a', 'c', 'total' are collinear"):
         influence(learner, frame, y)
@@ -213,3 +214,23 @@ def test_a_row_of_leverage_one_is_named(learner):
 def test_least_squares_with_more_columns_than_rows_is_refused():
     with pytest.raises((InputError, RunError), match="3 rows cannot determine 4 coefficients"):
         remove_one(LinearRegression(), X[:3], y[:3])
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "scale", "lam"), [(10, 30, 1e5, 0.1), (2, 3, 1, 1e-12), (5, 8, 1e3, 1e-6)]
+)
+def test_the_hinge_certificate_covers_the_exact_hard_margin_solution(n, d, scale, lam):
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        X, y = rng.standard_normal((n, d)), np.resize([1.0, -1.0], n)
+        signed = y[:, None] * X
+        # The least h with every margin at least 1, by Lawson and Hanson's reduction.
+        weights = optimize.nnls(np.vstack([signed.T, np.ones(n)]), np.append(np.zeros(d), 1))[0]
+        exact = (
+            np.linalg.lstsq(signed[weights > 0], np.ones((weights > 0).sum()), rcond=None)[0]
+            / scale
+        )
+        model = stabexp.RERMClassifier("hinge", lam=lam).fit(X * scale, y)
+        assert np.linalg.norm(model.coef_ - exact) <= model.error_bound_ + 1e-14 * np.linalg.norm(
+            exact
+        )

@@ -48,7 +48,9 @@ def test_fits_are_aligned_on_the_classes_of_the_population(learner, rare):
     def read(keep):
         model = clone(learner).fit(X[keep], labels[keep])
         if not hasattr(model, "predict_proba"):
-            return (model.predict(X)[:, None] == classes) * 1.0
+            return (
+                model.decision_function(X) if len(model.classes_) == 3 else np.full((30, 3), np.nan)
+            )
         values = np.zeros((30, 3))
         values[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
         return values

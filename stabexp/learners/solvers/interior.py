@@ -102,10 +102,11 @@ def minimise_batch(
     idle = np.zeros(len(y), dtype=int)
     with np.errstate(all="ignore"):  # a batch member that is done may overflow; it is not kept
         for _ in range(50):
-            theta, r = low + s[0], y - apply(X, h)
+            # From the nearer end, so that θ stays in its box and a tiny one keeps its digits.
+            theta, r = np.where(s[0] < s[1], low + s[0], high - s[1]), y - apply(X, h)
             a = apply_transposed(X, theta) / n + pull - v
             rounding = EPS * (np.abs(y) + row_lengths * lengths(h)[:, None])
-            gap = duality_gaps(r, rounding, s[0], s[1]).sum(-1) / n
+            gap = duality_gaps(r, rounding, theta - low, high - theta).sum(-1) / n
             residual = lengths(a) + 2 * EPS * (np.abs(theta) * row_lengths).sum(-1) / n
             objective = loss.value(y - r, y).sum(-1) / n + penalty.value(h)
             error = penalty.certify(h, objective, residual, gap)

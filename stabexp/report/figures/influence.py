@@ -51,6 +51,10 @@ def ranking(panel: Panel, result: Influence) -> None:
     top = ranked.head(_BARS)
     within = top["within_noise"].to_numpy(dtype=bool)
     ax.barh(range(len(top)), top["distance"], 0.7, color=np.where(within, "0.75", BLUE))
+    if (errors := top["replacement_error"].fillna(0)).any():
+        ends = (top["distance"] - errors).clip(0), top["distance"] + errors
+        label = "± one standard error, from the choice of replacements"
+        panel.legend[label] = ax.hlines(range(len(top)), *ends, color=INK, linewidth=1.2)
     if within.any():
         if not within.all():
             panel.legend["stands out from the noise"] = Patch(color=BLUE)
@@ -64,7 +68,8 @@ def ranking(panel: Panel, result: Influence) -> None:
             line = ax.axvline(value, color=colour, linestyle=style, linewidth=1.2, label=label)
             panel.legend[f"{label}: {words.number(value)}"] = line
     _name_rows(panel, top["row"], len(ranked))
-    ax.set_xlim(0, 1.05 * max(top[["distance", "reseed_noise", "reorder_noise"]].max()) or 1)
+    reach = max((top["distance"] + errors).max(), *top[["reseed_noise", "reorder_noise"]].max())
+    ax.set_xlim(0, 1.05 * reach or 1)
     ax.set_xlabel(f"distance when the row is {_verb(result)}, {words.norm(result.norm)}")
 
 
@@ -91,7 +96,9 @@ def coefficients(panel: Panel, result: Influence) -> None:
     ]
     panel.name_rows([literal(label, 30) for label in labels])
     ax.set_ylabel(f"term ({len(shown)} of {len(terms):,})" if len(terms) > len(shown) else "term")
-    ax.set_xticks(range(len(top)), [literal(r, 8, 3) for r in worked["row"].iloc[top]], fontsize=8)
+    names = [literal(row, 24) for row in worked["row"].iloc[top]]
+    tilt: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(top)), names, fontsize=8, **(tilt if max(map(len, names)) > 8 else {}))
     ax.set_xlim(-0.5, len(top) - 0.5)
     ax.set_xlabel(f"row {_verb(result)}, by rank in the {words.norm(result.norm)}")
     ax.tick_params(length=0)
@@ -119,7 +126,9 @@ def predictions(panel: Panel, result: Influence) -> None:
         ax.barh(range(len(top)), top["flip_rate"], 0.7, color=BLUE)
         _name_rows(panel, top["row"], len(rows))
         ax.xaxis.set_major_formatter(lambda share, _: words.percent(share))
-        ax.set_xlabel("share of resamples that change the predicted label")
+        ax.set_xlabel(
+            f"share of resamples that change the label, {words.threshold(result.info, True)}"
+        )
         return
     low, high = top["low"] - top["prediction"], top["high"] - top["prediction"]
     bars = ax.hlines(range(len(top)), low, high, color=BLUE, linewidth=5)

@@ -204,7 +204,7 @@ def _units(curve: Curve, quantity: str) -> dict[str, str]:
     words_for = {
         "loss": f"{about['loss']} loss",
         "norm": words.norm(about["norm"]),
-        "outputs": about.get("outputs", ""),
+        "outputs": about.get("outputs", "").replace("predictions", ""),
     }
     units = {name: words_for[name] for name in (known.units if known else ("loss", "norm"))}
     if isinstance(known, OfPair) and (change := recorded_in(about)) != Replace():
@@ -224,10 +224,11 @@ def names(curves: Sequence[Curve], quantity: str) -> list[str]:
 
 def axis_label(curves: Sequence[Curve], quantity: str, prefix: str = "") -> str:
     """The quantity, and under it the norm and the loss."""
-    units, shown = [_units(curve, quantity) for curve in curves], []
+    units, shown = [_units(curve, quantity) for curve in curves], {}
     for name in dict.fromkeys(name for each in units for name in each):
         is_shared = len({each.get(name) for each in units}) == 1
-        shown.append(units[0][name] if is_shared else f"{_PLURALS[name]} differ")
-    known = curves[0].quantities.get(quantity)
-    name = f"{literal(known.label, 36)} {known.formula}".strip() if known else quantity
-    return f"{prefix}{name}\n{literal(', '.join(shown), 44)}".rstrip()
+        shown[name] = units[0][name] if is_shared else f"{_PLURALS[name]} differ"
+    known, change = curves[0].quantities.get(quantity), shown.pop("change", "")
+    name = f"{literal(known.label, 30, 2)} {known.formula}".strip() if known else quantity
+    lines = [prefix + name, literal(", ".join(filter(None, shown.values())), 36), change]
+    return "\n".join(filter(None, lines))
