@@ -136,10 +136,14 @@ class Deviation(Measurand):
         if claim.kind == "sure" or count < FEWEST_TRIALS or groups < 3:
             return replace(found, errors=solver + SIGMAS * draws.centre_error)
         # An error of the centre moves single deviations in full, but in opposite directions. The
-        # jackknife finds what it does to those that the claim is about: all, or the largest.
-        share = 1.0 if claim.kind == "mean" else 2 * (claim.failure_probability or draws.delta)
-        largest = np.argsort(-draws.deviations[:, 0])[: max(math.ceil(share * count), 5)]
-        estimates = draws.deviations[largest].mean(axis=0)
+        # jackknife finds what it does to their mean, or at worst to a few of the largest, since
+        # many equal values may cross a bound together.
+        blocks = [draws.deviations]
+        if claim.kind == "probability":
+            share = 3 * (claim.failure_probability or draws.delta)
+            largest = np.argsort(-draws.deviations[:, 0])[: max(math.ceil(share * count), 5)]
+            blocks = np.array_split(draws.deviations[largest], min(len(largest) // 5, 6))
+        estimates = max((block.mean(axis=0) for block in blocks), key=intervals.jackknife_error)
         bias, shared = intervals.jackknife(estimates)[1], intervals.jackknife_error(estimates)
         return replace(found, errors=solver + max(bias, 0), shared=shared, freedom=groups - 1)
 

@@ -101,6 +101,8 @@ def _info(index: dict[str, Any], kind: type[Result]) -> dict[str, Any]:
         if run["data"]:
             _require(run["data"], {"name": str, "fingerprint": str})
     _require(info["settings"], dict.fromkeys(kind._settings, object))
+    if not info["learners"]:
+        raise InputError("it names no learner")
     for name, about in info["learners"].items():
         _require(
             about, dict.fromkeys(("estimator", "norm", "norm_description", *kind._facts), object)

@@ -136,3 +136,19 @@ def test_power_and_false_alarms_of_each_quantity():
         assert alarms <= 0.01 + 3 * np.sqrt(0.01 / 300), (quantity, kind)
         powers[quantity, kind] = power
     assert min(powers[name, "mean"] for name in ("deviation", "gap", "paired_gap")) >= 0.9
+
+
+class Rare:
+    def sample(self, n, rng):
+        return np.ones((n, 1)), 1.0 * (rng.random(n) < 0.002)
+
+
+@pytest.mark.slow
+def test_equal_deviations_on_the_bound_raise_few_false_alarms():
+    # h is 0 in 96% of the samples, where its deviation is E h exactly.
+    claims = [Claim("tight", "deviation", lambda c: 0.002 / 1.25, kind="probability")]
+    learner = stabexp.RERMRegressor(lam=0.25)
+    studies = (
+        stabexp.measure(learner, Rare(), sizes=[20], claims=claims, rng=k) for k in range(150)
+    )
+    assert np.mean([own(study)["p_value"].item() <= 0.01 for study in studies]) <= 0.03

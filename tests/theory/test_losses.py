@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stabexp.theory.losses import get_loss
+from stabexp.theory.losses import LOSSES, get_loss
 
 TAU = 0.7
 DEFINITIONS = {
@@ -16,6 +16,8 @@ DEFINITIONS = {
     "hinge": lambda u, y: np.maximum(0, 1 - y * u),
     "sigmoid": lambda u, y: (1 - np.tanh(y * u / 2)) / 2,
 }
+# A loss with no independent definition here still has its slope and constants checked.
+DEFINITIONS = {name: get_loss(name, TAU).value for name in LOSSES} | DEFINITIONS
 every_loss = pytest.mark.parametrize("name", DEFINITIONS)
 
 
@@ -71,7 +73,7 @@ def test_curvature_or_box(name):
         assert wrong.sum(axis=1).max() <= (4 if name == "huber" else 0)  # beside its two joints
 
 
-@pytest.mark.parametrize("name", [name for name in DEFINITIONS if name != "sigmoid"])
+@pytest.mark.parametrize("name", [name for name, loss in LOSSES.items() if loss.convex])
 @pytest.mark.parametrize("Y", [0.5, 1.2, 3])
 def test_K_is_the_largest_pull(name, Y):
     u, y = grid(name, 4, Y)
