@@ -9,7 +9,7 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-EXPERIMENTS := ridge logistic lp regularization sgd banach fast-rate layerwise worst-case errata plugins hypothesis
+EXPERIMENTS := ridge logistic lp forecast regularization sgd banach fast-rate margins tightness layerwise worst-case errata plugins hypothesis
 
 .PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest lint benchmark help $(EXPERIMENTS)
 .NOTPARALLEL:  # each experiment already uses every core

@@ -1,7 +1,8 @@
 """Where the printed formulas fail.
 
-Each counterexample, computed by stabexp's own learners. The studies draw random labels at one
-point x. The table of cases refits the exact pair of samples that each counterexample names.
+Each counterexample, computed by stabexp's own learners. Most studies draw random labels at one
+point x; those for Theorems 3 and 4 draw one-hot features, which a learner can only memorise. The
+table of cases refits the exact pair of samples that each counterexample names.
 """
 
 import numpy as np
@@ -37,6 +38,24 @@ studies = {
     name: stabexp.measure(learner, data, sizes=[n], trials=200 * TIMES, pairs=pairs, n_jobs=-1)
     for name, (learner, data, n, pairs) in cases.items()
 }
+studies["hinge, one-hot"] = stabexp.measure(
+    RERMClassifier("hinge", lam=1 / 1200),
+    stabexp.SyntheticOneHot(1800),
+    sizes=[600],
+    a=1.1,
+    delta=0.25,
+    trials=16 * TIMES,
+    pilot=3,
+    n_jobs=-1,
+)
+studies["SGD, non-convex, one-hot"] = stabexp.measure(
+    LinearSGDClassifier("sigmoid", step=1.2e10, schedule="inverse", epochs=5),
+    stabexp.SyntheticOneHot(800, feature_bound=0.001),
+    sizes=[200],
+    trials=40 * TIMES,
+    pilot=3,
+    n_jobs=-1,
+)
 
 
 def flipped(learner: object, data: Table, n: int, rows: list[int], seed: int = 0) -> np.ndarray:
@@ -65,5 +84,10 @@ for name, distances in exact.items():
         }
     )
 table = pd.DataFrame(lines)
-publish(stabexp.combine(studies), "errata", __doc__, ["ratios"], tables={"cases": table})
-print(table.to_string(index=False))
+study = stabexp.combine(studies)
+gaps = study.checks.query("statement in ('thm3', 'thm4') and learner.str.contains('one-hot')")
+gaps = gaps.dropna(subset="bound")[
+    ["learner", "statement", "version", "measured", "bound", "verdict"]
+]
+publish(study, "errata", __doc__, ["ratios"], tables={"cases": table, "gaps": gaps})
+print(table.to_string(index=False), gaps.to_string(index=False), sep="\n")

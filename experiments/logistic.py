@@ -18,7 +18,7 @@ populations = {
 }
 studies = {
     name: stabexp.measure(
-        learner, data, sizes=[100, 250, 640, 1600, 4000], trials=200 * TIMES, pairs=5, n_jobs=-1
+        learner, data, sizes=[640, 1600, 4000, 10000], trials=200 * TIMES, pairs=5, n_jobs=-1
     )
     for name, data in populations.items()
 }

@@ -1,6 +1,6 @@
 """Penalties from p = 1.1 to 2.
 
-Logistic regression with the penalty λ‖h‖_p^p at λ = 0.01. Toward p = 1 the penalty loses its
+Logistic regression with the penalty λ‖h‖_p^p at λ = 0.1, d = 3. Toward p = 1 the penalty loses its
 curvature, and the corrected α grows much faster than the measured distance.
 """
 
@@ -8,9 +8,9 @@ from common import TIMES, publish
 
 import stabexp
 
-learners = {f"p={p}": stabexp.RERMClassifier(lam=0.01, p=p) for p in (1.1, 1.25, 1.5, 1.75, 2.0)}
-data = stabexp.SyntheticClassification(d=10, noise=0.1)
+learners = {f"p={p}": stabexp.RERMClassifier(lam=0.1, p=p) for p in (1.1, 1.25, 1.5, 1.75, 2.0)}
+data = stabexp.SyntheticClassification(d=3, noise=0.1)
 study = stabexp.measure(
-    learners, data, sizes=[200, 1600], trials=100 * TIMES, pairs=5, pilot=50, n_jobs=-1
+    learners, data, sizes=[1600, 6400], trials=100 * TIMES, pairs=5, pilot=50, n_jobs=-1
 )
-publish(study, "lp", __doc__, [("prop3", "p"), ("lemma1", "p"), "distance"])
+publish(study, "lp", __doc__, [("prop3", "p"), ("lemma1", "p"), "distance", "slack"])

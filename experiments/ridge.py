@@ -1,6 +1,6 @@
 """Ridge regression.
 
-Every statement from Lemma 1 to Theorem 3 against n, at λ = 0.1, on synthetic data and on the
+Every statement from Lemma 1 to Theorem 3 against n, at λ = 0.5, on synthetic data and on the
 diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004) that scikit-learn bundles.
 """
 
@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes
 
 import stabexp
 
-learner = stabexp.RERMRegressor(loss="squared", lam=0.1)
+learner = stabexp.RERMRegressor(loss="squared", lam=0.5)
 populations = {
     "synthetic": stabexp.SyntheticRegression(d=10),
     "diabetes": stabexp.Table(*load_diabetes(return_X_y=True), name="diabetes").standardized(),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from stabexp.analysis.results import Distances, Influence, Study, Witness, combine
     from stabexp.data.files.read import read_table
     from stabexp.data.perturbations import Remove, Replace
-    from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
+    from stabexp.data.synthetic import SyntheticClassification, SyntheticOneHot, SyntheticRegression
     from stabexp.data.table import Table
     from stabexp.engine.pair import Pair
     from stabexp.learners.rerm import RERMClassifier, RERMRegressor
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stabexp.report.store import save
     from stabexp.theory.claims import Context
     from stabexp.theory.stability import Problem, Stability
+    from stabexp.workflows.forecast import forecast
     from stabexp.workflows.influence import influence
     from stabexp.workflows.measure import measure
     from stabexp.workflows.neighbours import remove_one, replace_one
@@ -47,11 +48,13 @@ __all__ = [
     "StabilityWarning",
     "Study",
     "SyntheticClassification",
+    "SyntheticOneHot",
     "SyntheticRegression",
     "Table",
     "Witness",
     "__version__",
     "combine",
+    "forecast",
     "influence",
     "load",
     "measure",
@@ -70,7 +73,7 @@ _HOMES = {
     "analysis.results": "Distances Influence Study Witness combine",
     "data.files.read": "read_table",
     "data.perturbations": "Remove Replace",
-    "data.synthetic": "SyntheticClassification SyntheticRegression",
+    "data.synthetic": "SyntheticClassification SyntheticOneHot SyntheticRegression",
     "data.table": "Table",
     "engine.pair": "Pair",
     "learners.rerm": "RERMClassifier RERMRegressor",
@@ -80,6 +83,7 @@ _HOMES = {
     "report.store": "save",
     "theory.claims": "Context",
     "theory.stability": "Problem Stability",
+    "workflows.forecast": "forecast",
     "workflows.influence": "influence",
     "workflows.measure": "measure",
     "workflows.neighbours": "remove_one replace_one",

@@ -9,7 +9,7 @@ import pytest
 import stabexp
 
 SCRIPTS = sorted(set(Path(__file__).parents[1].glob("experiments/*.py")))
-SCRIPTS = [script for script in SCRIPTS if script.stem != "common"]
+SCRIPTS = [script for script in SCRIPTS if script.stem not in ("common", "coins")]
 PRINTED_FAILS = {"errata", "logistic", "sgd", "worst_case"}
 
 

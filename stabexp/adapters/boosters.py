@@ -1,16 +1,19 @@
 """XGBoost and LightGBM, which refuse some column names and labels, and take every core."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, ModelFit
 from stabexp.adapters.learner import Learner
+from stabexp.adapters.target import Target
+from stabexp.data import rows
 
 _THREADS = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
 _REFUSED = re.compile(r"""[][{}<>:,"]""")
@@ -24,24 +27,61 @@ def boosters_in(estimator: Any, libraries: tuple[str, ...] = ("xgboost", "lightg
     ]
 
 
-@dataclass
-class _TranslatedFit(ModelFit):
-    """Its model knows other column `names`, or the `labels` by their places, or both."""
+def _safe_names(estimator: Any, X: Features) -> list[Any] | None:
+    # A transformer may choose its columns by name.
+    transforms = any(hasattr(part, "transform") for _, part in settings.parts(estimator))
+    if transforms or not isinstance(X, pd.DataFrame):
+        return None
+    as_read = pd.Index([re.sub(r"\s", "_", str(name)) for name in X.columns])
+    refused = as_read.duplicated(keep=False) | as_read.str.contains(_REFUSED)
+    spare = "column" + "_" * max(map(len, as_read))  # longer than any name in use
+    names = [f"{spare}{j}" if refused[j] else name for j, name in enumerate(X.columns)]
+    return names if refused.any() else None
 
-    names: list[Any] | None = None
-    labels: Array | None = None
 
-    def _call(self, method: str, X: Features) -> Any:
-        found = super()._call(method, X.set_axis(self.names, axis=1) if self.names else X)
-        decodes = method == "predict" and self.labels is not None
-        return np.asarray(self.labels)[np.asarray(found, dtype=int)] if decodes else found
+class Translated(BaseEstimator):
+    """A booster that takes and gives the user's own column names and labels."""
 
-    def _seen_classes(self) -> list[Array]:
-        return super()._seen_classes() if self.labels is None else [self.labels]
+    def __init__(self, estimator: Any, codes_labels: bool) -> None:
+        self.estimator, self.codes_labels = estimator, codes_labels
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+    def fit(self, X: Features, y: Array) -> "Translated":
+        self.names_ = _safe_names(self.estimator, X)
+        if self.names_:
+            self.feature_names_in_ = np.asarray(X.columns, dtype=object)
+        if self.codes_labels:
+            self.classes_, y = np.unique(y, return_inverse=True)
+        self.estimator = settings.fitted(self.estimator, self._renamed(X), y)
+        return self
+
+    def _renamed(self, X: Features) -> Features:
+        return X.set_axis(self.names_, axis=1) if self.names_ and hasattr(X, "set_axis") else X
+
+    def predict(self, X: Features) -> Any:
+        found = self.estimator.predict(self._renamed(X))
+        return self.classes_[np.asarray(found, dtype=int)] if self.codes_labels else found
+
+    def __getitem__(self, step: Any) -> Any:
+        return self.estimator[step]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("estimator", "names_"):
+            raise AttributeError(name)
+        found = getattr(self.estimator, name)
+        if name in ("predict_proba", "predict_log_proba", "decision_function", "apply"):
+            return lambda X: found(self._renamed(X))
+        return found
 
 
 class Booster(Learner):
     """An estimator that holds one, alone or anywhere inside it."""
+
+    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        self.renames = any(_safe_names(estimator, X) for X, _ in population)
 
     def seeded(self, seed: int, *, reseed: bool = False) -> Any:
         estimator = super().seeded(seed, reseed=reseed)
@@ -51,20 +91,15 @@ class Booster(Learner):
                 booster.n_jobs = 1
         return estimator
 
-    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
-        names, labels, given = self._safe_names(X), None, y
-        if self.target.classes and y.ndim == 1 and boosters_in(self.estimator, ("xgboost",)):
-            labels, given = np.unique(y, return_inverse=True)
-        fit = super().fit(X.set_axis(names, axis=1) if names else X, given, seed, reseed=reseed)
-        return _TranslatedFit(fit.model, self.target, X, y, names=names, labels=labels)
+    def for_refits(self, seed: int, y: Array) -> Any:
+        return self._translated(self.seeded(seed), y)
 
-    def _safe_names(self, X: Features) -> list[Any] | None:
-        # A transformer may choose its columns by name.
-        transforms = any(hasattr(part, "transform") for _, part in settings.parts(self.estimator))
-        if transforms or not isinstance(X, pd.DataFrame):
-            return None
-        as_read = pd.Index([re.sub(r"\s", "_", str(name)) for name in X.columns])
-        refused = as_read.duplicated(keep=False) | as_read.str.contains(_REFUSED)
-        spare = "column" + "_" * max(map(len, as_read))  # longer than any name in use
-        names = [f"{spare}{j}" if refused[j] else name for j, name in enumerate(X.columns)]
-        return names if refused.any() else None
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        model = self._translated(self.seeded(seed, reseed=reseed), y)
+        return ModelFit(settings.fitted(model, rows.copy(X), y.copy()), self.target, X, y)
+
+    def _translated(self, estimator: Any, y: Array) -> Any:
+        """XGBoost takes only the labels 0, 1, 2 and so on."""
+        codes = bool(self.target.classes and y.ndim == 1 and boosters_in(estimator, ("xgboost",)))
+        codes = codes and np.unique(y).tolist() != list(range(len(np.unique(y))))
+        return Translated(estimator, codes) if codes or self.renames else estimator

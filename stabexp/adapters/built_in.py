@@ -9,10 +9,12 @@ from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
+from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import InputError
+from stabexp.learners.first_order import NoForecastError, Objective
 from stabexp.learners.linear import two_classes
 from stabexp.learners.sgd import VALUES_A_STEP
 from stabexp.learners.solvers.swaps import Swaps
@@ -38,6 +40,10 @@ class BuiltIn(Learner):
             )
         if target.classes:
             two_classes(target.classes[0])
+
+    def linearised(self, n: int) -> Linearised:
+        given = self.estimator
+        return Linearised(Objective(given._loss(), float(given.lam), float(given.p)))
 
     def for_refits(self, seed: int, y: Array) -> Any:
         estimator = super().for_refits(seed, y)
@@ -85,3 +91,8 @@ class BuiltInSGD(BuiltIn):
 
     def neighbour_cost(self, n: int, d: int) -> float:
         return float(1e-9 * self.estimator.epochs * n * (d + 10))
+
+    def linearised(self, n: int) -> Linearised:
+        if self.estimator.random_state is not None:
+            raise NoForecastError("it averages over index streams; set random_state=None")
+        return Linearised(self.seeded(0)._descent(n))

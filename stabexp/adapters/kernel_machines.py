@@ -29,6 +29,10 @@ class Kernel:
         settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return np.asarray(pairwise_kernels(left, right, self.name, filter_params=True, **settings))
 
+    def own(self, X: Array) -> Array:
+        """k(x, x) for each row."""
+        return np.array([self.feature_bound(length) ** 2 for length in np.linalg.norm(X, axis=1)])
+
     def feature_bound(self, euclidean: float) -> float:
         """The largest √k(x, x) over ‖x‖ ≤ `euclidean`."""
         if self.name == "poly":

@@ -10,10 +10,12 @@ import numpy as np
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit
+from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes
 from stabexp.errors import InputError, one_line
+from stabexp.learners.first_order import NoForecastError
 from stabexp.theory.stability import Problem, Stability
 
 
@@ -85,6 +87,10 @@ class Learner:
     def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
         """The fits after changes of a kind in `batches`, given the `fit` on (X, y)."""
         raise NotImplementedError
+
+    def linearised(self, n: int) -> Linearised:
+        """What a forecast at this size rests on."""
+        raise NoForecastError("stabexp does not know what this learner minimises")
 
     def tightened(self) -> "Learner":
         """The same learner with every `tol` ten thousand times smaller."""

@@ -14,11 +14,14 @@ from stabexp.adapters import settings
 from stabexp.adapters.columns import Columns, scaled
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
+from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.learners.first_order import NoForecastError, Objective
 from stabexp.learners.solvers.objective import EPS
 from stabexp.learners.solvers.ridge import low_rank_move, rank_two_weights
+from stabexp.theory.losses import get_loss
 
 
 class LeastSquares(Learner):
@@ -43,6 +46,13 @@ class LeastSquares(Learner):
                 f"{self.columns.listed(aliased, 20)}. {self._of_aliased}. Predictions for rows "
                 "like these do not depend on that choice, but coefficients do.",
             )
+
+    def linearised(self, n: int) -> Linearised:
+        if len(self.columns.aliased):
+            raise NoForecastError("some columns are aliased")
+        idle = tuple(sorted(set(range(len(self.columns.names))) - set(self.columns.at.tolist())))
+        intercept = bool(self.columns.intercept)
+        return Linearised(Objective(get_loss("squared"), 0.0, 2.0, intercept), intercept, idle=idle)
 
     def neighbour_cost(self, n: int, d: int) -> float:
         return 1e-7 * (d + 10) * int(self.outputs)

@@ -19,6 +19,9 @@ LOSS_OF = {
     LinearSVC: "hinge",
     LinearSVR: "absolute",
 }
+FREE_INTERCEPT = (
+    "a free intercept voids the bounds: set fit_intercept=False and add a constant feature"
+)
 _SUMMING = (Ridge, RidgeClassifier, KernelRidge, LogisticRegression, SVC, SVR, LinearSVC, LinearSVR)
 
 
@@ -60,9 +63,7 @@ def unmet(estimator: Any) -> list[str]:
     kind = type(estimator)
     liblinear = kind in (LinearSVC, LinearSVR) or given.get("solver") == "liblinear"
     faults = {
-        "a free intercept voids the bounds: set fit_intercept=False and add a constant feature": (
-            given.get("fit_intercept") and not liblinear
-        ),
+        FREE_INTERCEPT: given.get("fit_intercept") and not liblinear,
         "the intercept is penalised on another scale: set intercept_scaling=1": (
             given.get("fit_intercept") and liblinear and given.get("intercept_scaling", 1) != 1
         ),

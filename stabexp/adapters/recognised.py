@@ -13,8 +13,10 @@ from stabexp.adapters.columns import Columns
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.kernel_machines import kernel_of
 from stabexp.adapters.learner import Learner
+from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
+from stabexp.learners.first_order import NoForecastError, Objective
 from stabexp.learners.rerm import Minimiser
 from stabexp.learners.solvers.objective import Penalty
 from stabexp.theory.losses import get_loss
@@ -35,11 +37,20 @@ class Recognised(Learner):
             unmet.insert(0, "the bounds cover one score: use two classes, or a single target")
         self.loss, self.unmet = get_loss(objectives.LOSS_OF[type(estimator)]), "; ".join(unmet)
         self.strength = objectives.strength_of(estimator)
-        if not unmet and not self._passes_trial():
-            self.unmet = (
+        self.has_free_intercept = objectives.FREE_INTERCEPT in unmet
+        # A forecast can do with a free intercept.
+        self.no_objective = "; ".join(each for each in unmet if each != objectives.FREE_INTERCEPT)
+        if not self.no_objective and not self._passes_trial():
+            self.unmet = self.no_objective = (
                 f"a test fit does not minimise the {self.loss.name} loss with an ℓ2 penalty, as "
                 "its settings suggest; use RERMRegressor or RERMClassifier"
             )
+
+    def linearised(self, n: int) -> Linearised:
+        if self.no_objective:
+            raise NoForecastError(self.no_objective)
+        objective = Objective(self.loss, self.strength.lam(n), 2.0, self.has_free_intercept)
+        return Linearised(objective, self._has_intercept)
 
     def _passes_trial(self) -> bool:
         """Settings change their meaning between versions, so a tight fit must confirm them."""
@@ -96,7 +107,8 @@ class Recognised(Learner):
         Z, h, b = rows.matrix(X), np.ravel(model.coef_), float(np.ravel(model.intercept_)[0])
         if self.loss.max_curvature:
             slopes = self.loss.slope(Z @ h + b, y)
-            on_intercept = slopes.mean() + 2 * lam * b if self._has_intercept else 0.0
+            pull = 0.0 if self.has_free_intercept else 2 * lam * b
+            on_intercept = slopes.mean() + pull if self._has_intercept else 0.0
             gradient = np.append(Z.T @ slopes / len(y) + 2 * lam * h, on_intercept)
             return float(np.linalg.norm(gradient)) / (2 * lam)
         if sum(X.shape) * X.shape[1] ** 2 > _MOST_WORK:
@@ -125,7 +137,7 @@ class RecognisedKernelRidge(Recognised):
 
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
         super().__init__(estimator, target, population)
-        self.needs_rkhs = estimator.kernel != "linear"
+        self.needs_rkhs, self.d = estimator.kernel != "linear", population[0][0].shape[-1]
 
     def _feature_bound(self, problem: Problem) -> float | str:
         kernel = kernel_of(self.estimator, problem.d)
@@ -142,3 +154,9 @@ class RecognisedKernelRidge(Recognised):
         scores = kernel(X, X) @ model.dual_coef_
         off = np.append(y - scores - len(y) * lam * model.dual_coef_, scores - model.predict(X))
         return float(np.linalg.norm(off) / np.linalg.norm(y))
+
+    def linearised(self, n: int) -> Linearised:
+        kernel = kernel_of(self.estimator, self.d)
+        if isinstance(kernel, str):
+            raise NoForecastError(kernel)
+        return super().linearised(n)._replace(kernel=kernel if self.needs_rkhs else None)

@@ -1,6 +1,5 @@
 """The loss in which risks, gaps and changes of loss are measured."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -57,10 +56,10 @@ class Scoring:
             :, 0
         ]
 
-    def at_zero(self, y: Array) -> float:
-        """The mean loss of the score 0; NaN unless it is a loss of the score."""
+    def at_zero(self, y: Array) -> Array:
+        """The loss of the score 0 on each target; NaN unless it is a loss of the score."""
         targets = self.target.encode(y)[None]
-        return float(self._of_outputs(0 * targets, targets).mean()) if self.theory else math.nan
+        return self._of_outputs(0 * targets, targets)[0] if self.theory else np.full(len(y), np.nan)
 
     def _call(self, y: Array, predicted: Array) -> Array:
         assert self.function

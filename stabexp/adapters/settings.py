@@ -112,8 +112,9 @@ def _other_seeds(estimator: Any) -> list[tuple[Any, dict[str, Any], str]]:
             found += [
                 (part, holder, name)
                 for name, value in holder.items()
-                if isinstance(name, str) and (name in _SEED_NAMES or name.endswith("_seed"))
-                if isinstance(value, int | np.integer) and not isinstance(value, bool)
+                if isinstance(name, str)
+                and (name in (*_SEED_NAMES, "rng") or name.endswith("_seed"))
+                if isinstance(value, int | np.integer | str) and str(value).isdigit()
                 if holder is not own or name not in _SEED_NAMES
             ]
     return found
@@ -165,6 +166,12 @@ def stops_early(estimator: Any) -> bool:
     return any(
         own[name] for _, own, name in nested(estimator, "early_stopping", "n_iter_no_change")
     )
+
+
+def validates(estimator: Any) -> str:
+    """The setting by which it holds back some of its own rows, if it does."""
+    stops = [name for name, own, key in nested(estimator, "early_stopping") if own[key] is True]
+    return next(iter([name for name, *_ in nested(estimator, "cv")] + stops), "")
 
 
 def iterations(model: Any) -> float:

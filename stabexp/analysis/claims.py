@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from stabexp.analysis.quantities import Quantity, check_named
+from stabexp.analysis.quantities import Quantity
 from stabexp.errors import InputError, check_choice, check_number
 from stabexp.theory.claims import KINDS, Assertion, Context
 
@@ -28,8 +28,8 @@ class Claim:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"A claim's name must be some text, but it is {self.name!r}.")
-        if not isinstance(self.quantity, Quantity):
-            check_named(self.quantity)
+        if not isinstance(self.quantity, Quantity | str):  # `measure` knows which names there are
+            raise InputError(f"Claim {self.name!r} needs a stabexp.Quantity, or the name of one.")
         check_choice("kind", self.kind, KINDS)
         if not callable(self.bound):
             raise InputError(

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from stabexp._types import Array
 from stabexp.analysis import intervals
 from stabexp.analysis.intervals import Interval
 from stabexp.analysis.measurands import Gap, Measurand
+from stabexp.analysis.results import Study
 from stabexp.analysis.sweeps import Curve
 
 
@@ -59,3 +62,50 @@ def tail(values: Array, own_delta: float) -> tuple[Array, Array]:
 def overall_slope(x: Array, means: Array) -> float:
     """Log-log, with no interval: the learners of a sweep see the same samples."""
     return float(np.polyfit(np.log(x), np.log(means), 1)[0])
+
+
+def root_mean_square(values: Any) -> Interval:
+    """Of a column of `pairs` or `samples` that is indexed by the trial."""
+    squares = intervals.mean_interval((values.dropna() ** 2).groupby(level=0).mean().to_numpy())
+    return Interval(*np.sqrt(np.maximum(squares, 0)))
+
+
+def rms_distance(curve: Curve) -> Array:
+    """As `stored`."""
+    pairs = curve.table("pairs")
+    each = (
+        pairs[pairs.index == k].set_index("trial")["distance"] for k in range(len(curve.points))
+    )
+    return np.array([root_mean_square(distances) for distances in each]).T
+
+
+def forecast(curve: Curve, quantity: str, statistic: str) -> Array:
+    rows = curve.table("forecast")
+    return curve.along(rows[rows["quantity"] == quantity], statistic)
+
+
+def forecast_quantile(curve: Curve, quantity: str, allowed: Any) -> Array:
+    """The 1 − `allowed` quantile. A gap's law is normal; of others only one quantile is kept."""
+    mean, rms, own = (forecast(curve, quantity, name) for name in ("mean", "rms", "quantile"))
+    if isinstance(curve.quantities[quantity], Gap):
+        return np.asarray(mean - special.ndtri(allowed) * np.sqrt(np.maximum(rms**2 - mean**2, 0)))
+    return np.where(curve.parameter("delta") == allowed, own, np.nan)
+
+
+def forecast_misses(study: Study) -> Any:
+    """Each forecast of a positive quantity beside its measurement: the mean, or else the rms."""
+    keys = ["learner", "n", "quantity"]
+    rows = study.forecast[study.forecast["quantity"].isin(["distance", "deviation", "paired_gap"])]
+    rows = rows[rows["mean"].notna() | rows["rms"].notna()]
+    measured = study.summary.set_index(keys)[["mean", "mean_low", "mean_high"]]
+    pairs = study.pairs.set_index("trial").groupby(["learner", "n"])["distance"]
+    lines = []
+    for row in rows.itertuples():
+        if (key := (row.learner, row.n, row.quantity)) not in measured.index:
+            continue
+        if np.isnan(row.mean):
+            lines.append([*key, "rms", row.rms, *root_mean_square(pairs.get_group(key[:2]))])
+        else:
+            lines.append([*key, "mean", row.mean, *measured.loc[key]])
+    table = pd.DataFrame(lines, columns=[*keys, "statistic", "forecast", "measured", "low", "high"])
+    return table.assign(miss=table["forecast"] / table["measured"].where(table["measured"] > 0) - 1)

@@ -79,7 +79,9 @@ class OfPair(Measurand):
     def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         values, top = self.values(draws), self.largest(limits)
         errors = np.nan_to_num(self.errors(draws, limits, values))
-        return Evidence(values, errors, -top if self.signed else 0, top)
+        faults = [f for trial in draws.trials for f in trial.faults if f.quantity == self.name]
+        found = Evidence(values, errors, -top if self.signed else 0, top)
+        return replace(found, unmeasured=len(faults), infinite=sum(f.is_infinite for f in faults))
 
     def stored(self, pairs: Any, samples: Any, a: float) -> Array:
         return np.asarray(pairs.dropna(subset=self.name).drop_duplicates("trial")[self.name])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stabexp.analysis import digest
 from stabexp.analysis.quantities import of_result
-from stabexp.analysis.verdicts import VERDICTS, doubt
+from stabexp.analysis.verdicts import VERDICTS, doubt, is_above
 from stabexp.data.perturbations import as_perturbation
 
 if TYPE_CHECKING:
@@ -65,9 +65,11 @@ def of_study(study: "Study") -> list[tuple[str, Any]]:
             for r in digest.risks(study)
         ]
         columns = ["learner", "loss", "n", "held-out risk", "on all rows", "on drawn rows"]
-        blocks.append(
-            ("Risk (compare learners by the first)", pd.DataFrame(risks, columns=columns))
-        )
+        table, title = pd.DataFrame(risks, columns=columns), "Risk (compare learners by the first)"
+        if study.samples["held_out_risk"].isna().all():
+            table = table.drop(columns="held-out risk")
+            title = "Risk (it counts drawn rows, so it flatters a learner that memorises)"
+        blocks.append((title, table))
     if len(checks):
         blocks.append(("Verdicts (how many checks, over learners and sizes)", _verdicts(study)))
     if checks["inconclusive"].any():
@@ -94,7 +96,12 @@ def _inconclusive(study: "Study") -> Any:
     unsure, measured = study.checks[study.checks["inconclusive"]], of_result(study.info)
     groups = unsure.groupby(["statement", "version", "kind", "quantity"], sort=False)
     lines = [
-        [statement, version, len(rows), doubt(kind, measured[quantity].remedy)]
+        [
+            statement,
+            version,
+            len(rows),
+            doubt(kind, measured[quantity].remedy, is_above(rows).any()),
+        ]
         for (statement, version, kind, quantity), rows in groups
     ]
     return pd.DataFrame(lines, columns=["statement", "version", "checks", "the measurement is"])

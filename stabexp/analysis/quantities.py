@@ -20,10 +20,9 @@ from stabexp.analysis.measurands import (
 )
 from stabexp.engine.pair import ForEachPair, Pair
 from stabexp.engine.pairs import PairFunction, Pairs
-from stabexp.errors import InputError, check_choice
+from stabexp.errors import InputError
 
 _POINT_GROUPS = 20
-_users_names: set[str] = set()  # so that a claim can refuse a misspelt name where it is written
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,6 @@ class Quantity:
                 f"The quantity {self.name!r} needs a function of a pair, "
                 "such as lambda pair: pair.distance ** 2."
             )
-        _users_names.add(self.name)
-
-
-def check_named(name: Any) -> str:
-    return check_choice("quantity", name, [*QUANTITIES, *sorted(_users_names)])
 
 
 def defined(name: str, label: str | None, function: Callable[[Pair], Any]) -> OfPair:

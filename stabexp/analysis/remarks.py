@@ -19,15 +19,28 @@ ROUNDING = 1e-12  # a distance below this share of the fit's size may be roundin
 
 def incomparable(learners: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
     """Cautions about learners that share a result but not their units."""
-    if len({about["norm_description"] for about in learners.values()}) > 1:
+
+    def kinds(key: str, code: str) -> set[Any]:  # two functions may share a name
+        return {(about[key], about.get(code)) for about in learners.values()}
+
+    if len(kinds("norm_description", "norm_code")) > 1:
         yield (
             "The learners are measured in different norms, so their distances cannot be compared. "
             "For the same norm, pass norm='predictions' and learners with the same kind of output."
         )
-    if len(losses := dict.fromkeys(about["loss"] for about in learners.values())) > 1:
+    if len(kinds("loss", "loss_code")) > 1:
+        losses = dict.fromkeys(about["loss"] for about in learners.values())
         yield (
             f"The learners are scored in different losses ({', '.join(losses)}), so their risks, "
             "gaps and changes of loss cannot be compared. For the same loss, pass loss=."
+        )
+    if (
+        len({about.get("target_unit", 1.0) for about in learners.values() if about.get("on_table")})
+        > 1
+    ):
+        yield (
+            "The target is scaled differently for different learners, so their distances and risks "
+            "are in different units. Give them all the same table, standardized or not."
         )
 
 

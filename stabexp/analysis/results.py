@@ -3,6 +3,7 @@
 import html
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
@@ -128,7 +129,11 @@ class Study(Result):
     efron_stein: pd.DataFrame
     witnesses: pd.DataFrame
     failures: pd.DataFrame
-    parts: pd.DataFrame = field(default_factory=lambda: study_table("parts", []))
+    parts: pd.DataFrame = field(default_factory=partial(study_table, "parts", []))
+    forecast: pd.DataFrame = field(default_factory=partial(study_table, "forecast", []))
+    ellipsoids: pd.DataFrame = field(default_factory=partial(study_table, "ellipsoids", []))
+    slack: pd.DataFrame = field(default_factory=partial(study_table, "slack", []))
+    bound_terms: pd.DataFrame = field(default_factory=partial(study_table, "bound_terms", []))
 
     def _overview(self) -> list[tuple[str, Any]]:
         return overview.of_study(self)
@@ -200,13 +205,23 @@ def combine(studies: Mapping[str, Study]) -> Study:
             for label, study in studies.items()
         },
         "versions": infos[0]["versions"],
-        "quantities": {k: v for i in infos for k, v in i.get("quantities", {}).items()},
+        "quantities": _joined_quantities(infos),
     }
     joined = {
         name: pd.concat([t for t in parts if len(t)] or parts[:1], ignore_index=True)
         for name, parts in tables.items()
     }
     return Study(info=info | remarks, extras=_joined_extras(studies), **joined)
+
+
+def _joined_quantities(infos: list[Mapping[str, Any]]) -> dict[str, Any]:
+    labels: dict[str, Any] = {}
+    for name, label in (item for info in infos for item in info.get("quantities", {}).items()):
+        if labels.setdefault(name, label) != label:
+            raise InputError(
+                f"Two different quantities are named {name!r}. Rename one, and measure it again."
+            )
+    return labels
 
 
 def _joined_extras(studies: Mapping[str, Study]) -> dict[str, Any]:

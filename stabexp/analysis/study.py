@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stabexp.adapters import intake, settings
-from stabexp.analysis import intervals, study_remarks
+from stabexp.analysis import forecasts, intervals, slack, study_remarks
 from stabexp.analysis.checks import Checker, unmeasured
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Measurand, OfPair
@@ -20,7 +20,8 @@ from stabexp.data.perturbations import Replace
 from stabexp.engine.plan import Cell, Plan
 from stabexp.engine.study import CellRecords
 from stabexp.engine.trials import OWN_FIT, Trial
-from stabexp.theory.claims import Assertion
+from stabexp.execution.fingerprint import digest
+from stabexp.theory.claims import Assertion, Context
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,14 @@ def analyse(
             "data": info["data"]["name"],
             "type": intake.name_of(cell.learner.estimator),
             "path": [name],
-            "target_unit": cell.source.target_unit,
+            # The page gives its figures at the largest size.
+            "target_unit": max((d.cell for d in usable), key=lambda c: c.n).source.target_unit,
             "on_table": any(r.cell.source.finite is not None for r in own),
             "outputs": cell.outputs if is_classifier else "predictions",
             **cell.perturbation._record,
         }
+        own_code = {"norm_code": cell.norm.function, "loss_code": cell.scoring.function}
+        learners[name] |= {key: digest(code) for key, code in own_code.items() if code}
     settle(tables["checks"])
     remarks.subject = ""
     study_remarks.on_study(tables, learners, delta, remarks)
@@ -97,6 +101,10 @@ def _of_learner(
     for draws in usable:
         for table, rows in _of_cell(draws, questions, randomised).items():
             tables[table] += [row | {"n": draws.cell.n} for row in rows]
+    forecaster = forecasts.Forecaster(usable[0].delta, usable[0].a)
+    for draws in usable:
+        for table, rows in _of_forecast(forecaster(draws.cell), draws).items():
+            tables[table] += [row | {"n": draws.cell.n} for row in rows]
     tables["failures"] = [row for records in own for row in _failures(records)]
     tables["rates"] = _rates(tables["summary"], questions, [records.cell for records in own])
     fits = [failure for failure in tables["failures"] if failure["phase"] != "quantity"]
@@ -125,6 +133,13 @@ def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
         "parts": _parts(draws),
         "checks": checker.rows(questions.claims),
     }
+    tables["slack"] = slack.factors(draws, tables["checks"])
+    tables["bound_terms"] = slack.terms(
+        draws,
+        tables["checks"],
+        Context(checker.constants),
+        lambda q: questions.quantities[q].values(draws),
+    )
     is_plain = draws.cell.perturbation == Replace() and draws.cell.norm.q == 2
     if is_plain and not randomised and (ratio := draws.efron_stein()):
         tables["efron_stein"] = [ratio.columns("ratio")]
@@ -132,6 +147,16 @@ def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
         tables["witnesses"] = [
             {"distance": witness.compared.distance, "distance_error": witness.compared.error}
         ]
+    return tables
+
+
+def _of_forecast(found: forecasts.Forecast | str, draws: Draws) -> Rows:
+    tables: Rows = {"forecast": forecasts.rows_of(found)}
+    places = [trial.place.coordinates for trial in draws.trials]
+    known = np.array([place for place in places if place is not None])
+    is_drawn = len(known) and draws.cell.norm.q == 2
+    if is_drawn and not isinstance(found, str) and not found.population.model.kernel:
+        tables["ellipsoids"] = [found.ellipsoid(known[:, 0], known[0, 1], known[0, 2:])]
     return tables
 
 

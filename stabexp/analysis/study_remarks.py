@@ -65,6 +65,13 @@ def _on_table(usable: list[Draws], remarks: Remarks) -> None:
         "The table is the population, so risk counts the rows that a fit was trained on. "
         "held_out_risk counts only the others."
     )
+    if inner := settings.validates(usable[0].cell.learner.estimator):
+        remarks.caution(
+            f"It tunes itself on held-back rows ({inner}), but a sample from a table repeats rows, "
+            "and copies land on both sides of that split. So it chooses settings that memorise, "
+            "and its distances and held_out_risk may differ from those on new data. Fix its "
+            "settings, or use influence, which repeats no row."
+        )
     advice = "Compare accuracy by held_out_risk. On new data, gaps and deviations may be larger."
     apart = []
     for draws, _ in sized:

@@ -22,6 +22,10 @@ STUDY_TABLES = {
     "efron_stein": f"{_CELL} ratio:f ratio_low:f ratio_high:f norm:t",
     "witnesses": f"{_CELL} distance:f distance_error:f norm:t",
     "failures": f"{_CELL} phase:t trial:i pair:i message:t",
+    "forecast": f"{_CELL} quantity:t mean:f rms:f quantile:f reason:t",
+    "ellipsoids": f"{_CELL} held:f complexity:f view_x:f view_y:f shape_xx:f shape_xy:f shape_yy:f",
+    "slack": f"{_CELL} statement:t step:t factor:f",
+    "bound_terms": f"{_CELL} statement:t stability:f sampling:f mean:f spread:f",
     "parts": f"{_CELL} trial:i pair:i part:t distance:f norm:t",
 }
 # These joined the format later, so a stored folder may lack them.

@@ -16,6 +16,7 @@ VERDICTS = ("violated", "consistent", "vacuous", "not_applicable")
 _ROUNDING = 1e-9  # some bounds are attained, and must not fail in the last digit
 SIGMAS = 4.0  # where no test weighs a Monte Carlo error, this many of them are taken off
 _PLUG_IN = "a guide, no guarantee: the largest measured distance stands in for α"
+_PARTIAL = "judged only on the pairs that gave a number"
 Row = dict[str, Any]
 
 
@@ -37,6 +38,8 @@ class Evidence:
     # For a gap: what turns a bound on it into one on the risk, and the risk of h = 0.
     to_risk: float | None = None
     risk_at_zero: float = math.nan
+    unmeasured: int = 0  # pairs whose fits worked, but for which the quantity gave no number
+    infinite: int = 0  # those of them for which it gave +∞
 
     @property
     def sure(self) -> Array:
@@ -94,6 +97,11 @@ def judge(claim: Assertion, evidence: Evidence, context: Context) -> Row:
         row |= _mean(evidence, bound, limit, seen)
     else:
         row |= _probability(evidence, bound, limit, claim.failure_probability or context.delta)
+    if evidence.infinite and claim.kind != "probability" and np.isfinite(bound).all():
+        reason = f"{claim.quantity} is infinite for {evidence.infinite:,} of the pairs"
+        return row | {"verdict": "violated", "reason": reason, "p_value": math.nan}
+    if evidence.unmeasured:
+        row |= {"partial": True, "reason": "; ".join(filter(None, [row["reason"], _PARTIAL]))}
     return row
 
 
@@ -149,6 +157,8 @@ def _mean(evidence: Evidence, bound: Array, limit: Array, seen: Array) -> Row:
         values = by_trial(np.maximum(evidence.values - evidence.errors, floor))
         # A rare low value may not have been drawn, so one is put in.
         unseen = min(values.min() - evidence.stride, 0) - limits.max()
+        if not values.any():  # nothing shows how low a rare value may be
+            return row
         p_at = partial(significance.mean_above, np.append(values - limits, unseen))
         p_value = significance.over_shared_error(p_at, evidence.shared, evidence.freedom)
         return row | {"p_value": p_value, "test": "approximate"}
@@ -183,8 +193,10 @@ def is_above(check: Any) -> Any:
     return too_often | (check.get("measured", math.nan) > _with_rounding(check.get("bound", 0.0)))
 
 
-def doubt(kind: str, remedy: str) -> str:
-    """Why a check whose measurement is above its bound is not violated."""
+def doubt(kind: str, remedy: str, above: bool = True) -> str:
+    """Why an inconclusive check is neither violated nor supported."""
+    if not above:
+        return "within the bound, but some pairs gave no number"
     if kind == "sure":
         return "above the bound, but within the error of the measurement"
     return f"above the bound, but chance could explain that: raise {remedy}"
@@ -200,9 +212,10 @@ def settle(rows: list[Row]) -> None:
         reasons = [row["reason"]]
         if p <= significance.FAMILY_LEVEL:
             row["verdict"], reasons = "violated", [_violation(row)]
-        row["inconclusive"] = bool(row["verdict"] != "violated" and is_above(row))
+        is_open = row.pop("partial", False) or is_above(row)
+        row["inconclusive"] = bool(row["verdict"] != "violated" and is_open)
         if row["inconclusive"]:
-            reasons.insert(0, doubt(row["kind"], remedy))
+            reasons.insert(0, doubt(row["kind"], remedy, is_above(row)))
         if row["version"] == "plug_in" and row["verdict"] != "not_applicable":
             reasons.append(_PLUG_IN)
         row["reason"] = "; ".join(filter(None, reasons))

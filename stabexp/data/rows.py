@@ -105,17 +105,24 @@ def copy(X: Features) -> Features:
 def stack(top: Features, bottom: Features) -> Features:
     """Join rows in a type that holds both: assignment would cut text short and round 0.7 to 0."""
     if isinstance(top, pd.DataFrame):
-        joined = pd.concat([top, bottom], ignore_index=True)
-        for c, t in top.dtypes.items():
-            if isinstance(t, pd.CategoricalDtype) and joined[c].dtype != t:
-                # New categories go last, so that the old ones keep their codes and their order.
-                new = [v for v in bottom[c].dropna().unique() if v not in t.categories]
-                kind = pd.CategoricalDtype([*t.categories, *new], t.ordered) if new else t
-                joined[c] = joined[c].astype(object).astype(kind)
-        return joined
+        return _with_categories(pd.concat([top, bottom], ignore_index=True), top)
     if sparse.issparse(top):
         return sparse.vstack([top, bottom], format="csr")
     return np.concatenate([top, bottom])
+
+
+def _with_categories(frame: Any, model: Any) -> Any:
+    """A learner may read codes, so `model`'s categories keep theirs and new ones go last."""
+    for c, t in model.dtypes.items():
+        own = frame[c].dtype
+        # Unordered categories compare equal in any order.
+        if isinstance(t, pd.CategoricalDtype) and not (
+            own == t and own.categories.equals(t.categories)
+        ):
+            new = [v for v in frame[c].dropna().unique() if v not in t.categories]
+            kind = pd.CategoricalDtype([*t.categories, *new], t.ordered) if new else t
+            frame[c] = frame[c].astype(object).astype(kind)
+    return frame
 
 
 def join(samples: Sequence[Sample]) -> Sample:
@@ -167,7 +174,7 @@ def as_points(given: Any, X: Features, name: str = "points") -> Features:
     points = like(X, as_features(given, name), name)
     if is_numeric(points) and not is_finite(points) and is_finite(X):
         raise InputError(f"{name} holds NaN or infinite values. Drop those rows or fill them in.")
-    return copy(points)
+    return _with_categories(copy(points), X) if isinstance(X, pd.DataFrame) else copy(points)
 
 
 def is_numeric(X: Features) -> bool:

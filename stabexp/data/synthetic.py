@@ -8,6 +8,8 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.errors import check_count, check_number
 
+Support = tuple[Array, Array, Array]  # every possible example, and the chance of each
+
 
 def _on_sphere(n: int, d: int, radius: float, condition: float, rng: np.random.Generator) -> Array:
     X = rng.standard_normal((n, d))
@@ -86,3 +88,38 @@ class SyntheticClassification:
             X *= (np.sqrt(np.maximum(B**2 - pushed**2, 0)) / np.linalg.norm(X, axis=1))[:, None]
             X += np.outer(y * pushed, w)
         return X, np.where(rng.random(n) < self.noise, -y, y)
+
+    def _support(self) -> Support | None:
+        if self.d > 1:
+            return None
+        X, y = self.feature_bound * np.array([[1.0], [-1], [1], [-1]]), np.array([1, -1, -1, 1])
+        return X, y, np.repeat([1 - self.noise, self.noise], 2) / 2
+
+
+@dataclass(frozen=True)
+class SyntheticOneHot:
+    """x = B·e_j with j uniform on 0, ..., d − 1, and y = +1 for odd j, else −1.
+
+    No example says anything about another, so a learner can only memorise.
+    """
+
+    d: int
+    _: KW_ONLY
+    feature_bound: float = 1.0
+    target_bound: ClassVar[float] = 1.0
+
+    def __post_init__(self) -> None:
+        check_count("d", self.d, 2)
+        check_number("feature_bound", self.feature_bound)
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw `n` independent examples."""
+        return self._examples(np.random.default_rng(rng).integers(self.d, size=n))
+
+    def _examples(self, at: Array) -> tuple[Array, Array]:
+        X = np.zeros((len(at), self.d))
+        X[np.arange(len(at)), at] = self.feature_bound
+        return X, at % 2 * 2 - 1
+
+    def _support(self) -> Support:
+        return *self._examples(np.arange(self.d)), np.full(self.d, 1 / self.d)

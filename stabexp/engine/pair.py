@@ -66,7 +66,9 @@ class Pair:
     def _test_point(self) -> Features:
         """Each pair has its own, so that no one point's luck decides a study."""
         cell = self._around.cell
-        X = cell.source.points(cell.n).risk[0] if cell.points is None else cell.points
+        fixed = cell.source.points(cell.n)
+        X = (fixed.risk if fixed.chances is None else fixed.norm)[0]
+        X = X if cell.points is None else cell.points
         rng = stream(self._base.seed, "test point", self._number)
         return rows.take(X, rng.integers(X.shape[0], size=1))
 
@@ -84,10 +86,14 @@ class ForEachPair:
             try:
                 with settings.global_seed(fit_seed(pairs.around.base.seed, "quantity", number)):
                     values[place] = _number(self.function(Pair(pairs, place)))
+                if not np.isfinite(values[place]):
+                    raise ValueError(f"it gave {values[place]}")
             except MemoryError:
                 raise
             except Exception as error:
-                pairs.around.faults.append(Fault(self.name, number, one_line(error)))
+                fault = Fault(self.name, number, one_line(error), bool(values[place] == np.inf))
+                pairs.around.faults.append(fault)
+                values[place] = np.nan
         return values
 
 
@@ -95,6 +101,6 @@ def _number(given: Any) -> float:
     found = np.asarray(float(given) if isinstance(given, numbers.Real) else given)
     if found.size != 1:
         raise ValueError(f"it gave {found.size} values")
-    if found.dtype.kind not in "biuf" or not np.isfinite(found).all():
+    if found.dtype.kind not in "biuf":
         raise ValueError(f"it gave {given!r:.60}")
     return float(found.item())

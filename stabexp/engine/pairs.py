@@ -35,6 +35,7 @@ class Fault(Record):
     quantity: str
     pair: int
     message: str
+    is_infinite: bool = False  # it gave +∞, which is above every bound
 
 
 class Neighbourhood:
@@ -58,7 +59,7 @@ class Neighbourhood:
         is_constant = audit.is_constant(fit, self.test[0])
         empirical = scoring.losses(fit, base.X, base.y)[0]
         self.at_touched = scoring.losses(fit, *self.touched)[0]
-        risk = float(risks.sum()) / len(risks)
+        risk = float(risks.sum() / len(risks) if points.chances is None else points.chances @ risks)
         variance = max(float(risks @ risks) / len(risks) - risk**2, 0)
         error = 0.0 if points.exact else math.sqrt(variance / len(risks))
         largest = float(max(risks.max(), -risks.min()))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from stabexp._types import Features, Sample
 from stabexp.adapters import intake
 from stabexp.adapters.fits import OUTPUTS, Fits
@@ -76,7 +78,8 @@ class Cell:
     @cached_property
     def risk_at_zero(self) -> float:
         """The risk of h = 0, under a loss of the score."""
-        return self.scoring.at_zero(self.source.points(self.n).risk[1])
+        fixed = self.source.points(self.n)
+        return float(np.average(self.scoring.at_zero(fixed.risk[1]), weights=fixed.chances))
 
     def space(self) -> Space:
         return self.norm.space(self.source.points(self.n).norm[0])

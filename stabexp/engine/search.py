@@ -44,6 +44,8 @@ def search(learner: Learner, space: Space, source: Source, n: int, budget: int) 
     searcher = _Searcher(learner, space, source, n)
     starts = max(budget // 5, 1)
     pool = [searcher.scored(searcher.start()) for _ in range(starts)]
+    if not any(candidate.score > -math.inf for candidate in pool):  # extreme samples may all fail
+        pool = [searcher.scored(searcher.ordinary())]
     for survivors in (12, 4, 2, 1):
         pool = sorted(pool, key=lambda candidate: -candidate.score)[:survivors]
         pool = [searcher.climb(c, (budget - starts) // (4 * len(pool))) for c in pool]
@@ -81,12 +83,14 @@ class _Searcher:
         )
         return replace(candidate, score=score)
 
+    def ordinary(self) -> _Candidate:
+        n, atoms = self.n, self.domain.typical(self.n + 2)
+        return _Candidate(atoms, np.arange(2, n + 2), int(self.rng.integers(n)), self.domain.d)
+
     def start(self) -> _Candidate:
         rng, n, d = self.rng, self.n, self.domain.d
-        if rng.random() < 0.15:  # an ordinary sample
-            return _Candidate(
-                self.domain.typical(n + 2), np.arange(2, n + 2), int(rng.integers(n)), d
-            )
+        if rng.random() < 0.15:
+            return self.ordinary()
         active, kinds = min(int(rng.choice([1, 2, 2, 3, d])), d), int(rng.choice([1, 1, 2, 3]))
         atoms = self.domain.extreme(2 + kinds, active)
         assignment = 2 + rng.choice(kinds, size=n, p=rng.dirichlet(np.ones(kinds)))

@@ -11,7 +11,12 @@ from scipy import sparse
 from stabexp._types import Array, Sample
 from stabexp.adapters import settings
 from stabexp.data import rows
-from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
+from stabexp.data.synthetic import (
+    Support,
+    SyntheticClassification,
+    SyntheticOneHot,
+    SyntheticRegression,
+)
 from stabexp.data.table import Table
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.errors import InputError, RunError, check_number, one_line
@@ -28,11 +33,12 @@ def evaluation_size(n: int) -> int:
 class EvaluationPoints:
     """The fixed points on which all fits of one size are evaluated."""
 
-    risk: Sample  # a whole table, else `norm`
+    risk: Sample  # a whole table or a finite support, else `norm`
     norm: Sample
     loss: Sample  # the first of `norm`
     exact: bool
     order: Array | slice  # of a table's rows in `risk`
+    chances: Array | None = None  # of the rows of `risk`, unless they are equal
 
 
 class Source:
@@ -48,7 +54,12 @@ class Source:
         # A subclass has evaluation points of its own, but may draw its rows as a table does.
         draws_rows = isinstance(data, Table) and type(data).sample is Table.sample
         self.finite: Table | None = data if draws_rows else None
-        self.trusted = type(data) in (Table, SyntheticRegression, SyntheticClassification)
+        self.trusted = type(data) in (
+            Table,
+            SyntheticRegression,
+            SyntheticClassification,
+            SyntheticOneHot,
+        )
         self.feature_bound = self._bound("feature_bound")
         self.target_bound = self._bound("target_bound")
         X, _ = self.draw(2, stream(seed, "shape"))
@@ -121,6 +132,18 @@ class Source:
             self._points = size, self._draw_points(size)
         return self._points[1]
 
+    def _support(self) -> Support | None:
+        """A gap near 0 is as small as the error of test points, so it needs the exact risk."""
+        return self.data._support() if self.trusted and hasattr(self.data, "_support") else None
+
+    def large_sample(self, size: int) -> Sample:
+        """Rows that stand for the distribution in a forecast, and that no fit is made on."""
+        rng = stream(self.seed, "forecast")
+        if self.table is None:
+            return self.draw(size, rng)
+        at = np.sort(rng.permutation(len(self.table))[: 5 * size])
+        return rows.take(self.table.X, at), self.table.y[at]
+
     def _draw_points(self, size: int) -> EvaluationPoints:
         rng = stream(self.seed, "evaluation", size)
         in_risk: Array | slice = slice(None)
@@ -134,6 +157,8 @@ class Source:
             )
         first = np.arange(_LOSS_POINTS)
         loss = norm if len(norm[1]) <= _LOSS_POINTS else (rows.take(norm[0], first), norm[1][first])
+        if support := self._support():
+            return EvaluationPoints(support[:2], norm, loss, True, in_risk, support[2])
         return EvaluationPoints(risk, norm, loss, self.table is not None, in_risk)
 
 

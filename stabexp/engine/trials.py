@@ -20,6 +20,7 @@ from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
+from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.choice import on_ladder
 from stabexp.norms.space import Centre, Packed, Space
 
@@ -47,6 +48,8 @@ class Place(Record):
     has_intercept: bool
     error: float
     n_iter: float
+    # The coefficients, then `Centre.frame`, where a forecast ellipsoid can be drawn among them.
+    coordinates: Array | None = None
 
 
 @dataclass
@@ -178,6 +181,10 @@ class StudyJob:
 def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:
     intercept = base.space.has_intercept(base.point)
     deviations, view = centre.locate(base.point) if centre else np.full((2, 2), np.nan)
+    frame = centre.frame if centre and isinstance(base.space, CoefficientSpace) else None
+    coordinates = (
+        None if frame is None or base.space.width > 512 else np.vstack([base.point, frame])
+    )
     return Place(
         deviations,
         view,
@@ -187,6 +194,7 @@ def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:
         has_intercept=intercept,
         error=float(base.fit.errors[0] * base.space.stretch(base.fit)),
         n_iter=settings.iterations(base.fit.model),
+        coordinates=coordinates,
     )
 
 

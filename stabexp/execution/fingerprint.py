@@ -6,7 +6,7 @@ import sys
 import sysconfig
 import types
 import uuid
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -101,7 +101,12 @@ class _Describer(pickle.Pickler):
             return self._module(value)
         if isinstance(value, type | types.FunctionType):
             return self._definition(value)
-        if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()):
+        has_own_state = isinstance(value, partial) or _is_users(type(value).__module__)
+        if (
+            callable(value)
+            and "__wrapped__" in getattr(value, "__dict__", ())
+            and not has_own_state
+        ):
             return [value.__wrapped__]  # a cached or compiled function
         try:
             value.__reduce_ex__(4)
@@ -134,7 +139,17 @@ class _Describer(pickle.Pickler):
         used = {k: value.__globals__[k] for k in sorted(names) if k in value.__globals__}
         imported = [sys.modules[k] for k in sorted(names) if k in sys.modules and _is_users(k)]
         defaults = [value.__defaults__, value.__kwdefaults__]
-        return [source, body, used, imported, defaults, _closure(value)]
+        reached = [*used.values(), *imported, *_closure(value)]
+        read = [_read_from(each, names) for each in reached]
+        return [source, body, used, imported, defaults, _closure(value), read, vars(value)]
+
+
+def _read_from(module: Any, names: set[str]) -> dict[str, Any]:
+    """The values that code with these `names` can read from a user's module, such as cfg.SCALE."""
+    if not isinstance(module, types.ModuleType) or not _is_users(module.__name__):
+        return {}
+    found = {name: vars(module)[name] for name in sorted(names) if name in vars(module)}
+    return found | {f"{k}.": _read_from(v, names - {k}) for k, v in found.items()}
 
 
 def _dtype(dtype: Any) -> Any:

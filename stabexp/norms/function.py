@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from stabexp._types import Array
@@ -12,7 +13,8 @@ from stabexp.adapters.fits import Fits
 from stabexp.errors import InputError, one_line
 from stabexp.norms.space import VectorSpace
 
-Layout = dict[str | None, tuple[int, ...]]  # the shape of each part; a lone vector has no name
+# The shape of each part, and its labels if it has any. A lone vector has no name.
+Layout = dict[str | None, tuple[tuple[int, ...], list[list[str]]]]
 _WANTED = "It gets a fitted model, and must give numbers as an array or a dict of names to arrays."
 
 
@@ -34,15 +36,15 @@ class FunctionSpace(VectorSpace):
             raise InputError(
                 f"The norm's function failed ({one_line(error)}). {_WANTED}"
             ) from error
-        named = isinstance(given, Mapping)
-        parts: dict[str | None, Array] = (
-            {str(name): _numbers(part) for name, part in given.items()}
-            if named
-            else {None: _numbers(given)}
+        ordered: dict[str | None, Any] = (
+            {str(name): _by_label(part) for name, part in given.items()}
+            if isinstance(given, Mapping)
+            else {None: _by_label(given)}
         )
+        parts = {name: _numbers(part) for name, part in ordered.items()}
         if not sum(part.size for part in parts.values()):
             raise InputError(f"The norm's function gave no number. {_WANTED}")
-        layout = {name: part.shape for name, part in parts.items()}
+        layout = {name: (parts[name].shape, _labels(part)) for name, part in ordered.items()}
         self.layout = self.layout or layout
         if layout != self.layout:
             raise ValueError(
@@ -54,12 +56,24 @@ class FunctionSpace(VectorSpace):
         return vector
 
     def parts(self, base: Array, others: Array) -> dict[str, Array]:
-        ends = np.cumsum([math.prod(shape) for shape in self.layout.values()])
+        ends = np.cumsum([math.prod(shape) for shape, _ in self.layout.values()])
         pieces = zip(self.layout, np.split(others - base, ends[:-1], axis=1), strict=True)
         return {name: self._norms(piece) for name, piece in pieces if name is not None}
 
     def stretch(self, fits: Fits) -> float:
         return math.nan  # nothing says what the function makes of a solver's error
+
+
+def _by_label(given: Any) -> Any:
+    """A Series or a frame in the order of its labels, so that like is compared with like."""
+    for axis in range(given.ndim if isinstance(given, pd.Series | pd.DataFrame) else 0):
+        given = given.take(np.argsort(_labels(given)[axis], kind="stable"), axis=axis)
+    return given
+
+
+def _labels(given: Any) -> list[list[str]]:
+    axes = given.axes if isinstance(given, pd.Series | pd.DataFrame) else []
+    return [[str(label) for label in axis] for axis in axes]
 
 
 def _numbers(given: Any) -> Array:
@@ -77,4 +91,7 @@ def _numbers(given: Any) -> Array:
 
 
 def _shown(layout: Layout) -> str:
-    return f"{layout.get(None, layout)!s:.100}"
+    plain = {
+        name: (shape, *labels) if labels else shape for name, (shape, labels) in layout.items()
+    }
+    return f"{plain.get(None, plain)!s:.100}"

@@ -31,6 +31,7 @@ class Centre:
 
     locate: Callable[[Any], tuple[Array, Array]]
     shifts: Array
+    frame: Array | None = None  # the mean, then the two directions, where points are vectors
 
 
 def centre_weights(counts: Array) -> Array:
@@ -111,7 +112,8 @@ class VectorSpace(Space):
         def locate(point: Array) -> tuple[Array, Array]:
             return self.distances(point, means), np.append(axes @ (point[0] - means[0]), 0.0)[:2]
 
-        return Centre(locate, self.distances(means[:1], means))
+        frame = np.vstack([means[0], axes, 0 * means[0]])[:3]
+        return Centre(locate, self.distances(means[:1], means), frame)
 
 
 class PredictionSpace(VectorSpace):

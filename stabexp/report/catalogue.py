@@ -33,7 +33,9 @@ OTHERS = {
     "cloud": (
         "The cloud of fits inside the ball of Lemma 1",
         "Each dot is one sample’s fit at the largest n, projected on a plane through the mean fit. "
-        "Projection shortens distances, so a dot inside a circle may be outside that ball.",
+        "Projection shortens distances, so a dot inside a circle may be outside that ball. The "
+        "ellipsoid’s shape is a forecast; the text gives the share of fits in it, which "
+        "should be 1 − δ, and its Rademacher complexity.",
     ),
     "efron_stein": (
         "Efron–Stein: the deviation against the distance",
@@ -48,9 +50,34 @@ OTHERS = {
     "ratios": (
         "Measured over bound",
         "The largest ratio over the sizes, for each learner and claim. Right of 1, the measurement "
-        "is above the bound; a ring marks a violation.",
+        "is above the bound; a ring marks a violation. A vacuous bound over a million times the "
+        "measurement is left out.",
     ),
 }
+# These names were free for claims in the first release, so a claim of such a name keeps it.
+_LATER = {
+    "slack": (
+        "Where the slack of Lemma 1 goes",
+        "The five factors multiply to the bound over the measurement. The longest is where a "
+        "better theory would gain most.",
+    ),
+    **{
+        f"{each.id}_terms": (
+            f"The two terms of {each.title}",
+            "The bound is their sum. The term from α should cover the mean, and the term from "
+            "sampling the spread.",
+        )
+        for each in STATEMENTS.values()
+        if each.has_two_terms
+    },
+    "worst_gaps": (
+        "The worst gap and the worst deformed gap",
+        "At each size, the largest quantile over all the study’s learners and distributions, under "
+        "that case’s bound. A slope of −1 is the fast rate.",
+    ),
+}
+OTHERS |= _LATER
+LISTED_ONLY = ("tradeoff", "worst_gaps")  # they need a sweep or a family to say anything
 INFLUENCE = {
     "ranking": (
         "The rows that move the model most",
@@ -68,7 +95,7 @@ INFLUENCE = {
     ),
 }
 FIGURES = (*STATEMENTS, *QUANTITIES, *OTHERS, *INFLUENCE)
-WITHOUT_X = ("tail", "cloud", "ratios", *INFLUENCE)
+WITHOUT_X = ("tail", "slack", "cloud", "ratios", *INFLUENCE)
 CLAIM = "claim:"  # before a claim's name where another figure has that name
 _OF_A_CLAIM = "Each bound has the marker of the measurement that it limits."
 Catalogue = dict[str, tuple[str, str]]
@@ -89,7 +116,9 @@ def of_study(info: Mapping[str, Any], claims: Iterable[str]) -> Catalogue:
     found |= {name: (worded(q.title), q.reading) for name, q in of_result(info).items()} | OTHERS
     own = {}
     for name in (name for name in claims if name not in STATEMENTS):
-        taken = name in found or name in INFLUENCE or name.startswith(CLAIM)
+        taken = (
+            (name in found and name not in _LATER) or name in INFLUENCE or name.startswith(CLAIM)
+        )
         own[CLAIM + name if taken else name] = words.statement(name), _OF_A_CLAIM
     return found | own
 

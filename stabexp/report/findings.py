@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis import digest
+from stabexp.analysis import digest, estimates
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Study
-from stabexp.analysis.verdicts import VERDICTS, doubt
+from stabexp.analysis.verdicts import VERDICTS, doubt, is_above
 from stabexp.data.perturbations import as_perturbation, recorded_in
 from stabexp.report import words
 from stabexp.report.words import number
@@ -21,7 +21,13 @@ _MOST_FAILED = 8
 
 
 def of_study(study: Study) -> list[str]:
-    return [*_stability(study), *_asked(study), *_accuracy(study), *_claims(study)]
+    return [
+        *_stability(study),
+        *_asked(study),
+        *_accuracy(study),
+        *_claims(study),
+        *_forecast(study),
+    ]
 
 
 def verdict_counts(checks: Any) -> dict[str, int]:
@@ -98,7 +104,7 @@ def _of_many(study: Study, rows: Any) -> Iterator[str]:
     for (_, change), own in alike.groupby(["measure", "change"], sort=False):
         norm = own["norm"].iloc[0]
         ends = own.sort_values("mean").iloc[[0, -1][: len(own)]].itertuples()
-        low, *high = (f"{number(r.mean)} ({r.learner}, n = {r.n:,})" for r in ends)
+        low, *high = (f"{_in_units(study, r, ())} ({r.learner}, n = {r.n:,})" for r in ends)
         who = "the fit by between" if high else "the fit by"
         yield (
             f"In the {words.norm(norm)}, {change} moves {who} "
@@ -128,12 +134,28 @@ def _in_units(study: Study, row: Any, units: tuple[str, ...]) -> str:
 
 def _asked(study: Study) -> Iterator[str]:
     for quantity in (each for each in of_result(study.info).values() if each.optional):
-        if 0 < len(rows := at_largest_n(study, quantity.name)) <= _ONE_BY_ONE:
+        if len(rows := at_largest_n(study, quantity.name)):
+            is_many = len(rows) > _ONE_BY_ONE
+            rows = rows.sort_values("mean").iloc[[0, -1]] if is_many else rows
             means = (
                 f"{_in_units(study, r, quantity.units)} for {r.learner} (n = {r.n:,})"
                 for r in rows.itertuples()
             )
-            yield f"The mean of the {quantity.label} is {words.listing(means)}."
+            verb = "lies between" if is_many else "is"
+            yield f"The mean of the {quantity.label} {verb} {words.listing(means)}."
+
+
+def _forecast(study: Study) -> Iterator[str]:
+    misses = estimates.forecast_misses(study).dropna(subset="miss")
+    if len(misses := misses[misses["quantity"] != "paired_gap"]):
+        worst = next(misses.sort_values("miss", key=abs, ascending=False).itertuples())
+        chance = "within" if worst.low <= worst.forecast <= worst.high else "outside"
+        yield (
+            "The forecast of the distance and the deviation, from the distribution alone, is "
+            f"typically off by {misses['miss'].abs().median():.1%}. At worst it is off by "
+            f"{words.signed_percent(worst.miss)} ({worst.learner}, n = {worst.n:,}), {chance} the "
+            "measurement’s interval."
+        )
 
 
 def _accuracy(study: Study) -> Iterator[str]:
@@ -159,13 +181,18 @@ def _claims(study: Study) -> Iterator[str]:
     groups = judged.groupby(["version", "statement", "kind"], sort=False)
     failed = [rows for _, rows in groups if (rows["verdict"] == "violated").any()]
     # A failure of a corrected bound is the greatest news, so it must not be cut off.
-    order = ["corrected", "user", "printed", "plug_in"]
+    order = ["corrected", "sharp", "user", "printed", "plug_in"]
     failed.sort(key=lambda rows: order.index(rows["version"].iloc[0]))
     for rows in failed[:_MOST_FAILED]:
         yield _failure(study, rows)
     if rest := failed[_MOST_FAILED:]:
         yield f"The verdicts show {words.count(len(rest), 'more violated claim')}."
-    nouns = {"corrected": "corrected bound", "user": "stated claim", "printed": "printed bound"}
+    nouns = {
+        "corrected": "corrected bound",
+        "sharp": "sharp α",
+        "user": "stated claim",
+        "printed": "printed bound",
+    }
     for version, noun in nouns.items():
         own = judged[judged["version"] == version]
         counts = verdict_counts(own)
@@ -176,7 +203,7 @@ def _claims(study: Study) -> Iterator[str]:
                 text += f" ({some} of them vacuous: the bound is too large to say anything)"
             yield f"{text}, but {_unsure(study, own)}" if "inconclusive" in counts else f"{text}."
         elif "inconclusive" in counts:
-            yield f"Of the other checks of {noun}s, {_unsure(study, own)}"
+            yield f"Of the other checks of a {noun}, {_unsure(study, own)}"
     if (guides := judged[judged["version"] == "plug_in"])["inconclusive"].any():
         yield f"Of the checks of plug-in bounds, {_unsure(study, guides)}"
     yield from _against_zero(judged)
@@ -190,10 +217,11 @@ def _claims(study: Study) -> Iterator[str]:
 def _unsure(study: Study, checks: Any) -> str:
     unsure, measured = checks[checks["inconclusive"]], of_result(study.info)
     worst = next(unsure.sort_values("ratio", ascending=False).itertuples())
+    why = doubt(worst.kind, measured[worst.quantity].remedy, is_above(worst._asdict()))
     return (
         f"{len(unsure):,} {'is' if len(unsure) == 1 else 'are'} inconclusive. For "
         f"{words.statement(worst.statement)} at n = {worst.n:,}, {number(worst.measured)} against "
-        f"{number(worst.bound)} is {doubt(worst.kind, measured[worst.quantity].remedy)}."
+        f"{number(worst.bound)} is {why}."
     )
 
 

@@ -8,6 +8,7 @@ from stabexp.analysis.digest import change_in
 from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Result, Study
+from stabexp.analysis.slack import STEPS
 from stabexp.analysis.sweeps import Curve
 from stabexp.errors import InputError, check_choice
 from stabexp.report import catalogue, findings, sections, words
@@ -116,11 +117,12 @@ class StudyPresenter(Presenter[Study]):
         return [quantity for quantity in self._quantities.values() if quantity.optional]
 
     def _claims(self) -> list[str]:
-        return [n for n in self._figures if n not in self._quantities and n not in catalogue.OTHERS]
+        others = {k for k, entry in catalogue.OTHERS.items() if self._figures[k] == entry}
+        return [name for name in self._figures if name not in others | self._quantities.keys()]
 
     def _by_default(self) -> list[Request]:
-        # Along n nothing is traded: both the risk and the distance fall.
-        plain = [each for each in super()._by_default() if each.name != "tradeoff"]
+        unasked = set(catalogue.LISTED_ONLY) - set(self._claims())
+        plain = [each for each in super()._by_default() if each.name not in unasked]
         return plain + [Request(("tail",), quantity=each.name) for each in self._asked()]
 
     def _drawing(self, wanted: Request) -> "Drawing":
@@ -129,13 +131,17 @@ class StudyPresenter(Presenter[Study]):
         check_choice("quantity", wanted.quantity or "deviation", self._quantities)
         study, checks, key = self.result, self.result.checks, (wanted.x, *wanted.without)
         for name in wanted.without:
-            known = dict.fromkeys([*VERSIONS, *STATEMENTS, *checks["statement"]])
+            known = dict.fromkeys(
+                [*VERSIONS, "forecast", *STATEMENTS, *self.result.checks["statement"]]
+            )
             check_choice("version or statement to leave out", name, known)
             checks = checks[(checks["version"] != name) & (checks["statement"] != name)]
             study = replace(study, checks=checks)
+            if name == "forecast":
+                study = replace(study, forecast=study.forecast[:0], ellipsoids=study.ellipsoids[:0])
         if key not in self._curves:
             self._curves[key] = curves(study, wanted.x)
-        return choice.drawing(study, self._curves[key], wanted)
+        return choice.drawing(study, self._curves[key], wanted, wanted.name in self._claims())
 
     def content(self) -> dict[str, Any]:
         study = self.result
@@ -146,6 +152,10 @@ class StudyPresenter(Presenter[Study]):
             "asked": [(q.label, sections.measurements(study, q.name)) for q in self._asked()],
             "parts_of_norm": sections.parts(study),
             "risks": sections.risks(study),
+            "forecasts": sections.forecasts(study),
+            "no_forecast": sections.no_forecast(study),
+            "slack": sections.slack(study),
+            "steps": STEPS,
             "change": change_in(study.info),
             "verdicts": sections.verdicts(study),
             "has_corrected": (study.checks["version"] == "corrected").any(),

@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis import digest, intervals
+from stabexp.analysis import digest, estimates, intervals
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Result, Study
+from stabexp.analysis.slack import STEPS
 from stabexp.report import findings, words
 from stabexp.report.words import number
 from stabexp.theory.claims import KINDS
@@ -95,6 +96,45 @@ def risks(study: Study) -> TextTable:
     if on_table:
         columns.insert(5, "risk on all rows")
     return TextTable(columns, rows, columns[2:])
+
+
+def forecasts(study: Study) -> TextTable:
+    table, measured = estimates.forecast_misses(study), of_result(study.info)
+    columns = ["learner", "quantity", "n", "forecast", "measured", "95% interval", "off by"]
+    rows = [
+        [
+            r.learner,
+            f"{r.statistic} {measured[r.quantity].label}",
+            f"{r.n:,}",
+            number(r.forecast),
+            number(r.measured),
+            findings.interval(r.low, r.high) or "–",
+            words.signed_percent(r.miss),
+        ]
+        for r in table.head(_MOST_ROWS).itertuples()
+    ]
+    return TextTable(columns, rows, columns[2:], len(table), "forecast.csv", len(table) > len(rows))
+
+
+def no_forecast(study: Study) -> list[str]:
+    missing = study.forecast[study.forecast[["mean", "rms"]].isna().all(axis=1)]
+    measured = of_result(study.info)
+    return [
+        f"None for the {words.listing((measured[q].label for q in own['quantity'].unique()), 5)} "
+        f"of {words.listing(own['learner'].unique())}: {reason}."
+        for reason, own in missing.groupby("reason", sort=False)
+    ]
+
+
+def slack(study: Study) -> TextTable:
+    """At each learner's largest size."""
+    table = study.slack[study.slack["n"] == study.slack.groupby("learner")["n"].transform("max")]
+    rows = [
+        [learner, f"{n:,}", *map(number, [*own["factor"], own["factor"].prod()])]
+        for (learner, n), own in table.groupby(["learner", "n"], sort=False)
+    ]
+    columns = ["learner", "n", *STEPS, "product"]
+    return TextTable(columns, rows, columns[1:])
 
 
 def parts(study: Study) -> TextTable:

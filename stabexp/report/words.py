@@ -60,6 +60,10 @@ def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
+def signed_percent(share: float) -> str:
+    return "–" if math.isnan(share) else f"{round(share, 3) + 0.0:+.1%}".replace("-", "−")
+
+
 def slope(value: float) -> str:
     return f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
 

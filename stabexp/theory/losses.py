@@ -207,6 +207,9 @@ class Sigmoid(Loss):
     def slope_rule(u: Any, y: Any, tau: float) -> Any:
         return -y * sigmoid_slope(u)
 
+    def curvature(self, u: Array, y: Array) -> Array:
+        return np.asarray(sigmoid_slope(u) * (1 - 2 * sigmoid(-y * u)))
+
     def lipschitz(self, U: float, Y: float) -> float:
         return 0.25
 

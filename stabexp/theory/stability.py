@@ -72,6 +72,7 @@ class PaperStability(Stability):
     family: str
     printed: float | None = None
     printed_reason: str = ""
+    sharp: float | None = None
 
 
 def missing_bounds(problem: Problem, loss: Loss) -> str:

@@ -50,6 +50,7 @@ class Statement:
     plug_in_needs: tuple[str, ...] = ()  # constants without which it is not even a guide
     companion: str | None = None  # drawn beside it
     ball: "Statement | None" = None  # gives the radius of the ball whose complexity it bounds
+    has_two_terms: bool = False  # one from α and one from sampling, worth showing apart
     separable: bool = False  # the formula is α·f(n)·g(δ), so one value gives it at every δ
 
     def growth(self, old: float, new: float) -> float:
@@ -152,6 +153,7 @@ _ALL = (
         id="prop3",
         title="Proposition 3",
         subject="how far {change} moves regularised ERM",
+        versions=("printed", "corrected", "sharp"),
         family="rerm",
     ),
     replace(
@@ -209,8 +211,9 @@ _ALL = (
         quantity="gap",
         formula=lambda c, alpha, _: bounds.corollary1(_beta(c, alpha), n=c.n, delta=c.delta, M=c.M),
         companion="bousquet_elisseeff",
+        has_two_terms=True,
     ),
-    _THEOREM_2,
+    replace(_THEOREM_2, has_two_terms=True),
     replace(
         _THEOREM_2,
         id="thm3",

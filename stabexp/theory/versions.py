@@ -12,6 +12,7 @@ from stabexp.theory.statements import RANDOMISED, STATEMENTS, Situation, Stateme
 VERSIONS = {
     "printed": "as printed",
     "corrected": "corrected",
+    "sharp": "sharp",
     "user": "as stated",
     "plug_in": "plug-in (a guide, no guarantee)",
 }
@@ -63,6 +64,11 @@ def stated_assertions(stated: Stability, situation: Situation) -> Iterator[Asser
     if stated.mean_alpha is not None or family == "sgd":
         own = replace(own, mean=_summed(stated.mean_alpha, situation))
     yield from _assertions(own, replace(situation, has_spread=spread is not None), family)
+    if paper:
+        sharp = replace(
+            _one_number("sharp", paper.sharp, unmet), own=_summed(paper.sharp, situation)
+        )
+        yield from _assertions(sharp, situation, family)
 
 
 def plug_in_assertions(

@@ -1,6 +1,8 @@
 """`influence`: which rows of one training set a model leans on."""
 
+import contextlib
 import os
+import warnings
 from collections.abc import Sized
 from typing import Any
 
@@ -8,9 +10,12 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters import intake
+from stabexp.adapters.fits import LinearFits
+from stabexp.adapters.learner import Learner
 from stabexp.analysis import effects, ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Influence
+from stabexp.data.changes import Replacements
 from stabexp.data.perturbations import Perturbation, as_perturbation
 from stabexp.data.table import Table
 from stabexp.engine.given_sample import GivenRun, check_memory
@@ -116,7 +121,22 @@ def _affordable(learner: Any, table: Table) -> int:
     """It depends on the table and not on the rows ranked, so that those keep their distances."""
     adapter = intake.adapt(intake.estimators_for(learner, len(table)), [(table.X, table.y)])
     each_row = len(table) * adapter.neighbour_cost(len(table), table.X.shape[-1])
-    return max(int(_AT_LEAST), int(_SECONDS / each_row))
+    draws = int(_SECONDS / each_row)
+    return draws if draws > _AT_LEAST and _takes_batches(adapter, table) else int(_AT_LEAST)
+
+
+def _takes_batches(adapter: Learner, table: Table) -> bool:
+    """An adapter may turn its fast way down once it has seen the fit."""
+    probe = Replacements(
+        np.zeros((1, 1), dtype=int), table.X, table.y, np.array([[len(table) - 1]])
+    )
+    # The run itself reports a fit that fails or warns.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        fit = adapter.fit(table.X, table.y, 0)
+        return isinstance(fit, LinearFits) and bool(
+            adapter.neighbours(fit, table.X, table.y, probe)
+        )
+    return False
 
 
 def _shown(rows: Any, n: int, seed: int) -> Array:

@@ -88,7 +88,7 @@ def measure(
     >>> round(float(study.rates.set_index("quantity").loc["distance", "slope"]))
     -1
     """
-    sizes, change = _sizes(sizes), as_perturbation(perturbation)
+    sizes, change = check_sizes(sizes), as_perturbation(perturbation)
     asked, seed, workers = questions(claims, quantities), root_seed(rng), worker_count(n_jobs)
     # With prediction_change, points have a use also in a norm that compares no predictions.
     if norm in ("auto", "predictions") or "prediction_change" not in asked.quantities:
@@ -98,7 +98,7 @@ def measure(
         "trials": check_count("trials", trials),
         "pairs": check_count("pairs", pairs),
         "norm": norm_setting(check_norm(norm)),
-        "delta": check_number("delta", delta, 1e-300, 1, ends="[)"),
+        "delta": check_delta(delta),
         "a": check_number("a", a, 1),
         "pilot": None if pilot is None else check_count("pilot", pilot, 3),
         "search": check_count("search", search, 0),
@@ -111,7 +111,7 @@ def measure(
             f"{change._phrase}. Leave search out, or use perturbation='replace'."
         )
     estimators = intake.at_sizes(learners, sizes, change._rows_lost)
-    sources = source.at_sizes(_default_data(estimators) if data is None else data, sizes, seed)
+    sources = source.at_sizes(default_data(estimators) if data is None else data, sizes, seed)
     distributions = list({id(each): each.data for each in sources.values()}.values())
     design = Design(estimators, sources, check_norm(norm), change, loss, points)
     functions = {k: q.function for k, q in asked.quantities.items() if isinstance(q, OfPair)}
@@ -139,14 +139,18 @@ def measure(
     return study
 
 
-def _sizes(sizes: Any) -> list[int]:
+def check_delta(delta: Any) -> float:
+    return check_number("delta", delta, 1e-300, 1, ends="[)")
+
+
+def check_sizes(sizes: Any) -> list[int]:
     listed = SIZES if sizes is None else list(sizes) if isinstance(sizes, Iterable) else [sizes]
     if not listed:
         raise InputError("sizes is empty. Give at least one sample size.")
     return sorted({check_count("Each size", n, 2) for n in listed})
 
 
-def _default_data(estimators: dict[str, dict[int, intake.Estimators]]) -> Any:
+def default_data(estimators: dict[str, dict[int, intake.Estimators]]) -> Any:
     each = (one.whole for by_size in estimators.values() for one in by_size.values())
     classifies = "classifier" in map(intake.declared_role, each)
     return SyntheticClassification() if classifies else SyntheticRegression()

@@ -45,7 +45,7 @@ def worst_case(
     """
     n, budget = check_count("n", n, 2), check_count("budget", budget)
     estimators, source = intake.estimators_for(learner, n), at_sizes(data, [n], root_seed(rng))[n]
-    name, remarks = intake.name_of(estimators.whole), Remarks(source)
+    name, remarks = intake.name_of(estimators.whole), Remarks(source.data, source)
     design = Design({name: {n: estimators}}, {n: source}, check_norm(norm))
     check_memory(design, 1, budget=budget)
     with guarded():

@@ -67,3 +67,15 @@ def test_one_thread_unless_the_user_chose(chosen, threads):
         LGBMRegressor(**LGBM, **chosen), X, y, [0], norm=lambda m: seen.add(m.n_jobs) or 1
     )
     assert seen == {threads}
+
+
+def test_users_get_a_model_that_speaks_their_names_and_labels():
+    frame, labels = pd.DataFrame(X, columns=["a[0]", "b", "c<1"]), np.where(y > 0, "u", "v")
+    learner = xgboost.XGBClassifier(n_estimators=3)
+
+    def by_name(model):
+        return dict(zip(model.feature_names_in_, model.predict_proba(frame[:3]), strict=True))
+
+    assert list(stabexp.remove_one(learner, frame, labels, [0], norm=by_name).parts) == [*frame]
+    witness = stabexp.worst_case(learner, stabexp.Table(frame, labels), 20, budget=3)
+    assert set(witness.learner.fit(witness.X, witness.y).predict(frame)) <= {"u", "v"}

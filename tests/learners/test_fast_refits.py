@@ -12,6 +12,7 @@ from stabexp import (
     remove_one,
     replace_one,
 )
+from stabexp.adapters.objectives import logistic_at
 
 
 def draw(data, n, count):
@@ -46,7 +47,9 @@ def ridge(lam):
 def logistic(lam):
     def solve(X, y):
         C = 1 / (2 * len(y) * lam)
-        model = LogisticRegression(C=C, fit_intercept=False, solver="newton-cholesky", tol=1e-11)
+        model = LogisticRegression(
+            **logistic_at(1, 1 / (2 * C)), fit_intercept=False, solver="newton-cholesky", tol=1e-11
+        )
         h = model.fit(X, y).coef_[0]
         # One more Newton step takes scikit-learn's answer to the last digits.
         miss = 1 / (1 + np.exp(y * (X @ h)))

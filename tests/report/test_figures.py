@@ -163,14 +163,14 @@ def test_a_violation_of_a_bound_that_varies_shows_the_bound_that_failed():
     )
 
 
-def test_the_bracket_runs_from_the_witness_to_the_corrected_bound():
+def test_the_bracket_runs_from_the_witness_to_the_sharp_bound():
     learners = {"weak": stabexp.RERMRegressor(lam=0.1), "strong": stabexp.RERMRegressor(lam=1.0)}
     study = stabexp.measure(learners, sizes=[20], trials=5, pilot=4, search=30, n_jobs=1)
     ax = draw(study, "bracket")
     assert [t.get_text() for t in ax.get_yticklabels()] == ["weak\nn = 20", "strong\nn = 20"]
     for place, name in enumerate(learners):
         witness = study.witnesses.set_index("learner")["distance"][name]
-        bound = checks(study, "prop3", "corrected", learner=name)["bound"].item()
+        bound = checks(study, "prop3", "sharp", learner=name)["bound"].item()
         assert line(ax, f"{name}: witness of the search").get_xydata().tolist() == [
             [witness, place]
         ]

@@ -9,6 +9,7 @@ from sklearn.dummy import DummyRegressor
 import stabexp
 from stabexp.report import words
 from stabexp.report.figures import sheet
+from stabexp.report.figures.panel import GOLD
 from stabexp.report.plotting import choose
 from stabexp.report.requests import request
 
@@ -46,7 +47,7 @@ def test_ten_learners_get_ten_panels_and_one_legend(ten):
 
 def test_ten_learners_share_a_quantity_in_ten_colours(ten):
     figure = composed(ten, "distance")
-    assert len({line.get_color() for line in figure.axes[0].lines}) == 10
+    assert len({line.get_color() for line in figure.axes[0].lines} - {GOLD}) == 10
     first = figure.legends[0].get_texts()[0].get_text()
     assert r"_hidden \$\notacommand\$" in first
 

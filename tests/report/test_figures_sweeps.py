@@ -52,7 +52,8 @@ def ridge(lam=0.1, d=3, noise=0.1, **more):
 
 def test_a_curve_never_joins_learners_that_differ_in_something_else():
     def curves(studies, x):
-        return sorted(list(line.get_xdata()) for line in draw(studies, "distance", x=x).lines)
+        ax = draw(studies, "distance", x=x, without="forecast")
+        return sorted(list(line.get_xdata()) for line in ax.lines)
 
     grid = [ridge(lam, d) for lam in (0.1, 1.0) for d in (2, 8)]
     assert curves(grid, "d") == [[2, 8], [2, 8]]
@@ -98,7 +99,5 @@ def test_several_claims_share_the_axes_and_some_can_be_left_out():
 
 def test_a_curve_never_joins_two_perturbations():
     studies = [ridge(0.1), ridge(1.0, perturbation="remove")]
-    assert [list(each.get_xdata()) for each in draw(studies, "distance", x="lam").lines] == [
-        [0.1],
-        [1.0],
-    ]
+    ax = draw(studies, "distance", x="lam", without="forecast")
+    assert [list(each.get_xdata()) for each in ax.lines] == [[0.1], [1.0]]

@@ -42,7 +42,7 @@ def test_tables_come_back_unchanged_and_hold_no_formula(request, tmp_path, kind)
     assert type(loaded) is type(result)
     assert loaded.notes == result.notes
     for name, table in (tables_of(result) | {"mine": own}).items():
-        if name == "parts":  # stored only when a norm has parts
+        if table.empty and name in result._later_tables():  # stored only when it has rows
             continue
         pd.testing.assert_frame_equal(
             (tables_of(loaded) | loaded.extras)[name], table, check_exact=True

@@ -68,9 +68,8 @@ def test_curvature_or_box(name):
         np.testing.assert_allclose(np.maximum(low * (y - u), high * (y - u)), expected, atol=1e-14)
         return
     assert loss.max_curvature == pytest.approx(abs(bends).max(), rel=1e-5)
-    if loss.convex:
-        wrong = abs(loss.curvature(u, y)[:, 1:-1] - bends) > 1e-5
-        assert wrong.sum(axis=1).max() <= (4 if name == "huber" else 0)  # beside its two joints
+    wrong = abs(loss.curvature(u, y)[:, 1:-1] - bends) > 1e-5
+    assert wrong.sum(axis=1).max() <= (4 if name == "huber" else 0)  # beside its two joints
 
 
 @pytest.mark.parametrize("name", [name for name, loss in LOSSES.items() if loss.convex])

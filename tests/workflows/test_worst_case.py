@@ -67,7 +67,7 @@ def test_a_search_within_a_study_refutes_a_printed_bound_that_random_pairs_leave
     def verdicts(search):
         learner, data = stabexp.RERMRegressor(lam=0.01), stabexp.SyntheticRegression(5)
         study = stabexp.measure(learner, data, sizes=[200], trials=30, pilot=3, search=search)
-        return study.checks.query("statement == 'prop3'")["verdict"].tolist()
+        return study.checks.query("statement == 'prop3' and version != 'sharp'")["verdict"].tolist()
 
     assert verdicts(0) == ["consistent", "consistent"]
     assert verdicts(200) == ["violated", "consistent"]

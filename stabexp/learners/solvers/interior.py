@@ -53,6 +53,12 @@ class _Smoothed(Loss):
 
 def minimise(X: Array, y: Array, loss: Loss, penalty: Penalty) -> Solution:
     """Solve one whole sample."""
+    used = X.any(axis=0)
+    if used.any() and not used.all():  # a column of zeros has the coefficient 0
+        found = minimise(X[:, used], y, loss, penalty)
+        h, v = np.zeros((2, X.shape[1]))
+        h[used], v[used] = found.h, found.v
+        return Solution(h, v, found.theta, found.error)
     zero = np.zeros((1, X.shape[1]))
     solve = partial(minimise_batch, X[None], y[None], loss, penalty, n=len(y), pull=zero)
     found = solve(h=zero, v=zero)

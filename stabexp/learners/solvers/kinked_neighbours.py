@@ -56,11 +56,17 @@ def _solve_near(
     small_X = np.hstack([X[free] * stays[:, free, None], swaps.X])
     small_y = np.column_stack([np.tile(y[free], (k, 1)), swaps.y])
     h, v = np.tile(base.h, (k, 1)), np.tile(base.v, (k, 1))
-    small = interior.minimise_batch(small_X, small_y, loss, penalty, n=n, pull=pull, h=h, v=v)
+    # One-hot features leave most columns empty, and those keep the coefficient 0.
+    used = X.any(axis=0) | swaps.X.any(axis=(0, 1))
+    on = slice(None) if used.all() or not used.any() else used
+    small = interior.minimise_batch(
+        small_X[..., on], small_y, loss, penalty, n=n, pull=pull[:, on], h=h[:, on], v=v[:, on]
+    )
+    h[:, on], v[:, on] = small.h, small.v
     theta = np.tile(fixed, (k, 1))
     theta[:, free] = small.theta[:, : len(free)]
-    whole = Solution(small.h, small.v, theta, small.error)
-    return small.h, _certify(X, y, loss, penalty, swaps, whole, small.theta[:, len(free) :])
+    whole = Solution(h, v, theta, small.error)
+    return h, _certify(X, y, loss, penalty, swaps, whole, small.theta[:, len(free) :])
 
 
 def _certify(

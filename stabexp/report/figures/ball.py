@@ -11,7 +11,16 @@ from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import GREEN, INK, RED, SHAPES, Panel, axis_label, bound_look
+from stabexp.report.figures.panel import (
+    GREEN,
+    INK,
+    RED,
+    SHAPES,
+    Panel,
+    axis_label,
+    bound_look,
+    forecast_look,
+)
 from stabexp.report.figures.statements import bound_label, is_signed, mark
 from stabexp.theory.statements import LEMMA_1, STATEMENTS
 
@@ -80,6 +89,27 @@ def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
         circle(
             measured, f"measured radius: holds {share} of fits", {"color": INK, "linewidth": 0.8}
         )
+        for row in curve.table("ellipsoids").itertuples():
+            ellipse = _ellipse(row, turn)
+            panel.line(
+                ellipse[0],
+                ellipse[1],
+                "forecast ellipsoid, projected",
+                forecast_look(turn) | {"linewidth": 4, "alpha": 0.7},
+                key=True,
+            )
+            inner = max(inner, np.hypot(*ellipse).max())
+            if len(curves) == 1:
+                text = f"holds {row.held:.0%} of fits\n"
+                text += f"complexity {words.number(row.complexity)}"
+                ax.text(
+                    0.99, 0.01, text, transform=ax.transAxes, ha="right", va="bottom", fontsize=7.5
+                )
+            else:
+                panel.remark(
+                    f"{curve.label}: the ellipsoid holds {row.held:.0%} of fits; its complexity is "
+                    f"{words.number(row.complexity)}"
+                )
         radii = _tail_bounds(curve, LEMMA_1.quantity)
         radii = radii[radii["statement"] == LEMMA_1.id]
         for row in radii.itertuples():
@@ -105,6 +135,12 @@ def cloud(panel: Panel, curves: Sequence[Curve]) -> None:
     ax.set_xlabel(r"$h_S - \mathrm{E}\,h_S$, first direction", x=1 / 3.4 if is_small else 0.5)
     ax.set_ylabel(f"second direction\n{units}")
     ax.grid(False)
+
+
+def _ellipse(row: Any, turn: Any) -> Any:
+    values, vectors = np.linalg.eigh([[row.shape_xx, row.shape_xy], [row.shape_xy, row.shape_yy]])
+    around = vectors * np.sqrt(np.maximum(values, 0)) @ np.array([np.cos(turn), np.sin(turn)])
+    return around + np.array([[row.view_x], [row.view_y]])
 
 
 def _enlarged(panel: Panel, lines: list[Any], half: float, reach: float) -> None:

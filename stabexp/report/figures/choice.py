@@ -8,7 +8,7 @@ from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Study
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import catalogue, words
-from stabexp.report.figures import ball, quantities, ratios, statements
+from stabexp.report.figures import ball, quantities, ratios, slack, statements
 from stabexp.report.figures.panel import Draw, Drawing, are_points
 from stabexp.report.requests import Request
 
@@ -20,14 +20,7 @@ def _rows_in(table: str) -> Callable[[Curve], bool]:
 # name: (what draws it, which curves have data, whether each curve gets a panel, why one has none)
 _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
     "risk": (quantities.risk, _rows_in("samples"), True, "no fit worked"),
-    "tradeoff": (
-        quantities.tradeoff,
-        lambda curve: (
-            not curve.about["on_table"] or curve.table("samples")["held_out_risk"].count()
-        ),
-        False,
-        "on a table it needs the held-out risk, and so rows that a sample does not draw",
-    ),
+    "tradeoff": (quantities.tradeoff, _rows_in("samples"), False, "no fit worked"),
     "risk_bounds": (
         quantities.risk_bounds,
         lambda curve: len(quantities.upper_bounds(curve)),
@@ -42,6 +35,27 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
     ),
     "bracket": (statements.bracket, _rows_in("witnesses"), True, "it needs measure(search=...)"),
     "cloud": (ball.cloud, ball.has_cloud, True, "it needs a Hilbert space, such as norm=2"),
+    "slack": (
+        slack.factors,
+        _rows_in("slack"),
+        True,
+        "it needs Lemma 1 with one α, and one replacement",
+    ),
+    **{
+        f"{each.id}_terms": (
+            partial(slack.terms, statement=each.id),
+            partial(lambda curve, name: len(slack.terms_of(curve, name)), name=each.id),
+            True,
+            f"{each.title} does not apply",
+        )
+        for each in slack.WITH_TERMS
+    },
+    "worst_gaps": (
+        slack.worst_gaps,
+        lambda curve: len(slack.guarantees(curve)),
+        False,
+        "no bound on the gap applies",
+    ),
     "ratios": (
         ratios.ratios,
         lambda curve: len(ratios.compared(curve)),
@@ -51,7 +65,7 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
 }
 
 
-def drawing(study: Study, found: list[Curve], wanted: Request) -> Drawing:
+def drawing(study: Study, found: list[Curve], wanted: Request, is_claim: bool) -> Drawing:
     figure, x, measured = wanted.name, wanted.x, of_result(study.info)
     names = [name.removeprefix(catalogue.CLAIM) for name in wanted.figure]
     if figure in ("tail", "cloud"):
@@ -61,7 +75,7 @@ def drawing(study: Study, found: list[Curve], wanted: Request) -> Drawing:
         draw: Draw = partial(ball.tail, quantity=quantity)
         usable, apart = [curve for curve in found if ball.has_tail(curve, quantity)], True
         why_not = f"it needs the {quantity.label} of at least four single trials"
-    elif figure in _OTHERS:
+    elif figure in _OTHERS and not is_claim:
         draw, has_data, apart, why_not = _OTHERS[figure]
         usable = [curve for curve in found if has_data(curve)]
         apart = apart and not (figure == "bracket" and are_points(usable))

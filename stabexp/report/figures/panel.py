@@ -21,11 +21,13 @@ from stabexp.report.figures import scales
 # Okabe and Ito's colours, then three of Tol's. No meaning rests on colour alone.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
 INK, GREY, RED = "#1A1A1A", "#777777", "#C00020"
-PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#56B4E9", INK, "#882255", "#999933", "#332288")
+SKY, GOLD = "#56B4E9", "#D4B400"
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK, "#882255", "#999933", "#332288")
 SHAPES = "osD^vP<X>*h"
 LOOKS: dict[str, dict[str, Any]] = {
     "printed": {"color": VERMILION, "linestyle": "--", "zorder": 2.6},
     "corrected": {"color": BLUE, "linestyle": "-", "zorder": 2.4},
+    "sharp": {"color": SKY, "linestyle": (0, (7, 1.5, 1, 1.5, 1, 1.5)), "zorder": 2.45},
     "user": {"color": PURPLE, "linestyle": "-.", "zorder": 2.5},
     "plug_in": {"color": GREY, "linestyle": ":", "zorder": 2.5},
 }
@@ -62,6 +64,15 @@ def bound_look(version: str, marker: str = "") -> dict[str, Any]:
 
 def measured_look(marker: str) -> dict[str, Any]:
     return {"color": INK, "marker": marker, "markersize": 4, "linewidth": 0.9, "zorder": 3}
+
+
+FORECAST = "forecast, which is no bound"
+
+
+def forecast_look(x: Array) -> dict[str, Any]:
+    """A wide, pale stroke under the measurement, which it should nearly hide."""
+    look = {"color": GOLD, "linewidth": 6, "alpha": 0.45, "zorder": 1.9, "solid_capstyle": "round"}
+    return look | ({"marker": "o", "markersize": 13, "markeredgewidth": 0} if len(x) == 1 else {})
 
 
 class Panel:
@@ -145,6 +156,9 @@ class Panel:
     def ring(self, x: Any, y: Any, label: str = "violated") -> None:
         look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.5}
         self.line(x, y, label, look | {"color": RED, "linestyle": "", "zorder": 4}, key=True)
+
+    def forecast(self, x: Array, y: Array) -> None:
+        self.line(x, y, FORECAST, forecast_look(x), key=True)
 
     def query(self, x: Any, y: Any, label: str) -> None:
         """Around a measurement that is above its bound, but inconclusively."""

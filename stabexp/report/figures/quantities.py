@@ -61,10 +61,25 @@ def quantity(panel: Panel, curves: Sequence[Curve], name: str) -> None:
             mean, low, high = estimates.stored(curve, name, "mean")
             panel.line(curve.x, mean, "measured mean", measured_look("o"))
             panel.band(curve.x, low, high)
+            panel.forecast(curve.x, estimates.forecast(curve, name, "mean"))
     else:
         for k, (curve, label) in enumerate(zip(curves, names(curves, name), strict=True)):
             label = words.fitted(label, 120) + _slope(curve, name)
             _series(panel, k, len(curves), curve.x, estimates.stored(curve, name, "mean"), label)
+        for k, curve in enumerate(curves):
+            mean, rms = (estimates.forecast(curve, name, each) for each in ("mean", "rms"))
+            if name == "distance" and np.isnan(mean).all() and not np.isnan(rms).all():
+                look: dict[str, Any] = {
+                    "color": colour(k, len(curves)),
+                    "linestyle": ":",
+                    "linewidth": 1.2,
+                    "marker": ".",
+                }
+                panel.ax.plot(curve.x, estimates.rms_distance(curve)[0], **look)
+                look["color"] = INK
+                panel.keys["measured root mean square"] = Line2D([], [], **look)
+                mean = rms
+            panel.forecast(curve.x, mean)
     panel.finish(
         curves[0].x_name, axis_label(curves, name, "mean "), signed=is_signed(curves[0], name)
     )
@@ -151,10 +166,15 @@ def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     """Markers tell the settings apart, since labels beside the points would cross other curves."""
     ax, values = panel.ax, np.unique(np.concatenate([curve.x for curve in curves]))
     named = values[np.unique(np.linspace(0, len(values) - 1, len(SHAPES)).round().astype(int))]
-    points, on_table = [], any(curve.about["on_table"] for curve in curves)
+    points, tables = [], [curve.table("samples") for curve in curves if curve.about["on_table"]]
+    held_out = bool(tables) and all(table["held_out_risk"].count() for table in tables)
+    if tables and not held_out:
+        panel.remark("no held-out risk: this counts drawn rows, and flatters a fit that memorises")
     for k, (curve, label) in enumerate(zip(curves, names(curves, "risk"), strict=True)):
         distance = estimates.stored(curve, "distance", "mean")
-        mean = estimates.mean_risk(curve, "held_out_risk" if curve.about["on_table"] else "risk")
+        mean = estimates.mean_risk(
+            curve, "held_out_risk" if held_out and curve.about["on_table"] else "risk"
+        )
         tint = colour(k, len(curves))
         panel.line(distance[0], mean[0], label, {"color": tint, "linewidth": 1.4, "marker": "."})
         ax.hlines(mean[0], distance[1], distance[2], color=tint, alpha=0.35, linewidth=2.5)
@@ -168,4 +188,4 @@ def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     panel.keys[INTERVAL] = Line2D([], [], color=INK, alpha=0.35, linewidth=2.5)
     scales.scale(ax, "x", panel.xs)
     ax.set_xlabel(axis_label(curves, "distance", "mean ").replace("\n", ", "))
-    panel.scale_y(axis_label(curves, "risk", "mean held-out " if on_table else "mean "))
+    panel.scale_y(axis_label(curves, "risk", "mean held-out " if held_out else "mean "))

@@ -15,10 +15,15 @@ from stabexp.theory.versions import VERSIONS
 
 _OFFSETS = {"printed": -0.17, "corrected": 0.17}
 _CLAIMS = {"sure": "sure α", "mean": "α on average", "probability": LEMMA_1.title}
+_CLAIMS["gap"] = "Theorem 3 or 4"
+_MARKERS = MARKERS | {"gap": "P"}
 
 
 def compared(curve: Curve) -> Any:
-    rows = curve.checks(*ALPHAS, LEMMA_1.id)
+    rows = curve.checks(*ALPHAS, LEMMA_1.id, "thm3", "thm4")
+    on_gap = rows["quantity"] == "deformed_gap"  # it is usually negative, and then has no place
+    rows = rows.assign(kind=rows["kind"].mask(on_gap, "gap"))[~on_gap | (rows["ratio"] > 0)]
+    rows = rows[(rows["verdict"] != "vacuous") | ~(rows["ratio"] < 1e-6)]  # it would crush the rest
     return rows[rows["version"].isin(list(_OFFSETS)) & np.isfinite(rows["ratio"])]
 
 
@@ -43,7 +48,7 @@ def ratios(panel: Panel, curves: Sequence[Curve]) -> None:
         for kind, claim in _CLAIMS.items():
             chosen = np.array([p[2:4] for p in points if p[:2] == (version, kind)]).reshape(-1, 2)
             label = f"{claim}, {VERSIONS[version]}"
-            panel.line(chosen[:, 0], chosen[:, 1], label, look | {"marker": MARKERS[kind]})
+            panel.line(chosen[:, 0], chosen[:, 1], label, look | {"marker": _MARKERS[kind]})
     rings = np.array([(p[4], p[3]) for p in points if not np.isnan(p[4])]).reshape(-1, 2)
     panel.ring(rings[:, 0], rings[:, 1])
     open_ = np.array([(p[5], p[3]) for p in points if not np.isnan(p[5])]).reshape(-1, 2)

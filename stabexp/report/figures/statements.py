@@ -9,7 +9,7 @@ import numpy as np
 from stabexp.analysis import estimates
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.sweeps import Curve
-from stabexp.analysis.verdicts import doubt
+from stabexp.analysis.verdicts import doubt, is_above
 from stabexp.report import words
 from stabexp.report.figures.panel import (
     BLUE,
@@ -75,7 +75,7 @@ def mark(panel: Panel, curve: Curve, checks: Any, x: Any) -> None:
         checks["inconclusive"].to_numpy(),
     )
     panel.ring(at[violated], measured[violated], f"violates {label}")
-    why = doubt(first["kind"], curve.quantities[first["quantity"]].remedy)
+    why = doubt(first["kind"], curve.quantities[first["quantity"]].remedy, is_above(first))
     panel.query(at[unsure], measured[unsure], f"inconclusive: {why}")
 
 
@@ -83,6 +83,8 @@ def bracket(panel: Panel, curves: Sequence[Curve]) -> None:
     for curve in panel.each(curves, "distance", as_rows=True):
         rows = curve.checks(*ALPHAS)
         rows = rows[rows["kind"] == "sure"]
+        if (rows["version"] == "sharp").any():  # it is never above the corrected α
+            rows = rows[rows["version"] != "corrected"]
         largest = curve.along(curve.summary("distance"), "max")
         witness = curve.along(curve.table("witnesses"), "distance")
         _mean(panel, curve, "distance", "mean of random pairs")
@@ -126,10 +128,12 @@ def _measurements(panel: Panel, curve: Curve, rows: Any, of: str) -> None:
         _mean(panel, curve, quantity, "measured, ball of the measured radius")
     elif kinds & {"sure", "mean"}:
         _mean(panel, curve, quantity, f"measured mean{of}")
+        panel.forecast(curve.x, estimates.forecast(curve, quantity, "mean"))
     for allowed, own in rows.groupby("allowed"):
         label = f"measured {words.percent(1 - allowed)} quantile{of}"
         measured = curve.along(own, "measured")
         panel.line(curve.x, measured, label, measured_look(_marker(curve, own)))
+        panel.forecast(curve.x, estimates.forecast_quantile(curve, quantity, allowed))
         limits = estimates.quantile(curve, curve.quantities[quantity], 1 - allowed)
         panel.band(curve.x, *np.where(np.isnan(measured), np.nan, limits[1:]))
 
