@@ -39,14 +39,14 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
         slack.factors,
         _rows_in("slack"),
         True,
-        "it needs Lemma 1 with one α, and one replacement",
+        "it needs Lemma 1 with one α and one replacement, and a study from after release 1.0.0",
     ),
     **{
         f"{each.id}_terms": (
             partial(slack.terms, statement=each.id),
             partial(lambda curve, name: len(slack.terms_of(curve, name)), name=each.id),
             True,
-            f"{each.title} does not apply",
+            f"it needs {each.title} to apply, and a study from after release 1.0.0",
         )
         for each in slack.WITH_TERMS
     },
