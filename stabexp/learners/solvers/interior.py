@@ -74,7 +74,13 @@ def minimise(X: Array, y: Array, loss: Loss, penalty: Penalty) -> Solution:
         if digits >= 5 and digits % 2:
             again = solve(h=centre.h[None], v=centre.v[None], central=(centre.theta[None], mu))
             found = again if again.error[0] < found.error[0] else found
-    return Solution(found.h[0], found.v[0], found.theta[0], found.error[0])
+    h, theta = found.h[0], found.theta[0]
+    # Repeated rows round alike, so the rounding of the gradient's sum grows with their number.
+    rounding = np.sqrt(len(y)) * EPS * np.mean(np.abs(theta) * lengths(X))
+    with np.errstate(all="ignore"):
+        objective = loss.value(X @ h, y).mean() + penalty.value(h)
+        extra = np.nan_to_num(penalty.certify(h, objective, rounding, 0.0))
+    return Solution(h, found.v[0], theta, found.error[0] + extra)
 
 
 def minimise_batch(
