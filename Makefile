@@ -9,9 +9,9 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-EXPERIMENTS := ridge logistic lp forecast regularization sgd banach fast-rate margins tightness layerwise worst-case errata plugins hypothesis
+EXPERIMENTS := ridge logistic lp forecast regularization sgd banach fast-rate margins tightness layerwise training worst-case errata plugins hypothesis
 
-.PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest lint benchmark help $(EXPERIMENTS)
+.PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest test-torch lint benchmark help $(EXPERIMENTS)
 .NOTPARALLEL:  # each experiment already uses every core
 
 all: $(EXPERIMENTS) index ## run every experiment into results/ (SCALE=full: publication size)
@@ -39,6 +39,9 @@ test-lowest: .venv/installed-dev ## run the tests with the lowest declared depen
 
 test-newest: ## run the tests with the newest dependencies that PYTHON=... can install
 	bash .ci/check-newest "$(PYTHON)"
+
+test-torch: .venv/installed-dev ## test the PyTorch support, in an environment that has the library
+	bash .ci/check-torch
 
 lint: .venv/installed-dev ## check style, types and the layers
 	$(BIN)/ruff check

@@ -14,12 +14,13 @@ from pathlib import Path
 import pandas as pd
 import refits
 import studies
+import training
 from threadpoolctl import threadpool_limits
 
 SMALL, LARGE = (2000, 20), (20_000, 50)
 BOTH_SIZES = [refits.ridge, refits.logistic, refits.sgd, refits.least_squares, refits.warm_starts]
 BOTH_SIZES += [studies.whole]
-jobs = [(job, SMALL) for job in [*BOTH_SIZES, studies.outside, studies.growth]]
+jobs = [(job, SMALL) for job in [*BOTH_SIZES, studies.outside, studies.growth, training.snapshots]]
 chosen = [(job, size) for job, size in jobs if job.__name__ in sys.argv[1:]]
 
 lines = []

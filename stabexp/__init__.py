@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stabexp.workflows.influence import influence
     from stabexp.workflows.measure import measure
     from stabexp.workflows.neighbours import remove_one, replace_one
+    from stabexp.workflows.trajectory import trajectory
     from stabexp.workflows.worst_case import worst_case
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "remove_one",
     "replace_one",
     "save",
+    "trajectory",
     "worst_case",
 ]
 
@@ -87,6 +89,7 @@ _HOMES = {
     "workflows.influence": "influence",
     "workflows.measure": "measure",
     "workflows.neighbours": "remove_one replace_one",
+    "workflows.trajectory": "trajectory",
     "workflows.worst_case": "worst_case",
 }
 

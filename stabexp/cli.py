@@ -42,7 +42,12 @@ def _add_learner(parser: argparse.ArgumentParser) -> None:
     add("--learner", metavar="SPEC", action=_InOrder, help=_LEARNER_HELP)
     add("--set", metavar="NAME=VALUE", action=_InOrder, help="a setting of the learner before it")
     parser.set_defaults(learners=[])
-    add("--norm", type=_norm, default="auto", help="auto, a number q, rkhs or predictions")
+    add(
+        "--norm",
+        type=_norm,
+        default="auto",
+        help="auto, a number q, rkhs, predictions or parameters",
+    )
 
 
 def _add_file(parser: argparse.ArgumentParser) -> None:
@@ -109,6 +114,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--pilot", metavar="N", type=int, help="fits that estimate the mean fit (default: 100)")
     add("--search", metavar="N", type=int, help="also search N pairs for the worst case")
     add("--perturbation", metavar="NAME", help="replace or remove (default: replace)")
+    add(
+        "--snapshots", metavar="N", type=int, help="also record the distance N times along training"
+    )
     add("--k", metavar="N", type=int, help="rows that each neighbour changes (default: 1)")
     add(
         "--quantities",

@@ -8,7 +8,7 @@ import numpy as np
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits
-from stabexp.adapters.learner import Batch, Learner
+from stabexp.adapters.learner import Batch, Learner, Paths
 from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -17,8 +17,12 @@ from stabexp.errors import InputError
 from stabexp.learners.first_order import NoForecastError, Objective
 from stabexp.learners.linear import two_classes
 from stabexp.learners.sgd import VALUES_A_STEP
+from stabexp.learners.sgd_run import Run
 from stabexp.learners.solvers.swaps import Swaps
 from stabexp.theory.losses import Squared
+from stabexp.theory.running import running_bound
+from stabexp.theory.sgd import limits_of
+from stabexp.theory.stability import Problem
 
 
 class BuiltIn(Learner):
@@ -61,7 +65,7 @@ class BuiltIn(Learner):
         estimator = self.estimator  # training leaves it as it is
         if hasattr(estimator, "random_state"):
             estimator = self.seeded(seed, reseed=reseed)
-        found = estimator._train(np.ascontiguousarray(rows.dense(X)), self.target.signed(y))
+        found = self._train(estimator, np.ascontiguousarray(rows.dense(X)), self.target.signed(y))
         coef, errors = found.coef[None, None], np.array([found.error])
 
         def dress(coef: Array, _: Array | None, error: float) -> Any:
@@ -70,12 +74,18 @@ class BuiltIn(Learner):
 
         return LinearFits(coef, errors, self.target, None, self.calibrated, found, dress)
 
+    def _train(self, estimator: Any, X: Array, y: Array) -> Any:
+        return estimator._train(X, y)
+
+    def _swaps(self, changes: Replacements) -> Swaps:
+        (X, y), at = changes.incoming(), changes.at
+        return Swaps(
+            at, rows.dense(X).reshape(*at.shape, -1), self.target.signed(y).reshape(at.shape)
+        )
+
     def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch:
         if isinstance(changes, Replacements):
-            X_new, y_new = changes.incoming()
-            at, y_new = changes.at, self.target.signed(y_new)
-            swaps = Swaps(at, rows.dense(X_new).reshape(*at.shape, -1), y_new.reshape(at.shape))
-            coef, errors = fit.model.replace(swaps)
+            coef, errors = fit.model.replace(self._swaps(changes))
         else:
             coef, errors = fit.model.remove(changes.at)
         fits = replace(fit, coef=coef[:, None], errors=errors, model=None)
@@ -84,6 +94,7 @@ class BuiltIn(Learner):
 
 class BuiltInSGD(BuiltIn):
     batches = (Replacements,)  # a shorter sample has another index stream, so it shares nothing
+    cannot_follow = ""
 
     @classmethod
     def more_values(cls, estimator: Any, n: int) -> float:
@@ -91,6 +102,35 @@ class BuiltInSGD(BuiltIn):
 
     def neighbour_cost(self, n: int, d: int) -> float:
         return float(1e-9 * self.estimator.epochs * n * (d + 10))
+
+    def _train(self, estimator: Any, X: Array, y: Array) -> Run:
+        return Run(X, y, estimator._descent(len(y)), self.snapshots or 1)
+
+    def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch:
+        assert isinstance(changes, Replacements)
+        run: Run = fit.model
+        paths, count = run.paths(self._swaps(changes)), len(changes)
+
+        def fits(coef: Array) -> LinearFits:
+            return replace(fit, coef=coef[:, None], errors=np.zeros(len(coef)), model=None)
+
+        batch = Batch(fits(paths[:, -1].copy()), np.ones(count, dtype=bool))
+        if not self.snapshots:
+            return batch
+        first, descent = run.first_visits[changes.at].min(axis=1), run.descent
+        along = Paths(
+            fits(run.path),
+            fits(paths.reshape(-1, len(run.coef))),
+            run.ends,
+            np.minimum(run.ends * descent.batch, len(descent.stream)) / len(y),
+            np.where(first < len(descent.steps), first + 1, np.nan),
+        )
+        return batch._replace(paths=along)
+
+    def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | str:
+        run: Run = fit.model
+        limits = limits_of(run.descent, problem)
+        return limits.reason or running_bound(run.descent, limits, problem.n, at, run.ends)
 
     def linearised(self, n: int) -> Linearised:
         if self.estimator.random_state is not None:

@@ -92,6 +92,11 @@ def is_function_of_n(learner: Any) -> bool:
 def estimator_for(learner: Any, n: int) -> Any:
     """A checked estimator, from an estimator, a class or a function of n."""
     estimator = learner
+    if is_function_of_n(learner) and hasattr(learner, "named_parameters"):
+        raise InputError(
+            "A PyTorch module does not say how it is trained. Wrap it in a class with fit and "
+            "predict, as docs/training.md shows."
+        )
     try:
         if is_function_of_n(learner):
             estimator = learner(n)

@@ -1,8 +1,9 @@
 """Any estimator as the engine sees it: fit it, ask for its neighbours, ask for its α."""
 
 import copy
+import inspect
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,11 +20,22 @@ from stabexp.learners.first_order import NoForecastError
 from stabexp.theory.stability import Problem, Stability
 
 
+class Paths(NamedTuple):
+    """A run and its twins at each snapshot. `twins` holds those of one twin after another."""
+
+    own: LinearFits
+    twins: LinearFits
+    steps: Array
+    epochs: Array
+    first_visit: Array  # the step that first meets a replaced row; NaN if none does
+
+
 class Batch(NamedTuple):
     """The fits of many neighbours. Those that are not `solved` are left to plain refitting."""
 
     fits: LinearFits
     solved: Array
+    paths: Paths | None = None
 
 
 class Learner:
@@ -39,6 +51,7 @@ class Learner:
     terms_left_out: Container[str] = ()
     # For a function of n: its learner for the samples that lack rows.
     smaller: "Learner | None" = None
+    snapshots = 0  # how often its training is looked at along the way
 
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
         self.estimator, self.target = settings.fresh(estimator), target
@@ -64,6 +77,9 @@ class Learner:
         """Whether two fits on the same rows might differ, by a seed or otherwise."""
         return not self.is_exact or hasattr(self.estimator, "random_state")
 
+    def without(self, rows_lost: int) -> "Learner":
+        return (self.smaller if rows_lost else None) or self
+
     def seeded(self, seed: int, *, reseed: bool = False) -> Any:
         """An unfitted copy with its open seeds set; with `reseed`, its fixed ones too."""
         estimator = settings.fresh(self.estimator)
@@ -86,6 +102,31 @@ class Learner:
 
     def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
         """The fits after changes of a kind in `batches`, given the `fit` on (X, y)."""
+        raise NotImplementedError
+
+    @property
+    def cannot_follow(self) -> str:
+        """Why its training cannot be looked at along the way, if it cannot."""
+        if hasattr(self.estimator, "partial_fit"):
+            return ""
+        return (
+            f"{type(self.estimator).__name__} has no partial_fit with its present settings, so its "
+            "training cannot be followed. Use one that has, or LinearSGDRegressor or "
+            "LinearSGDClassifier."
+        )
+
+    def passes(self, X: Features, y: Array, seed: int) -> Iterator[Fits]:
+        """One model after each of `snapshots` calls of partial_fit. The next call changes it."""
+        model, more = self.seeded(seed), {}
+        if self.target.classes and "classes" in inspect.signature(model.partial_fit).parameters:
+            classes = self.target.classes
+            more["classes"] = list(classes) if classes[1:] else classes[0]
+        for _ in range(self.snapshots):
+            model.partial_fit(rows.copy(X), y.copy(), **more)
+            yield ModelFit(model, self.target, X, y)
+
+    def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | str:
+        """Beside a batch's `paths`: the bound at each change and snapshot, or why there is none."""
         raise NotImplementedError
 
     def linearised(self, n: int) -> Linearised:

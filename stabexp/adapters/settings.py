@@ -12,6 +12,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from stabexp.adapters import pytorch
+
 _SEED_NAMES = ("random_state", "seed")
 
 
@@ -138,12 +140,13 @@ def set_seeds(estimator: Any, seed: int, *, fixed_too: bool) -> None:
 
 @contextlib.contextmanager
 def global_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's and Python's global generators, and put their states back afterwards."""
+    """Seed NumPy's, Python's and PyTorch's global generators, and restore them afterwards."""
     numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     random.seed(seed)
     try:
-        yield
+        with pytorch.seeded(seed):
+            yield
     finally:
         np.random.set_state(numpy_state)  # noqa: NPY002
         random.setstate(python_state)

@@ -191,7 +191,7 @@ class Forecast:
             beyond = found.beyond[picks].sum(axis=0)
         moves = moves / size
         if size < n and (lam := found.model.method.lam):  # the smaller sample may have another λ
-            smaller = (self.cell.learner.smaller or self.cell.learner).linearised(size)
+            smaller = self.cell.learner.without(n - size).linearised(size)
             moves = moves + (smaller.method.lam / lam - 1) * found.fit.shrinking
         return self._of_vectors(moves, beyond / size**2)
 

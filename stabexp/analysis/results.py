@@ -134,6 +134,7 @@ class Study(Result):
     ellipsoids: pd.DataFrame = field(default_factory=partial(study_table, "ellipsoids", []))
     slack: pd.DataFrame = field(default_factory=partial(study_table, "slack", []))
     bound_terms: pd.DataFrame = field(default_factory=partial(study_table, "bound_terms", []))
+    trajectories: pd.DataFrame = field(default_factory=partial(study_table, "trajectories", []))
 
     def _overview(self) -> list[tuple[str, Any]]:
         return overview.of_study(self)

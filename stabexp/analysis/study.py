@@ -52,6 +52,8 @@ def analyse(
         remarks.subject = f"{name}: " if len(plan.ladders) > 1 else ""
         remarks.on_norm(ladder, is_classifier)
         remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
+        if info["settings"].get("snapshots") and cell.learner.cannot_follow:
+            remarks.note(cell.learner.cannot_follow)
         for table, rows in _of_learner(own, usable, questions, remarks).items():
             tables[table] += [row | {"learner": name, "norm": cell.norm.name} for row in rows]
         learners[name] = {
@@ -69,7 +71,10 @@ def analyse(
             "outputs": cell.outputs if is_classifier else "predictions",
             **cell.perturbation._record,
         }
-        own_code = {"norm_code": cell.norm.function, "loss_code": cell.scoring.function}
+        own_code = {
+            "norm_code": cell.norm.kind == "function" and cell.norm.function,
+            "loss_code": cell.scoring.function,
+        }
         learners[name] |= {key: digest(code) for key, code in own_code.items() if code}
     settle(tables["checks"])
     remarks.subject = ""
@@ -131,6 +136,11 @@ def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
         "samples": [_samples(draws)],
         "summary": _summary(draws, measured),
         "parts": _parts(draws),
+        "trajectories": [
+            {"trial": number} | trial.trajectory.columns()
+            for number, trial in zip(draws.numbers, draws.trials, strict=True)
+            if trial.trajectory
+        ],
         "checks": checker.rows(questions.claims),
     }
     tables["slack"] = slack.factors(draws, tables["checks"])

@@ -12,7 +12,9 @@ from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.remarks import Remarks, incomparable
 from stabexp.analysis.tables import Rows
+from stabexp.engine.trajectory import IN_PASSES
 from stabexp.engine.trials import Trial
+from stabexp.norms.networks import PERMUTED
 
 
 def on_learner(usable: list[Draws], randomised: bool, remarks: Remarks) -> None:
@@ -34,6 +36,9 @@ def on_learner(usable: list[Draws], randomised: bool, remarks: Remarks) -> None:
     _on_table(usable, remarks)
     _on_quantities(usable, remarks)
     _on_shifted_rows(usable, remarks)
+    _on_trajectories(usable, remarks)
+    if cells[0].norm.kind == "parameters":
+        (remarks.caution if randomised else remarks.note)(PERMUTED)
     if randomised:
         remarks.note(
             "The learner is randomised. Both fits of a pair share a seed and each trial has a new "
@@ -113,6 +118,16 @@ def _on_shifted_rows(usable: list[Draws], remarks: Remarks) -> None:
             f"{draws.cell.n}, reordering alone moves it by {np.mean(noise):.3g}, against a mean "
             f"distance of {mean:.3g}. Replacement keeps every other row in its place."
         )
+
+
+def _on_trajectories(usable: list[Draws], remarks: Remarks) -> None:
+    learner = usable[0].cell.learner
+    if learner.snapshots and not learner.batches:
+        remarks.note(IN_PASSES)
+    elif learner.snapshots:
+        reasons = (t.trajectory.no_bound for d in usable for t in d.trials if t.trajectory)
+        for reason in filter(None, dict.fromkeys(reasons)):
+            remarks.note(f"The trajectories have no bound: {reason}.")
 
 
 def on_study(tables: Rows, learners: dict[str, Any], delta: float, remarks: Remarks) -> None:

@@ -27,6 +27,8 @@ STUDY_TABLES = {
     "slack": f"{_CELL} statement:t step:t factor:f",
     "bound_terms": f"{_CELL} statement:t stability:f sampling:f mean:f spread:f",
     "parts": f"{_CELL} trial:i pair:i part:t distance:f norm:t",
+    "trajectories": f"{_CELL} trial:i pair:i step:i distance:f bound:f epochs:f first_visit:f "
+    "held_out_risk:f empirical_risk:f norm:t",
 }
 # These joined the format later, so a stored folder may lack them.
 LATER_COLUMNS = {

@@ -61,7 +61,9 @@ class FittedSample:
             raise ValueError("the fit holds NaN or infinite values")
         return distance, (self.fit.errors + fits.errors) * self.space.stretch(fits)
 
-    def compare(self, changes: Changes, look: Look | None = None, width: int = 1) -> Comparison:
+    def compare(
+        self, changes: Changes, look: Look | None = None, width: int = 1, batch: Batch | None = None
+    ) -> Comparison:
         """The distance to each neighbour. `look` needs `width` values for each fit that it sees."""
         blank = partial(np.full, len(changes), np.nan)
         found = Comparison(
@@ -70,7 +72,7 @@ class FittedSample:
             blank(),
             {name: blank() for name in self.space.parts(self.point, self.point)},
         )
-        learner = (self.learner.smaller if changes.rows_lost else None) or self.learner
+        learner = self.learner.without(changes.rows_lost)
         left = np.ones(len(changes), dtype=bool)
 
         def observe(fits: Fits, which: Array) -> None:
@@ -90,8 +92,7 @@ class FittedSample:
         def refit(j: int) -> None:
             observe(learner.fit(*changes.apply(self.X, self.y, j), self.seed), np.array([j]))
 
-        batch = self.attempt(partial(self._batch, learner, changes))
-        if isinstance(batch, Batch):
+        if batch := batch or self.batch(changes):
             solved = np.flatnonzero(batch.solved)
             size = max(2**15 // max(width, self.space.width), 32)
             for start in range(0, len(solved), size):
@@ -102,9 +103,16 @@ class FittedSample:
                 found.failures[j] = outcome.message
         return found
 
-    def _batch(self, learner: Learner, changes: Changes) -> Batch | None:
+    def batch(self, changes: Changes) -> Batch | None:
+        """The neighbours all at once, if the learner has a way."""
+        learner = self.learner.without(changes.rows_lost)
         if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
             return None
+        found = self.attempt(partial(self._batch, learner, changes))
+        return None if isinstance(found, Failure) else found
+
+    def _batch(self, learner: Learner, changes: Changes) -> Batch | None:
+        assert isinstance(self.fit, LinearFits)
         start = self.fit if learner is self.learner else learner.fit(self.X, self.y, self.seed)
         assert isinstance(start, LinearFits)
         if batch := learner.neighbours(start, self.X, self.y, changes):

@@ -10,6 +10,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit
+from stabexp.adapters.learner import Batch
 from stabexp.data import rows
 from stabexp.data.changes import Changes
 from stabexp.engine import audit
@@ -78,7 +79,7 @@ class Neighbourhood:
         return (fits.affine or fits) if isinstance(fits, ModelFit) and on_scores else fits
 
     def compare(
-        self, quantities: Mapping[str, "PairFunction"]
+        self, quantities: Mapping[str, "PairFunction"], batch: Batch | None = None
     ) -> tuple[Comparison, dict[str, Array]]:
         """The distance to each neighbour, and each quantity's value for it."""
         count = len(self.changes)
@@ -90,7 +91,7 @@ class Neighbourhood:
             for name, each in found.items():  # all or none, since a failed fit gives no number
                 values[name][which] = np.reshape(each, (len(which), -1))
 
-        return self.base.compare(self.changes, look, len(self.test[1])), values
+        return self.base.compare(self.changes, look, len(self.test[1]), batch), values
 
 
 @dataclass

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from stabexp._types import Features, Sample
+from stabexp._types import Array, Features, Sample
 from stabexp.adapters import intake
-from stabexp.adapters.fits import OUTPUTS, Fits
+from stabexp.adapters.fits import OUTPUTS, Fits, ModelFit
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.scoring import Scoring, choose_scoring
 from stabexp.data import rows
@@ -22,7 +22,15 @@ from stabexp.engine.source import Source, evaluation_size
 from stabexp.errors import InputError, RunError
 from stabexp.execution import memory
 from stabexp.execution.guard import Failure, attempt, take_warnings
-from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, on_ladder
+from stabexp.norms.choice import (
+    Norm,
+    NormChoice,
+    NormLadder,
+    descend,
+    function_of,
+    ladder_for,
+    on_ladder,
+)
 from stabexp.norms.function import FunctionSpace
 from stabexp.norms.space import NormMismatchError, Space
 from stabexp.theory.bounds import Geometry
@@ -42,6 +50,7 @@ class Design:
     perturbation: Perturbation = field(default_factory=Replace)
     loss: Any = None
     points: Any = None
+    snapshots: int = 0
 
 
 class Shape(NamedTuple):
@@ -147,6 +156,16 @@ def first_fit(
     raise all_failed(name, "fit", outcome.message, sample[0]) from outcome.error
 
 
+def first_pass(learner: Learner, X: Features, y: Array, seed: int) -> Fits:
+    found = attempt(lambda: next(learner.passes(X, y, seed)), seed)
+    if isinstance(found, Failure):
+        raise InputError(
+            f"The first call of partial_fit failed ({found.message}), so the training of "
+            f"{intake.name_of(learner.estimator)} cannot be followed. Check its settings."
+        )
+    return found
+
+
 def all_failed(name: str, what: str, message: str, X: Features) -> InputError | RunError:
     """The error for a learner whose fits on X all failed, one of them with `message`."""
     about_cells = re.search("NaN|infinity|convert string|dtype|DType", message)
@@ -176,6 +195,8 @@ def make_plan(design: Design) -> Plan:
         plan._cells += [
             replace(_with_layout(cell, design.norm), outputs=outputs, shape=shape) for cell in cells
         ]
+    if design.snapshots and not any(cell.learner.snapshots for cell in plan._cells):
+        raise InputError(plan._cells[0].learner.cannot_follow)
     descend(plan.ladders, lambda: plan.cells)
     return plan
 
@@ -185,20 +206,26 @@ def check_memory(
 ) -> None:
     held = [
         intake.values_held(by_size[n].whole, n, source.d, evaluation_size(n), source.is_sparse)
-        + 4.0 * pairs * design.perturbation.k * source.d
+        + 4.0 * pairs * (design.perturbation.k + design.snapshots) * source.d
         + pilot / 5 * (source.d + 16.0)  # a group of its fits, and their stack
         + budget / 5 * (n + 64.0)  # the search's starts
         for by_size in design.estimators.values()
         for n, source in design.sources.items()
     ]
-    results = len(held) * trials * (4000 + 400.0 * pairs)
-    memory.check(max(held), workers, results, "sizes, trials, pairs, pilot, search or jobs")
+    results = len(held) * trials * (4000 + 400.0 * pairs * (1 + design.snapshots))
+    memory.check(
+        max(held),
+        workers,
+        results,
+        f"sizes, trials, pairs, {'snapshots, ' if design.snapshots else ''}pilot, search or jobs",
+    )
 
 
 def _cell(design: Design, name: str, n: int) -> Cell:
     source = design.sources[n]
     (X, y), classes = source.population, getattr(source.data, "classes", None)
     learner = intake.adapt(design.estimators[name][n], [(X, y)], classes)
+    learner.snapshots = 0 if learner.cannot_follow else design.snapshots
     problem = Problem(
         n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
     )
@@ -223,6 +250,8 @@ def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str, Shap
                 f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
                 f"does not give. {'Pass' if design.loss is None else 'Choose'} loss='zero_one'."
             )
+        if cell.learner.snapshots and isinstance(fit, ModelFit):
+            first_pass(cell.learner, fit.X, fit.y, 0)
         fixed = cell.source.points(cell.n)
         cell.scoring.losses(fit, *fixed.loss)
         ladder = ladder_for(design.norm, fit, cell.learner.estimator, fixed.norm[0], cell.points)
@@ -238,9 +267,9 @@ def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str, Shap
 
 def _with_layout(cell: Cell, norm: NormChoice) -> Cell:
     """The shape of a function's vectors may depend on n, but all workers must expect the same."""
-    if not callable(norm):
+    if (function := function_of(norm)) is None:
         return cell
-    space = FunctionSpace(norm)
+    space = FunctionSpace(function)
     with suppress(RunError):  # then its trials fail too, and say why
         _probe(cell, space.embed)
     return replace(cell, norm=replace(cell.norm, layout=space.layout))

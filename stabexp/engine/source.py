@@ -110,6 +110,14 @@ class Source:
         drawn = self.finite._drawn(n, stream(self.seed, purpose, *key))
         return np.asarray(np.bincount(drawn, minlength=len(self.finite)) == 0)
 
+    def unseen(self, n: int, undrawn: Array | None) -> Sample:
+        """Some rows that a sample does not hold, given a table's `undrawn` ones."""
+        if self.finite is None or undrawn is None:
+            return self.points(n).norm
+        at = np.flatnonzero(undrawn)
+        at = at[:: -(-len(at) // evaluation_size(1)) or 1]
+        return rows.take(self.finite.X, at), self.finite.y[at]
+
     @staticmethod
     def _check(name: str, declared: float, found: float) -> None:
         if not found <= declared * (1 + 1e-9):

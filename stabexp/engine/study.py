@@ -56,6 +56,7 @@ def _run(plan: Plan, job: StudyJob, runner: Runner, count: int) -> list[CellReco
         subject, size = f"{c} {cell.norm.kind} {cell.norm.outputs}", job.pilot_size(cell)
         fit = plan.seconds[cell.name] * cell.n + 5e-4
         fits = 2 + job.pairs * (0.1 if cell.learner.batches else 1)
+        fits *= 2 if cell.learner.snapshots and not cell.learner.batches else 1
         pilots.append(Work(StudyJob.pilot, subject, min(size, GROUPS), fit * size / GROUPS, c))
         trials.append(Work(StudyJob.trial, subject, count, fit * fits))
         audits.append(Work(StudyJob.audit, subject, 1, fit * 12))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,17 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters import settings
+from stabexp.adapters.fits import Fits
+from stabexp.adapters.learner import Batch
 from stabexp.data.changes import Changes
-from stabexp.engine import audit
+from stabexp.engine import audit, trajectory
 from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
 from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks
 from stabexp.engine.plan import Cell
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
+from stabexp.engine.trajectory import Trajectory
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
 from stabexp.norms.affine import CoefficientSpace
@@ -63,6 +66,7 @@ class Trial(Record):
     risks: Risks
     place: Place
     alphas: Alphas
+    trajectory: Trajectory | None = None
 
 
 @dataclass
@@ -109,8 +113,10 @@ class StudyJob:
             counts = np.array([group.count for group in pilot])
             self._centres[c] = base.space.centre([group.total for group in pilot], counts)
         with on_ladder(cell.name):
-            compared, values = around.compare(self.quantities)
+            batch = base.batch(changes) if cell.learner.snapshots else None
+            compared, values = around.compare(self.quantities, batch)
             place = _place(base, self._centres.get(c), signs)
+            along = _follow(around, batch, undrawn) if cell.learner.snapshots else None
         alphas, failures = _alphas(cell, base, changes), compared.failures
         return Trial(
             changes.at[:, 0],
@@ -120,6 +126,7 @@ class StudyJob:
             around.risks,
             place,
             alphas,
+            along,
             failures=failures,
         )
 
@@ -196,6 +203,23 @@ def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:
         n_iter=settings.iterations(base.fit.model),
         coordinates=coordinates,
     )
+
+
+def _follow(around: Neighbourhood, batch: Batch | None, undrawn: Array | None) -> Trajectory:
+    cell, base = around.cell, around.base
+    if batch and batch.paths:
+        return trajectory.of_paths(base, around.changes, batch.paths, cell.problem)
+    scored = {
+        "held_out_risk": cell.source.unseen(cell.n, undrawn),
+        "empirical_risk": (base.X, base.y),
+    }
+
+    def score(fit: Fits) -> dict[str, float]:
+        return {k: cell.scoring.losses(fit, *at).mean() for k, at in scored.items() if len(at[1])}
+
+    found = trajectory.of_passes(base, around.changes, score)
+    around.faults += [Fault("trajectory", j, why) for j, why in found.failures.items()]
+    return replace(found, failures={})
 
 
 def _alphas(cell: Cell, base: FittedSample, changes: Changes) -> Alphas:

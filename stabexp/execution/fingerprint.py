@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stabexp.adapters import pytorch
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 _CLASS_NOISE = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__annotations__")
 
@@ -93,6 +95,8 @@ class _Describer(pickle.Pickler):
         if sparse.issparse(value):
             rows = value.tocsr()
             return [rows.shape, rows.data, rows.indices, rows.indptr]
+        if (torch := pytorch.loaded()) and isinstance(value, torch.Tensor):
+            return [str(value.dtype), pytorch.as_array(value)]  # its pickle holds an address
         if isinstance(value, property):
             return [value.fget]
         if isinstance(value, staticmethod | classmethod):

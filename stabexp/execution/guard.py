@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import sklearn
 from threadpoolctl import ThreadpoolController
 
+from stabexp.adapters import pytorch
 from stabexp.adapters.settings import global_seed, swallowed_interrupt
 from stabexp.errors import RunError, one_line
 from stabexp.norms.space import NormMismatchError
@@ -54,6 +55,7 @@ def guarded(config: dict[str, Any] | None = None) -> Iterator[None]:
     """One BLAS thread, the caller's scikit-learn `config`, warnings kept, and Ctrl-C noticed."""
     global _caught
     with _turn, ExitStack() as stack:
+        stack.enter_context(pytorch.on_one_thread())  # first, while it still knows its own count
         stack.enter_context(_thread_pools().limit(limits=1))
         stack.enter_context(sklearn.config_context(**(config or {})))
         outer, _caught = _caught, stack.enter_context(warnings.catch_warnings(record=True))
@@ -90,10 +92,14 @@ def take_warnings() -> dict[str, int]:
 
 def attempt(work: Callable[[], T], seed: int | None) -> T | Failure:
     """Run a fit and what looks at it, with the global generators at `seed` if there is one."""
-    start = len(_caught)
+    start, had_torch = len(_caught), pytorch.loaded()
     try:
         with nullcontext() if seed is None else global_seed(seed):
-            return work()
+            found = work()
+        if had_torch or not pytorch.loaded():
+            return found
+        del _caught[start:]  # the fit itself imported PyTorch, so that ran unseeded
+        return attempt(work, seed)
     except (RunError, NormMismatchError, MemoryError):
         raise
     except (Exception, SystemExit) as error:

@@ -12,7 +12,7 @@ from stabexp._types import Array
 from stabexp.learners.solvers import newton
 from stabexp.learners.solvers.objective import Penalty, lengths, mean_outer
 from stabexp.theory.losses import Loss
-from stabexp.theory.sgd import Descent
+from stabexp.theory.sgd import Descent, carried
 
 _STRIDE = 0.15  # how far a typical score may move before the mean path is linearised anew
 _MOST_BLOCKS = 400
@@ -93,32 +93,50 @@ def _quadratic_penalty(objective: Objective, X: Array, y: Array) -> tuple[Array,
 class _Block(NamedTuple):
     """Steps over which the Hessian counts as constant. In its eigenvectors they act one by one."""
 
-    start: int
+    span: slice
     axes: Array
-    steps: Array
     keeps: Array  # what each step leaves of a difference, along each axis
     middle: Array  # where the path is, on average over the block
 
 
 def of_descent(run: Descent, n: int, X: Array, y: Array) -> FirstOrder:
-    """Follow the mean path, then carry each step's noise from there to the end."""
+    """Follow the mean path, then carry each step's noise from there to what the run gives."""
     check_smooth(run.loss)
+    if run.momentum:
+        raise NoForecastError("none is known for SGD with momentum")
     h, blocks, reach = _mean_path(run, n, X, y)
-    d = len(h)
-    carry, own, within = np.eye(d), np.zeros((d, d)), np.zeros((d, d))
+    d, sizes, shares = len(h), run.sizes, run.shares
+    carry, own, within = np.zeros((d, d)), np.zeros((d, d)), np.zeros((d, d))
     total, of_epoch = np.zeros(X.shape), np.zeros(X.shape)
-    for block in reversed(blocks):
-        left = np.cumprod(block.keeps[::-1], axis=0)[::-1]
-        effects = block.steps[:, None] * np.vstack([left[1:], np.ones(d)])
-        gradients = (X @ block.axes) * run.loss.slope(X @ block.middle, y)[:, None]
+    for span, axes, keeps, middle in reversed(blocks):
+        # A step acts through the block's end, and through those of its iterates that count.
+        ways, reaches = (
+            [carry @ axes],
+            [np.cumprod(np.vstack([np.ones(d), keeps[:0:-1]]), axis=0)[::-1]],
+        )
+        if shares[span].any():
+            later = np.vstack([keeps[1:], np.zeros(d)])
+            ways.append(axes)
+            reaches.append(carried(np.tile(shares[span], d), later.T.ravel()).reshape(d, -1).T)
+        onward, effects = np.hstack(ways), run.steps[span, None] * np.hstack(reaches)
+        gradients = (X @ axes) * run.loss.slope(X @ middle, y)[:, None]
         gradients -= gradients.mean(axis=0)
-        onward = carry @ block.axes
-        own += onward @ (effects.T @ effects * (gradients.T @ gradients / len(y))) @ onward.T
-        of_epoch += gradients @ (onward * effects.sum(axis=0)).T
-        carry = (onward * left[0]) @ block.axes.T
-        if block.start == 0 or (run.shuffled and block.start % n == 0):
+        spread = np.tile(gradients.T @ gradients / len(y), (len(ways), len(ways)))
+        own += onward @ ((effects.T / sizes[span]) @ effects * spread) @ onward.T
+        pull = gradients @ (onward * effects.sum(axis=0)).reshape(d, -1, d).sum(axis=1).T
+        carry = (
+            sum(way * (left[0] * keeps[0]) for way, left in zip(ways, reaches, strict=True))
+            @ axes.T
+        )
+        low, high = span.start * run.batch, span.start * run.batch + sizes[span].sum()
+        epoch = (high - 1) // n * n if run.shuffled else 0
+        if epoch >= low:  # a batch may lie across the start of an epoch
+            early = (epoch - low) / (high - low)
+            of_epoch += (1 - early) * pull
             within += of_epoch.T @ of_epoch / len(y)
-            total, of_epoch = total + of_epoch, np.zeros(X.shape)
+            total, of_epoch = total + of_epoch, early * pull
+        else:
+            of_epoch += pull
     # A shuffled epoch meets each row once, which takes out the noise of its sum.
     noise = own - (within if run.shuffled else own) / n
     if reach + 3 * np.sqrt(np.trace(noise) + np.square(total).sum() / len(y) / n) > run.radius:
@@ -127,7 +145,8 @@ def of_descent(run: Descent, n: int, X: Array, y: Array) -> FirstOrder:
 
 
 def _mean_path(run: Descent, n: int, X: Array, y: Array) -> tuple[Array, list[_Block], float]:
-    """Its end, its blocks, and how far it gets from 0."""
+    """What the run gives on it, its blocks, and how far it gets from 0."""
+    given, shares = np.zeros(X.shape[1]), run.shares
     h, blocks, start, reach = np.zeros(X.shape[1]), list[_Block](), 0, 0.0
     columns, moments, length = np.ascontiguousarray(X.T), X.T @ X / len(y), 64
     score_size = 1.0 if run.loss.margin else float(np.sqrt(np.mean(y**2))) or 1.0
@@ -137,7 +156,8 @@ def _mean_path(run: Descent, n: int, X: Array, y: Array) -> tuple[Array, list[_B
         slopes, curvatures = run.loss.derivatives(h @ columns, y)
         values, axes = np.linalg.eigh((columns * curvatures) @ X / len(y))
         gradient = (columns @ slopes / len(y) + 2 * run.lam * h) @ axes
-        end = min(start + 4 * length, start - start % n + n if run.shuffled else len(run.steps))
+        next_epoch = max((start * run.batch // n + 1) * n // run.batch, start + 1)
+        end = min(start + 4 * length, next_epoch if run.shuffled else len(run.steps))
         steps = run.steps[start:end]
         keeps = 1 - steps[:, None] * (values + 2 * run.lam)
         if keeps.min() < -1:
@@ -148,7 +168,9 @@ def _mean_path(run: Descent, n: int, X: Array, y: Array) -> tuple[Array, list[_B
             is_near = np.einsum("tj,tj->t", path @ moments, path) <= (_STRIDE * score_size) ** 2
         length = len(steps) if is_near.all() else max(int(np.argmin(is_near)), 1)
         middle = h + steps[1:length] @ path[: length - 1] / steps[:length].sum()
-        blocks.append(_Block(start, axes, steps[:length], keeps[:length], middle))
+        span = slice(start, start + length)
+        blocks.append(_Block(span, axes, keeps[:length], middle))
+        given += shares[span] @ (h + path[:length])
         h, start = h + path[length - 1], start + length
         reach = max(reach, float(lengths(h)))
-    return h, blocks, reach
+    return given, blocks, reach

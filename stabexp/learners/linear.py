@@ -11,18 +11,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from stabexp._types import Array
 from stabexp.data import rows
 from stabexp.errors import InputError
-from stabexp.learners.solvers.swaps import Swaps
 from stabexp.theory.losses import LOSSES, Loss, sigmoid
 
 
 class Trained(Protocol):
-    """One solved sample, and the fast way to its neighbours."""
+    """One solved sample."""
 
     coef: Array
     error: float
-
-    def replace(self, swaps: Swaps) -> tuple[Array, Array]:
-        """Coefficients and error bounds. An infinite error asks for a plain refit."""
 
 
 def two_classes(labels: Any) -> Array:

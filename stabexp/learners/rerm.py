@@ -34,6 +34,7 @@ class Minimiser:
             self.coef, self.error = self.solution.h, float(self.solution.error)
 
     def replace(self, swaps: Swaps) -> tuple[Array, Array]:
+        """Coefficients and error bounds. An infinite error asks for a plain refit."""
         if self.ridge is not None:
             return self.ridge.neighbours(swaps)
         solver = smooth_neighbours if self.loss.max_curvature else kinked_neighbours

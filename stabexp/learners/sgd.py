@@ -1,4 +1,4 @@
-"""Stochastic gradient descent on a linear model, from h = 0, returning the last iterate."""
+"""Stochastic gradient descent on a linear model, from h = 0."""
 
 import math
 from typing import Any
@@ -7,69 +7,15 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from stabexp._types import Array
-from stabexp.errors import InputError, RunError, check_choice, check_count, check_number
+from stabexp.errors import InputError, check_choice, check_count, check_number
 from stabexp.learners.linear import LinearClassifier, LinearModel, LinearRegressor, Trained
-from stabexp.learners.solvers.objective import lengths
-from stabexp.learners.solvers.swaps import Swaps
+from stabexp.learners.sgd_run import Run
 from stabexp.theory.losses import LOSSES, Loss, get_loss
 from stabexp.theory.sgd import Descent, sgd_stability
 from stabexp.theory.stability import Problem, Stability
 
 VALUES_A_STEP = 8  # the index stream, the step sizes, and the arrays that α is made from
 _SCHEDULES = {"constant": 0.0, "inverse": 1.0, "inverse_sqrt": 0.5}  # η_t = step / t^power
-
-
-class DivergenceError(RunError, ValueError):
-    """SGD ran away. It is a ValueError too, as in scikit-learn."""
-
-
-class _Run:
-    """One run on one sample. Its twins share its index stream."""
-
-    error = 0.0  # the run is the algorithm itself, not an approximation to something else
-
-    def __init__(self, X: Array, y: Array, descent: Descent) -> None:
-        from stabexp.learners import sgd_loops  # importing numba takes half a second
-
-        self.X, self.y, self.descent, self.loops = X, y, descent, sgd_loops
-        rule = (
-            list(LOSSES).index(descent.loss.name),
-            descent.loss.tau,
-            descent.lam,
-            descent.radius,
-        )
-        self.problem = (X, y, descent.stream, descent.steps, rule)
-        self.coef = np.zeros(X.shape[1])
-        sgd_loops.descend(self.coef, *self.problem)
-        self._check(self.coef, X, y)
-
-    def replace(self, swaps: Swaps) -> tuple[Array, Array]:
-        stream = self.descent.stream
-        first = np.full(len(self.y), len(stream))
-        np.minimum.at(first, stream, np.arange(len(stream)))
-        parting = first[swaps.rows].min(axis=1)
-        order = np.argsort(parting, kind="stable")
-        twins, ends = swaps[order], np.empty((len(swaps), len(self.coef)))
-        self.loops.descend_twins(ends, *self.problem, twins.rows, twins.X, twins.y, parting[order])
-        self._check(
-            ends,
-            np.vstack([self.X, swaps.X.reshape(-1, len(self.coef))]),
-            np.append(self.y, swaps.y),
-        )
-        return ends[np.argsort(order)], np.zeros(len(swaps))
-
-    def _check(self, ends: Array, X: Array, y: Array) -> None:
-        # With stable steps ‖h‖ grows by at most η·‖gradient at 0‖ a step.
-        B, run = float(lengths(X).max()), self.descent
-        limit = 100 * run.steps.sum() * B * run.loss.lipschitz(0, float(np.abs(y).max()))
-        with np.errstate(all="ignore"):
-            if (lengths(ends) <= limit).all():
-                return
-        s = (run.loss.max_curvature or 0) * B**2 + 2 * run.lam
-        raise DivergenceError(
-            f"SGD diverged with step={run.steps[0]:g}. Use a step size of at most {1 / s:.3g}, "
-            "scale the features, or set radius."
-        )
 
 
 class _SGD(LinearModel):
@@ -79,6 +25,16 @@ class _SGD(LinearModel):
         check_number("lam", self.lam, ends="[)")
         check_choice("schedule", self.schedule, _SCHEDULES)
         check_choice("sampling", self.sampling, ("replacement", "shuffle"))
+        check_count("batch_size", self.batch_size)
+        check_number("momentum", self.momentum, 0, 1, ends="[)")
+        if not isinstance(self.average, bool | np.bool_):
+            check_number(
+                "average (True, False, or the share of the last iterates)",
+                self.average,
+                0,
+                1,
+                ends="[]",
+            )
         if self.radius is not None:
             check_number("radius", self.radius)
         if not isinstance(self.random_state, np.random.RandomState | None):
@@ -96,6 +52,10 @@ class _SGD(LinearModel):
                 "epochs."
             )
         T = check_count(f"The number of steps, round(epochs·n) at n={n},", round(self.epochs * n))
+        if self.batch_size > n:
+            raise InputError(
+                f"batch_size={self.batch_size} is above the sample's {n} rows. Use at most {n}."
+            )
         if isinstance(seed, np.random.RandomState | None):
             seed = check_random_state(seed).randint(2**31)
         rng = np.random.default_rng(seed)
@@ -105,16 +65,20 @@ class _SGD(LinearModel):
             stream = rng.integers(n, size=T)
         return Descent(
             loss=loss,
-            steps=self.step / np.arange(1.0, T + 1) ** _SCHEDULES[self.schedule],
+            steps=self.step
+            / np.arange(1.0, math.ceil(T / self.batch_size) + 1) ** _SCHEDULES[self.schedule],
             stream=stream,
             schedule=self.schedule,
             shuffled=self.sampling == "shuffle",
             lam=float(self.lam),
             radius=math.inf if self.radius is None else float(self.radius),
+            batch=int(self.batch_size),
+            momentum=float(self.momentum),
+            average=float(self.average),
         )
 
     def _train(self, X: Array, y: Array) -> Trained:
-        return _Run(X, y, self._descent(len(y)))
+        return Run(X, y, self._descent(len(y)))
 
     def index_stream(self, n: int) -> Array:
         """The rows that a run on `n` examples visits, in order. It needs an integer seed."""
@@ -127,11 +91,27 @@ class _SGD(LinearModel):
 
 
 class LinearSGDRegressor(_SGD, LinearRegressor):
-    """round(epochs·n) steps of SGD on loss + lam‖h‖², projected on the ball of `radius`.
+    """SGD on loss + lam‖h‖² from h = 0, with no intercept.
 
-    `loss` is "squared", "absolute" or "huber", which is quadratic up to `tau`. The step at time
-    t is `step`, step/t or step/√t for `schedule` "constant", "inverse" or "inverse_sqrt".
-    `sampling` is "replacement" or "shuffle" (a new order each epoch).
+    Parameters
+    ----------
+    loss : "squared", "absolute" or "huber", which is quadratic up to `tau`.
+    step, schedule : step t has the size `step`, step/t or step/√t for "constant", "inverse" or
+        "inverse_sqrt".
+    epochs : the run visits round(epochs·n) rows.
+    sampling : "replacement", or "shuffle" for a new order each epoch.
+    radius : each iterate is projected on the ball of this radius.
+    batch_size : a step takes the mean gradient of this many visits; the last may have fewer.
+    momentum : v ← momentum·v + gradient, and h ← h − step·v. Above 0 there is no bound.
+    average : True gives the mean of the iterates, and a share the mean of that last share of them.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> X, y = stabexp.SyntheticRegression(2, noise=0).sample(500, 0)
+    >>> learner = stabexp.LinearSGDRegressor(batch_size=10, average=0.5, random_state=0)
+    >>> learner.fit(X, y).coef_.round(2).tolist()
+    [0.71, 0.71]
     """
 
     def __init__(
@@ -146,14 +126,30 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
         random_state: Any = None,
         *,
         tau: float = 1.0,
+        batch_size: int = 1,
+        momentum: float = 0.0,
+        average: bool | float = False,
     ) -> None:
         self.loss, self.step, self.schedule, self.epochs = loss, step, schedule, epochs
         self.sampling, self.lam, self.radius = sampling, lam, radius
         self.random_state, self.tau = random_state, tau
+        self.batch_size, self.momentum, self.average = batch_size, momentum, average
 
 
 class LinearSGDClassifier(_SGD, LinearClassifier):
-    """`LinearSGDRegressor` for two classes, with `loss` "logistic", "hinge" or "sigmoid"."""
+    """`LinearSGDRegressor` for two classes, with `loss` "logistic", "hinge" or "sigmoid".
+
+    Parameters
+    ----------
+    classes : both labels, for a sample that may hold only one. The rest is as for the regressor.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> X, y = stabexp.SyntheticClassification(2, margin=0.5).sample(100, 0)
+    >>> stabexp.LinearSGDClassifier(momentum=0.9, random_state=0).fit(X, y).score(X, y)
+    1.0
+    """
 
     def __init__(
         self,
@@ -167,7 +163,11 @@ class LinearSGDClassifier(_SGD, LinearClassifier):
         random_state: Any = None,
         *,
         classes: Any = None,
+        batch_size: int = 1,
+        momentum: float = 0.0,
+        average: bool | float = False,
     ) -> None:
         self.loss, self.step, self.schedule, self.epochs = loss, step, schedule, epochs
         self.sampling, self.lam, self.radius = sampling, lam, radius
         self.random_state, self.classes = random_state, classes
+        self.batch_size, self.momentum, self.average = batch_size, momentum, average

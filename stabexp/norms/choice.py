@@ -15,6 +15,7 @@ from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, check_number
 from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.function import FunctionSpace, Layout
+from stabexp.norms.networks import parameters
 from stabexp.norms.rkhs import KernelSpace
 from stabexp.norms.space import NormMismatchError, PredictionSpace, Space
 
@@ -69,6 +70,8 @@ class Norm:
     def describe(self, is_classifier: bool) -> str:
         if self.kind == "coefficients":
             return f"the ℓ{self.q:g} norm of the coefficients, an intercept counting as one more"
+        if self.kind == "parameters":
+            return "the ℓ2 norm of the network’s weights and biases"
         if self.function:
             return f"the ℓ2 norm of what {norm_setting(self.function)} reads from the model"
         if self.kernel:
@@ -79,12 +82,19 @@ class Norm:
 
 
 def check_norm(norm: Any) -> NormChoice:
-    """ "auto", "rkhs", "predictions", a number q of at least 1, or a function."""
+    """A name, a number q of at least 1, or a function."""
     if isinstance(norm, str):
-        return check_choice("norm (a number q gives ℓq)", norm, ("auto", "rkhs", "predictions"))
+        return check_choice(
+            "norm (a number q gives ℓq)", norm, ("auto", "rkhs", "predictions", "parameters")
+        )
     if callable(norm):
         return norm  # type: ignore[no-any-return]
     return check_number("norm", norm, 1, math.inf, ends="[]")
+
+
+def function_of(norm: NormChoice) -> Callable[[Any], Any] | None:
+    """What reads the vectors from a model, in a norm that has such a function."""
+    return norm if callable(norm) else parameters if norm == "parameters" else None
 
 
 def norm_at(norm: Any, points: Any) -> NormChoice:
@@ -148,10 +158,10 @@ def ladder_for(
     rungs, reasons = [], []
     # On text columns the size of a coefficient vector depends on the choice of coding.
     coded = isinstance(X, pd.DataFrame) and not rows.is_numeric(X)
-    if callable(norm):
-        rungs.append(Norm("function", function=norm))
+    if function := function_of(norm):
+        rungs.append(Norm("function" if callable(norm) else "parameters", function=function))
     elif not isinstance(norm, str) or (norm == "auto" and not coded):
-        rungs.append(Norm("coefficients", 2.0 if isinstance(norm, str) else norm))
+        rungs.append(Norm("coefficients", norm if isinstance(norm, float) else 2.0))
     elif norm == "auto":
         reasons.append("the input has text columns")
     if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):

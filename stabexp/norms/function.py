@@ -32,6 +32,8 @@ class FunctionSpace(VectorSpace):
     def _vector(self, model: Any) -> Array:
         try:
             given = self.function(model)
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
                 f"The norm's function failed ({one_line(error)}). {_WANTED}"

@@ -76,7 +76,34 @@ _LATER = {
         "that case’s bound. A slope of −1 is the fast rate.",
     ),
 }
+TRAINING = {
+    "trajectory": (
+        "The distance along training",
+        "Two runs differ in one example, and share their start and their order of rows. The line "
+        "is their mean distance, at the largest n.",
+    ),
+    "running_bound": (
+        "The distance along training, and its bound",
+        "Each pair has a sure bound of its own at each step. Both lines are means over the pairs, "
+        "at the largest n.",
+    ),
+    "first_visit": (
+        "Early against late replacement",
+        "The pairs are split by the step at which the runs first meet the replaced row. Those that "
+        "never meet it are left out.",
+    ),
+    "layers": (
+        "The distance along training, by layer",
+        "For each pair, the squares of the parts add up to the square of the total.",
+    ),
+    "training_gap": (
+        "The generalisation gap along training",
+        "The loss on rows that a run has not seen, minus that on its own sample.",
+    ),
+}
+_LATER |= TRAINING
 OTHERS |= _LATER
+AT_LARGEST_N = ("tail", "cloud", *TRAINING)
 LISTED_ONLY = ("tradeoff", "worst_gaps")  # they need a sweep or a family to say anything
 INFLUENCE = {
     "ranking": (
@@ -95,7 +122,7 @@ INFLUENCE = {
     ),
 }
 FIGURES = (*STATEMENTS, *QUANTITIES, *OTHERS, *INFLUENCE)
-WITHOUT_X = ("tail", "slack", "cloud", "ratios", *INFLUENCE)
+WITHOUT_X = (*AT_LARGEST_N, "slack", "ratios", *INFLUENCE)
 CLAIM = "claim:"  # before a claim's name where another figure has that name
 _OF_A_CLAIM = "Each bound has the marker of the measurement that it limits."
 Catalogue = dict[str, tuple[str, str]]

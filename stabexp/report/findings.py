@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from stabexp.analysis import digest, estimates
+from stabexp.analysis import digest, estimates, trajectories
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Study
 from stabexp.analysis.verdicts import VERDICTS, doubt, is_above
@@ -26,6 +26,7 @@ def of_study(study: Study) -> list[str]:
         *_asked(study),
         *_accuracy(study),
         *_claims(study),
+        *_along_training(study),
         *_forecast(study),
     ]
 
@@ -143,6 +144,16 @@ def _asked(study: Study) -> Iterator[str]:
             )
             verb = "lies between" if is_many else "is"
             yield f"The mean of the {quantity.label} {verb} {words.listing(means)}."
+
+
+def _along_training(study: Study) -> Iterator[str]:
+    if len(found := trajectories.against_bound(study.trajectories)) and found["ratio"].count():
+        yield (
+            f"Along training, the distance exceeds its sure bound at "
+            f"{found['exceeded'].sum() or 'none'} of "
+            f"{words.count(found['snapshots'].sum(), 'snapshot')}, and reaches "
+            f"{words.ratio(found['ratio'].max())} of it."
+        )
 
 
 def _forecast(study: Study) -> Iterator[str]:

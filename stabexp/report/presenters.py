@@ -102,7 +102,14 @@ class StudyPresenter(Presenter[Study]):
     def figures(self) -> catalogue.Catalogue:
         alphas = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
         own = [name for name in self._claims() if name not in STATEMENTS]
-        first = ["bracket", *alphas, *own, *(each.name for each in self._asked()), "distance"]
+        first = [
+            *catalogue.TRAINING,
+            "bracket",
+            *alphas,
+            *own,
+            *(each.name for each in self._asked()),
+            "distance",
+        ]
         if len(self.result.info["learners"]) > 4:
             first.insert(0, "distance")
         return {name: self._figures[name] for name in [*first, *self._figures]}

@@ -32,7 +32,13 @@ def axis(parameter: str) -> str:
 
 
 def norm(name: str) -> str:
-    special = {"rkhs": "RKHS", "predictions": "prediction", "linf": "ℓ∞", "function": "custom"}
+    special = {
+        "rkhs": "RKHS",
+        "predictions": "prediction",
+        "linf": "ℓ∞",
+        "function": "custom",
+        "parameters": "parameter",
+    }
     return f"{special.get(name, 'ℓ' + name[1:])} norm"
 
 

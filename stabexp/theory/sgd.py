@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from stabexp._types import Array
 from stabexp.theory.losses import Loss
@@ -11,11 +12,16 @@ from stabexp.theory.stability import PaperStability, Problem, Stability, missing
 
 _SLACK = 1 + 1e-12  # a step exactly at its limit must not be lost to the rounding of B
 _LARGEST_STRETCH = 1e100  # beyond it c_t is far above 2R, so the cap leaves a valid, finite bound
+MOMENTUM = "with momentum a step can stretch a difference, and no sure bound is known"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Descent:
-    """h ← Π(h − η_t·(∇loss + 2·lam·h)) from h = 0, with η = `steps`, on the rows `stream`."""
+    """v ← momentum·v + ∇loss + 2·lam·h, then h ← Π(h − η_t·v), from 0 and with η = `steps`.
+
+    A step takes the mean loss of the next `batch` rows of the `stream`. The run gives the mean of
+    the last share `average` of its iterates, or at 0 the last one.
+    """
 
     loss: Loss
     steps: Array
@@ -24,6 +30,9 @@ class Descent:
     shuffled: bool
     lam: float
     radius: float
+    batch: int = 1
+    momentum: float = 0.0
+    average: float = 0.0
 
     @property
     def regime(self) -> str:
@@ -33,35 +42,82 @@ class Descent:
             return "non-convex"
         return "strongly convex" if self.lam else "convex"
 
+    @property
+    def sizes(self) -> Array:
+        """How many rows each step takes; the last may get fewer."""
+        return np.minimum(len(self.stream) - self.batch * np.arange(len(self.steps)), self.batch)
 
-def sgd_stability(run: Descent, problem: Problem) -> Stability:
-    """The printed α, and the corrected α_i of this index stream."""
-    B, Y, n, steps = problem.feature_bound, problem.target_bound, problem.n, run.steps
-    gamma = 2 * run.lam
-    s = (run.loss.max_curvature or 0) * B**2 + gamma
-    constants: dict[str, float | str] = {"T": len(steps), "regime": run.regime}
-    reason = missing_bounds(problem, run.loss) or _unmet(run, s)
+    @property
+    def shares(self) -> Array:
+        """The weight of each iterate in what the run gives."""
+        T = len(self.steps)
+        before = self.window_starts(np.array(T))
+        return np.asarray((np.arange(T) >= before) / (T - before))
+
+    def window_starts(self, ends: Array) -> Array:
+        """For a run that stops after `ends` steps, how many iterates it leaves out."""
+        # 0.07·100 is a hair above 7.
+        return np.asarray(ends - np.maximum(np.ceil(self.average * ends / _SLACK), 1).astype(int))
+
+    def per_visit(self, values: Array) -> Array:
+        """Each step's value, shared out among its visits."""
+        if self.batch == 1:
+            return values
+        return np.repeat(values / self.sizes, self.batch)[: len(self.stream)]
+
+
+def carried(gains: Array, factors: Array) -> Array:
+    """out[t] = gains[t] + factors[t]·out[t + 1], which is a bidiagonal system."""
+    band = np.empty((2, len(gains)), order="F")
+    np.negative(factors[:-1], out=band[0, 1:])
+    return np.asarray(blas.dtbsv(1, band, gains, diag=1))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The smoothness s, the radius R and the largest gradient G; or a `reason` for no bound."""
+
+    s: float
+    R: float = math.inf
+    G: float = math.inf
+    reason: str = ""
+
+
+def limits_of(run: Descent, problem: Problem) -> Limits:
+    B, Y = problem.feature_bound, problem.target_bound
+    s = (run.loss.max_curvature or 0) * B**2 + 2 * run.lam
+    reason = MOMENTUM if run.momentum else missing_bounds(problem, run.loss) or _unmet(run, s)
     R = math.inf if reason else _radius(run, B, Y, s)
     if math.isinf(R):
         reason = reason or f"nothing bounds ‖h‖: set radius, or a step of at most 1/s = {1 / s:.4g}"
-        return PaperStability(loss=run.loss, reason=reason, constants=constants, family="sgd")
+        return Limits(s, reason=reason)
+    return Limits(s, R, run.loss.lipschitz(B * R, Y) * B)
 
-    G = run.loss.lipschitz(B * R, Y) * B
+
+def sgd_stability(run: Descent, problem: Problem) -> Stability:
+    """The printed α, and the corrected α_i of this index stream."""
+    n, steps, found = problem.n, run.steps, limits_of(run, problem)
+    constants: dict[str, float | str] = {"T": len(steps), "regime": run.regime}
+    if found.reason:
+        return PaperStability(loss=run.loss, reason=found.reason, constants=constants, family="sgd")
+
+    G, s = found.G, found.s
     if run.regime == "non-smooth":
-        squares = np.sum(steps**2)
-        others = np.maximum(squares - np.bincount(run.stream, steps**2, n), 0)
-        alpha = 2 * G * (np.sqrt(others) + np.bincount(run.stream, steps, n))
-        mean, spread = 2 * G * (math.sqrt(squares) + steps.sum() / n), None
+        reach = _reach(run, s)
+        squares, pushes = steps**2 * reach, steps * reach
+        others = np.maximum(squares.sum() - np.bincount(run.stream, run.per_visit(squares), n), 0)
+        alpha = 2 * G * (np.sqrt(others) + np.bincount(run.stream, run.per_visit(pushes), n))
+        mean, spread = 2 * G * (math.sqrt(squares.sum()) + pushes.sum() / n), None
     else:
-        c = _effects(run, G, s)
+        c = run.per_visit(2 * G * steps * _reach(run, s))
         alpha, mean = np.bincount(run.stream, c, n), c.sum() / n
         spread = float(n * mean**2 + np.sum((_with_swaps(c, n) if run.shuffled else c) ** 2))
-        constants |= {"s": s, "gamma": gamma}
+        constants |= {"s": s, "gamma": 2 * run.lam}
     printed, why_not = _printed_alpha(run, G, s, n)
     return PaperStability(
         loss=run.loss,
         alpha=alpha,
-        radius=R,
+        radius=found.R,
         mean_alpha=float(mean),
         spread=spread,
         constants=constants,
@@ -100,12 +156,24 @@ def _radius(run: Descent, B: float, Y: float, s: float) -> float:
     return min(bounds)
 
 
-def _effects(run: Descent, G: float, s: float) -> Array:
-    """c_t: a step on the replaced row adds 2Gη_t, and each later step stretches that by ρ."""
-    rho = 1 + s * run.steps if run.regime == "non-convex" else 1 - 2 * run.lam * run.steps
+def stretches(run: Descent, s: float) -> Array:
+    """ρ_t, by which a step may stretch a difference. With a kink it adds to its square instead."""
+    if run.regime == "non-convex":
+        return np.asarray(1 + s * run.steps)
+    return np.asarray(1 - 2 * run.lam * (run.regime != "non-smooth") * run.steps)
+
+
+def capped(stretch: Array) -> Array:
+    return np.asarray(np.fmin(stretch, _LARGEST_STRETCH))
+
+
+def _reach(run: Descent, s: float) -> Array:
+    """How much of a difference that step t makes is in what the run gives."""
+    rho = stretches(run, s)
+    if run.average:
+        return capped(carried(run.shares, np.roll(rho, -1)))
     with np.errstate(over="ignore"):
-        later = np.append(np.cumprod(rho[:0:-1])[::-1], 1.0)
-    return np.asarray(2 * G * run.steps * np.minimum(later, _LARGEST_STRETCH))
+        return capped(np.append(np.cumprod(rho[:0:-1])[::-1], 1.0))
 
 
 def _with_swaps(c: Array, n: int) -> Array:
@@ -118,6 +186,8 @@ def _with_swaps(c: Array, n: int) -> Array:
 
 
 def _printed_alpha(run: Descent, G: float, s: float, n: int) -> tuple[float | None, str]:
+    if run.batch > 1 or run.average:
+        return None, "the paper covers steps on single examples, and the last iterate"
     if run.regime == "convex":
         return float(2 * G * run.steps.sum() / n), ""
     if run.regime == "strongly convex":

@@ -28,7 +28,7 @@ Options = dict[str, Any]
 _READING = (
     "target id drop categorical missing delimiter decimal encoding header_line date_order sheet"
 )
-_STUDY = "sizes trials pairs delta a loss pilot search quantities"
+_STUDY = "sizes trials pairs delta a loss pilot search quantities snapshots"
 _RANKING = "perturbation rows draws resamples threshold"
 _SCALING = (
     "The columns were scaled so that the theory applies. That changes what a penalty, a kernel's "

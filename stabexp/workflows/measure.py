@@ -55,6 +55,7 @@ def measure(
     quantities: Iterable[str | Quantity] = (),
     perturbation: str | Perturbation = "replace",
     points: Any = None,
+    snapshots: int = 0,
 ) -> Study:
     """Measure how far a change to the sample moves each learner, and check every claim.
 
@@ -63,8 +64,8 @@ def measure(
     learners : an estimator, a function from n to one, or a dict of names to either.
     data : anything with `sample(n, rng)`, or a function from n to that; synthetic by default.
     sizes, trials, pairs : the sample sizes, the samples at each, and the neighbours of each sample.
-    norm : "auto", a number q for ℓq on the coefficients, "rkhs", "predictions", or a function from
-        a fitted model to a vector or to a dict of named vectors.
+    norm : "auto", a number q for ℓq on the coefficients, "rkhs", "predictions", "parameters", or
+        a function from a fitted model to a vector or to a dict of named vectors.
     delta, a : the δ of the probability bounds, and the a of the deformed gap.
     claims : bounds of your own.
     loss : the loss of the gaps, by name or as a function of (y_true, y_predicted).
@@ -76,6 +77,7 @@ def measure(
         "mean_loss_change" or "prediction_change".
     perturbation : "replace", "remove", `Replace(k)` or `Remove(k)`.
     points : the rows at which predictions are compared; by default they come from the data.
+    snapshots : if above 0, also record each pair's distance this often along its training.
 
     Returns
     -------
@@ -110,10 +112,17 @@ def measure(
             f"The search looks for the worst single replacement, but the study is about "
             f"{change._phrase}. Leave search out, or use perturbation='replace'."
         )
+    if check_count("snapshots", snapshots, 0):
+        chosen["snapshots"] = int(snapshots)
+        if change._not_a_redraw:
+            raise InputError(
+                f"Twins share their steps only under replacement, but the study is about "
+                f"{change._phrase}. Leave snapshots out, or use perturbation='replace'."
+            )
     estimators = intake.at_sizes(learners, sizes, change._rows_lost)
     sources = source.at_sizes(default_data(estimators) if data is None else data, sizes, seed)
     distributions = list({id(each): each.data for each in sources.values()}.values())
-    design = Design(estimators, sources, check_norm(norm), change, loss, points)
+    design = Design(estimators, sources, check_norm(norm), change, loss, points, int(snapshots))
     functions = {k: q.function for k, q in asked.quantities.items() if isinstance(q, OfPair)}
     info = describe_run(distributions, seed, chosen) | {"quantities": labels_of(asked)}
     own_figures = catalogue.of_study(info, [claim.name for claim in asked.claims])

@@ -36,7 +36,15 @@ def replace_one(
 
     The prediction norm is taken over `points`, by default the rows of X.
     """
-    pairing = [*on_pairing(X, y), *on_pairing(X_new, y_new, "X_new and y_new")]
+    X, y, changes, remarks = replacements(X, y, rows, X_new, y_new)
+    return _distances(learner, X, y, changes, norm, points, rng, Runner(n_jobs, progress), remarks)
+
+
+def replacements(
+    X: Any, y: Any, rows: Any, X_new: Any, y_new: Any
+) -> tuple[Features, Array, Replacements, Remarks]:
+    """The checked sample and changes, and what there is to say of them."""
+    remarks = _remarks([*on_pairing(X, y), *on_pairing(X_new, y_new, "X_new and y_new")])
     X = as_features(X)
     y, at = as_targets(y, X.shape[0]), positions(rows, X.shape[0])
     X_new = like(X, as_features(X_new, "X_new"), "X_new")
@@ -48,17 +56,14 @@ def replace_one(
         )
     if y_new.shape[1:] != y.shape[1:] or is_numeric(y_new) != is_numeric(y):
         raise InputError("y_new must hold the same kind of targets as y, with as many columns.")
-    return _distances(
-        learner,
-        X,
-        y,
-        Replacements(at[:, None], X_new, y_new),
-        norm,
-        points,
-        rng,
-        Runner(n_jobs, progress),
-        pairing,
-    )
+    return X, y, Replacements(at[:, None], X_new, y_new), remarks
+
+
+def _remarks(cautions: list[str]) -> Remarks:
+    remarks = Remarks()
+    for caution in cautions:
+        remarks.caution(caution)
+    return remarks
 
 
 def remove_one(
@@ -74,11 +79,11 @@ def remove_one(
     points: Any = None,
 ) -> Distances:
     """The distance when each of the positions `rows` is left out; by default, every row."""
-    pairing, X = on_pairing(X, y), as_features(X)
+    remarks, X = _remarks(on_pairing(X, y)), as_features(X)
     y = as_targets(y, X.shape[0])
     at = np.arange(len(y)) if rows is None else positions(rows, len(y))
     return _distances(
-        learner, X, y, Removals(at[:, None]), norm, points, rng, Runner(n_jobs, progress), pairing
+        learner, X, y, Removals(at[:, None]), norm, points, rng, Runner(n_jobs, progress), remarks
     )
 
 
@@ -101,14 +106,11 @@ def _distances(
     points: Any,
     rng: Any,
     runner: Runner,
-    pairing: list[str],
+    remarks: Remarks,
 ) -> Distances:
     run = GivenRun(
         learner, X, y, changes, norm=norm_at(norm, points), points=points, seed=root_seed(rng)
     )
-    remarks = Remarks()
-    for caution in pairing:
-        remarks.caution(caution)
     with runner:
         # Removing a row shifts the later ones, which a seeded learner feels like a new seed.
         found = ranking.distances(run.run(runner, noise=changes.rows_lost > 0), remarks)

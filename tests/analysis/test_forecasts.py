@@ -83,3 +83,32 @@ def test_the_ellipsoid_holds_its_share_and_is_simpler_than_the_ball(n):
     measured = study.summary.set_index("quantity").loc["rademacher", "mean"]
     assert ellipsoid["complexity"] == pytest.approx(measured, rel=0.15)  # nearly round here
     assert ellipsoid["complexity"] < ball
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"batch_size": 8, "step": 0.5},
+        {"average": True},
+        {"batch_size": 280, "step": 2.0, "sampling": "shuffle", "average": 0.5, "lam": 0.02},
+    ],
+)
+def test_batches_and_averages_are_forecast(settings):
+    learner, data = (
+        stabexp.LinearSGDClassifier(**settings),
+        stabexp.SyntheticClassification(5, noise=0.2),
+    )
+    study = stabexp.measure(learner, data, sizes=[400], trials=300, pairs=16, pilot=300)
+    rms = study.forecast.set_index("quantity")["rms"]
+    for name, values in {"distance": study.pairs, "deviation": study.samples}.items():
+        assert rms[name] == pytest.approx(np.sqrt(np.mean(values[name] ** 2)), rel=0.07)
+
+
+def test_momentum_has_no_forecast_and_no_bound():
+    study = stabexp.measure(
+        stabexp.LinearSGDClassifier(momentum=0.5), sizes=[30], trials=4, pilot=3
+    )
+    assert study.forecast["reason"].str.contains("momentum").all()
+    own = study.checks[study.checks["version"] == "corrected"]
+    assert set(own["verdict"]) == {"not_applicable"}
+    assert own["reason"].str.contains("momentum").all()

@@ -10,7 +10,11 @@ from stabexp import (
     Problem,
     RERMClassifier,
     RERMRegressor,
+    SyntheticClassification,
+    SyntheticRegression,
     replace_one,
+    trajectory,
+    worst_case,
 )
 from stabexp.theory.losses import get_loss
 
@@ -61,25 +65,50 @@ def test_regularised_minimisation(sample, loss, lam, p):
     assert_within(learner, learner.stability(sample[0]), *sample, q=p)
 
 
-@settings(seeded, max_examples=300)
-@given(
-    samples(),
-    st.sampled_from([*REGRESSION, "logistic", "hinge", "sigmoid"]),
-    st.sampled_from([0.05, 0.5, 1.0, 2.0]),
-    st.sampled_from(["constant", "inverse", "inverse_sqrt"]),
-    st.sampled_from([0.5, 1.0, 3.5]),
-    st.sampled_from(["replacement", "shuffle"]),
-    st.sampled_from([0.0, 0.02, 1.0]),
-    st.sampled_from([None, 0.3, 5.0]),
-    st.integers(0, 100),
-)
-def test_sgd(sample, loss, step_times_s, schedule, epochs, sampling, lam, radius, seed):
-    problem = sample[0]
+@st.composite
+def descents(draw, problem):
+    loss = draw(st.sampled_from([*REGRESSION, "logistic", "hinge", "sigmoid"]))
+    lam = draw(st.sampled_from([0.0, 0.02, 1.0]))
     s = (get_loss(loss).max_curvature or 1) * problem.feature_bound**2 + 2 * lam
-    schedule = "inverse" if loss == "sigmoid" else schedule
-    kind = LinearSGDRegressor if loss in REGRESSION else LinearSGDClassifier
-    learner = kind(loss, step_times_s / s, schedule, epochs, sampling, lam, radius, seed)
+    schedules = ["inverse"] if loss == "sigmoid" else ["constant", "inverse", "inverse_sqrt"]
+    learner = (LinearSGDRegressor if loss in REGRESSION else LinearSGDClassifier)(
+        loss,
+        draw(st.sampled_from([0.05, 0.5, 1.0, 2.0])) / s,
+        draw(st.sampled_from(schedules)),
+        draw(st.sampled_from([0.5, 1.0, 3.5])),
+        draw(st.sampled_from(["replacement", "shuffle"])),
+        lam,
+        draw(st.sampled_from([None, 0.3, 5.0])),
+        draw(st.integers(0, 100)),
+        batch_size=min(draw(st.sampled_from([1, 1, 2, 5, 15])), problem.n),
+        average=draw(st.sampled_from([False, False, True, 0.3])),
+    )
+    assume(learner.stability(problem).alpha is not None)
+    return learner
+
+
+@settings(seeded, max_examples=300)
+@given(samples(), st.data())
+def test_sgd(sample, data):
+    problem, X, signs = sample
+    learner = data.draw(descents(problem))
     stated = learner.stability(problem)
-    assume(stated.alpha is not None)
     assert np.mean(stated.alpha) <= SLACK * stated.mean_alpha
     assert_within(learner, stated, *sample, q=2)
+    y = signs * (1.0 if get_loss(learner.loss).margin else problem.target_bound)
+    along = trajectory(learner, X, y, range(problem.n), X, -y, snapshots=7)
+    assert (along["distance"] <= SLACK * along["bound"]).all()
+    ends = along.groupby("pair")["bound"].last()
+    np.testing.assert_allclose(ends, stated.alpha, rtol=1e-9, atol=1e-7 * stated.alpha.max())
+
+
+@settings(seeded, max_examples=25)
+@given(st.integers(3, 12), st.data())
+def test_the_search_finds_no_pair_above_the_bound_of_sgd(n, data):
+    problem = Problem(n=n, d=2, feature_bound=1, target_bound=1)
+    learner = data.draw(descents(problem))
+    source = (SyntheticRegression if learner.loss in REGRESSION else SyntheticClassification)(2)
+    w = worst_case(learner, source, n, budget=120)
+    assert w.distance <= SLACK * w.learner.stability(problem).alpha[w.row]
+    along = trajectory(w.learner, w.X, w.y, [w.row], [w.x_new], [w.y_new])
+    assert (along["distance"] <= SLACK * along["bound"]).all()

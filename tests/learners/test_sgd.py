@@ -1,5 +1,7 @@
 """SGD and its twins against a plain NumPy loop."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -15,6 +17,7 @@ from stabexp import (
     measure,
     remove_one,
     replace_one,
+    trajectory,
 )
 
 TAU = 0.2
@@ -31,6 +34,10 @@ SETTINGS = [
     {"step": 0.3, "lam": 0.1, "radius": 0.3, "sampling": "shuffle"},
     {"step": 0.9, "schedule": "inverse", "lam": 0.05},
     {"step": 0.8, "schedule": "inverse_sqrt", "sampling": "shuffle", "radius": 0.5},
+    {"step": 0.5, "batch_size": 7, "lam": 0.05, "sampling": "shuffle"},
+    {"step": 0.2, "momentum": 0.8, "lam": 0.02, "radius": 0.6},
+    {"step": 0.5, "average": True},
+    {"step": 0.6, "schedule": "inverse_sqrt", "batch_size": 4, "momentum": 0.5, "average": 0.25},
 ]
 
 
@@ -42,16 +49,21 @@ def setting(loss, d=6, **settings):
     return learner, SyntheticClassification(d, noise=0.1)
 
 
-def by_loop(learner, X, y):
-    h = np.zeros(X.shape[1])
-    for t, i in enumerate(learner.index_stream(len(y)), 1):
+def by_loop(learner, X, y, stop=None):
+    """What the learner gives after `stop` steps."""
+    h, v, iterates = np.zeros(X.shape[1]), 0, []
+    stream, size = learner.index_stream(len(y)), learner.batch_size
+    for t, batch in enumerate(np.split(stream, range(size, len(stream), size))[:stop], 1):
         step = (
             learner.step / {"constant": 1, "inverse": t, "inverse_sqrt": t**0.5}[learner.schedule]
         )
-        h = h - step * (SLOPES[learner.loss](X[i] @ h, y[i]) * X[i] + 2 * learner.lam * h)
+        gradient = np.mean([SLOPES[learner.loss](X[i] @ h, y[i]) * X[i] for i in batch], axis=0)
+        v = learner.momentum * v + gradient + 2 * learner.lam * h
+        h = h - step * v
         if learner.radius and np.linalg.norm(h) > learner.radius:
             h *= learner.radius / np.linalg.norm(h)
-    return h
+        iterates.append(h)
+    return np.mean(iterates[-max(math.ceil(learner.average * len(iterates)), 1) :], axis=0)
 
 
 def twins_by_loop(learner, X, y, rows, X_new, y_new):
@@ -163,3 +175,58 @@ def test_a_bad_setting_is_named(settings):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_accepts_the_estimator(learner):
     check_estimator(learner)
+
+
+@pytest.mark.parametrize("loss", ["huber", "hinge", "sigmoid"])
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_each_snapshot_is_a_run_that_stopped_there(loss, settings):
+    learner, data = setting(loss, epochs=2.5, **settings)
+    (X, y), (X_new, y_new), rows = data.sample(20, 0), data.sample(5, 1), [3, 3, 19, 0, 7]
+    found = trajectory(learner, X, y, rows, X_new, y_new, snapshots=4)
+    T = math.ceil(50 / learner.batch_size)
+    assert found["step"].tolist() == [math.ceil(T * k / 4) for k in (1, 2, 3, 4)] * 5
+    for line in found.itertuples():
+        X_i, y_i = X.copy(), y.copy()
+        X_i[rows[line.pair]], y_i[rows[line.pair]] = X_new[line.pair], y_new[line.pair]
+        move = by_loop(learner, X, y, line.step) - by_loop(learner, X_i, y_i, line.step)
+        assert line.distance == pytest.approx(np.linalg.norm(move), rel=1e-9, abs=1e-13)
+    ends = replace_one(learner, X, y, rows, X_new, y_new).distance
+    assert found["distance"][3::4].tolist() == ends.tolist()
+
+
+def test_a_share_of_the_iterates_is_not_rounded_up_by_floating_point():
+    X, y = SyntheticRegression(3).sample(100, 0)
+    fits = (
+        LinearSGDRegressor(epochs=1, average=a, random_state=0).fit(X, y) for a in (0.07, 0.065)
+    )
+    np.testing.assert_array_equal(*(fit.coef_ for fit in fits))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"batch_size": 0}, "batch_size must be a whole number of at least 1"),
+        ({"batch_size": 2.5}, "batch_size must be a whole number"),
+        ({"batch_size": 31}, "batch_size=31 is above the sample's 30 rows"),
+        ({"momentum": 1}, r"momentum must be a number in \[0, 1\)"),
+        ({"momentum": -0.1}, "momentum must be"),
+        ({"average": 10}, "share of the last iterates"),
+        ({"average": "yes"}, "average"),
+    ],
+)
+def test_bad_variants_are_refused(settings, message):
+    learner, (X, y) = LinearSGDRegressor(**settings), SyntheticRegression().sample(30, 0)
+    for call in (
+        lambda: learner.fit(X, y),
+        lambda: measure(learner, sizes=[30, 60], trials=2),
+        lambda: trajectory(learner, X, y, [0], X[:1], y[:1]),
+    ):
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("settings", [{"momentum": 0.99}, {"average": True}, {"batch_size": 3}])
+def test_a_variant_that_diverges_says_so(settings):
+    X, y = SyntheticRegression(2).sample(100, 0)
+    with pytest.raises(RunError, match="SGD diverged with step=3"):
+        trajectory(LinearSGDRegressor(step=3, **settings), X, y, [0], X[:1], -y[:1])

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from stabexp.analysis import trajectories
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Study
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import catalogue, words
-from stabexp.report.figures import ball, quantities, ratios, slack, statements
+from stabexp.report.figures import ball, quantities, ratios, slack, statements, training
 from stabexp.report.figures.panel import Draw, Drawing, are_points
 from stabexp.report.requests import Request
 
@@ -56,6 +57,21 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
         False,
         "no bound on the gap applies",
     ),
+    **{
+        name: (draw, partial(training.has, columns=columns), apart, f"it needs {needs}")
+        for name, draw, columns, apart, needs in (
+            ("trajectory", training.trajectory, [], False, "measure(snapshots=...)"),
+            ("running_bound", training.running_bound, ["bound"], True, "snapshots, and a bound"),
+            ("first_visit", training.first_visit, ["first_visit"], True, "snapshots of our SGD"),
+            ("training_gap", training.gap, ["held_out_risk"], False, "snapshots of partial_fit"),
+        )
+    },
+    "layers": (
+        training.layers,
+        lambda curve: trajectories.parts_of(training.rows_of(curve)),
+        True,
+        "it needs snapshots, and a norm with parts such as norm='parameters'",
+    ),
     "ratios": (
         ratios.ratios,
         lambda curve: len(ratios.compared(curve)),
@@ -68,7 +84,7 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
 def drawing(study: Study, found: list[Curve], wanted: Request, is_claim: bool) -> Drawing:
     figure, x, measured = wanted.name, wanted.x, of_result(study.info)
     names = [name.removeprefix(catalogue.CLAIM) for name in wanted.figure]
-    if figure in ("tail", "cloud"):
+    if figure in catalogue.AT_LARGEST_N and not is_claim:
         found = [ball.at_largest_n(curve) for curve in found]
     if figure == "tail":
         quantity = measured[wanted.quantity or "deviation"]
