@@ -9,7 +9,7 @@ from stabexp.errors import InputError, RunError, StabilityWarning
 if TYPE_CHECKING:
     from stabexp.analysis.claims import Claim
     from stabexp.analysis.quantities import Quantity
-    from stabexp.analysis.results import Distances, Influence, Study, Witness, combine
+    from stabexp.analysis.results import Distances, Flip, Influence, Study, Witness, combine
     from stabexp.data.files.read import read_table
     from stabexp.data.perturbations import Remove, Replace
     from stabexp.data.synthetic import SyntheticClassification, SyntheticOneHot, SyntheticRegression
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stabexp.report.store import save
     from stabexp.theory.claims import Context
     from stabexp.theory.stability import Problem, Stability
+    from stabexp.workflows.flip import flip_sign
     from stabexp.workflows.forecast import forecast
     from stabexp.workflows.influence import influence
     from stabexp.workflows.measure import measure
@@ -33,6 +34,7 @@ __all__ = [
     "Claim",
     "Context",
     "Distances",
+    "Flip",
     "Influence",
     "InputError",
     "LinearSGDClassifier",
@@ -55,6 +57,7 @@ __all__ = [
     "Witness",
     "__version__",
     "combine",
+    "flip_sign",
     "forecast",
     "influence",
     "load",
@@ -72,7 +75,7 @@ __all__ = [
 _HOMES = {
     "analysis.claims": "Claim",
     "analysis.quantities": "Quantity",
-    "analysis.results": "Distances Influence Study Witness combine",
+    "analysis.results": "Distances Flip Influence Study Witness combine",
     "data.files.read": "read_table",
     "data.perturbations": "Remove Replace",
     "data.synthetic": "SyntheticClassification SyntheticOneHot SyntheticRegression",
@@ -85,6 +88,7 @@ _HOMES = {
     "report.store": "save",
     "theory.claims": "Context",
     "theory.stability": "Problem Stability",
+    "workflows.flip": "flip_sign",
     "workflows.forecast": "forecast",
     "workflows.influence": "influence",
     "workflows.measure": "measure",

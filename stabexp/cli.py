@@ -43,6 +43,11 @@ def _add_learner(parser: argparse.ArgumentParser) -> None:
     add("--set", metavar="NAME=VALUE", action=_InOrder, help="a setting of the learner before it")
     parser.set_defaults(learners=[])
     add(
+        "--exact",
+        action=argparse.BooleanOptionalAction,
+        help="measure the minimiser of a linear model, or with --no-exact its solver as it runs",
+    )
+    add(
         "--norm",
         type=_norm,
         default="auto",
@@ -85,6 +90,12 @@ def _add_run(parser: argparse.ArgumentParser, out_help: str, *, out_required: bo
     add("--jobs", metavar="N", type=int, help="processes; -1 for all cores (default: up to 8)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--figures", metavar="NAME", nargs="*", help="draw only these; none if no name follows")
+    add(
+        "--fail-above",
+        metavar="QUANTITY=VALUE",
+        action="append",
+        help="exit with status 3 if a learner is above this; repeatable",
+    )
     add("--quiet", action="store_true", help="show no progress bar and no summary")
 
 
@@ -93,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="stabexp",
         description="Measure how stable a learning algorithm is.",
         epilog="Exit status: 0 done (a violated bound is a finding), 1 the run failed, "
-        "2 bad input, 130 interrupted.",
+        "2 bad input, 3 a value is above --fail-above, 130 interrupted.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"stabexp {__version__}")
@@ -117,6 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--snapshots", metavar="N", type=int, help="also record the distance N times along training"
     )
+    add("--holdout", metavar="SHARE", type=float, help="compare learners on this share of the rows")
     add("--k", metavar="N", type=int, help="rows that each neighbour changes (default: 1)")
     add(
         "--quantities",
@@ -132,8 +144,22 @@ def build_parser() -> argparse.ArgumentParser:
     add = influence.add_argument_group("the ranking").add_argument
     add("--perturbation", choices=("replace", "remove"), help="default: replace")
     add("--rows", metavar="N", type=int, help="rank only N rows, picked at random")
-    add("--draws", metavar="N", type=int, help="replacements of each row (default: 5 or more)")
+    add(
+        "--draws",
+        metavar="N",
+        type=int,
+        help="replacements of each row (default: 5 or more); 0 for the bootstrap alone",
+    )
     add("--threshold", metavar="P", type=float, help="the probability at which a label flips")
+    add("--group", metavar="COL", help="remove and resample whole groups of this column")
+    add("--weight", metavar="COL", help="the column of the rows' weights")
+    add(
+        "--flip",
+        metavar="TERM",
+        action="extend",
+        nargs="+",
+        help="find few rows that flip its sign",
+    )
     add("--resamples", metavar="N", type=int, help="fits for the prediction spread (default: 100)")
 
     for each in (measure, influence):
@@ -161,7 +187,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings(), as_flags():
             warnings.simplefilter("ignore", StabilityWarning)  # the summary shows them
-            print(commands.run(options, shlex.join(["stabexp", *words])), end="")
+            exceeded = commands.run(options, shlex.join(["stabexp", *words]))
     except (InputError, RunError) as error:
         print(f"stabexp: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -174,4 +200,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("stabexp: Interrupted. Run the same command again to resume.", file=sys.stderr)
         return 130
-    return 0
+    for line in exceeded:
+        print(f"stabexp: {line}", file=sys.stderr)
+    return 3 if exceeded else 0

@@ -49,6 +49,13 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     raise InputError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
 
 
+def check_switch(name: str, value: Any) -> bool | None:
+    """Return `value` if it is True, False or None."""
+    if value is None or (type(value).__name__ in ("bool", "bool_")):
+        return None if value is None else bool(value)
+    raise InputError(f"{name} must be True, False or None, but it is {value!r}.")
+
+
 def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
     """Return `value` if it is one of `choices`; otherwise suggest the nearest."""
     known = list(choices)

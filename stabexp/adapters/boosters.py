@@ -48,13 +48,13 @@ class Translated(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
 
-    def fit(self, X: Features, y: Array) -> "Translated":
+    def fit(self, X: Features, y: Array, **weights: Array) -> "Translated":
         self.names_ = _safe_names(self.estimator, X)
         if self.names_:
             self.feature_names_in_ = np.asarray(X.columns, dtype=object)
         if self.codes_labels:
             self.classes_, y = np.unique(y, return_inverse=True)
-        self.estimator = settings.fitted(self.estimator, self._renamed(X), y)
+        self.estimator = settings.fitted(self.estimator, self._renamed(X), y, *weights.values())
         return self
 
     def _renamed(self, X: Features) -> Features:
@@ -96,7 +96,9 @@ class Booster(Learner):
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         model = self._translated(self.seeded(seed, reseed=reseed), y)
-        return ModelFit(settings.fitted(model, rows.copy(X), y.copy()), self.target, X, y)
+        return ModelFit(
+            settings.fitted(model, rows.copy(X), y.copy(), self.weights), self.target, X, y
+        )
 
     def _translated(self, estimator: Any, y: Array) -> Any:
         """XGBoost takes only the labels 0, 1, 2 and so on."""

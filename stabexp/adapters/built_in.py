@@ -1,7 +1,8 @@
 """Our own linear learners, used without scikit-learn's checks on every call."""
 
+import math
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +16,19 @@ from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import InputError
 from stabexp.learners.first_order import NoForecastError, Objective
+from stabexp.learners.glm import Glm
 from stabexp.learners.linear import two_classes
 from stabexp.learners.sgd import VALUES_A_STEP
 from stabexp.learners.sgd_run import Run
 from stabexp.learners.solvers.swaps import Swaps
-from stabexp.theory.losses import Squared
+from stabexp.theory.losses import Logistic, Squared
 from stabexp.theory.running import running_bound
 from stabexp.theory.sgd import limits_of
 from stabexp.theory.stability import Problem
 
 
 class BuiltIn(Learner):
-    batches: ClassVar[tuple[type[Changes], ...]] = (Replacements, Removals)
+    batches: tuple[type[Changes], ...] = (Replacements, Removals)
     needs_global_seed, is_exact, densifies = False, True, True
 
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
@@ -44,6 +46,11 @@ class BuiltIn(Learner):
             )
         if target.classes:
             two_classes(target.classes[0])
+        if (
+            isinstance(loss := estimator._loss(), Squared | Logistic)
+            and getattr(estimator, "p", 0) == 2
+        ):
+            self.own_objective = Glm(loss, 2 * estimator.lam, math.inf, per_weight=True)
 
     def linearised(self, n: int) -> Linearised:
         given = self.estimator

@@ -59,19 +59,26 @@ class Columns:
         shown = ", ".join(repr(self.names[j][:40]) for j in columns[:most])
         return f"{shown} and {len(columns) - most:,} more" if len(columns) > most else shown
 
-    def solution(self, X: Features, y: Array) -> tuple[Array, Array]:
+    def solution(self, X: Features, y: Array, weights: Array | None = None) -> tuple[Array, Array]:
         """The coefficients (outputs, d), 0 for a column that does not count, and the intercepts."""
         Z = rows.dense(X)
-        slopes, intercepts, rank = self._solve(Z[:, self.at], y.reshape(len(y), -1).astype(float))
+        slopes, intercepts, rank = self._solve(
+            Z[:, self.at], y.reshape(len(y), -1).astype(float), weights
+        )
         if rank < len(self.at):
-            self.check(X)
+            self.check(X if weights is None else Z[np.asarray(weights) > 0])
         coef = np.zeros((len(slopes), Z.shape[1]))
         coef[:, self.at] = slopes
         return coef, intercepts
 
-    def _solve(self, X: Array, y: Array) -> tuple[Array, Array, int]:
+    def _solve(self, X: Array, y: Array, weights: Array | None = None) -> tuple[Array, Array, int]:
         (Z, centre, scale), mean = scaled(X, self.intercept), y.mean(axis=0) * self.intercept
-        solved, _, rank, _ = np.linalg.lstsq(Z, y - mean, rcond=_SINGULAR)
+        targets = y - mean
+        if weights is not None:
+            shift, rise = (np.average(v, 0, weights) * self.intercept for v in (Z, targets))
+            roots, centre, mean = np.sqrt(weights)[:, None], centre + shift * scale, mean + rise
+            Z, targets = (Z - shift) * roots, (targets - rise) * roots
+        solved, _, rank, _ = np.linalg.lstsq(Z, targets, rcond=_SINGULAR)
         return solved.T / scale, mean - solved.T / scale @ centre, int(rank)
 
     def shortest(self, coef: Array, intercepts: Array, row: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ kind is "scores" (a regressor's predictions, or decision values), "probabilities
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +36,9 @@ class LinearFits:
     model: Any = None
     # Makes the estimator that a plain fit with these coefficients, intercepts and error gives.
     dress: Callable[[Array, Array | None, float], Any] | None = None
+    log_link: bool = False  # it predicts e to the score
+    # With these, an error is `axes` times a vector of that length; the intercept comes last.
+    axes: Array | None = None
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -43,7 +46,7 @@ class LinearFits:
     def __getitem__(self, which: Any) -> "LinearFits":
         intercept = None if self.intercept is None else self.intercept[which]
         coef, errors = self.coef[which], self.errors[which]
-        return LinearFits(coef, errors, self.target, intercept, self.calibrated, dress=self.dress)
+        return replace(self, coef=coef, errors=errors, intercept=intercept, model=None)
 
     def estimators(self) -> Iterator[Any]:
         assert self.dress
@@ -80,6 +83,8 @@ class LinearFits:
             scores = scores + self.intercept[:, None]
         if kind == "labels":
             return np.asarray(scores > 0, dtype=float)
+        if self.log_link:
+            return np.exp(scores)
         return sigmoid(scores) if kind == "probabilities" else scores
 
 

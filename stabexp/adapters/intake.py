@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from stabexp.adapters.boosters import Booster, boosters_in
 from stabexp.adapters.built_in import BuiltIn, BuiltInSGD
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.least_squares import LeastSquares, ScikitLeastSquares
+from stabexp.adapters.minimised import as_asked
 from stabexp.adapters.recognised import Recognised, RecognisedKernelRidge, RecognisedRidge
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -53,16 +54,16 @@ ADAPTERS: dict[type, type[Learner]] = {
 
 
 class Estimators(NamedTuple):
-    """For a sample, and, from a function of n, for its neighbours that lack rows."""
+    """For a sample, and, from a function of n, for its neighbours that lack so many rows."""
 
     whole: Any
-    smaller: Any = None
+    smaller: Mapping[int, Any] = {}
 
 
-def estimators_for(learner: Any, n: int, rows_lost: int = 0) -> Estimators:
-    differs = rows_lost and is_function_of_n(learner)
+def estimators_for(learner: Any, n: int, losses: Iterable[int] = ()) -> Estimators:
+    differing = sorted(filter(None, losses)) if is_function_of_n(learner) else []
     return Estimators(
-        estimator_for(learner, n), estimator_for(learner, n - rows_lost) if differs else None
+        estimator_for(learner, n), {k: estimator_for(learner, n - k) for k in differing}
     )
 
 
@@ -70,7 +71,7 @@ def at_sizes(learners: Any, sizes: list[int], rows_lost: int) -> dict[str, dict[
     """One learner or a dict of them, as the estimators for each name and each size."""
 
     def by_size(learner: Any) -> dict[int, Estimators]:
-        return {n: estimators_for(learner, n, rows_lost) for n in sizes}
+        return {n: estimators_for(learner, n, [rows_lost]) for n in sizes}
 
     if not isinstance(learners, Mapping):
         only = by_size(learners)
@@ -175,25 +176,39 @@ def values_held(estimator: Any, n: int, d: int, points: int, is_sparse: bool) ->
     return (3 * n + 2 * points) * (width + 4.0) + kernel + more
 
 
-def adapt(estimators: Estimators, population: list[Sample], classes: Any = None) -> Learner:
+def adapt(
+    estimators: Estimators,
+    population: list[Sample],
+    classes: Any = None,
+    exact: bool | None = None,
+    weights: Array | None = None,
+) -> Learner:
     """Wrap them for the rows, in one block or several, that stand for the population."""
-    learner = _adapt(estimators.whole, population, classes)
-    if estimators.smaller is not None:
-        learner.smaller = _adapt(estimators.smaller, population, classes)
+    learner, *smaller = (
+        as_asked(_adapt(each, population, classes, weights), population, exact)
+        for each in (estimators.whole, *estimators.smaller.values())
+    )
+    learner.smaller = dict(zip(estimators.smaller, smaller, strict=True))
     return learner
 
 
-def _adapt(estimator: Any, population: list[Sample], classes: Any) -> Learner:
+def _adapt(
+    estimator: Any, population: list[Sample], classes: Any, weights: Array | None
+) -> Learner:
     y = reduce(rows.stack, (y for _, y in population))
     role = declared_role(estimator) or _observed_role(estimator, *rows.join(population))
     if classes is None and isinstance(estimator, LinearModel):
         classes = getattr(estimator, "classes", None)
     target = Target.classification(y, classes) if role == "classifier" else Target.regression(y)
+    if weights is not None and not settings.weight_keyword(estimator):
+        raise InputError(
+            f"The fit of this {name_of(estimator)} takes no sample_weight. Leave the weights out, "
+            "or use a learner such as scikit-learn's Ridge or LogisticRegression."
+        )
     kind = ADAPTERS.get(type(estimator), Booster if boosters_in(estimator) else Learner)
     try:
-        return (kind if kind.suits(estimator, population) else Learner)(
-            estimator, target, population
-        )
+        suits = kind.suits(estimator, population)
+        learner = (kind if suits else Learner)(estimator, target, population)
     except (InputError, RunError):
         raise
     except Exception as error:
@@ -201,6 +216,10 @@ def _adapt(estimator: Any, population: list[Sample], classes: Any) -> Learner:
             f"{name_of(estimator)} cannot be copied ({one_line(error)}). Each fit needs a fresh "
             "copy: create files, locks and sessions in fit, not in __init__."
         ) from error
+    if weights is not None and not kind.takes_weights:
+        known, learner = learner, Learner(estimator, target, population)
+        learner.notes, learner.terms_left_out = known.notes, known.terms_left_out
+    return learner.weighted(weights)
 
 
 def _observed_role(estimator: Any, X: Features, y: Array) -> str:

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from stabexp.data import rows
 from stabexp.data.changes import Changes
 from stabexp.errors import InputError, one_line
 from stabexp.learners.first_order import NoForecastError
+from stabexp.learners.glm import Glm
 from stabexp.theory.stability import Problem, Stability
 
 
@@ -36,21 +37,27 @@ class Batch(NamedTuple):
     fits: LinearFits
     solved: Array
     paths: Paths | None = None
+    # A distance whose error is a larger share of it must be solved again, to the given errors.
+    tolerance: float = math.inf
+    sharper: Callable[[Array, Array], "Batch"] | None = None
 
 
 class Learner:
     """An estimator that is only ever refitted. A subclass knows more, and says so in its traits."""
 
-    batches: ClassVar[tuple[type[Changes], ...]] = ()  # the changes that `neighbours` takes
+    batches: tuple[type[Changes], ...] = ()  # the changes that `neighbours` takes
     needs_global_seed: ClassVar[bool] = True
     is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
+    takes_weights: ClassVar[bool] = True  # what it knows of a fit holds with weights too
     densifies: ClassVar[bool] = False  # it makes sparse rows dense
     holds_kernel: ClassVar[bool] = False  # it keeps n × n values
     needs_rkhs = False  # its α holds there, and not for coefficients
     notes: tuple[str, ...] = ()  # what a reader must know of how it treats this population
     terms_left_out: Container[str] = ()
-    # For a function of n: its learner for the samples that lack rows.
-    smaller: "Learner | None" = None
+    # For a function of n: its learners for the samples that lack so many rows.
+    smaller: Mapping[int, "Learner"] = {}
+    weights: Array | None = None  # of the rows that it is next fitted on
+    own_objective: Glm | None = None  # where it is known without a trial
     snapshots = 0  # how often its training is looked at along the way
 
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
@@ -78,7 +85,24 @@ class Learner:
         return not self.is_exact or hasattr(self.estimator, "random_state")
 
     def without(self, rows_lost: int) -> "Learner":
-        return (self.smaller if rows_lost else None) or self
+        return self.smaller[rows_lost].weighted(self.weights) if rows_lost in self.smaller else self
+
+    def as_it_runs(self) -> "Learner":
+        """The estimator's own fit, with no shortcut."""
+        return self
+
+    def weighted(self, weights: Array | None) -> "Learner":
+        if weights is self.weights:
+            return self
+        other = copy.copy(self)
+        other.weights = weights
+        return other
+
+    def refit(self, X: Features, y: Array, changes: Changes, j: int, seed: int) -> Fits:
+        """On the sample after change j. The weights follow their rows."""
+        weights = None if self.weights is None else self.weights[changes.sources(len(y), j)]
+        learner = self.without(changes.lost(j)).weighted(weights)
+        return learner.fit(*changes.apply(X, y, j), seed)
 
     def seeded(self, seed: int, *, reseed: bool = False) -> Any:
         """An unfitted copy with its open seeds set; with `reseed`, its fixed ones too."""
@@ -92,7 +116,9 @@ class Learner:
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
-        model = settings.fitted(self.seeded(seed, reseed=reseed), rows.copy(X), y.copy())
+        model = settings.fitted(
+            self.seeded(seed, reseed=reseed), rows.copy(X), y.copy(), self.weights
+        )
         if not hasattr(model, "predict"):
             raise InputError(
                 f"This {type(model).__name__} has no predict method with its present settings. "
@@ -139,7 +165,7 @@ class Learner:
         other.estimator = settings.fresh(self.estimator)
         for _, own, name in settings.tolerances(other.estimator):
             own[name] *= 1e-4
-        other.smaller = self.smaller and self.smaller.tightened()
+        other.smaller = {lost: each.tightened() for lost, each in self.smaller.items()}
         return other
 
     def stability(self, problem: Problem, seed: int) -> Stability | None:

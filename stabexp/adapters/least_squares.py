@@ -28,7 +28,7 @@ class LeastSquares(Learner):
     """The preset `ols`. As in R, an aliased column is left out."""
 
     batches = (Replacements, Removals)
-    needs_global_seed, is_exact = False, True
+    needs_global_seed, is_exact, takes_weights = False, True, False
     _of_aliased = "As in R, the earlier ones take its effect and it has no coefficient"
 
     @classmethod

@@ -57,9 +57,29 @@ def logistic_at(n: int, lam: float, *, by_C: bool = False) -> dict[str, float]:
     return {"alpha": 2 * n * lam}
 
 
+def settings_of(estimator: Any) -> dict[str, Any]:
+    return {
+        k: v for k, v in vars(estimator).items() if not (isinstance(v, str) and v == "deprecated")
+    }
+
+
+def is_l2(given: dict[str, Any]) -> bool:
+    return bool(given["penalty"] == "l2" if "penalty" in given else not given.get("l1_ratio"))
+
+
+def tune_for_trial(model: Any) -> Strength:
+    """In place: a tight tolerance, and a strength at which it converges and the penalty shows."""
+    strength = strength_of(model)
+    if strength.is_usable:
+        strength = strength._replace(value=min(max(strength.value, 0.1), 10))
+    tight = {"tol": 1e-10, "max_iter": 20_000, "verbose": 0, strength.name: strength.value}
+    vars(model).update({k: v for k, v in tight.items() if k in vars(model)})
+    return strength
+
+
 def unmet(estimator: Any) -> list[str]:
     """The settings that void the bounds, each with its remedy."""
-    given = {k: v for k, v in estimator.get_params().items() if str(v) != "deprecated"}
+    given = settings_of(estimator)
     kind = type(estimator)
     liblinear = kind in (LinearSVC, LinearSVR) or given.get("solver") == "liblinear"
     faults = {

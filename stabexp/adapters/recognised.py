@@ -30,6 +30,8 @@ _MOST_WORK = 1e9
 class Recognised(Learner):
     """An estimator of one of those five types; `unmet` names the settings that void the bounds."""
 
+    takes_weights = False
+
     def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
         super().__init__(estimator, target, population)
         unmet = objectives.unmet(estimator)
@@ -58,14 +60,10 @@ class Recognised(Learner):
         X = rng.standard_normal((40, 4)) / 2
         y = X @ [2, -1, 0.5, 0] + 0.5 + rng.standard_normal(40) / 2
         y = np.where(y > 0, 1.0, -1.0) if self.loss.margin else y
-        # At an extreme strength the solver may not converge, or the penalty may not show.
-        strength = self.strength._replace(value=min(max(self.strength.value, 0.1), 10))
-        model = self.seeded(0)
-        tight = {"tol": 1e-12, "max_iter": 20_000, "verbose": 0, strength.name: strength.value}
+        strength = objectives.tune_for_trial(model := self.seeded(0))
         with warnings.catch_warnings(), settings.global_seed(0):
             warnings.simplefilter("ignore")
             try:
-                vars(model).update({k: v for k, v in tight.items() if k in vars(model)})
                 return bool(self._misfit(model.fit(X, y), X, y, strength.lam(len(y))) < 0.005)
             except Exception:
                 return False

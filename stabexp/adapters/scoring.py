@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import PoissonRegressor
 
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Fits, LinearFits
+from stabexp.adapters.glms import split
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, one_line
-from stabexp.theory.losses import LOSSES, Loss, get_loss
+from stabexp.theory.losses import LOSSES, Loss, Poisson, get_loss
 
 # Losses of a classifier that are no function of one score: the outputs they need, and their bound.
 _OF_CLASSES = {
@@ -117,3 +119,23 @@ def choose_scoring(choice: Any, own: "str | Loss | None", target: Target, y: Arr
             "'log_loss' for classes, and 'squared', 'absolute' or 'huber' for numbers."
         )
     return Scoring(loss.name, target, loss)
+
+
+def for_held_out(estimator: Any, fit: Fits) -> Scoring:
+    """A loss that tells a badly predicted row from one that is only just wrong."""
+    target = fit.target
+    if not target.classes:
+        if isinstance(split(estimator)[1], PoissonRegressor):
+            return Scoring("poisson_deviance", target, function=_poisson_deviance)
+        return Scoring("squared", target, get_loss("squared"))
+    if len(target.classes) == 1 and fit.offers("probabilities"):
+        return Scoring(
+            "log_loss", target, get_loss("logistic") if isinstance(fit, LinearFits) else None
+        )
+    if target.is_binary and fit.offers("scores"):
+        return Scoring("hinge", target, get_loss("hinge"))
+    return Scoring("zero_one", target)
+
+
+def _poisson_deviance(y: Array, mean: Array) -> Array:
+    return 2 * Poisson().value(np.log(mean), y)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import random
 import re
 from collections.abc import Iterator
@@ -27,10 +28,25 @@ def fresh(estimator: Any) -> Any:
     return copy.deepcopy(estimator)
 
 
-def fitted(estimator: Any, X: Any, y: Any) -> Any:
+def fitted(estimator: Any, X: Any, y: Any, weights: Any = None) -> Any:
     """Fit in place, and give the model: `fit` may return itself, nothing or a new object."""
-    returned = estimator.fit(X, y)
+    more = {} if weights is None else {weight_keyword(estimator): weights.copy()}
+    returned = estimator.fit(X, y, **more)
     return returned if hasattr(returned, "predict") else estimator
+
+
+def weight_keyword(estimator: Any) -> str:
+    """How its `fit` takes weights, if it does. A pipeline gives them to its last step."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return (inner := weight_keyword(last)) and f"{name}__{inner}"
+    taken = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in taken:
+        return "sample_weight"
+    # Searches and other wrappers hand their keywords on to the one estimator that they hold.
+    held = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    hands_on = any(each.kind is each.VAR_KEYWORD for each in taken.values())
+    return weight_keyword(held) if hands_on and hasattr(held, "fit") else ""
 
 
 def as_fitted(estimator: Any, X: Any, **attributes: Any) -> Any:

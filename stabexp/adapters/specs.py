@@ -60,9 +60,11 @@ def from_spec(spec: str, chosen: dict[str, Any], *, has_classes: bool | None) ->
     return configured(family[LOSSES[loss].margin](loss=loss, **more), chosen)
 
 
-def suited(chosen: dict[str, Any], *, lam: float, classes: int, outputs: int) -> Any:
+def suited(
+    chosen: dict[str, Any], *, lam: float, classes: int, outputs: int, weighted: bool = False
+) -> Any:
     """Ridge for numbers and logistic regression for classes, at a fixed λ."""
-    if classes <= 2 and outputs == 1:
+    if classes <= 2 and outputs == 1 and not weighted:  # our own learners take no weights
         return from_spec(
             "logistic" if classes else "ridge", {"lam": lam} | chosen, has_classes=None
         )

@@ -1,4 +1,4 @@
-"""Beside a ranking: what each row does to the coefficients, and how its prediction varies."""
+"""Beside a ranking: the coefficients, what each row does to them, and what the top rows hold."""
 
 from typing import Any
 
@@ -6,104 +6,121 @@ import numpy as np
 import pandas as pd
 
 from stabexp._types import Array
+from stabexp.adapters.sandwich import sandwich_root
 from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.tables import long_table, study_table
+from stabexp.analysis.terms import Terms
+from stabexp.data import rows
 from stabexp.data.table import Table
-from stabexp.engine.given_sample import GivenJob, GivenRecords, Predicted
+from stabexp.engine.given_job import GivenJob
+from stabexp.engine.given_sample import GivenRecords
+from stabexp.execution.guard import Failure
 
-INTERCEPT = "(intercept)"
+LISTED, _MOST_COLUMNS = 20, 30  # the rows and columns whose values a result keeps
+_FEW_GROUPS = 30
 
 
 def mean_of_draws(values: Array, count: int) -> Array:
     """For each row, the mean over the draws that worked."""
-    draws = values.reshape(count, -1, *values.shape[1:])
+    draws = values.reshape(count, len(values) // max(count, 1), *values.shape[1:])
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(draws, axis=1) / np.sum(~np.isnan(draws), axis=1))
 
 
-def _long(names: Array, *axes: tuple[str, list[str]], **values: Array) -> Any:
-    """One line for each row and each entry of the other axes."""
-    levels = [names, *(np.array(labels, dtype=object) for _, labels in axes)]
-    grid = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
-    columns = ["row", *(name for name, _ in axes)]
-    keys = {name: level[at] for name, level, at in zip(columns, levels, grid, strict=True)}
-    return pd.DataFrame(keys | {name: value.ravel() for name, value in values.items()})
-
-
-def _fitting(outputs: list[str], count: int) -> list[str]:
-    # One-against-one scores, for example, are not one for each class.
-    return outputs if len(outputs) == count else [f"score {j}" for j in range(count)]
-
-
-def on_coefficients(records: GivenRecords, table: Table, names: Array, outputs: list[str]) -> Any:
-    if not records.job.follows_coefficients:
-        return _long(names[:0], ("output", []), ("term", []), change=np.empty(0))
-    terms = records.job.affine[0].design.terms
-    moves = mean_of_draws(records.moved.coefficients, len(names))
-    moves = moves.reshape(len(names), -1, len(terms) + 1)
-    if table._scaling:
-        terms, moves = list(table._scaling.terms), table._scaling.own_units(moves)
+def on_coefficients(
+    records: GivenRecords, table: Table, names: Array, remarks: Remarks
+) -> dict[str, Any]:
+    """The tables `coefficients` and `terms`."""
+    job = records.job
+    for reason in records.ladders["coefficients"].reasons:
+        remarks.note(f"There are no effects on coefficients: {reason}.")
+    if not job.coefficient_norm:
+        axes = {"row": names[:0], "output": [], "term": []}
+        return {"coefficients": long_table(axes, change=np.empty(0))}
+    if job.coefficient_norm.on_link:
+        remarks.note("Coefficients are on the scale of the link: they change the log of the mean.")
+    terms = Terms(*job.affine, table, job.learner)
+    moves = terms.changes(mean_of_draws(records.moved.coefficients, len(names)))
     worked = ~np.isnan(moves).any(axis=(1, 2))
-    terms, moves = [INTERCEPT, *terms], np.roll(moves[worked], 1, axis=-1)
-    if not moves[..., 0].any():  # the model has no intercept
-        terms, moves = terms[1:], moves[..., 1:]
-    kept = [j for j, term in enumerate(terms) if term not in records.job.learner.terms_left_out]
-    terms, moves = [terms[j] for j in kept], moves[..., kept]
-    axes = ("output", _fitting(outputs, moves.shape[1])), ("term", terms)
-    return _long(names[worked], *axes, change=moves)
+    axes = {"output": terms.outputs, "term": terms.names}
+    estimates = terms.values(job.affine[1])
+    return {
+        "coefficients": long_table({"row": names[worked]} | axes, change=moves[worked]),
+        "terms": long_table(
+            axes, estimate=estimates, std_error=_errors(job, terms, remarks) + 0 * estimates
+        ),
+    }
 
 
-def on_predictions(
-    records: GivenRecords,
-    table: Table,
-    names: Array,
-    outputs: list[str],
-    threshold: float | None,
-    remarks: Remarks,
-) -> Any:
-    failures = [(f"resample {k}", why) for r in records.resamples for k, why in r.failures.items()]
-    remarks.on_failures(failures, "fits on resamples")
-    full, worked = (
-        records.full.predicted,
-        [r for r in records.resamples if isinstance(r, Predicted)],
+def _errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | float:
+    assert job.ranked
+    groups = job.ranked.groups
+    root = sandwich_root(job.learner, job.X, job.y, job.affine[1][0], groups)
+    if isinstance(root, str):
+        remarks.note(f"The terms have no standard errors: {root}.")
+        return np.nan
+    remarks.note(
+        f"Standard errors are sandwich ones (HC0){', clustered by group' if groups else ''}, with "
+        "no correction for small samples. They leave out any bias from a penalty."
     )
-    assert full
-    values = np.full((3, *full.outputs.shape), np.nan)
-    values[0], flips = full.outputs, np.full(len(names), np.nan)
-    if worked:
-        values[1:] = np.quantile([r.outputs for r in worked], [0.025, 0.975], axis=0)
-        if full.labels is not None:
-            flips = _flips(full, worked, threshold)
-            if threshold is None and has_one_probability(records.job):
-                _on_rare_outcome(
-                    records.job.learner.target.encode(table.y).mean(), full, worked, remarks
-                )
-    if table._scaling:
-        values = values * table._scaling.y_spread + table._scaling.y_centre
-    columns = dict(zip(("prediction", "low", "high"), values, strict=True))
-    axis = "output", _fitting(outputs, values.shape[2])
-    return _long(names, axis, **columns, flip_rate=np.repeat(flips, values.shape[2]))
-
-
-def has_one_probability(job: GivenJob) -> bool:
-    return job.learner.target.is_binary and job.output_kind == "probabilities"
-
-
-def _flips(full: Predicted, refits: list[Predicted], threshold: float | None) -> Array:
-    """For each row, the share of refits that give another label than the full fit."""
-    labels = np.array(
-        [r.labels if threshold is None else r.outputs > threshold for r in (full, *refits)]
-    )
-    return np.asarray((labels[1:] != labels[0]).any(axis=2).mean(axis=0))
-
-
-def _on_rare_outcome(
-    rate: float, full: Predicted, refits: list[Predicted], remarks: Remarks
-) -> None:
-    if not 0.2 <= rate <= 0.8:
-        own, at_rate = (_flips(full, refits, threshold).mean() for threshold in (None, rate))
+    if groups and len(groups.names) < _FEW_GROUPS:
         remarks.caution(
-            "One class is rare, so few rows come near the model's own threshold, usually 0.5: "
-            f"there {100 * own:.2g}% of the labels change under resampling. At a threshold of "
-            f"{rate:.2g}, the outcome's own rate, {100 * at_rate:.2g}% do. Pass the threshold that "
-            "you decide at."
+            f"With only {len(groups.names)} groups, clustered standard errors and the bootstrap "
+            "tend to understate the uncertainty."
         )
+    return np.asarray(np.linalg.norm(terms.changes(root), axis=0))
+
+
+def examples(job: GivenJob, table: Table, ranked: Any) -> Any:
+    """The rows that lead by distance or by held-out loss, as the user gave them."""
+    leading = (
+        ranked.dropna(subset=by).nlargest(LISTED, by) for by in ("distance", "held_out_loss")
+    )
+    at = np.unique(np.concatenate([each["position"] for each in leading]))
+    if not at.size or (job.ranked and job.ranked.groups):
+        return study_table("examples", [])
+    X, y = table._as_given
+    X = rows.take(X, at)
+    shown = (
+        X.iloc[:, :_MOST_COLUMNS]
+        if isinstance(X, pd.DataFrame)
+        else X[:, None]
+        if X.ndim == 1
+        else X[:, :_MOST_COLUMNS]
+    )
+    shown = pd.DataFrame(shown.toarray() if hasattr(shown, "toarray") else shown)
+    columns = {
+        "target": zip(table._targets, y[at].reshape(len(at), -1).T, strict=True),
+        "prediction": _predictions(job, table, at).items(),
+        "feature": zip(rows.column_names(X), (values for _, values in shown.items()), strict=False),
+    }
+    parts = [
+        {"position": at, "role": role, "column": name, "value": [_text(v) for v in values]}
+        for role, named in columns.items()
+        for name, values in named
+    ]
+    return study_table("examples", parts)
+
+
+def _predictions(job: GivenJob, table: Table, at: Array) -> dict[str, Array]:
+    def predict() -> dict[str, Array]:
+        X, target = rows.take(job.X, at), job.learner.target
+        if target.is_binary and job.output_kind == "probabilities":
+            return {f"P({target.classes[0][1]})": job.base.fit.outputs(X, "probabilities")[0, :, 0]}
+        found = job.base.fit.predictions(X)[0].reshape(len(at), -1)
+        if table._scaling and not target.classes:
+            found = found * table._scaling.y_spread + table._scaling.y_centre
+        return {
+            f"predicted {name}": each for name, each in zip(table._targets, found.T, strict=True)
+        }
+
+    found = job.base.attempt(predict)
+    return {} if isinstance(found, Failure) else found
+
+
+def _text(value: Any) -> str:
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+    return str(value)[:200]

@@ -12,9 +12,10 @@ from stabexp.analysis.verdicts import VERDICTS, doubt, is_above
 from stabexp.data.perturbations import as_perturbation
 
 if TYPE_CHECKING:
-    from stabexp.analysis.results import Study
+    from stabexp.analysis.results import Influence, Study
 
 
+_MOST_TERMS = 15
 _SPELT = str.maketrans(
     {"α": "alpha", "β": "beta", "δ": "delta", "ε": "epsilon", "λ": "lambda", "ℓ": "l"}
     | {"‖": "||", "−": "-", "≤": "<=", "≥": ">="}
@@ -59,7 +60,12 @@ def of_study(study: "Study") -> list[tuple[str, Any]]:
     columns = ["learner", "quantity", "norm", "n", "mean", "max", "slope in n"]
     change = digest.change_in(study.info)
     blocks = [(f"Measured at the largest n ({change})", pd.DataFrame(lines, columns=columns))]
-    if any(about.get("on_table") for about in study.info["learners"].values()):
+    if digest.leads_with_predictions(study):
+        blocks.insert(
+            0, ("From one training to the next, on rows that neither saw", _compared(study))
+        )
+    about = study.info["learners"].values()
+    if any(each.get("on_table") and not each.get("held_out_rows") for each in about):
         risks = [
             [r.learner, r.loss, r.n, *(f"{v:.3g}" for v in (r.held_out.value, r.risk, r.empirical))]
             for r in digest.risks(study)
@@ -70,15 +76,31 @@ def of_study(study: "Study") -> list[tuple[str, Any]]:
             table = table.drop(columns="held-out risk")
             title = "Risk (it counts drawn rows, so it flatters a learner that memorises)"
         blocks.append((title, table))
-    if len(checks):
-        blocks.append(("Verdicts (how many checks, over learners and sizes)", _verdicts(study)))
+    applied, others = digest.inapplicable(digest.with_leading_ratio(study))
+    if len(applied):
+        blocks.append(("Verdicts (how many checks, over learners and sizes)", _verdicts(applied)))
+    if others:
+        blocks.append((others, None))
     if checks["inconclusive"].any():
         blocks.append(("Inconclusive: neither refuted nor supported", _inconclusive(study)))
     return blocks
 
 
-def _verdicts(study: "Study") -> Any:
-    lines, checks = [], digest.with_leading_ratio(study)
+def _compared(study: "Study") -> Any:
+    rows = digest.compared(study)
+    table = {
+        "learner": rows["learner"],
+        "n": rows["n"],
+        "held-out risk": [f"{r.held_out_risk:.3g} ({r.loss})" for r in rows.itertuples()],
+        "a prediction moves by": map(digest.in_units, rows["instability"], rows["outputs"]),
+    }
+    if rows["label_change"].count():
+        table["labels that change"] = rows["label_change"].map(digest.share)
+    return pd.DataFrame({name: list(cells) for name, cells in table.items()})
+
+
+def _verdicts(checks: Any) -> Any:
+    lines = []
     for statement, of_statement in checks.groupby("statement", sort=False):
         for (kind, version), rows in of_statement.groupby(["kind", "version"], sort=False):
             counts = rows["verdict"].value_counts()
@@ -107,12 +129,47 @@ def _inconclusive(study: "Study") -> Any:
     return pd.DataFrame(lines, columns=["statement", "version", "checks", "the measurement is"])
 
 
-def of_influence(rows: Any, perturbation: str) -> list[tuple[str, Any]]:
+def of_influence(result: "Influence") -> list[tuple[str, Any]]:
+    blocks = [_ranking(result)] if len(result.rows) else []
+    if len(terms := result.terms.head(_MOST_TERMS)):
+        shown = terms[["output", "term"][terms["output"].nunique() == 1 :]].copy()
+        for name in (name for name in ("estimate", "std_error") if terms[name].count()):
+            shown[name.replace("std_", "standard ")] = terms[name].map("{:.4g}".format)
+        some = f" (the first {len(terms)})" if len(result.terms) > len(terms) else ""
+        blocks.append((f"Terms{some}", shown))
+    if len(flips := result.flips.drop_duplicates("term")):
+        lines = [
+            [
+                f.term,
+                "none found" if math.isnan(f.count) else f"at most {f.count:,.0f}",
+                f"{f.before:.4g}",
+                f"{f.after:.4g}",
+            ]
+            for f in flips.itertuples()
+        ]
+        title = f"The fewest {digest.unit_of(result)}s whose removal flips a sign"
+        blocks.append((title, pd.DataFrame(lines, columns=["term", "count", "from", "to"])))
+    if len(table := result.predictions.dropna(subset="mape")):
+        outputs = next(iter(result.info["learners"].values()))["outputs"]
+        spread = {"": ["on average", "at most"]}
+        spread["a prediction moves by"] = [
+            digest.in_units(v, outputs) for v in table["mape"].agg(["mean", "max"])
+        ]
+        if table["flip_rate"].count():
+            spread["its label flips in"] = [
+                *map(digest.share, table["flip_rate"].agg(["mean", "max"]))
+            ]
+        blocks.append(("Under resampling", pd.DataFrame(spread)))
+    return blocks
+
+
+def _ranking(result: "Influence") -> tuple[str, Any]:
+    rows, unit = result.rows, digest.unit_of(result)
     top = rows.dropna(subset="distance").sort_values("rank").head(10)
     table = pd.DataFrame(
         {
             "rank": top["rank"].astype(int),
-            "row": top["row"].astype(str),
+            unit: top["row"].astype(str),
             "distance": top["distance"].map("{:.4g}".format),
         }
     )
@@ -120,6 +177,7 @@ def of_influence(rows: Any, perturbation: str) -> list[tuple[str, Any]]:
         table["standard error"] = top["replacement_error"].map("{:.2g}".format)
     if rows["within_noise"].any():
         table["within noise"] = top["within_noise"].map({True: "yes", False: "no"})
-    verb = as_perturbation(perturbation)._done
-    title = f"Rows that move the model most when {verb} (norm: {rows['norm'].iloc[0]})"
-    return [(title, table)]
+    if top["held_out_loss"].count():
+        table["held-out loss"] = top["held_out_loss"].map("{:.3g}".format)
+    verb = as_perturbation(result.info["settings"]["perturbation"])._done
+    return f"{unit.capitalize()}s that move the model most when {verb} (norm: {result.norm})", table

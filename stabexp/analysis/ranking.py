@@ -7,7 +7,8 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.adapters import intake, settings
-from stabexp.analysis.effects import mean_of_draws, on_coefficients, on_predictions
+from stabexp.analysis import bootstrap, effects
+from stabexp.analysis.effects import mean_of_draws
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances, Influence
 from stabexp.data.table import Table
@@ -15,16 +16,19 @@ from stabexp.engine.given_sample import GivenRecords
 
 
 def _on_fits(records: GivenRecords, names: Array | None, remarks: Remarks) -> None:
+    """`names` are those of the changes, where positions will not do."""
     job, compared, full = records.job, records.moved.compared, records.full
-    remarks.on_norm(records.ladders[""], bool(job.learner.target.classes))
     for note in job.learner.notes:
         remarks.note(note)
-    at = job.changes.at[:, 0] if names is None else names[job.changes.at[:, 0]]
-    remarks.on_failures([(f"for row {at[j]}", why) for j, why in records.moved.failures.items()])
+    unit = "group" if job.ranked and job.ranked.groups else "row"
+    at = job.changes.at[:, 0] if names is None else names
+    remarks.on_failures([(f"for {unit} {at[j]}", why) for j, why in records.moved.failures.items()])
     remarks.on_warnings(records.warnings)
-    remarks.on_distances(compared.distance, compared.error, job.base.space.size(job.base.point))
+    if len(job.changes):
+        remarks.on_norm(records.ladders[""], bool(job.learner.target.classes))
+        remarks.on_distances(compared.distance, compared.error, job.base.space.size(job.base.point))
     remarks.on_constant(int(full.is_constant), 1)
-    if full.interpolates and not full.is_constant:
+    if full.interpolates and not full.is_constant and len(job.changes):
         remarks.caution(
             "The model reproduces its training targets, and the norm is taken over those rows, so "
             "a distance sees little but the changed row. To see new points too, pass "
@@ -57,12 +61,10 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
 
 def _luck(records: GivenRecords, distance: Array, remarks: Remarks) -> Array:
     """The standard error of each mean distance, from meeting only some of the other rows."""
-    draws, others = (
-        records.moved.compared.distance.reshape(len(distance), -1),
-        len(records.job.y) - 1,
-    )
-    if not records.job.changes.newcomers or draws.shape[1] == others:
+    each, others = records.moved.compared.distance, len(records.job.y) - 1
+    if not records.job.changes.newcomers or len(each) == len(distance) * others:
         return np.zeros(len(distance))
+    draws = each.reshape(len(distance), -1)
     error: Array = np.asarray(pd.DataFrame(draws).sem(axis=1)) * np.sqrt(
         1 - draws.shape[1] / others
     )
@@ -79,7 +81,7 @@ def _luck(records: GivenRecords, distance: Array, remarks: Remarks) -> Array:
     return error
 
 
-def _names(given: Array) -> Array:
+def names_of(given: Array) -> Array:
     """Whole numbers stay numbers. Dates, tuples and the rest become text, as a CSV keeps them."""
     if given.dtype.kind in "iu":
         return given
@@ -89,43 +91,55 @@ def _names(given: Array) -> Array:
     )
 
 
-def influence(
-    records: GivenRecords, table: Table, info: dict[str, Any], remarks: Remarks
-) -> Influence:
-    job, compared = records.job, records.moved.compared
-    target, count = job.learner.target, len(job.shown)
-    names = _names(table.row_names)
-    _on_fits(records, names, remarks)
-    names, outputs = names[job.shown], target.output_names(table._targets)
+def _rows(records: GivenRecords, table: Table, names: Array, remarks: Remarks) -> Any:
+    job, compared, count = records.job, records.moved.compared, len(names)
+    assert job.ranked
     # Predictions go back to the target's own units; coefficient norms stay as they were fitted.
-    unit = table._scaling.y_spread if table._scaling and job.norm.kind == "predictions" else 1.0
+    spread = table._scaling.y_spread if table._scaling else 1.0
+    unit = spread if job.norm.kind == "predictions" else 1.0
     distance = unit * mean_of_draws(compared.distance, count)
     reseeded, reordered = (unit * noise for noise in _noise(records))
     error = unit * mean_of_draws(compared.error, count)
     imprecise = remarks.on_precision(distance, error, unit * job.base.space.size(job.base.point))
+    ranks = pd.Series(distance).rank(method="first", ascending=False, na_option="bottom")
     rows = {
         "row": names,
         "distance": distance,
-        "rank": pd.Series(distance).rank(method="first", ascending=False, na_option="bottom"),
-        "position": job.shown,
+        "rank": ranks.astype(np.int64),
+        "position": job.ranked.shown,
         "distance_error": error,
-        "failed": np.isnan(compared.distance).reshape(count, -1).sum(axis=1),
+        "failed": np.isnan(compared.distance)
+        .reshape(count, len(job.changes) // max(count, 1))
+        .sum(axis=1),
         "reseed_noise": reseeded,
         "reorder_noise": reordered,
         "within_noise": remarks.on_noise(distance, reseeded, reordered) | imprecise,
         "norm": job.norm.name,
         "replacement_error": unit * _luck(records, distance / unit, remarks),
+        "held_out_loss": spread**2 * records.moved.held_out,
     }
-    coefficients = on_coefficients(records, table, names, outputs)
-    for reason in records.ladders["coefficients"].reasons:
-        remarks.note(f"There are no effects on coefficients: {reason}.")
-    threshold = info["settings"].get("threshold")
-    predictions = on_predictions(records, table, names, outputs, threshold, remarks)
+    if groups := job.ranked.groups:
+        rows["size"] = np.bincount(groups.codes)[job.ranked.shown]
+    return pd.DataFrame(rows)
+
+
+def influence(
+    records: GivenRecords, table: Table, info: dict[str, Any], remarks: Remarks
+) -> Influence:
+    job = records.job
+    assert job.ranked
+    is_classifier, groups = bool(job.learner.target.classes), job.ranked.groups
+    names = names_of(groups.names if groups else table.row_names)[job.ranked.shown]
+    _on_fits(records, np.repeat(names, len(job.changes) // max(len(names), 1)), remarks)
+    rows = _rows(records, table, names, remarks)
+    tables = effects.on_coefficients(records, table, names, remarks)
+    tables |= bootstrap.on_predictions(records, table, info["settings"].get("threshold"), remarks)
     learner = {
         "estimator": settings.describe(job.learner.estimator),
         "norm": job.norm.name,
-        "norm_description": job.norm.describe(bool(target.classes)),
-        "outputs": job.output_kind if target.classes else "predictions",
+        "norm_description": job.norm.describe(is_classifier),
+        "outputs": job.output_kind if is_classifier else "predictions",
+        "held_out_loss": job.scoring.name,
     }
     info = info | {
         "norm": job.norm.name,
@@ -133,5 +147,4 @@ def influence(
         "notes": remarks.notes,
         "cautions": remarks.cautions,
     }
-    ranked = pd.DataFrame(rows).astype({"rank": np.int64})
-    return Influence(info=info, rows=ranked, coefficients=coefficients, predictions=predictions)
+    return Influence(info=info, rows=rows, examples=effects.examples(job, table, rows), **tables)

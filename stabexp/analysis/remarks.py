@@ -183,7 +183,7 @@ class Remarks:
         """Say what chance alone does, and return which distances do not stand out from it."""
         noise = max(reseeded, reordered)
         within = distances <= 1.5 * noise if noise else np.zeros(len(distances), dtype=bool)
-        if not noise or math.isnan(noise):
+        if not noise or math.isnan(noise) or not len(distances):
             return within
         above = int(np.count_nonzero(distances > 1.5 * noise))
         text = (

@@ -60,6 +60,23 @@ class Witness:
     notes: tuple[str, ...] = ()
 
 
+@_safe_to_print
+@dataclass(frozen=True, eq=False)
+class Flip:
+    """Without the positions `rows`, a real refit takes `term` from `before` to `after`.
+
+    Their count is an upper limit on the fewest that would do. If no set was found, `rows` is None
+    and `after` is where the search ended. `groups` names the removed groups, if there are any.
+    """
+
+    term: str
+    rows: Array | None
+    before: float
+    after: float
+    groups: Array | None = None
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
     """`info` is the content of `study.json`; `extras` are tables of the user's own."""
@@ -100,13 +117,17 @@ class Result:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        blocks = [f"{title}\n{overview.as_text(table)}" for title, table in self._overview()]
+        blocks = [
+            overview.printable(title) + ("" if table is None else f"\n{overview.as_text(table)}")
+            for title, table in self._overview()
+        ]
         blocks += [f"Caution: {overview.printable(caution)}" for caution in self.cautions]
         return overview.encodable("\n\n".join(blocks))
 
     def _repr_html_(self) -> str:
         blocks = [
-            f"<p><b>{html.escape(title)}</b></p>{table.to_html(index=False, border=0)}"
+            f"<p><b>{html.escape(title)}</b></p>"
+            + ("" if table is None else table.to_html(index=False, border=0))
             for title, table in self._overview()
         ]
         blocks += [f"<p><b>Caution:</b> {html.escape(text)}</p>" for text in self.cautions]
@@ -135,6 +156,7 @@ class Study(Result):
     slack: pd.DataFrame = field(default_factory=partial(study_table, "slack", []))
     bound_terms: pd.DataFrame = field(default_factory=partial(study_table, "bound_terms", []))
     trajectories: pd.DataFrame = field(default_factory=partial(study_table, "trajectories", []))
+    comparison: pd.DataFrame = field(default_factory=partial(study_table, "comparison", []))
 
     def _overview(self) -> list[tuple[str, Any]]:
         return overview.of_study(self)
@@ -149,9 +171,13 @@ class Influence(Result):
     rows: pd.DataFrame
     coefficients: pd.DataFrame
     predictions: pd.DataFrame
+    terms: pd.DataFrame = field(default_factory=partial(study_table, "terms", []))
+    examples: pd.DataFrame = field(default_factory=partial(study_table, "examples", []))
+    instability: pd.DataFrame = field(default_factory=partial(study_table, "instability", []))
+    flips: pd.DataFrame = field(default_factory=partial(study_table, "flips", []))
 
     def _overview(self) -> list[tuple[str, Any]]:
-        return overview.of_influence(self.rows, self.info["settings"]["perturbation"])
+        return overview.of_influence(self)
 
 
 RESULTS = {kind._kind: kind for kind in Result.__subclasses__()}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stabexp.adapters import intake, settings
-from stabexp.analysis import forecasts, intervals, slack, study_remarks
+from stabexp.analysis import comparison, forecasts, intervals, slack, study_remarks
 from stabexp.analysis.checks import Checker, unmeasured
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Measurand, OfPair
@@ -68,6 +68,7 @@ def analyse(
             # The page gives its figures at the largest size.
             "target_unit": max((d.cell for d in usable), key=lambda c: c.n).source.target_unit,
             "on_table": any(r.cell.source.finite is not None for r in own),
+            "held_out_rows": cell.source.held_out and len(cell.source.held_out[1]),
             "outputs": cell.outputs if is_classifier else "predictions",
             **cell.perturbation._record,
         }
@@ -141,6 +142,7 @@ def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
             for number, trial in zip(draws.numbers, draws.trials, strict=True)
             if trial.trajectory
         ],
+        "comparison": [comparison.line(draws)],
         "checks": checker.rows(questions.claims),
     }
     tables["slack"] = slack.factors(draws, tables["checks"])

@@ -70,6 +70,12 @@ def _on_table(usable: list[Draws], remarks: Remarks) -> None:
         "The table is the population, so risk counts the rows that a fit was trained on. "
         "held_out_risk counts only the others."
     )
+    if set_aside := usable[0].cell.source.held_out:
+        remarks.note(
+            f"{len(set_aside[1]):,} rows are held out, and predictions are compared on those. "
+            f"Samples are drawn with replacement from the other {sized[0][1]:,}, so they repeat "
+            "rows, and a fit on all of your rows is likely to be more accurate."
+        )
     if inner := settings.validates(usable[0].cell.learner.estimator):
         remarks.caution(
             f"It tunes itself on held-back rows ({inner}), but a sample from a table repeats rows, "
@@ -77,6 +83,8 @@ def _on_table(usable: list[Draws], remarks: Remarks) -> None:
             "and its distances and held_out_risk may differ from those on new data. Fix its "
             "settings, or use influence, which repeats no row."
         )
+    if set_aside:  # the result leads with those rows
+        return
     advice = "Compare accuracy by held_out_risk. On new data, gaps and deviations may be larger."
     apart = []
     for draws, _ in sized:

@@ -29,19 +29,29 @@ STUDY_TABLES = {
     "parts": f"{_CELL} trial:i pair:i part:t distance:f norm:t",
     "trajectories": f"{_CELL} trial:i pair:i step:i distance:f bound:f epochs:f first_visit:f "
     "held_out_risk:f empirical_risk:f norm:t",
+    "comparison": f"{_CELL} held_out_risk:f held_out_risk_low:f held_out_risk_high:f loss:t "
+    "instability:f instability_low:f instability_high:f outputs:t label_change:f "
+    "label_change_low:f label_change_high:f distance:f norm:t",
+}
+INFLUENCE_TABLES = {  # those that joined the format later
+    "terms": "output:t term:t estimate:f std_error:f",
+    "examples": "position:i role:t column:t value:t",
+    "instability": "plot:t resample:i x:f y:f",
+    "flips": "term:t before:f after:f count:f searched:i row:t",
 }
 # These joined the format later, so a stored folder may lack them.
 LATER_COLUMNS = {
     "samples": "held_out_risk:f",
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
-    "rows": "replacement_error:f",
+    "rows": "replacement_error:f held_out_loss:f",
+    "predictions": "mape:f",
 }
 STUDY_TABLES = {name: f"{own} {LATER_COLUMNS.get(name, '')}" for name, own in STUDY_TABLES.items()}
 TYPES: dict[str, Any] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}
 
 
 def columns_of(name: str) -> dict[str, str]:
-    return dict(entry.split(":") for entry in STUDY_TABLES[name].split())
+    return dict(entry.split(":") for entry in (STUDY_TABLES | INFLUENCE_TABLES)[name].split())
 
 
 def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
@@ -59,3 +69,11 @@ def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
             start += count
         columns[column] = values
     return pd.DataFrame(columns)
+
+
+def long_table(axes: Mapping[str, Any], **values: Any) -> Any:
+    """One line for each combination of the labels on the `axes`."""
+    levels = [v if isinstance(v, np.ndarray) else np.array(v, dtype=object) for v in axes.values()]
+    grid = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+    keys = {name: level[at] for name, level, at in zip(axes, levels, grid, strict=True)}
+    return pd.DataFrame(keys | {name: value.ravel() for name, value in values.items()})

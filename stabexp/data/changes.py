@@ -1,6 +1,7 @@
 """Batches of changes to one sample. Each change gives one neighbour."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -23,12 +24,25 @@ class Changes(ABC):
         return replace(self, at=self.at[which])
 
     @abstractmethod
+    def sources(self, n: int, j: int) -> Array:
+        """After change j, the place in the sample of `n` rows that each row came from."""
+
     def apply(self, X: Features, y: Array, j: int) -> Sample:
         """The sample after change j."""
+        kept = self.sources(len(y), j)
+        return rows.take(X, kept), y[kept]
+
+    def lost(self, j: int) -> int:
+        """How many rows change j leaves out, if it is a removal."""
+        return 0
+
+    def uniform(self) -> Iterator[tuple[Array, "Changes"]]:
+        """In batches that each touch equally many rows, with their places among all."""
+        yield np.arange(len(self)), self
 
     @property
-    def rows_lost(self) -> int:
-        return 0
+    def losses(self) -> set[int]:
+        return {batch.lost(0) for _, batch in self.uniform() if len(batch)} - {0}
 
     @property
     def newcomers(self) -> list[Sample]:
@@ -45,20 +59,37 @@ class Changes(ABC):
 
 
 class Removals(Changes):
-    def apply(self, X: Features, y: Array, j: int) -> Sample:
-        kept = np.delete(np.arange(len(y)), self.at[j])
-        return rows.take(X, kept), y[kept]
+    def sources(self, n: int, j: int) -> Array:
+        return np.delete(np.arange(n), self.at[j])
 
-    @property
-    def rows_lost(self) -> int:
+    def lost(self, j: int) -> int:
         return int(self.at.shape[1])
+
+
+@dataclass(frozen=True)
+class GroupRemovals(Changes):
+    """Change j leaves out the rows members[at[j, 0]]."""
+
+    members: Sequence[Array]
+
+    def sources(self, n: int, j: int) -> Array:
+        return np.delete(np.arange(n), self.members[self.at[j, 0]])
+
+    def lost(self, j: int) -> int:
+        return len(self.members[self.at[j, 0]])
+
+    def uniform(self) -> Iterator[tuple[Array, Changes]]:
+        sizes = np.array([self.lost(j) for j in range(len(self))])
+        for size in np.unique(sizes):
+            which = np.flatnonzero(sizes == size)
+            yield which, Removals(np.array([self.members[g] for g in self.at[which, 0]]))
 
 
 class Resamples(Changes):
     """The neighbour consists of the rows at[j], which may repeat."""
 
-    def apply(self, X: Features, y: Array, j: int) -> Sample:
-        return rows.take(X, self.at[j]), y[self.at[j]]
+    def sources(self, n: int, j: int) -> Array:
+        return np.asarray(self.at[j])
 
 
 @dataclass(frozen=True)
@@ -80,11 +111,17 @@ class Replacements(Changes):
             return self.X, self.y
         return rows.take(self.X, self.picks.ravel()), self.y[self.picks.ravel()]
 
+    def sources(self, n: int, j: int) -> Array:
+        """Only where the new rows are picked from the sample itself."""
+        assert self.picks is not None
+        positions = np.arange(n)
+        positions[self.at[j]] = self.picks[j]
+        return positions
+
     def apply(self, X: Features, y: Array, j: int) -> Sample:
         # The new row takes the old one's place: order matters to many learners.
-        (X_new, y_new), positions = self[[j]].incoming(), np.arange(len(y))
-        positions[self.at[j]] = len(y) + np.arange(len(y_new))
-        return rows.take(rows.stack(X, X_new), positions), rows.stack(y, y_new)[positions]
+        X_new, y_new = self[[j]].incoming()
+        return rows.put(X, self.at[j], X_new), rows.put(y, self.at[j], y_new)
 
     @property
     def newcomers(self) -> list[Sample]:

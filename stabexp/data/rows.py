@@ -73,7 +73,7 @@ def as_targets(y: Any, n: int, name: str = "y") -> Array:
     return values
 
 
-def on_pairing(X: Any, y: Any, names: str = "X and y") -> list[str]:
+def on_pairing(X: Any, y: Any, names: str = "X and y", second: str = "y") -> list[str]:
     """A caution if pandas would pair these rows otherwise than their positions do."""
     if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (X, y)):
         return []
@@ -82,7 +82,7 @@ def on_pairing(X: Any, y: Any, names: str = "X and y") -> list[str]:
     return [
         Caution(
             f"{names} have the same index labels in different orders, and their rows are paired by "
-            "position. To pair them by label, pass y.loc[X.index]."
+            f"position. To pair them by label, pass {second}.loc[X.index]."
         )
     ]
 
@@ -109,6 +109,17 @@ def stack(top: Features, bottom: Features) -> Features:
     if sparse.issparse(top):
         return sparse.vstack([top, bottom], format="csr")
     return np.concatenate([top, bottom])
+
+
+def put(X: Features, positions: Array, new: Features) -> Features:
+    """A copy with the `new` rows at `positions`."""
+    if isinstance(X, np.ndarray):
+        changed = X.astype(np.result_type(X, new), order="C")
+        changed[positions] = new
+        return changed
+    order = np.arange(X.shape[0])
+    order[positions] = len(order) + np.arange(len(positions))
+    return take(stack(X, new), order)
 
 
 def _with_categories(frame: Any, model: Any) -> Any:

@@ -46,6 +46,9 @@ class Table:
         self.notes = (*notes, *rows.on_pairing(X, y))
         self._targets = _target_names(y, self.y)
         self._scaling: Scaling | None = None
+        self._as_given = self.X, self.y  # before any encoding and scaling
+        self._groups: Array | None = None  # these two are columns that `read_table` set aside
+        self._weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -119,9 +122,22 @@ class Table:
         result._scaling = Scaling(tuple(terms), centre, spread, radius, y_centre, y_spread)
         return result
 
+    def _part(self, at: Array) -> "Table":
+        """Some of the rows, in the same units."""
+        part = Table(
+            rows.take(self.X, at),
+            self.y[at],
+            row_names=self.row_names[at],
+            name=self.name,
+            notes=self.notes,
+        )
+        part._targets, part._scaling = self._targets, self._scaling
+        return part
+
     def _derive(self, X: Features, y: Array, notes: list[str]) -> "Table":
         table = Table(X, y, row_names=self.row_names, name=self.name, notes=[*self.notes, *notes])
-        table._targets = self._targets
+        table._targets, table._as_given = self._targets, self._as_given
+        table._groups, table._weights = self._groups, self._weights
         return table
 
 

@@ -51,7 +51,9 @@ def reordered(base: FittedSample, draw: int) -> float:
     """The distance to a fit with the same seed on the same rows in another order."""
     order = stream(base.seed, "reorder", draw).permutation(len(base.y))
     X, y = rows.take(base.X, order), base.y[order]
-    return _beyond_error(base, fit_sample(base.learner, base.space, X, y, base.seed))
+    weights = base.learner.weights
+    learner = base.learner.weighted(None if weights is None else weights[order])
+    return _beyond_error(base, fit_sample(learner, base.space, X, y, base.seed))
 
 
 def tightened(base: FittedSample, changes: Changes) -> list[float]:

@@ -1,5 +1,6 @@
 """From a sample S to its neighbours: fit S, then each neighbour, and measure how far it moved."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,10 +15,14 @@ from stabexp.adapters.learner import Batch, Learner
 from stabexp.data.changes import Changes
 from stabexp.execution.guard import Failure, attempt
 from stabexp.execution.records import Record
+from stabexp.norms.linked import Linked
 from stabexp.norms.space import Space
 
 T = TypeVar("T")
 Look = Callable[[Fits, Array, Array], None]  # sees some fits, their changes and their distances
+# Sees some fits, their changes and a `Batch.tolerance`. It may give each one's error over what that
+# allows; those above 1 count as not seen, and come again.
+See = Callable[[Fits, Array, float], Array | None]
 
 
 @dataclass
@@ -50,62 +55,122 @@ class FittedSample:
     def attempt(self, work: Callable[[], T]) -> T | Failure:
         return attempt(work, self.seed if self.learner.needs_global_seed else None)
 
+    @cached_property
+    def error(self) -> float:
+        """Of this fit, in the space's norm."""
+        return float(self.fit.errors[0] * self.space.stretch(self.fit))
+
+    @cached_property
+    def _near(self) -> Linked | None:
+        return self.space.near(self.fit)
+
     def gap_to(self, other: "FittedSample") -> tuple[float, float]:
         """The distance to another fit, and its certified error."""
-        distance, error = self._measure(other.fit, other.point)
+        distance, error, _ = self._measure(other.fit, other.point)
         return float(distance[0]), float(error[0])
 
-    def _measure(self, fits: Fits, points: Any) -> tuple[Array, Array]:
-        distance = self.space.distances(self.point, points)
+    def _measure(self, fits: Fits, points: Any = None) -> tuple[Array, Array, dict[str, Array]]:
+        """The distances, their errors, and the distances within each part."""
+        if self._near and isinstance(fits, LinearFits):
+            (distance, error), parts = self._near.gaps(fits), {}
+        else:
+            points = self.space.embed(fits) if points is None else points
+            distance, parts = (
+                self.space.distances(self.point, points),
+                self.space.parts(self.point, points),
+            )
+            error = fits.errors * self.space.stretch(fits)
         if not np.isfinite(distance).all():
             raise ValueError("the fit holds NaN or infinite values")
-        return distance, (self.fit.errors + fits.errors) * self.space.stretch(fits)
+        return distance, self.error + error, parts
 
     def compare(
         self, changes: Changes, look: Look | None = None, width: int = 1, batch: Batch | None = None
     ) -> Comparison:
         """The distance to each neighbour. `look` needs `width` values for each fit that it sees."""
         blank = partial(np.full, len(changes), np.nan)
-        found = Comparison(
-            blank(),
-            blank(),
-            blank(),
-            {name: blank() for name in self.space.parts(self.point, self.point)},
+        parts = {name: blank() for name in self.space.parts(self.point, self.point)}
+        found = Comparison(blank(), blank(), blank(), parts)
+
+        def observe(fits: Fits, which: Array, tolerance: float) -> Array:
+            distance, error, parts = self._measure(fits)
+            # No neighbour can be known much better than this fit is.
+            excess = (
+                error / (tolerance * distance + 12 * self.error) if tolerance < 1 else 0 * distance
+            )
+            if (sure := ~(excess > 1)).any():
+                if isinstance(fits, ModelFit):
+                    found.n_iter[which] = settings.iterations(fits.model)
+                elif not sure.all():
+                    fits, which, distance, error = (
+                        fits[sure],
+                        which[sure],
+                        distance[sure],
+                        error[sure],
+                    )
+                # A learner that sums on several threads repeats itself only up to rounding.
+                if len(which) == 1 and 0 < distance[0] <= self.rounding:
+                    distance[self._idle(changes[which])] = 0
+                if look:
+                    look(fits, which, distance)
+                found.distance[which], found.error[which] = distance, error
+                for name, part in parts.items():
+                    found.parts[name][which] = np.where(distance == 0, 0, part[sure])
+            return excess
+
+        size = (
+            2**21 // max(width, 1024)
+            if self._near
+            else max(2**15 // max(width, self.space.width), 32)
         )
-        learner = self.learner.without(changes.rows_lost)
-        left = np.ones(len(changes), dtype=bool)
+        found.failures = self.visit(changes, observe, size, batch)
+        return found
 
-        def observe(fits: Fits, which: Array) -> None:
-            points = self.space.embed(fits)
-            distance, error = self._measure(fits, points)
-            if isinstance(fits, ModelFit):
-                found.n_iter[which] = settings.iterations(fits.model)
-            # A learner that sums on several threads repeats itself only up to rounding.
-            if len(which) == 1 and 0 < distance[0] <= self.rounding:
-                distance[changes[which].idle(self.X, self.y)] = 0
-            if look:
-                look(fits, which, distance)
-            found.distance[which], found.error[which], left[which] = distance, error, False
-            for name, part in self.space.parts(self.point, points).items():
-                found.parts[name][which] = np.where(distance == 0, 0, part)
+    def visit(
+        self, changes: Changes, see: See, size: int = 2048, batch: Batch | None = None
+    ) -> dict[int, str]:
+        """Let `see` have every neighbour, up to `size` at a time. Returns those that failed."""
+        left, failures = np.ones(len(changes), dtype=bool), {}
 
-        def refit(j: int) -> None:
-            observe(learner.fit(*changes.apply(self.X, self.y, j), self.seed), np.array([j]))
-
-        if batch := batch or self.batch(changes):
-            solved = np.flatnonzero(batch.solved)
-            size = max(2**15 // max(width, self.space.width), 32)
+        def show(batch: Batch, places: Array) -> Array:
+            excess, solved = np.zeros(len(places)), np.flatnonzero(batch.solved)
             for start in range(0, len(solved), size):
                 which = solved[start : start + size]
-                self.attempt(partial(observe, batch.fits[which], which))
+                seen = self.attempt(partial(see, batch.fits[which], places[which], batch.tolerance))
+                if not isinstance(seen, Failure):
+                    excess[which] = 0 if seen is None else seen
+                    left[places[which]] = excess[which] > 1
+            return excess
+
+        for places, some in changes.uniform():
+            if found := batch or self.batch(some):
+                excess = show(found, places)
+                if found.sharper and (again := np.flatnonzero(excess > 1)).size:
+                    goals = found.fits.errors[again] / excess[again] / 3
+                    if isinstance(
+                        better := self.attempt(partial(found.sharper, again, goals)), Batch
+                    ):
+                        show(better, places[again])
+
+        def refit(j: int) -> None:
+            see(self.learner.refit(self.X, self.y, changes, j, self.seed), np.array([j]), math.inf)
+
         for j in np.flatnonzero(left).tolist():
             if isinstance(outcome := self.attempt(partial(refit, j)), Failure):
-                found.failures[j] = outcome.message
-        return found
+                failures[j] = outcome.message
+        return failures
+
+    def _idle(self, changes: Changes) -> Array:
+        """The changes that leave the sample as it is."""
+        same, weights = changes.idle(self.X, self.y), self.learner.weights
+        if weights is None:
+            return same
+        alike = [(weights[changes.sources(len(weights), j)] == weights).all() for j in same]
+        return np.compress(alike, same)
 
     def batch(self, changes: Changes) -> Batch | None:
         """The neighbours all at once, if the learner has a way."""
-        learner = self.learner.without(changes.rows_lost)
+        learner = self.learner.without(changes.lost(0))
         if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
             return None
         found = self.attempt(partial(self._batch, learner, changes))
@@ -117,7 +182,7 @@ class FittedSample:
         assert isinstance(start, LinearFits)
         if batch := learner.neighbours(start, self.X, self.y, changes):
             # A row replaced by itself gives the same sample, so exactly the same fit.
-            same, fits = changes.idle(self.X, self.y), batch.fits
+            same, fits = self._idle(changes), batch.fits
             fits.coef[same], fits.errors[same] = self.fit.coef, self.fit.errors
             batch.solved[same] = True
             if fits.intercept is not None:

@@ -24,9 +24,16 @@ class Risks(Record):
     risk: float
     error: float  # the standard error from the test points
     empirical: float
-    held_out: float  # on the rows of a table that were not drawn; for other data, the risk
+    held_out: float  # on a table, on the rows set aside or else not drawn; otherwise the risk
     is_constant: bool
     largest_loss: float  # in absolute value, at a test point
+    held_out_error: float = 0.0  # from the choice of the rows set aside
+
+
+@dataclass
+class Watched(Record):
+    outputs: Array  # NaN at the rows that the sample holds
+    labels: Array | None
 
 
 @dataclass
@@ -65,13 +72,30 @@ class Neighbourhood:
         error = 0.0 if points.exact else math.sqrt(variance / len(risks))
         largest = float(max(risks.max(), -risks.min()))
         self.sees_every_row = points.exact and points.loss is points.risk
-        held_out = risk
-        if undrawn is not None and (table := cell.source.finite) is not None:
+        held_out, shared_error = risk, 0.0
+        if cell.source.held_out:
+            on_rows = scoring.losses(fit, *cell.source.held_out)[0]
+            held_out, shared_error = (
+                float(on_rows.mean()),
+                float(on_rows.std(ddof=1)) / math.sqrt(len(on_rows)),
+            )
+        elif undrawn is not None and (table := cell.source.finite) is not None:
             on_rows = risks if points.exact else scoring.losses(fit, table.X, table.y)[0]
             undrawn = undrawn[points.order]
             held_out = float(on_rows[undrawn].mean()) if undrawn.any() else math.nan
         on_sample = float(empirical.sum()) / len(empirical)
-        self.risks = Risks(risk, error, on_sample, held_out, is_constant, largest)
+        self.risks = Risks(risk, error, on_sample, held_out, is_constant, largest, shared_error)
+
+    def watch(self, undrawn: Array | None) -> Watched:
+        """What h_S predicts on rows that it has not seen."""
+        cell, fit = self.cell, self.base.fit
+        X, is_classifier = cell.source.watched(cell.n), bool(cell.learner.target.classes)
+        fit = fit if is_classifier else self.quickest(fit)
+        outputs = np.array(fit.outputs(X, cell.outputs)[0])
+        labels = fit.outputs(X, "labels")[0] > 0 if is_classifier else None
+        if undrawn is not None and cell.source.table is not None:
+            outputs[~undrawn[cell.source.points(cell.n).norm_rows[: len(outputs)]]] = np.nan
+        return Watched(outputs, labels)
 
     def quickest(self, fits: Fits) -> Fits:
         """A product with the checked coefficients is far cheaper than the model's own call."""

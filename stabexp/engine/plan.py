@@ -51,6 +51,7 @@ class Design:
     loss: Any = None
     points: Any = None
     snapshots: int = 0
+    exact: bool | None = None
 
 
 class Shape(NamedTuple):
@@ -201,6 +202,18 @@ def make_plan(design: Design) -> Plan:
     return plan
 
 
+def comparable(design: Design, plan: Plan) -> Design:
+    """With one norm and one loss for all learners, where the user left those open."""
+    cells = plan.cells
+    if design.norm == "auto" and len({(c.norm.name, c.norm.kernel) for c in cells}) > 1:
+        design = replace(design, norm="predictions")
+    if design.loss is None and len({cell.scoring.name for cell in cells}) > 1:
+        classify = [bool(cell.learner.target.classes) for cell in cells]
+        if all(classify) or not any(classify):
+            design = replace(design, loss="zero_one" if classify[0] else "squared")
+    return design
+
+
 def check_memory(
     design: Design, workers: int, trials: int = 1, pairs: int = 1, pilot: int = 0, budget: int = 0
 ) -> None:
@@ -212,7 +225,7 @@ def check_memory(
         for by_size in design.estimators.values()
         for n, source in design.sources.items()
     ]
-    results = len(held) * trials * (4000 + 400.0 * pairs * (1 + design.snapshots))
+    results = len(held) * trials * (20_000 + 400.0 * pairs * (1 + design.snapshots))
     memory.check(
         max(held),
         workers,
@@ -224,7 +237,7 @@ def check_memory(
 def _cell(design: Design, name: str, n: int) -> Cell:
     source = design.sources[n]
     (X, y), classes = source.population, getattr(source.data, "classes", None)
-    learner = intake.adapt(design.estimators[name][n], [(X, y)], classes)
+    learner = intake.adapt(design.estimators[name][n], [(X, y)], classes, design.exact)
     learner.snapshots = 0 if learner.cannot_follow else design.snapshots
     problem = Problem(
         n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
@@ -232,6 +245,10 @@ def _cell(design: Design, name: str, n: int) -> Cell:
     stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
     scoring = choose_scoring(design.loss, stated.loss if stated else None, learner.target, y)
     points = None if design.points is None else rows.as_points(design.points, X)
+    if points is None and source.held_out:
+        points = rows.take(
+            source.held_out[0], np.arange(min(len(source.held_out[1]), evaluation_size(n)))
+        )
     return Cell(name, learner, source, design.perturbation, problem, stated, scoring, points)
 
 

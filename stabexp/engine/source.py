@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stabexp._types import Array, Sample
+from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
 from stabexp.data import rows
 from stabexp.data.synthetic import (
@@ -22,6 +22,7 @@ from stabexp.engine.seeds import fit_seed, stream
 from stabexp.errors import InputError, RunError, check_number, one_line
 
 _LOSS_POINTS = 1000
+_WATCHED = {True: 2000, False: 500}  # on a table or not; each trial keeps its outputs there
 
 
 def evaluation_size(n: int) -> int:
@@ -38,16 +39,25 @@ class EvaluationPoints:
     loss: Sample  # the first of `norm`
     exact: bool
     order: Array | slice  # of a table's rows in `risk`
+    norm_rows: Array  # of a table, those in `norm`
     chances: Array | None = None  # of the rows of `risk`, unless they are equal
 
 
 class Source:
-    def __init__(self, data: Any, seed: int) -> None:
+    def __init__(self, data: Any, seed: int, holdout: float | None = None) -> None:
         if not callable(getattr(data, "sample", None)) or hasattr(data, "iloc"):
             raise InputError(
                 f"data must have a method sample(n, rng) that returns (X, y), but it is a "
                 f"{type(data).__name__}. For rows that you have, pass stabexp.Table(X, y)."
             )
+        if isinstance(data, Table) and not (data._groups is None and data._weights is None):
+            raise InputError(
+                "A study draws single rows with equal chances, so it takes no group or weight. "
+                "Leave them out, or use influence."
+            )
+        self.whole, self.held_out = data, None
+        if holdout is not None:
+            data, self.held_out = _split(data, holdout, seed)
         self.data, self.seed = data, seed
         self.notes: list[str] = []
         self.table = data if type(data) is Table else None
@@ -65,11 +75,15 @@ class Source:
         X, _ = self.draw(2, stream(seed, "shape"))
         self.d = X.shape[1] if X.ndim == 2 else 1
         self.is_sparse = sparse.issparse(X)
+        self._watched: tuple[int, Features] | None = None
         self._points: tuple[int, EvaluationPoints] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker draws the fixed points again from their seed.
-        return {k: v for k, v in vars(self).items() if k != "population"} | {"_points": None}
+        return {k: v for k, v in vars(self).items() if k != "population"} | {
+            "_points": None,
+            "_watched": None,
+        }
 
     @property
     def target_unit(self) -> float:
@@ -105,7 +119,7 @@ class Source:
 
     def undrawn(self, n: int, purpose: str, *key: int) -> Array | None:
         """Which rows of a table `draw` leaves out, given the stream of that name."""
-        if self.finite is None:
+        if self.finite is None or self.held_out:
             return None
         drawn = self.finite._drawn(n, stream(self.seed, purpose, *key))
         return np.asarray(np.bincount(drawn, minlength=len(self.finite)) == 0)
@@ -113,10 +127,20 @@ class Source:
     def unseen(self, n: int, undrawn: Array | None) -> Sample:
         """Some rows that a sample does not hold, given a table's `undrawn` ones."""
         if self.finite is None or undrawn is None:
-            return self.points(n).norm
+            return self.held_out or self.points(n).norm
         at = np.flatnonzero(undrawn)
         at = at[:: -(-len(at) // evaluation_size(1)) or 1]
         return rows.take(self.finite.X, at), self.finite.y[at]
+
+    def watched(self, n: int) -> Features:
+        """The rows on which the fits of different trials are compared."""
+        if self._watched is None or self._watched[0] != n:
+            X = (self.held_out or self.points(n).norm)[0]
+            self._watched = (
+                n,
+                rows.take(X, np.arange(min(X.shape[0], _WATCHED[self.table is not None]))),
+            )
+        return self._watched[1]
 
     @staticmethod
     def _check(name: str, declared: float, found: float) -> None:
@@ -130,7 +154,7 @@ class Source:
     def population(self) -> Sample:
         """Rows that stand for the distribution, to learn its classes and its columns."""
         if self.table is not None:
-            return self.table.X, self.table.y
+            return self.whole.X, self.whole.y
         return self.draw(evaluation_size(1), stream(self.seed, "population"))
 
     def points(self, n: int) -> EvaluationPoints:
@@ -155,25 +179,54 @@ class Source:
     def _draw_points(self, size: int) -> EvaluationPoints:
         rng = stream(self.seed, "evaluation", size)
         in_risk: Array | slice = slice(None)
+        order = np.arange(0)
         if self.table is None:
             risk = norm = self.draw(size, rng)
         else:
             order = rng.permutation(len(self.table))[:size]
             norm = rows.take(self.table.X, order), self.table.y[order]
             risk, in_risk = (
-                (norm, order) if len(order) == len(self.table) else (self.population, in_risk)
+                (norm, order)
+                if len(order) == len(self.table)
+                else ((self.table.X, self.table.y), in_risk)
             )
         first = np.arange(_LOSS_POINTS)
         loss = norm if len(norm[1]) <= _LOSS_POINTS else (rows.take(norm[0], first), norm[1][first])
         if support := self._support():
-            return EvaluationPoints(support[:2], norm, loss, True, in_risk, support[2])
-        return EvaluationPoints(risk, norm, loss, self.table is not None, in_risk)
+            return EvaluationPoints(support[:2], norm, loss, True, in_risk, order, support[2])
+        return EvaluationPoints(risk, norm, loss, self.table is not None, in_risk, order)
 
 
-def at_sizes(data: Any, sizes: list[int], seed: int) -> dict[int, Source]:
+def pool_size(data: Any, holdout: float) -> int:
+    """How many of a table's rows are left to draw from."""
+    if type(data) is not Table:
+        raise InputError(
+            "holdout sets rows of a Table aside. Other data is tested on new draws; leave it out."
+        )
+    size = len(data) - round(check_number("holdout", holdout, 0, 1) * len(data))
+    if not 2 <= size <= len(data) - 2:
+        raise InputError(
+            f"holdout={holdout:g} of {len(data):,} rows leaves fewer than two on one side. Change "
+            "it."
+        )
+    return size
+
+
+def _split(table: Table, holdout: float, seed: int) -> tuple[Table, Sample]:
+    size = pool_size(table, holdout)
+    order = stream(seed, "holdout").permutation(len(table))
+    return table._part(np.sort(order[:size])), (
+        rows.take(table.X, order[size:]),
+        table.y[order[size:]],
+    )
+
+
+def at_sizes(
+    data: Any, sizes: list[int], seed: int, holdout: float | None = None
+) -> dict[int, Source]:
     """From a distribution, or from a function that gives one for each n."""
     if not callable(data) or hasattr(data, "sample"):
-        return dict.fromkeys(sizes, Source(data, seed))
+        return dict.fromkeys(sizes, Source(data, seed, holdout))
     sources = {}
     for n in sizes:
         try:
@@ -184,5 +237,5 @@ def at_sizes(data: Any, sizes: list[int], seed: int) -> dict[int, Source]:
                 f"Calling data with n={n} failed ({one_line(error)}). "
                 "Pass a distribution, or a function from n to one."
             ) from error
-        sources[n] = Source(given, seed)
+        sources[n] = Source(given, seed, holdout)
     return sources

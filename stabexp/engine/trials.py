@@ -16,7 +16,7 @@ from stabexp.data.changes import Changes
 from stabexp.engine import audit, trajectory
 from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
-from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks
+from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks, Watched
 from stabexp.engine.plan import Cell
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
@@ -67,6 +67,7 @@ class Trial(Record):
     place: Place
     alphas: Alphas
     trajectory: Trajectory | None = None
+    watched: Watched | None = None
 
 
 @dataclass
@@ -117,6 +118,7 @@ class StudyJob:
             compared, values = around.compare(self.quantities, batch)
             place = _place(base, self._centres.get(c), signs)
             along = _follow(around, batch, undrawn) if cell.learner.snapshots else None
+        watched = base.attempt(partial(around.watch, undrawn))
         alphas, failures = _alphas(cell, base, changes), compared.failures
         return Trial(
             changes.at[:, 0],
@@ -127,6 +129,7 @@ class StudyJob:
             place,
             alphas,
             along,
+            None if isinstance(watched, Failure) else watched,
             failures=failures,
         )
 
@@ -199,7 +202,7 @@ def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:
         signed_mean=base.space.signed_sum(base.X, signs, intercept) / len(base.y),
         size=base.space.size(base.point),
         has_intercept=intercept,
-        error=float(base.fit.errors[0] * base.space.stretch(base.fit)),
+        error=base.error,
         n_iter=settings.iterations(base.fit.model),
         coordinates=coordinates,
     )

@@ -15,7 +15,8 @@ from scipy import sparse
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit, UnalignedError
 from stabexp.data import encoding, rows
-from stabexp.norms.space import NormMismatchError, VectorSpace, with_intercept
+from stabexp.norms.linked import with_intercept
+from stabexp.norms.space import NormMismatchError, VectorSpace
 from stabexp.theory.bounds import Geometry
 
 
@@ -63,10 +64,13 @@ class Design:
 
 
 class CoefficientSpace(VectorSpace):
-    """A point holds, for each output, the coefficients and then the intercept."""
+    """A point holds, for each output, the coefficients and then the intercept.
 
-    def __init__(self, X: Features, q: float) -> None:
-        self.design, self.q = Design(X), q
+    `on_link`, they are those of the logarithm of the prediction.
+    """
+
+    def __init__(self, X: Features, q: float, on_link: bool = False) -> None:
+        self.design, self.q, self.on_link = Design(X), q, on_link
         self.width = len(self.design.terms) + 1
         self.dual = Geometry("coefficients", q).dual_exponent
 
@@ -79,7 +83,7 @@ class CoefficientSpace(VectorSpace):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they would be about our probes, not the data
                 found = self._recover(fits)[None]
-            if not self.design.levels:
+            if not (self.design.levels or self.on_link):
                 fits.affine = LinearFits(found[..., :-1], fits.errors, fits.target, found[..., -1])
             return found.reshape(1, -1)
         except NormMismatchError:
@@ -109,15 +113,21 @@ class CoefficientSpace(VectorSpace):
     def _check_points(self) -> Features:
         return self.design.features(self._frame[0])
 
+    def _scores(self, fit: ModelFit, X: Features) -> Array:
+        outputs: Array = fit.outputs(X, "scores")[0]
+        return np.log(outputs) if self.on_link else outputs
+
     def _recover(self, fit: ModelFit) -> Array:
         evidence = [
-            (self._frame[0], fit.outputs(self._check_points, "scores")[0]),
-            (self.design.matrix(fit.X), fit.outputs(fit.X, "scores")[0]),
+            (self._frame[0], self._scores(fit, self._check_points)),
+            (self.design.matrix(fit.X), self._scores(fit, fit.X)),
         ]
         shape = (evidence[0][1].shape[1], self.width)
         # Relative to how much the outputs vary, so that a large offset cannot hide a bend.
         tolerance = 1e-9 * np.ptp(evidence[0][1], axis=0).max()
-        tolerance += 1e-12 * np.abs(evidence[0][1]).max()
+        tolerance += 1e-12 * max(np.abs(evidence[0][1]).max(), self.on_link)
+        if not np.isfinite(tolerance):
+            raise NormMismatchError("it cannot be evaluated away from the data")
         # The model's own numbers are free of the probes' rounding, if they pass the same test.
         for guess in (self._declared, self._probed):
             found = guess(fit)
@@ -142,13 +152,13 @@ class CoefficientSpace(VectorSpace):
         d = len(steps)
         if sparse.issparse(checks):
             probes = sparse.eye(d + 1, d, format="csr")
-            values = fit.outputs(probes, "scores")[0]
+            values = self._scores(fit, probes)
             return np.vstack([values[:-1] - values[-1], values[-1]]).T
         slopes = []
         for start in range(0, d, 512):  # in blocks, so that no d×d array is made
             shifts = np.eye(min(512, d - start), d, start) * steps
             probes = origin + np.vstack([shifts, np.zeros(d)])
-            values = fit.outputs(self.design.features(probes), "scores")[0]
+            values = self._scores(fit, self.design.features(probes))
             slopes.append((values[:-1] - values[-1]) / steps[start : start + 512, None])
         coef = np.vstack(slopes).T
         intercept = values[-1] - coef @ origin
@@ -157,7 +167,7 @@ class CoefficientSpace(VectorSpace):
         return np.column_stack([coef, intercept])
 
     def stretch(self, fits: Fits) -> float:
-        return float(self.width ** max(1 / self.q - 1 / 2, 0))
+        return float(super().stretch(fits) * self.width ** max(1 / self.q - 1 / 2, 0))
 
     def has_intercept(self, point: Array) -> bool:
         return bool(point.reshape(-1, self.width)[:, -1].any())

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from stabexp._types import Features
-from stabexp.adapters.fits import OUTPUTS, Fits
+from stabexp.adapters.fits import OUTPUTS, Fits, LinearFits
+from stabexp.adapters.glms import has_log_link
 from stabexp.adapters.kernel_machines import MACHINES, Kernel, kernel_of
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, check_number
@@ -36,12 +37,13 @@ class Norm:
     function: Callable[[Any], Any] | None = None
     layout: Layout | None = None
     points: Features = None  # the user's own, at which predictions are compared
+    on_link: bool = False  # the coefficients are those of a logarithm
     fails_unaligned: bool = False  # a fit that lacks a class fails, and the norm stays
 
     def space(self, X: Features) -> Space:
         """X stands for the population."""
         if self.kind == "coefficients":
-            return CoefficientSpace(X, self.q)
+            return CoefficientSpace(X, self.q, self.on_link)
         if self.function:
             return FunctionSpace(self.function, self.layout)
         if self.kernel:
@@ -61,7 +63,7 @@ class Norm:
     @property
     def is_linear(self) -> bool:
         """Whether a model's score is the inner product of its point with the features."""
-        return self.kind in ("coefficients", "rkhs")
+        return self.kind in ("coefficients", "rkhs") and not self.on_link
 
     @property
     def name(self) -> str:
@@ -69,7 +71,11 @@ class Norm:
 
     def describe(self, is_classifier: bool) -> str:
         if self.kind == "coefficients":
-            return f"the ℓ{self.q:g} norm of the coefficients, an intercept counting as one more"
+            scale = " on the scale of the link" if self.on_link else ""
+            return (
+                f"the ℓ{self.q:g} norm of the coefficients{scale}, an intercept counting as one "
+                "more"
+            )
         if self.kind == "parameters":
             return "the ℓ2 norm of the network’s weights and biases"
         if self.function:
@@ -161,7 +167,11 @@ def ladder_for(
     if function := function_of(norm):
         rungs.append(Norm("function" if callable(norm) else "parameters", function=function))
     elif not isinstance(norm, str) or (norm == "auto" and not coded):
-        rungs.append(Norm("coefficients", norm if isinstance(norm, float) else 2.0))
+        # Under "auto", the first release compared the predictions of such a solver.
+        on_link = has_log_link(estimator) and (norm != "auto" or isinstance(fit, LinearFits))
+        rungs.append(
+            Norm("coefficients", norm if isinstance(norm, float) else 2.0, on_link=on_link)
+        )
     elif norm == "auto":
         reasons.append("the input has text columns")
     if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):

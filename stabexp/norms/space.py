@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Fits, LinearFits, UnalignedError
 from stabexp.data import rows
+from stabexp.norms.linked import Linked, with_intercept
 
 Packed = dict[str, Array]
 
@@ -69,8 +71,13 @@ class Space(ABC):
         return {}
 
     def stretch(self, fits: Fits) -> float:
-        """The most that a Euclidean error of 1 in the coefficients can count in this norm."""
-        return 1.0
+        """The most that an error of 1 in the fits can count in this norm."""
+        axes = fits.axes if isinstance(fits, LinearFits) else None
+        return 1.0 if axes is None else float(np.linalg.norm(axes, 2))
+
+    def near(self, fit: Fits) -> Linked | None:
+        """A quicker way to measure the neighbours of this fit, if there is one."""
+        return None
 
     def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
         """The mean of ‖Σ σ_i x_i‖ in the dual norm over the rows σ of `signs`, or NaN."""
@@ -124,18 +131,20 @@ class PredictionSpace(VectorSpace):
     def __init__(self, points: Features, kind: str, fails_unaligned: bool = False) -> None:
         self.fails_unaligned = fails_unaligned
         self.points, self.kind, self.width = points, kind, points.shape[0]
-        self._root: Array | None = None
+
+    @cached_property
+    def _root(self) -> Array:
+        """With Z = QR, ‖Zh‖ = ‖Rh‖: an affine fit costs d² instead of d for each point."""
+        Z = np.column_stack([rows.dense(self.points), np.ones(self.points.shape[0])])
+        return np.asarray(np.linalg.qr(Z / math.sqrt(len(Z)), mode="r"))
 
     def embed(self, fits: Fits) -> Array:
         m = self.points.shape[0]
         if not fits.offers(self.kind):  # a search may pick another kind of model on each sample
             raise NormMismatchError(f"not every fit gives {self.kind}")
-        if isinstance(fits, LinearFits) and self.kind == "scores" and fits.coef.shape[2] < m:
-            # With Z = QR, ‖Zh‖ = ‖Rh‖: an affine fit costs d² instead of d for each point.
-            if self._root is None:
-                Z = np.column_stack([rows.dense(self.points), np.ones(m)])
-                self._root = np.asarray(np.linalg.qr(Z / math.sqrt(m), mode="r"))
-                self.width = len(self._root)
+        is_affine = isinstance(fits, LinearFits) and self.kind == "scores" and not fits.log_link
+        if is_affine and isinstance(fits, LinearFits) and fits.coef.shape[2] < m:
+            self.width = len(self._root)
             return np.asarray(with_intercept(fits) @ self._root.T).reshape(len(fits), -1)
         try:
             return np.asarray(fits.outputs(self.points, self.kind) / math.sqrt(m)).reshape(
@@ -146,15 +155,19 @@ class PredictionSpace(VectorSpace):
                 raise
             raise NormMismatchError(str(error)) from None
 
+    def near(self, fit: Fits) -> Linked | None:
+        if not isinstance(fit, LinearFits) or fit.axes is None:
+            return None
+        is_linked = fit.log_link or self.kind == "probabilities"
+        return Linked(fit, rows.dense(self.points)) if is_linked else None
+
     def stretch(self, fits: Fits) -> float:
         if np.isnan(fits.errors).all() or self.kind == "labels":
             return math.nan
+        if isinstance(fits, LinearFits) and fits.axes is not None:
+            if linked := self.near(fits):
+                return linked.stretch(fits)
+            return float(np.linalg.norm(self._root @ fits.axes, 2))
         if not hasattr(self, "_longest"):
             self._longest = math.hypot(rows.largest_norm(self.points), 1)
         return self._longest
-
-
-def with_intercept(fits: LinearFits) -> Array:
-    """Coefficients of shape (fits, outputs, d + 1), the intercept last."""
-    intercept = np.zeros(fits.coef.shape[:2]) if fits.intercept is None else fits.intercept
-    return np.concatenate([fits.coef, intercept[..., None]], axis=-1)

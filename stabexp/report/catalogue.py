@@ -70,6 +70,11 @@ _LATER = {
         for each in STATEMENTS.values()
         if each.has_two_terms
     },
+    "comparison": (
+        "Accuracy against instability",
+        "Lower predicts better, and further left changes less when it is trained on another "
+        "sample. Both are measured on rows that no fit saw. Small markers are smaller sizes.",
+    ),
     "worst_gaps": (
         "The worst gap and the worst deformed gap",
         "At each size, the largest quantile over all the study’s learners and distributions, under "
@@ -116,13 +121,37 @@ INFLUENCE = {
         "The full fit minus the perturbed fit, in the data’s own units. Terms differ in units, so "
         "compare colours along a line only.",
     ),
+    # The next five are the plots of Riley and Collins (2023).
+    "prediction_instability": (
+        "Each prediction under resampling",
+        "A dot is one row’s prediction after one refit. The nearer the diagonal, the steadier.",
+    ),
+    "mape": (
+        "The mean absolute change of each prediction",
+        "A dot is one row. It shows at which predictions the model is least sure of itself.",
+    ),
+    "classification_instability": (
+        "How often each label flips",
+        "A dot is one row. Flips far from the threshold mean that decisions rest on the sample.",
+    ),
+    "calibration_instability": (
+        "Calibration under resampling",
+        "Each refit is judged on the original rows, in tenths by its predicted risk. Those rows "
+        "trained it in part, so read the spread, and not the closeness to the diagonal.",
+    ),
+    "decision_curve": (
+        "Net benefit under resampling",
+        "True positives less false ones, weighted by the odds of the threshold, on the original "
+        "rows. They trained the model, so read the spread, and not the height.",
+    ),
     "predictions": (
         "The least stable predictions",
         "The model is refitted on resamples of the data. These rows’ predictions vary most.",
     ),
 }
+_FIRST_OF_INFLUENCE = ("ranking", "coefficients", "predictions")  # never free for claims
 FIGURES = (*STATEMENTS, *QUANTITIES, *OTHERS, *INFLUENCE)
-WITHOUT_X = (*AT_LARGEST_N, "slack", "ratios", *INFLUENCE)
+WITHOUT_X = (*AT_LARGEST_N, "slack", "ratios", "comparison", *INFLUENCE)
 CLAIM = "claim:"  # before a claim's name where another figure has that name
 _OF_A_CLAIM = "Each bound has the marker of the measurement that it limits."
 Catalogue = dict[str, tuple[str, str]]
@@ -144,7 +173,9 @@ def of_study(info: Mapping[str, Any], claims: Iterable[str]) -> Catalogue:
     own = {}
     for name in (name for name in claims if name not in STATEMENTS):
         taken = (
-            (name in found and name not in _LATER) or name in INFLUENCE or name.startswith(CLAIM)
+            (name in found and name not in _LATER)
+            or name in _FIRST_OF_INFLUENCE
+            or name.startswith(CLAIM)
         )
         own[CLAIM + name if taken else name] = words.statement(name), _OF_A_CLAIM
     return found | own

@@ -1,4 +1,4 @@
-"""The answer of a result, in plain sentences."""
+"""The findings of a study in full, in plain sentences."""
 
 import math
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ import pandas as pd
 
 from stabexp.analysis import digest, estimates, trajectories
 from stabexp.analysis.quantities import of_result
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.results import Study
 from stabexp.analysis.verdicts import VERDICTS, doubt, is_above
-from stabexp.data.perturbations import as_perturbation, recorded_in
+from stabexp.data.perturbations import recorded_in
 from stabexp.report import words
 from stabexp.report.words import number
 from stabexp.theory.statements import STATEMENTS
@@ -27,7 +27,7 @@ def of_study(study: Study) -> list[str]:
         *_accuracy(study),
         *_claims(study),
         *_along_training(study),
-        *_forecast(study),
+        *of_forecast(study),
     ]
 
 
@@ -66,7 +66,7 @@ def _stability(study: Study) -> Iterator[str]:
         span = interval(row.mean_low, row.mean_high)
         text = (
             f"{row.learner}: at n = {row.n:,}, {change._phrase} moves the fit by "
-            f"{_in_units(study, row, ())} on average{f' (95% interval {span})' if span else ''}, "
+            f"{in_units(study, row, ())} on average{f' (95% interval {span})' if span else ''}, "
             f"in the {words.norm(row.norm)}; the most in {words.count(row.trials, 'trial')} was "
             f"{number(row.max)}."
         )
@@ -105,7 +105,7 @@ def _of_many(study: Study, rows: Any) -> Iterator[str]:
     for (_, change), own in alike.groupby(["measure", "change"], sort=False):
         norm = own["norm"].iloc[0]
         ends = own.sort_values("mean").iloc[[0, -1][: len(own)]].itertuples()
-        low, *high = (f"{_in_units(study, r, ())} ({r.learner}, n = {r.n:,})" for r in ends)
+        low, *high = (f"{in_units(study, r, ())} ({r.learner}, n = {r.n:,})" for r in ends)
         who = "the fit by between" if high else "the fit by"
         yield (
             f"In the {words.norm(norm)}, {change} moves {who} "
@@ -122,7 +122,7 @@ def _of_many(study: Study, rows: Any) -> Iterator[str]:
         )
 
 
-def _in_units(study: Study, row: Any, units: tuple[str, ...]) -> str:
+def in_units(study: Study, row: Any, units: tuple[str, ...]) -> str:
     """A mean, and what it is in the user's terms if it is a change of the predictions."""
     about, text = study.info["learners"][row.learner], number(row.mean)
     if units != ("outputs",) and (row.quantity, row.norm) != ("distance", "predictions"):
@@ -139,7 +139,7 @@ def _asked(study: Study) -> Iterator[str]:
             is_many = len(rows) > _ONE_BY_ONE
             rows = rows.sort_values("mean").iloc[[0, -1]] if is_many else rows
             means = (
-                f"{_in_units(study, r, quantity.units)} for {r.learner} (n = {r.n:,})"
+                f"{in_units(study, r, quantity.units)} for {r.learner} (n = {r.n:,})"
                 for r in rows.itertuples()
             )
             verb = "lies between" if is_many else "is"
@@ -156,7 +156,7 @@ def _along_training(study: Study) -> Iterator[str]:
         )
 
 
-def _forecast(study: Study) -> Iterator[str]:
+def of_forecast(study: Study) -> Iterator[str]:
     misses = estimates.forecast_misses(study).dropna(subset="miss")
     if len(misses := misses[misses["quantity"] != "paired_gap"]):
         worst = next(misses.sort_values("miss", key=abs, ascending=False).itertuples())
@@ -265,51 +265,3 @@ def _failure(study: Study, rows: Any) -> str:
         f"{claim} is violated as {kind} in {len(bad):,} of {words.count(len(rows), 'check')}. "
         f"At worst ({where}), {what} is {size}."
     )
-
-
-def _give_or_take(row: Any) -> str:
-    error = row["replacement_error"]
-    return (
-        f" (standard error {number(error, 2)}, from the choice of replacements)"
-        if error > 0
-        else ""
-    )
-
-
-def of_influence(result: Influence) -> Iterator[str]:
-    rows = result.rows.dropna(subset="distance").sort_values("rank")
-    verb = as_perturbation(result.info["settings"]["perturbation"])._doing.capitalize()
-    if not rows["distance"].any():
-        yield f"{verb} a row did not move the model in any fit that worked, so there is no ranking."
-    else:
-        top, median = rows.iloc[0], rows["distance"].median()
-        if rows["within_noise"].all():
-            yield (
-                "No row stands out from the noise of reseeding, reordering, the solver or "
-                "rounding, so the ranking may be chance."
-            )
-        typical = f"the median of the {words.count(len(rows), 'row')} ranked is {number(median)}"
-        yield (
-            f"{verb} row {top['row']} moves the model most: by {number(top['distance'])} in the "
-            f"{words.norm(result.norm)}{_give_or_take(top)}, where {typical}."
-        )
-        if len(others := rows[rows["distance"] > 0].iloc[1:4]):
-            named = (f"row {r.row} ({number(r.distance)})" for r in others.itertuples())
-            yield f"Next {'come' if len(others) > 1 else 'comes'} {words.listing(named)}."
-    table = result.predictions.dropna(subset="low")
-    if (flips := table["flip_rate"].dropna()).any():
-        yield (
-            f"Under resampling, {100 * flips.mean():.2g}% of the predicted labels change on "
-            f"average, {words.threshold(result.info)}; "
-            f"that of row {table['row'][flips.idxmax()]} changes in {flips.max():.0%} of "
-            "the refits."
-        )
-    elif len(flips):
-        yield f"No predicted label changed under resampling, {words.threshold(result.info)}."
-    elif len(table):
-        width = table["high"] - table["low"]
-        yield (
-            f"When the data is resampled, the middle 95% of a row’s predictions typically span "
-            f"{number(width.median())}, and {number(width.max())} for row "
-            f"{table['row'][width.idxmax()]}."
-        )

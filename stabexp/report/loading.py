@@ -12,7 +12,7 @@ import numpy as np
 from stabexp.analysis import verdicts
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import RESULTS, Result
-from stabexp.analysis.tables import LATER_COLUMNS, STUDY_TABLES, columns_of
+from stabexp.analysis.tables import INFLUENCE_TABLES, LATER_COLUMNS, STUDY_TABLES, columns_of
 from stabexp.data.perturbations import recorded_in
 from stabexp.errors import InputError, check_choice, one_line
 from stabexp.report import extras
@@ -129,7 +129,7 @@ def _checked(name: str, table: Any, info: dict[str, Any]) -> Any:
         "verdict": verdicts.VERDICTS,
     }
     later = dict(entry.split(":") for entry in LATER_COLUMNS.get(name, "").split())
-    for column in columns_of(name) if name in STUDY_TABLES else ():
+    for column in columns_of(name) if name in STUDY_TABLES | INFLUENCE_TABLES else ():
         if column not in table and column not in later:
             raise InputError(f"it lacks the column {column!r}")
         for value in table[column].unique() if column in known else ():

@@ -34,7 +34,8 @@ def render(result: Result, folder: Path) -> None:
         "answer": presenter.answer(),
         "cautions": result.cautions,
         "limits": [presenter.limit],
-        "pictures": pictures,
+        "pictures": (leading := presenter.leading(pictures)),
+        "more_pictures": pictures[len(leading) :],
         "skipped": skipped,
         "extras": {
             name: sections.of_frame(flattened(table), name) for name, table in result.extras.items()

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from stabexp.analysis.digest import change_in
+from stabexp.analysis.digest import change_in, leads_with_predictions, unit_of
 from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.slack import STEPS
 from stabexp.analysis.sweeps import Curve
 from stabexp.errors import InputError, check_choice
-from stabexp.report import catalogue, findings, sections, words
+from stabexp.report import catalogue, findings, headlines, influence_text, sections, words
 from stabexp.report.curves import curves
 from stabexp.report.requests import Request, by_file_name, request
 from stabexp.theory.statements import STATEMENTS
@@ -19,6 +19,7 @@ from stabexp.theory.versions import VERSIONS
 
 if TYPE_CHECKING:  # Matplotlib is slow to import
     from stabexp.report.figures.panel import Drawing
+    from stabexp.report.gallery import Picture
 
 R = TypeVar("R", bound=Result)
 
@@ -39,7 +40,11 @@ class Presenter(ABC, Generic[R]):
 
     @abstractmethod
     def answer(self) -> list[str]:
-        """The result in plain sentences."""
+        """The result in a few short lines."""
+
+    def leading(self, pictures: list["Picture"]) -> list["Picture"]:
+        """Those that answer its question. The page folds the others away."""
+        return pictures[:4]
 
     @abstractmethod
     def figures(self) -> catalogue.Catalogue:
@@ -50,7 +55,7 @@ class Presenter(ABC, Generic[R]):
         """Raises `NoDataError` if there is nothing to show."""
 
     def drawing(self, wanted: Request) -> "Drawing":
-        wanted.check(self.figures())
+        wanted.check(self.figures(), self._claims())
         if wanted.figure[1:] and (others := [n for n in wanted.figure if n not in self._claims()]):
             raise InputError(
                 f"Only claims and statements can share a figure, and {others[0]!r} is neither. "
@@ -97,7 +102,16 @@ class StudyPresenter(Presenter[Study]):
         self._curves: dict[tuple[str, ...], list[Curve]] = {}  # shared by the figures
 
     def answer(self) -> list[str]:
-        return findings.of_study(self.result)
+        return headlines.of_study(self.result)
+
+    def leading(self, pictures: list["Picture"]) -> list["Picture"]:
+        if self.result.info.get("figures") is not None:
+            return super().leading(pictures)
+        return pictures[
+            : 4
+            if len(self.result.trajectories)
+            else 2 + (len(self.result.info["learners"]) == 1) * 2
+        ]
 
     def figures(self) -> catalogue.Catalogue:
         alphas = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
@@ -108,10 +122,12 @@ class StudyPresenter(Presenter[Study]):
             *alphas,
             *own,
             *(each.name for each in self._asked()),
-            "distance",
         ]
-        if len(self.result.info["learners"]) > 4:
+        if leads_with_predictions(self.result):
+            first = [*catalogue.TRAINING, "comparison", *first, "distance", "risk"]
+        elif len(self.result.info["learners"]) > 4:
             first.insert(0, "distance")
+        first += ["lemma1", "cor1", "distance"]
         return {name: self._figures[name] for name in [*first, *self._figures]}
 
     def describe(self, wanted: Request) -> tuple[str, str]:
@@ -128,7 +144,10 @@ class StudyPresenter(Presenter[Study]):
         return [name for name in self._figures if name not in others | self._quantities.keys()]
 
     def _by_default(self) -> list[Request]:
-        unasked = set(catalogue.LISTED_ONLY) - set(self._claims())
+        unasked = set(catalogue.LISTED_ONLY)
+        if len(self.result.info["learners"]) == 1 and not leads_with_predictions(self.result):
+            unasked.add("comparison")
+        unasked -= set(self._claims())
         plain = [each for each in super()._by_default() if each.name not in unasked]
         return plain + [Request(("tail",), quantity=each.name) for each in self._asked()]
 
@@ -154,6 +173,10 @@ class StudyPresenter(Presenter[Study]):
         study = self.result
         constants, sources = sections.constants(study)
         return {
+            "findings": findings.of_study(study),
+            "comparison": sections.comparison(study),
+            "compares_first": leads_with_predictions(study),
+            "statements": sections.statements(study),
             "counts": findings.verdict_counts(study.checks),
             "measurements": {q: sections.measurements(study, q) for q in ("distance", "deviation")},
             "asked": [(q.label, sections.measurements(study, q.name)) for q in self._asked()],
@@ -181,10 +204,30 @@ class InfluencePresenter(Presenter[Influence]):
     limit = "An influential row need not be a wrong one. Look at it before you drop it."
 
     def answer(self) -> list[str]:
-        return list(findings.of_influence(self.result))
+        return influence_text.headlines(self.result)
 
     def figures(self) -> catalogue.Catalogue:
-        return catalogue.INFLUENCE
+        unit = unit_of(self.result)
+        ranks = {
+            name: (
+                title.replace("row", unit),
+                reading.replace("influential row", f"influential {unit}"),
+            )
+            for name, (title, reading) in list(catalogue.INFLUENCE.items())[:2]
+        }
+        return catalogue.INFLUENCE | ranks
+
+    @property
+    def title(self) -> str:
+        if self.result.info.get("title"):
+            return super().title
+        if not len(self.result.rows):
+            return super().title.replace(self.heading, "Stability of the predictions of", 1)
+        return super().title.replace("row", unit_of(self.result), 1)
+
+    def leading(self, pictures: list["Picture"]) -> list["Picture"]:
+        is_ranking = len(self.result.rows) and self.result.info.get("figures") is None
+        return pictures[: 2 if is_ranking else 4]
 
     def _drawing(self, wanted: Request) -> "Drawing":
         from stabexp.report.figures import influence
@@ -192,7 +235,14 @@ class InfluencePresenter(Presenter[Influence]):
         return influence.drawing(self.result, wanted.name)
 
     def content(self) -> dict[str, Any]:
-        return {"ranking": sections.ranking(self.result)}
+        return {
+            "ranking": influence_text.ranking(self.result),
+            "to_check": influence_text.to_check(self.result),
+            "terms": influence_text.terms(self.result),
+            "flips": influence_text.flips(self.result),
+            "unit": unit_of(self.result),
+            "loss": next(iter(self.result.info["learners"].values())).get("held_out_loss"),
+        }
 
 
 PRESENTERS: dict[type[Result], type[Presenter[Any]]] = {

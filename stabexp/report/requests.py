@@ -1,7 +1,7 @@
 """A user's wish for one figure: checked, kept in `study.json`, and given a file name."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -22,13 +22,13 @@ class Request:
     def name(self) -> str:
         return self.figure[0]
 
-    def check(self, choices: Iterable[str]) -> None:
+    def check(self, choices: Iterable[str], claims: Container[str] = ()) -> None:
         known = list(choices)
         for name in self.figure:
             check_choice("figure", name, known)
         if not isinstance(self.x, str):
             raise InputError(f"x must be 'n' or the name of a parameter, but it is {self.x!r}.")
-        if self.x != "n" and self.name in WITHOUT_X:
+        if self.x != "n" and self.name in WITHOUT_X and self.name not in claims:
             raise InputError(f"The figure {self.name!r} has no axis for {self.x!r}. Leave x out.")
         if self.quantity is not None:
             if self.figure != ("tail",):

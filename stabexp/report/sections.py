@@ -3,13 +3,14 @@
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from stabexp.analysis import digest, estimates, intervals
 from stabexp.analysis.quantities import of_result
-from stabexp.analysis.results import Influence, Result, Study
+from stabexp.analysis.results import Result, Study
 from stabexp.analysis.slack import STEPS
 from stabexp.report import findings, words
 from stabexp.report.words import number
@@ -82,6 +83,60 @@ def measurements(study: Study, quantity: str) -> TextTable:
     return TextTable(columns, rows, columns[2:])
 
 
+def comparison(study: Study) -> TextTable:
+    rows = digest.compared(study)
+    columns = [
+        "learner",
+        "n",
+        "held-out risk",
+        "loss",
+        "a prediction moves by",
+        "labels that change",
+    ]
+
+    def spanned(row: Any, name: str, show: Any, ends: Any = number) -> str:
+        span = findings.interval(row[f"{name}_low"], row[f"{name}_high"], ends)
+        return f"{show(row[name])} ({span})" if span else str(show(row[name]))
+
+    lines = []
+    for _, row in rows.iterrows():
+        factor = 100 if row["outputs"] == "probabilities" else 1
+        moved = partial(digest.in_units, outputs=row["outputs"], show=number)
+        lines.append(
+            [
+                row["learner"],
+                f"{row['n']:,}",
+                spanned(row, "held_out_risk", number),
+                row["loss"],
+                spanned(row, "instability", moved, lambda v, f=factor: number(f * v, 2)),
+                spanned(row, "label_change", digest.share, digest.share),
+            ]
+        )
+    width = 6 if rows["label_change"].count() else 5
+    return TextTable(
+        columns[:width], [line[:width] for line in lines], [columns[1], columns[2], *columns[4:]]
+    )
+
+
+def statements(study: Study) -> tuple[TextTable, str]:
+    """A line for each statement that applies, and one sentence on the others."""
+    checks, others = digest.inapplicable(digest.with_leading_ratio(study))
+    checks = checks[checks["version"] != "plug_in"]
+    versions = [version for version in VERSIONS if (checks["version"] == version).any()]
+    groups, rows = dict(list(checks.groupby("statement", sort=False))), []
+    for name in (name for name in dict.fromkeys([*STATEMENTS, *groups]) if name in groups):
+        own = groups[name]
+        counts = (
+            findings.verdict_counts(own[own["version"] == version]) or "–" for version in versions
+        )
+        valid = own[own["version"] != "printed"]
+        rows.append(
+            [words.statement(name), *counts, digest.largest_ratio(valid, words.ratio) or "–"]
+        )
+    columns = ["statement", *(VERSIONS[version] for version in versions), "measured / bound"]
+    return TextTable(columns, rows, columns[-1:]), others
+
+
 def risks(study: Study) -> TextTable:
     on_table = any(about.get("on_table") for about in study.info["learners"].values())
     columns = ["learner", "loss", "n", "held-out risk", "95% interval", "empirical risk"]
@@ -150,7 +205,8 @@ def parts(study: Study) -> TextTable:
 
 
 def verdicts(study: Study) -> list[Verdicts]:
-    groups = dict(list(digest.with_leading_ratio(study).groupby("statement", sort=False)))
+    applied = digest.inapplicable(digest.with_leading_ratio(study))[0]
+    groups = dict(list(applied.groupby("statement", sort=False)))
     measured, change = of_result(study.info), digest.change_in(study.info)
     found = []
     for name in [n for n in dict.fromkeys([*STATEMENTS, *groups]) if n in groups]:
@@ -230,17 +286,3 @@ def settings(result: Result) -> TextTable:
     start = 0 if result.info.get("parts") else 1
     columns = ["part", "settings", "data", "data fingerprint"]
     return TextTable(columns[start:], [row[start:] for row in rows])
-
-
-def ranking(result: Influence) -> TextTable:
-    rows = result.rows.sort_values("rank")
-    columns = ["rank", "row", "distance"]
-    columns += [
-        name for name in ("replacement_error", "within_noise", "failed") if rows[name].any()
-    ]
-    names = {
-        "within_noise": "within the noise",
-        "failed": "failed fits",
-        "replacement_error": "standard error",
-    }
-    return of_frame(rows[columns].rename(columns=names), "rows", 20)

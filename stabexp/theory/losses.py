@@ -52,6 +52,13 @@ class Loss:
         """`slope` and `curvature`, for a loss that can share work between them."""
         return self.slope(u, y), self.curvature(u, y)
 
+    def bends(self, u: Array) -> tuple[Array, Array, Array] | None:
+        """The third, fourth and fifth derivatives over the second, or None if they are all 0.
+
+        Only for a loss in which each of these, and the sixth, lies in [−1, 1].
+        """
+        raise NotImplementedError
+
     def box(self, y: Array) -> tuple[Array, Array]:
         """(low, high) such that the loss is the largest θ·(y − u) for θ between them."""
         raise NotImplementedError
@@ -81,6 +88,9 @@ class Squared(Loss):
 
     def curvature(self, u: Array, y: Array) -> Array:
         return np.full_like(u, 2.0)
+
+    def bends(self, u: Array) -> None:
+        return None
 
     def lipschitz(self, U: float, Y: float) -> float:
         return 2 * (U + Y)
@@ -167,6 +177,10 @@ class Logistic(Loss):
         wrong = sigmoid(-y * u)
         return -y * wrong, wrong * (1 - wrong)
 
+    def bends(self, u: Array) -> tuple[Array, Array, Array]:
+        t = 1 - 2 * sigmoid(u)
+        return t, 1.5 * t * t - 0.5, t * (3 * t * t - 2)
+
     def lipschitz(self, U: float, Y: float) -> float:
         return 1 / (1 + math.exp(-U))
 
@@ -215,6 +229,25 @@ class Sigmoid(Loss):
 
     def largest(self, U: float, Y: float) -> float:
         return 1.0
+
+
+class Poisson(Loss):
+    """Half the deviance of a count with the mean e^u. It has no largest slope, and so no bounds."""
+
+    name = "poisson"
+
+    def value(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.exp(u) - y * (u + 1 - np.log(np.where(y > 0, y, 1))))
+
+    @staticmethod
+    def slope_rule(u: Any, y: Any, tau: float) -> Any:
+        return np.exp(u) - y
+
+    def curvature(self, u: Array, y: Array) -> Array:
+        return np.asarray(np.exp(u))
+
+    def bends(self, u: Array) -> tuple[Array, Array, Array]:
+        return np.ones_like(u), np.ones_like(u), np.ones_like(u)
 
 
 LOSSES: dict[str, type[Loss]] = {

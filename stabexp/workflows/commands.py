@@ -11,6 +11,7 @@ import numpy as np
 
 from stabexp.adapters import intake, settings, specs
 from stabexp.analysis.overview import printable
+from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Result
 from stabexp.data import rows
 from stabexp.data.files.read import read_table
@@ -21,15 +22,18 @@ from stabexp.execution import cluster
 from stabexp.learners.linear import LinearModel
 from stabexp.report import store
 from stabexp.report.folder import Folder
+from stabexp.report.presenters import presenter_of
+from stabexp.workflows import gates
 from stabexp.workflows.influence import influence
 from stabexp.workflows.measure import measure
 
 Options = dict[str, Any]
 _READING = (
-    "target id drop categorical missing delimiter decimal encoding header_line date_order sheet"
+    "target id drop categorical missing delimiter decimal encoding header_line date_order sheet "
+    "group weight"
 )
-_STUDY = "sizes trials pairs delta a loss pilot search quantities snapshots"
-_RANKING = "perturbation rows draws resamples threshold"
+_STUDY = "sizes trials pairs delta a loss pilot search quantities snapshots holdout"
+_RANKING = "perturbation rows draws resamples threshold flip"
 _SCALING = (
     "The columns were scaled so that the theory applies. That changes what a penalty, a kernel's "
     "width or a step size means, so the learner may look more stable than on your own columns, or "
@@ -37,16 +41,19 @@ _SCALING = (
 )
 
 
-def run(options: Options, command: str) -> str:
-    """Do the work, and return what to print."""
+def run(options: Options, command: str) -> list[str]:
+    """Do the work and print its summary. Returns a line for each limit that it exceeds."""
     if options["command"] == "index":
         from stabexp.report.index import write_index
 
         write_index(Path(options["folder"]))
-        return f"Wrote {Path(options['folder'], 'index.html')}\n"
+        print(f"Wrote {Path(options['folder'], 'index.html')}")
+        return []
     if options["command"] == "report":
-        return _summary(store.redraw(options["folder"]), Path(options["folder"]))
+        print(_summary(store.redraw(options["folder"]), Path(options["folder"])))
+        return []
 
+    limits = gates.parse(options["fail_above"] or (), options["command"])
     read = _read(options)
     learner, table = _learners_and_table(options, read)
     out = Path(options["out"] or _new_folder(options))
@@ -57,15 +64,16 @@ def run(options: Options, command: str) -> str:
         "out": out,
         "progress": not options["quiet"],
         "command": command,
-        **_given(options, "norm overwrite figures"),
+        **_given(options, "norm overwrite figures exact"),
     }
     address = options["scheduler"]
     try:
         with cluster.connected(address) if address else contextlib.nullcontext():
             result: Result
             if options["command"] == "measure":
-                if table is not None:  # an analyst thinks in predictions, whatever the norm
-                    options["quantities"] = [*(options["quantities"] or ()), "prediction_change"]
+                asked = [*(options["quantities"] or ()), *(n for n, _ in limits if n in QUANTITIES)]
+                # An analyst thinks in predictions, whatever the norm.
+                options["quantities"] = asked if table is None else [*asked, "prediction_change"]
                 k = 1 if options["k"] is None else options["k"]
                 change = as_perturbation(options["perturbation"] or "replace", k)
                 result = measure(
@@ -78,11 +86,13 @@ def run(options: Options, command: str) -> str:
         if error.__cause__ and encoded and _any_outside(options):
             raise RunError(f"{error} If it encodes text itself, pass --prepare none.") from None
         raise
-    return "" if options["quiet"] else _summary(result, out)
+    if not options["quiet"]:
+        print(_summary(result, out))
+    return list(gates.exceeded(result, limits))
 
 
 def _given(options: Options, names: str) -> Options:
-    return {name: options[name] for name in names.split() if options[name] is not None}
+    return {name: options[name] for name in names.split() if options.get(name) is not None}
 
 
 def _read(options: Options) -> Table | None:
@@ -122,7 +132,12 @@ def _learners_and_table(options: Options, table: Table | None) -> tuple[Any, Tab
     else:
         # A ranking should describe a model that fits; a study wants bounds that are not vacuous.
         lam, classes = 1e-4 if ranks else 1e-2, max(distinct, 2) * has_classes
-        learners = [specs.suited(asked[0][1], lam=lam, classes=classes, outputs=y[0].size)]
+        weighted = table._weights is not None
+        learners = [
+            specs.suited(
+                asked[0][1], lam=lam, classes=classes, outputs=y[0].size, weighted=weighted
+            )
+        ]
     estimators = [intake.estimator_for(learner, len(table)) for learner in learners]
     if not asked[0][0]:
         kind = f"{distinct} classes" if has_classes else "numbers"
@@ -178,4 +193,5 @@ def _new_folder(options: Options) -> Path:
 
 def _summary(result: Result, folder: Path) -> str:
     notes = "".join(f"- {printable(n)}\n" for n in result.notes if n not in result.cautions)
-    return f"{notes}\n{result!r}\n\nOpen {folder / 'report.html'}\n"
+    answer = "".join(f"{printable(line)}\n" for line in presenter_of(result).answer())
+    return f"{answer}\n{result!r}\n\n{notes}\nOpen {folder / 'report.html'}"

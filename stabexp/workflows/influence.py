@@ -3,37 +3,48 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stabexp._types import Array
 from stabexp.adapters import intake
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
-from stabexp.analysis import effects, ranking
-from stabexp.analysis.remarks import Remarks
+from stabexp.analysis import bootstrap, ranking
 from stabexp.analysis.results import Influence
-from stabexp.data.changes import Replacements
-from stabexp.data.perturbations import Perturbation, as_perturbation
+from stabexp.analysis.tables import study_table
+from stabexp.data import rows as row_tools
+from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.data.perturbations import Perturbation, Remove, as_perturbation
 from stabexp.data.table import Table
+from stabexp.engine.given_job import Ranked
 from stabexp.engine.given_sample import GivenRun, check_memory
-from stabexp.engine.seeds import root_seed, stream
+from stabexp.engine.seeds import stream
 from stabexp.errors import InputError, check_count, check_number
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
 from stabexp.report import store
+from stabexp.workflows.flip import Flipper
 from stabexp.workflows.neighbours import positions
 from stabexp.workflows.output import Output, describe_run, warn
+from stabexp.workflows.own_table import OwnTable
 
 
-class _Default(int):
-    """Tells a default from the same number given by the caller."""
+# These tell a default from the same value given by the caller.
+class _DefaultCount(int):
+    pass
 
 
-_AT_LEAST = _Default(5)
+class _DefaultName(str):
+    pass
+
+
+_AT_LEAST, _REPLACE = _DefaultCount(5), _DefaultName("replace")
 _SECONDS = 2.0  # that more draws may cost, by the adapter's formula
 
 
@@ -42,7 +53,7 @@ def influence(
     X: Any,
     y: Any = None,
     *,
-    perturbation: str | Perturbation = "replace",
+    perturbation: str | Perturbation = _REPLACE,
     norm: NormChoice = "auto",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -56,70 +67,151 @@ def influence(
     command: str | None = None,
     points: Any = None,
     threshold: float | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    exact: bool | None = None,
+    flip: str | Iterable[str] = (),
 ) -> Influence:
-    """Rank the rows of (X, y), or of the `Table` X, by how far each moves the fitted model.
+    """Rank the rows of one training set by how far each moves the fitted model.
 
-    perturbation: "replace" each row by `draws` other rows in turn and average, or "remove" it.
-    draws: by default 5, and as many more as take about two seconds where refits are cheap.
-    threshold: the probability at which a label flips; by default the model's own rule.
-    norm: "auto" means "predictions" here, which does not depend on the columns' units.
-    rows: positions to rank, or how many to pick at random; by default, all.
-    resamples: bootstrap fits, for each row's prediction spread and label-flip rate.
-    out: a folder for the result. An interrupted run resumes from it.
-    figures, command: as in `save`.
-    points: the rows at which predictions are compared; by default, those of X.
+    Parameters
+    ----------
+    X, y : the rows; or a `Table` alone.
+    perturbation : "replace" each row by `draws` other rows in turn and average, or "remove" it.
+    draws : by default 5, and more where refits are cheap. 0 gives the bootstrap alone.
+    norm : "auto" means "predictions" here, which does not depend on the columns' units.
+    rows : positions to rank, or how many to pick at random; by default, all.
+    resamples : bootstrap fits, for the spread of each prediction and the flips of its label.
+    points : new rows at which predictions are compared and resampled; by default, those of X.
+    threshold : the probability at which a label flips; by default the model's own rule.
+    groups : a name for each row. Whole groups are then removed, ranked and resampled.
+    sample_weight : a weight for each row, which every fit gets.
+    exact : True measures the minimiser of a linear model, and False its solver as it runs. By
+        default it is the minimiser if the learner's own fit converged.
+    flip : terms for which `flip_sign` is run too.
+    rng, n_jobs, out, overwrite, progress, figures, command : as in `measure`.
+
+    Returns
+    -------
+    An `Influence`.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = stabexp.SyntheticRegression(3).sample(50, 0)
+    >>> y[7] += 5
+    >>> int(stabexp.influence(Ridge(), X, y).rows["held_out_loss"].idxmax())
+    7
     """
-    if isinstance(X, Table) != (y is None):
-        raise InputError("Give influence either X and y, or a Table alone.")
-    table, seed = X if y is None else Table(X, y), root_seed(rng)
-    norm = "predictions" if check_norm(norm) == "auto" else norm_at(norm, points)
-    shown, remarks = _shown(rows, len(table), seed), Remarks(table)
-    way = as_perturbation(perturbation)
-    if way.k > 1:
-        raise InputError(f"influence ranks single rows, so it takes no {way!r}. Use measure.")
-    if draws is _AT_LEAST:
-        draws = _affordable(learner, table)
-    changes = way._of_rows((table.X, table.y), shown, draws, stream(seed, "donors"))
-    draws = len(changes) // len(shown)
-    chosen = {
+    own = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
+    table, seed, remarks = own.table, own.seed, own.remarks
+    # The bootstrap has a use for points also in a norm that compares no predictions.
+    norm = (
+        "predictions"
+        if check_norm(norm) == "auto"
+        else norm_at(norm, None if resamples else points)
+    )
+    way = _way(perturbation, own)
+    ranked = _ranked(own, rows, points, ranks=check_count("draws", draws, 0) > 0)
+    adapter = own.adapter(len(table), ranked.removals.losses)
+    changes: Changes = ranked.removals
+    if not way._rows_lost and draws:
+        count = _affordable(adapter, table) if draws is _AT_LEAST else draws
+        changes = way._of_rows((table.X, table.y), ranked.shown, count, stream(seed, "donors"))
+    terms = list(flip) if isinstance(flip, Iterable) and not isinstance(flip, str) else [flip]
+    chosen: dict[str, Any] = {
         "perturbation": way._name,
         "norm": norm_setting(norm),
-        "draws": draws,
+        "draws": len(changes) // max(len(ranked.shown), 1),
         "resamples": check_count("resamples", resamples, 0),
         "n": len(table),
-        "rows": len(shown),
+        "rows": len(ranked.shown),
     }
-    if threshold is not None:
-        chosen["threshold"] = check_number("threshold", threshold, 0, 1)
-    if len(shown) < len(table):
-        remarks.note(f"Only {len(shown):,} of the {len(table):,} rows are ranked.")
-    estimators = intake.estimators_for(learner, len(table), changes.rows_lost)
+    if not (draws or resamples or terms):
+        raise InputError("With draws=0 and resamples=0 there is nothing to do. Raise one of them.")
+    optional = {
+        "threshold": None if threshold is None else check_number("threshold", threshold, 0, 1),
+        "groups": own.groups and len(own.groups.names),
+        "weighted": None if own.weights is None else True,
+        "exact": own.exact,
+        "points": None if points is None else len(ranked.point_names),
+    }
+    chosen |= {name: value for name, value in optional.items() if value is not None}
     info = describe_run([table], seed, chosen) | store.presentation(
         figures=figures, command=command
     )
-    output = Output(out, overwrite, chosen, seed, info["data"], estimators, shown, norm, points)
-    check_memory(estimators.whole, table.X, len(shown) * (draws + resamples), worker_count(n_jobs))
+    estimators = intake.estimators_for(learner, len(table), ranked.removals.losses)
+    inputs = chosen, seed, info["data"], estimators, ranked.shown, norm, ranked.points, own.inputs
+    output = Output(out, overwrite, *inputs)
+    outputs = len(changes) + len(ranked.point_names) * resamples
+    check_memory(estimators.whole, table.X, outputs, worker_count(n_jobs))
+    points = None if points is None else ranked.points
     run = GivenRun(
-        learner, table.X, table.y, changes, norm=norm, points=points, seed=seed, shown=shown
+        adapter, table.X, table.y, changes, norm=norm, points=points, seed=seed, ranked=ranked
     )
-    if threshold is not None and not effects.has_one_probability(run.job):
+    if threshold is not None and not bootstrap.has_one_probability(run.job):
         raise InputError(
             "threshold needs two classes and a learner with predict_proba. Leave it out."
         )
+    flippers = [Flipper(own, term) for term in dict.fromkeys(terms)]
 
     def compute(runner: Runner) -> Influence:
         records = run.run(runner, resamples=resamples, noise=True)
+        flips = study_table("flips", [_flip_lines(flipper) for flipper in flippers])
         with guarded():
-            return ranking.influence(records, table, info, remarks)
+            return replace(ranking.influence(records, table, info, remarks), flips=flips)
 
     result = output.produce(compute, n_jobs, progress)
     warn(remarks)
     return result
 
 
-def _affordable(learner: Any, table: Table) -> int:
+def _way(perturbation: Any, own: OwnTable) -> Perturbation:
+    way = Remove() if own.groups and perturbation is _REPLACE else as_perturbation(perturbation)
+    if way.k > 1:
+        raise InputError(
+            f"influence ranks single rows, so it takes no {way!r}. Use groups, or measure."
+        )
+    if own.groups and not way._rows_lost:
+        raise InputError("Groups are removed, not replaced. Leave perturbation out.")
+    return way
+
+
+def _ranked(own: OwnTable, rows: Any, points: Any, *, ranks: bool) -> Ranked:
+    table, groups = own.table, own.groups
+    count = len(groups.names if groups else table)
+    shown = _shown(rows, count, own.seed)
+    if len(shown) < count:
+        own.remarks.note(
+            f"Only {len(shown):,} of the {count:,} {'groups' if groups else 'rows'} are ranked."
+        )
+    at = np.sort(groups.rows_of(shown)) if groups else shown
+    shown = shown if ranks else shown[:0]
+    removals = groups.removals(shown) if groups and ranks else Removals(shown[:, None])
+    if points is None:
+        names = ranking.names_of(table.row_names)[at]
+        return Ranked(shown, removals, groups, row_tools.take(table.X, at), names, at)
+    new = row_tools.as_points(points, table.X)
+    names = points.index.to_numpy() if isinstance(points, pd.DataFrame) else np.arange(new.shape[0])
+    return Ranked(shown, removals, groups, new, ranking.names_of(names), None)
+
+
+def _flip_lines(flipper: Flipper) -> dict[str, Any]:
+    flip, searched = flipper.search()
+    line = {"term": flip.term, "before": flip.before, "after": flip.after, "searched": searched}
+    if flip.rows is None:
+        return line
+    names = (
+        ranking.names_of(flipper.own.table.row_names)[flip.rows]
+        if flip.groups is None
+        else flip.groups
+    )
+    return line | {"count": len(names), "row": [str(name) for name in names]}
+
+
+def _affordable(adapter: Learner, table: Table) -> int:
     """It depends on the table and not on the rows ranked, so that those keep their distances."""
-    adapter = intake.adapt(intake.estimators_for(learner, len(table)), [(table.X, table.y)])
     each_row = len(table) * adapter.neighbour_cost(len(table), table.X.shape[-1])
     draws = int(_SECONDS / each_row)
     return draws if draws > _AT_LEAST and _takes_batches(adapter, table) else int(_AT_LEAST)

@@ -16,11 +16,11 @@ from stabexp.analysis.study import analyse
 from stabexp.data.perturbations import Perturbation, Replace, as_perturbation
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
 from stabexp.engine import source
-from stabexp.engine.plan import Design, check_memory, make_plan
+from stabexp.engine.plan import Design, check_memory, comparable, make_plan
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.study import rehearse_quantities, run_study
 from stabexp.engine.trials import StudyJob
-from stabexp.errors import InputError, check_count, check_number
+from stabexp.errors import InputError, check_count, check_number, check_switch
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
@@ -56,6 +56,8 @@ def measure(
     perturbation: str | Perturbation = "replace",
     points: Any = None,
     snapshots: int = 0,
+    holdout: float | None = None,
+    exact: bool | None = None,
 ) -> Study:
     """Measure how far a change to the sample moves each learner, and check every claim.
 
@@ -78,6 +80,12 @@ def measure(
     perturbation : "replace", "remove", `Replace(k)` or `Remove(k)`.
     points : the rows at which predictions are compared; by default they come from the data.
     snapshots : if above 0, also record each pair's distance this often along its training.
+    holdout : the share of a `Table` that no sample draws on, and on which learners are compared.
+        The size is then by default that of the rest.
+    exact : True measures the minimiser of a linear model, and False its solver as it runs. By
+        default it is the solver, unless that is a direct one.
+    rng : a seed, a Generator, or None for a new seed.
+    n_jobs, progress : the processes (−1 for all cores), and whether to show a progress bar.
 
     Returns
     -------
@@ -90,6 +98,8 @@ def measure(
     >>> round(float(study.rates.set_index("quantity").loc["distance", "slope"]))
     -1
     """
+    if holdout is not None and sizes is None and not callable(data):
+        sizes = [source.pool_size(data, holdout)]
     sizes, change = check_sizes(sizes), as_perturbation(perturbation)
     asked, seed, workers = questions(claims, quantities), root_seed(rng), worker_count(n_jobs)
     # With prediction_change, points have a use also in a norm that compares no predictions.
@@ -106,6 +116,11 @@ def measure(
         "search": check_count("search", search, 0),
         **change._record,
     }
+    optional = {
+        "holdout": holdout and check_number("holdout", holdout, 0, 1),
+        "exact": check_switch("exact", exact),
+    }
+    chosen |= {name: value for name, value in optional.items() if value is not None}
     change._check(sizes[0])
     if search and change != Replace():
         raise InputError(
@@ -120,9 +135,13 @@ def measure(
                 f"{change._phrase}. Leave snapshots out, or use perturbation='replace'."
             )
     estimators = intake.at_sizes(learners, sizes, change._rows_lost)
-    sources = source.at_sizes(default_data(estimators) if data is None else data, sizes, seed)
-    distributions = list({id(each): each.data for each in sources.values()}.values())
-    design = Design(estimators, sources, check_norm(norm), change, loss, points, int(snapshots))
+    sources = source.at_sizes(
+        default_data(estimators) if data is None else data, sizes, seed, holdout
+    )
+    distributions = list({id(each): each.whole for each in sources.values()}.values())
+    design = Design(
+        estimators, sources, check_norm(norm), change, loss, points, int(snapshots), exact
+    )
     functions = {k: q.function for k, q in asked.quantities.items() if isinstance(q, OfPair)}
     info = describe_run(distributions, seed, chosen) | {"quantities": labels_of(asked)}
     own_figures = catalogue.of_study(info, [claim.name for claim in asked.claims])
@@ -132,6 +151,8 @@ def measure(
     check_memory(design, workers, trials, pairs, pilot or 0, search)
     with guarded():
         plan = make_plan(design)
+        if holdout and (alike := comparable(design, plan)) is not design:
+            plan = make_plan(alike)
         job = StudyJob(plan.cells, functions, pairs, pilot, search)
         if own := [name for name, label in info["quantities"].items() if label]:
             rehearse_quantities(plan, job, own)

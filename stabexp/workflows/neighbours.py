@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array, Features
+from stabexp.adapters import intake
 from stabexp.analysis import ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances
 from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.data.rows import as_features, as_targets, is_numeric, like, on_pairing
-from stabexp.engine.given_sample import GivenRun
+from stabexp.data.rows import as_features, as_points, as_targets, is_numeric, like, on_pairing
+from stabexp.engine.given_sample import GivenRun, pool_of
 from stabexp.engine.seeds import root_seed
-from stabexp.errors import InputError
+from stabexp.errors import InputError, check_switch
 from stabexp.execution.runner import Runner
 from stabexp.norms.choice import NormChoice, norm_at
 from stabexp.workflows.output import warn
@@ -31,13 +32,33 @@ def replace_one(
     n_jobs: int | None = None,
     progress: bool | None = None,
     points: Any = None,
+    exact: bool | None = None,
 ) -> Distances:
-    """The distance for each k when the row at position rows[k] becomes (X_new[k], y_new[k]).
+    """Measure how far single replacements move the fit on (X, y).
 
-    The prediction norm is taken over `points`, by default the rows of X.
+    Parameters
+    ----------
+    learner : an estimator, or a function from n to one.
+    rows, X_new, y_new : neighbour k has (X_new[k], y_new[k]) at the position rows[k].
+    points : the rows at which predictions are compared; by default those of X.
+    norm, rng, n_jobs, progress, exact : as in `measure`.
+
+    Returns
+    -------
+    `Distances`, with one entry for each k.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> X, y = [[1.0], [1.0]], [1.0, 1.0]
+    >>> found = stabexp.replace_one(stabexp.RERMRegressor(lam=1), X, y, [0], [[1.0]], [-1.0])
+    >>> found.distance.round(6).tolist()
+    [0.5]
     """
     X, y, changes, remarks = replacements(X, y, rows, X_new, y_new)
-    return _distances(learner, X, y, changes, norm, points, rng, Runner(n_jobs, progress), remarks)
+    return _distances(
+        learner, X, y, changes, norm, points, rng, exact, Runner(n_jobs, progress), remarks
+    )
 
 
 def replacements(
@@ -77,13 +98,42 @@ def remove_one(
     n_jobs: int | None = None,
     progress: bool | None = None,
     points: Any = None,
+    exact: bool | None = None,
 ) -> Distances:
-    """The distance when each of the positions `rows` is left out; by default, every row."""
+    """Measure how far leaving out single rows moves the fit on (X, y).
+
+    Parameters
+    ----------
+    rows : the positions to leave out, one at a time; by default every row.
+    The others are as in `replace_one`.
+
+    Returns
+    -------
+    `Distances`, with one entry for each of `rows`.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = stabexp.SyntheticClassification(noise=0.1).sample(2000, 0)
+    >>> found = stabexp.remove_one(LogisticRegression(), X, y, exact=True)
+    >>> bool((found.error <= 1e-4 * found.distance).all())
+    True
+    """
     remarks, X = _remarks(on_pairing(X, y)), as_features(X)
     y = as_targets(y, X.shape[0])
     at = np.arange(len(y)) if rows is None else positions(rows, len(y))
     return _distances(
-        learner, X, y, Removals(at[:, None]), norm, points, rng, Runner(n_jobs, progress), remarks
+        learner,
+        X,
+        y,
+        Removals(at[:, None]),
+        norm,
+        points,
+        rng,
+        exact,
+        Runner(n_jobs, progress),
+        remarks,
     )
 
 
@@ -105,14 +155,17 @@ def _distances(
     norm: Any,
     points: Any,
     rng: Any,
+    exact: bool | None,
     runner: Runner,
     remarks: Remarks,
 ) -> Distances:
-    run = GivenRun(
-        learner, X, y, changes, norm=norm_at(norm, points), points=points, seed=root_seed(rng)
-    )
+    norm, seed, pool = norm_at(norm, points), root_seed(rng), pool_of(X, y, changes)
+    points = None if points is None else as_points(points, X)
+    estimators = intake.estimators_for(learner, len(y), changes.losses)
+    adapter = intake.adapt(estimators, pool, exact=check_switch("exact", exact))
+    run = GivenRun(adapter, X, y, changes, norm=norm, points=points, seed=seed)
     with runner:
         # Removing a row shifts the later ones, which a seeded learner feels like a new seed.
-        found = ranking.distances(run.run(runner, noise=changes.rows_lost > 0), remarks)
+        found = ranking.distances(run.run(runner, noise=bool(changes.losses)), remarks)
     warn(remarks, depth=4)
     return found

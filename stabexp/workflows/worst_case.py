@@ -13,7 +13,7 @@ from stabexp.engine.plan import Design, check_memory, make_plan
 from stabexp.engine.search import Found, search
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import at_sizes
-from stabexp.errors import check_count
+from stabexp.errors import check_count, check_switch
 from stabexp.execution.guard import guarded, take_warnings
 from stabexp.norms.choice import NormChoice, check_norm, descend, on_ladder
 from stabexp.workflows.output import warn
@@ -37,16 +37,35 @@ def worst_case(
     rng: Any = 0,
     budget: int = 1500,
     norm: NormChoice = "auto",
+    exact: bool | None = None,
 ) -> Witness:
-    """Search for the sample of `n` rows, the position and the replacement that move `learner` most.
+    """Search for the sample, the position and the replacement that move `learner` most.
 
-    The search stays within the data's declared bounds; for a table, or data without bounds, among
-    its rows. It tries `budget` pairs, at two fits each.
+    Parameters
+    ----------
+    data : the search stays within its bounds; for a table, or without bounds, among its rows.
+    n : the size of the sample.
+    budget : how many pairs to try, at two fits each.
+    learner, rng, norm, exact : as in `measure`.
+
+    Returns
+    -------
+    A `Witness`, whose distance is a lower bound on α.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> data = stabexp.SyntheticRegression(2)
+    >>> witness = stabexp.worst_case(stabexp.RERMRegressor(lam=1), data, 20, budget=200)
+    >>> 0.05 < witness.distance < 0.15
+    True
     """
     n, budget = check_count("n", n, 2), check_count("budget", budget)
     estimators, source = intake.estimators_for(learner, n), at_sizes(data, [n], root_seed(rng))[n]
     name, remarks = intake.name_of(estimators.whole), Remarks(source.data, source)
-    design = Design({name: {n: estimators}}, {n: source}, check_norm(norm))
+    design = Design(
+        {name: {n: estimators}}, {n: source}, check_norm(norm), exact=check_switch("exact", exact)
+    )
     check_memory(design, 1, budget=budget)
     with guarded():
         plan = make_plan(design)

@@ -10,6 +10,7 @@ import pandas as pd
 from stabexp._types import Array
 from stabexp.data.files import identifiers
 from stabexp.data.files.cells import Column
+from stabexp.data.files.gaps import gaps_in_text
 from stabexp.data.files.kinds import Conventions, convert
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
@@ -25,6 +26,8 @@ class Roles:
     id: str | None
     drop: list[str]
     categorical: list[str]
+    group: str | None = None
+    weight: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,14 @@ class Parts:
     y: Any
     row_names: list[Any]
     decimal: str | None
+    groups: Array | None
+    weights: Array | None
 
 
 def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: list[str]) -> Parts:
     by_name = {column.name: column for column in columns}
-    asked = {*roles.targets, *roles.categorical}
+    numbers = [*roles.targets, *filter(None, [roles.weight])]  # no guess may leave these out
+    asked = {*numbers, *roles.categorical}
     left_out: dict[str, list[str]] = defaultdict(list)
     used, counters = [], identifiers.row_counters(columns, roles.targets)
     for column in columns:
@@ -45,7 +51,7 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
             left_out["asked"].append(column.name)
         elif column.name in asked:
             used.append(column)
-        elif column.name == roles.id:
+        elif column.name in (roles.id, roles.group):
             continue
         elif column.is_index:
             left_out["the index"].append(column.name)
@@ -57,13 +63,13 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
             left_out["unnamed"].append(column.name)
         else:
             used.append(column)
-    values, mark = convert(used, roles.targets, roles.categorical, given, notes)
+    values, mark = convert(used, numbers, roles.categorical, given, notes)
     if codes := [column.name for column in used if column.name not in values]:
         left_out["codes of digits and letters"] = codes
     kept = _rows_with_target([by_name[name] for name in roles.targets], values, notes)
     features = {}
     for name, cells in values.items():
-        if name in roles.targets:
+        if name in numbers:
             continue
         if reason := None if name in asked else _why_useless(name, cells, kept):
             left_out[reason].append(name)
@@ -85,7 +91,36 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
     last = f"{columns[0].unit} {columns[0].lines[kept][-1]}"
     warn_of_sums(pd.concat([X, y], axis=1), last, notes)
     y = y if len(roles.targets) > 1 else y[roles.targets[0]]
-    return Parts(X, y, [names[i] for i in np.flatnonzero(kept)], mark)
+    groups = None if roles.group is None else _groups(by_name[roles.group], given, kept, notes)
+    weights = None
+    if roles.weight is not None:
+        weights = _weights(by_name[roles.weight], values[roles.weight], kept, notes)
+    return Parts(X, y, [names[i] for i in np.flatnonzero(kept)], mark, groups, weights)
+
+
+def _groups(column: Column, given: Conventions, kept: Array, notes: list[str]) -> Array:
+    cells = column.texts()
+    _require(column, ~gaps_in_text(cells, given.missing) | ~kept, "group", "a name")
+    notes.append(f"Rows are grouped by column {show(column.name)}.")
+    return identifiers.as_names([str(cell) for cell in cells[kept]])
+
+
+def _weights(column: Column, values: Array, kept: Array, notes: list[str]) -> Array:
+    if values.dtype.kind != "f":
+        raise InputError(
+            f"Column {show(column.name)} does not hold numbers. Choose another {option('weight')}."
+        )
+    _require(column, (values >= 0) | ~kept, "weight", "a number of at least 0")
+    notes.append(f"Rows are weighted by column {show(column.name)}.")
+    return np.asarray(values[kept])
+
+
+def _require(column: Column, is_fine: Array, keyword: str, what: str) -> None:
+    if not is_fine.all():
+        raise InputError(
+            f"For {option(keyword)}, each row needs {what} in column {show(column.name)}, but "
+            f"{column.unit} {listed(column.lines[~is_fine])} has none. Fill it in, or drop the row."
+        )
 
 
 def _frame(columns: dict[str, Array]) -> Any:

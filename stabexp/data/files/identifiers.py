@@ -2,6 +2,9 @@
 
 import re
 from collections import Counter
+from typing import Any
+
+import numpy as np
 
 from stabexp._types import Array
 from stabexp.data.files.cells import Column, name_key
@@ -105,15 +108,22 @@ def tells_rows_apart(column: Column) -> bool:
     return len(cells) == len(column.lines) and "" not in cells
 
 
-def row_names(column: Column, notes: list[str]) -> list[int] | list[str]:
+def as_names(cells: list[str]) -> Array:
+    """Whole numbers if they all are, and no two different cells would become one."""
+    if all(map(_PLAIN_INTEGER.fullmatch, cells)):
+        numbers = [int(cell.removesuffix(".0")) for cell in cells]
+        if len(set(numbers)) == len(set(cells)):
+            return np.array(numbers, dtype=object)
+    return np.array(cells, dtype=object)
+
+
+def row_names(column: Column, notes: list[str]) -> list[Any]:
     """The cells as written. Blank and repeated ones get the number of their data row."""
     cells = [str(cell) for cell in column.texts()]
     times = Counter(cells)
     unclear = [i for i, cell in enumerate(cells) if not cell or times[cell] > 1]
-    if not unclear and all(map(_PLAIN_INTEGER.fullmatch, cells)):
-        numbers = [int(cell.removesuffix(".0")) for cell in cells]
-        if len(set(numbers)) == len(numbers):
-            return numbers
+    if not unclear:
+        return list(as_names(cells))
     for i in unclear:
         name = f"{cells[i]} (row {i + 1})".lstrip()
         while name in times:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from stabexp.data.files import dates, decimals, source
 from stabexp.data.files.assemble import Roles, assemble
@@ -29,18 +30,37 @@ def read_table(
     header_line: int | None = None,
     date_order: str | None = None,
     sheet: str | None = None,
+    group: str | None = None,
+    weight: str | None = None,
 ) -> Table:
     """Read a table from a file. The table's `notes` say what was read and done.
 
     The file is delimited text, xlsx, Parquet, Stata, ARFF or LIBSVM (whose target is "label"),
     plain or compressed with gzip, bzip2 or xz.
 
-    `target` names the column or columns to predict, `id` the one that names the rows, `drop`
-    those to leave out and `categorical` those to keep as labels. `missing` adds spellings of a
-    missing value. The rest is detected: `delimiter`, `decimal` ("." or ","), `encoding`,
-    `header_line` (from 1; 0 if there is no header, which names the columns "1", "2", ...),
-    `date_order` ("dmy", "mdy" or "ymd") and `sheet`. A file that is faulty or ambiguous raises
-    `InputError`, which names the place and the option that settles it.
+    Parameters
+    ----------
+    target : the column or columns to predict.
+    id, drop, categorical : the column that names the rows, those to leave out, and those to keep
+        as labels.
+    group, weight : the columns that `influence` and `flip_sign` take as `groups` and
+        `sample_weight`. They are no features, unless `categorical` names the group too.
+    missing : further spellings of a missing value.
+    delimiter, decimal, encoding, sheet : detected unless given.
+    header_line : from 1; 0 if there is no header, which names the columns "1", "2", ...
+    date_order : "dmy", "mdy" or "ymd".
+
+    Returns
+    -------
+    A `Table`. A file that is faulty or ambiguous raises `InputError`, which names the place and
+    the option that settles it.
+
+    Examples
+    --------
+    >>> import pathlib, stabexp
+    >>> _ = pathlib.Path("shops.csv").write_text("area;sales\\n12,5;30\\n20,0;41\\n31,5;70\\n")
+    >>> stabexp.read_table("shops.csv", target="sales").X["area"].tolist()
+    [12.5, 20.0, 31.5]
     """
     targets = _texts(target)
     if not targets:
@@ -58,7 +78,8 @@ def read_table(
     form = f"{packing}, {form}" if packing else form
     if not columns or not len(columns[0].lines):
         raise InputError("The file has no rows of data.")
-    roles = _roles(columns, targets, id, _texts(drop), _texts(categorical), notes)
+    wanted = {"target": targets, "id": id, "drop": drop, "categorical": categorical}
+    roles = _roles(columns, wanted | {"group": group, "weight": weight}, notes)
     given = Conventions(
         frozenset(map(tidy, _texts(missing))), decimal, date_order, delimiter == ","
     )
@@ -71,7 +92,9 @@ def read_table(
         f"{name} ({form}). Kept {count(len(parts.X), 'row')}, "
         f"{count(parts.X.shape[1], 'feature')} and the target {listed(map(show, roles.targets))}."
     )
-    return Table(parts.X, parts.y, row_names=parts.row_names, name=name, notes=[summary, *notes])
+    table = Table(parts.X, parts.y, row_names=parts.row_names, name=name, notes=[summary, *notes])
+    table._groups, table._weights = parts.groups, parts.weights
+    return table
 
 
 def _texts(given: object) -> list[str]:
@@ -81,26 +104,19 @@ def _texts(given: object) -> list[str]:
     return [str(item) for item in items]
 
 
-def _roles(
-    columns: list[Column],
-    targets: list[str],
-    id: str | None,
-    drop: list[str],
-    categorical: list[str],
-    notes: list[str],
-) -> Roles:
+def _roles(columns: list[Column], wanted: dict[str, Any], notes: list[str]) -> Roles:
     names = [column.name for column in columns]
-    wanted = {"target": targets, "id": _texts(id), "drop": drop, "categorical": categorical}
     found = {
-        keyword: list(dict.fromkeys(resolve(name, names, keyword, notes) for name in given))
+        keyword: list(dict.fromkeys(resolve(name, names, keyword, notes) for name in _texts(given)))
         for keyword, given in wanted.items()
     }
-    for one, other in (("target", "drop"), ("target", "id"), ("categorical", "drop")):
+    apart = "target-drop target-id categorical-drop target-group target-weight group-weight "
+    apart += "weight-drop weight-categorical"
+    for one, other in (pair.split("-") for pair in apart.split()):
         if both := [name for name in found[one] if name in found[other]]:
             raise InputError(
                 f"Column {show(both[0])} is given to {option(one)} and to {option(other)}. Choose "
                 "one."
             )
-    return Roles(
-        found["target"], next(iter(found["id"]), None), found["drop"], found["categorical"]
-    )
+    id, group, weight = (next(iter(found[k]), None) for k in ("id", "group", "weight"))
+    return Roles(found["target"], id, found["drop"], found["categorical"], group, weight)

@@ -1,136 +1,113 @@
-"""Logistic neighbours from a Taylor expansion of the gradient around h_S, with its remainder.
+"""What the gradient has beyond its linear part, at a move c from a basin's centre.
 
-With u = ⟨Δ, x⟩ and σ the sigmoid, the gradient of the mean loss at h_S + Δ is
-g + HΔ + mean(σ''u²/2·x) + mean(σ'''u³/6·x) + ... For many neighbours the quadratic term is a
-tensor, built once, so its cost does not grow with n. The cubic term is bounded, or, where that
-bound is too weak, computed. The two swapped rows are always treated exactly.
+With s = ⟨x, c⟩ that is Σ weight·(ℓ′(u + s) − ℓ′(u) − ℓ″(u)·s)·x. For many moves its quadratic term
+is a tensor, built once, whose cost does not grow with n. The later terms are bounded, or computed.
 """
+
+from functools import cached_property
 
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.objective import Solution, dots, lengths
-from stabexp.learners.solvers.swaps import Swaps, blocks
-from stabexp.theory.losses import Logistic
+from stabexp.learners.solvers.basin import Basin, gram, sizes
+from stabexp.learners.solvers.swaps import blocks
 
-_SECOND, _THIRD, _FOURTH = 0.0963, 0.125, 0.1277  # the largest |σ''|, |σ'''| and |σ''''|
 _EPS32 = float(np.finfo(np.float32).eps)
-_GOAL = 1e-6
 
 
-def solve(
-    X: Array, y: Array, lam: float, base: Solution, hessian: Array, swaps: Swaps, rounding: float
-) -> tuple[Array, Array]:
-    """Coefficients and certified errors for swaps of one row. The caller improves large ones."""
-    model = _Model(X, y, lam, base, hessian, len(swaps))
-    change, error = np.zeros_like(swaps.X[:, 0]), np.empty(len(swaps))
-    for part in blocks(
-        np.arange(len(swaps)), len(X) if model.tensor is None else model.tensor.shape[1]
-    ):
-        change[part], defect = model.solve(swaps[part])
-        error[part] = (defect + rounding) / (2 * lam)
-    # Far from h_S the expansion says nothing, and h_S itself is the better start.
-    lost = ~(error < lengths(change))
-    change[lost], error[lost] = 0, np.inf
-    return base.h + change, error
+class Tensor:
+    """c → Σ weight·⟨x, c⟩²·x over the `columns` x. It is a small term, so in single precision."""
 
-
-class _Model:
-    def __init__(
-        self, X: Array, y: Array, lam: float, base: Solution, hessian: Array, swaps: int
-    ) -> None:
-        n, d = X.shape
-        self.X, self.y, self.h, self.lam, self.loss = X, y, base.h, lam, Logistic()
-        s: Array = (y > 0) - base.theta  # σ(⟨h, x⟩)
-        first = s * (1 - s)
-        self.gradient = base.v - base.theta @ X / n
-        self.hessian = hessian + 2 * lam * np.eye(d)
-        self.inverse = np.linalg.inv(self.hessian)
-        self.columns = columns = np.ascontiguousarray(X.T)
-        self.second = columns * (first * (1 - 2 * s) / (2 * n))
-        # The tensor pays when it costs less than the passes over the data that it saves.
-        self.tensor = self._tensor() if d <= 128 and swaps >= d * d / 8 else None
-        # mean(|u|^m·|⟨x, e⟩|) ≤ moment·(B‖Δ‖)^(m−1)·‖Δ‖ for a unit vector e, by Cauchy–Schwarz.
-        self.moment = float(np.linalg.eigvalsh(columns @ columns.T / n)[-1])
-        self.longest = float(lengths(X).max())
-        # The cubic term is about a millionth of the gradient, so single precision is enough.
-        # Rows are scaled to length at most 1, which keeps it from overflowing.
-        self.columns32 = np.empty(columns.shape, np.float32)
-        np.multiply(columns, 1 / (self.longest or 1.0), out=self.columns32, casting="same_kind")
-        self.third32 = (self.columns32 * (first * (1 - 6 * first)).astype(np.float32)).T
-
-    def solve(self, swaps: Swaps) -> tuple[Array, Array]:
-        """The change of h for each swap, and a bound on the true gradient there."""
-        n, d = self.X.shape
-        # Column-major, so that NumPy's inner loops run over the swaps and not over a short row.
-        new, old = np.asfortranarray(swaps.X[:, 0]), self.columns.take(swaps.rows[:, 0], axis=1).T
-        labels = np.stack([swaps.y, self.y[swaps.rows]])[..., 0]
-        scores = np.stack([new @ self.h, old @ self.h])
-
-        def gradient(change: Array) -> Array:
-            moved = scores + np.stack([dots(new, change), dots(old, change)])
-            gained, lost = self.loss.slope(moved, labels)[..., None] / n
-            return np.asarray(
-                (self.hessian @ change.T).T + self.gradient + gained * new - lost * old
-            )
-
-        def settle(change: Array, higher: Array | float, rounds: int) -> Array:
-            for _ in range(rounds):
-                change = change - (self.inverse @ (gradient(change) + higher).T).T
-            return change
-
-        with np.errstate(all="ignore"):  # a neighbour that runs away is dropped by the caller
-            change = settle(np.zeros_like(new), 0.0, 2)
-            change = settle(change, self._quadratic(change), 2)
-            size = lengths(change)
-            reach = self.longest * size
-            rest, cubic = _THIRD / 6 * self.moment * reach**2 * size, np.zeros_like(change)
-            far = np.flatnonzero(rest > _GOAL * self.lam * size)
-            cubic[far] = self._cubic(change[far])
-            anchor = change
-            higher = self._quadratic(change) + cubic
-            change = settle(change, higher, 2)
-
-            size, drift = np.maximum(size, lengths(change)), lengths(change - anchor)
-            reach = self.longest * size
-            rest = _THIRD / 6 * self.moment * reach**2 * size
-            # Where the cubic term was computed: the quartic remainder, the term's change since
-            # it was computed, and the worst case of its rounding.
-            sharper = self.moment * reach**2 * (_FOURTH / 24 * reach * size + _THIRD / 2 * drift)
-            sharper += _THIRD / 6 * self.longest * reach**3 * (n + 3 * d + 16) * _EPS32
-            rest[far] = sharper[far]
-            rest += _SECOND * self.moment * reach * drift  # the quadratic term's change likewise
-            return change, lengths(gradient(change) + higher) + rest
-
-    def _tensor(self) -> Array:
-        d = len(self.h)
-        tensor = np.empty((d, d, d))
+    def __init__(self, columns: Array, weights: Array) -> None:
+        # Scaled to sizes near 1, which keeps it from overflowing.
+        self.unit, top = float(np.abs(columns).max()) or 1.0, float(np.abs(weights).max()) or 1.0
+        self.columns = (columns / self.unit).astype(np.float32)
+        weighted, d = self.columns * (weights / top).astype(np.float32), len(columns)
+        tensor = np.empty((d, d, d), np.float32)
         for j in range(d):  # by symmetry, only the entries whose least index is j
-            slab = (self.second[j:] * self.columns[j]) @ self.columns[j:].T
+            slab = (weighted[j:] * self.columns[j]) @ self.columns[j:].T
             tensor[j, j:, j:] = tensor[j:, j, j:] = tensor[j:, j:, j] = slab
-        # One column for each unordered pair of coordinates.
-        left, right = np.triu_indices(d)
-        return np.asarray(tensor[:, left, right] * np.where(left == right, 1, 2))
+        left, right = np.triu_indices(d)  # one column for each unordered pair of coordinates
+        self.pairs = tensor[:, left, right] * np.where(left == right, 1, 2).astype(np.float32)
+        self.factor = top * self.unit
+        self.rounding = _EPS32 * (np.sqrt(columns.shape[1]) + d)  # relative to the term's bound
 
-    def _quadratic(self, change: Array) -> Array:
-        """mean(σ''u²/2·x) for each change."""
-        if self.tensor is None:
-            return np.asarray(np.square(change @ self.columns) @ self.second.T)
-        by_coordinate, start = np.ascontiguousarray(change.T), 0
-        products = np.empty((self.tensor.shape[1], len(change)))
-        for j, values in enumerate(by_coordinate):
-            end = start + len(by_coordinate) - j
-            np.multiply(by_coordinate[j:], values, out=products[start:end])
+    @staticmethod
+    def pays(d: int, moves: int) -> bool:
+        """Whether it costs less than the passes over the data that it saves."""
+        return d <= 128 and moves >= max(d * d / 8, 16)
+
+    def __call__(self, moves: Array) -> Array:
+        scaled, start = (moves * self.unit).astype(np.float32), 0
+        products = np.empty((self.pairs.shape[1], moves.shape[1]), np.float32)
+        for j, values in enumerate(scaled):
+            end = start + len(scaled) - j
+            np.multiply(scaled[j:], values, out=products[start:end])
             start = end
-        return np.asarray((self.tensor @ products).T)
+        return np.asarray(np.multiply(self.pairs @ products, self.factor, dtype=float))
 
-    def _cubic(self, change: Array) -> Array:
-        """mean(σ'''u³/6·x) for each change."""
-        n, size = len(self.X), lengths(change)[:, None]
-        directions, total = (change / size).astype(np.float32), np.empty_like(change)
-        for part in blocks(np.arange(len(change)), n, 2**16):
-            u = directions[part] @ self.columns32
-            cube = u * u
-            cube *= u
-            total[part] = cube @ self.third32
-        return np.asarray(total * (size**3 * self.longest**4 / (6 * n)))
+
+class Remainder:
+    """Its terms at given moves, and bounds on them. A move's `size` is its length."""
+
+    def __init__(self, basin: Basin) -> None:
+        assert basin.bends
+        self.basin, self.bends = basin, basin.bends
+        # Σ weight·ℓ″·|⟨x, a⟩⟨x, b⟩⟨x, c⟩⟨x, e⟩| ≤ moment for unit vectors, by Cauchy–Schwarz.
+        weights = basin.curvatures * sizes(basin.rows) ** 2
+        self.moment = float(np.linalg.eigvalsh(gram(basin.rows, weights))[-1])
+
+    @cached_property
+    def quadratic(self) -> Tensor:
+        return Tensor(self.basin.rows, self.basin.curvatures * self.bends[0] / 2)
+
+    def slope(self, size: Array, *, beyond_quadratic: bool = False) -> Array:
+        """How fast it can change among moves up to this size."""
+        growth = np.exp(self.basin.reach * size)
+        return np.asarray(
+            growth * size * (self.moment * size / 2 if beyond_quadratic else np.sqrt(self.moment))
+        )
+
+    def after(self, degree: int, size: Array) -> Array:
+        """A bound on the terms after those of this degree, 2 or more."""
+        shift = self.basin.reach * size
+        factorial = {2: 6, 3: 24, 4: 120}[degree]
+        return np.asarray(np.exp(shift) * shift ** (degree - 2) * self.moment * size**3 / factorial)
+
+    def polynomial(self, moves: Array, degree: int) -> Array:
+        """The cubic term, and for the degree 4 the next too."""
+        tensor, out = self.quadratic, np.empty(moves.shape[::-1], np.float32)
+        cubic, quartic, top = self._coefficients
+        scaled = np.ascontiguousarray((moves * tensor.unit).T, np.float32)
+        for part in blocks(np.arange(len(scaled)), len(cubic), 2**16):
+            s = scaled[part] @ tensor.columns
+            terms = s * s
+            terms *= s
+            if degree > 3:
+                s *= quartic[0]
+                s += quartic[1]
+                terms *= s
+            out[part] = terms @ (tensor.columns.T if degree > 3 else cubic)
+        return np.multiply(out.T, top * tensor.unit, dtype=float)
+
+    @cached_property
+    def _coefficients(self) -> tuple[Array, Array, float]:
+        top = float(self.basin.curvatures.max()) or 1.0
+        both = np.array([self.bends[2] / 24, self.bends[1] / 6]) * (self.basin.curvatures / top)
+        single = both.astype(np.float32)
+        return (self.quadratic.columns * single[1]).T, single, top
+
+    def whole(self, moves: Array) -> Array:
+        basin, out = self.basin, np.empty(moves.shape[::-1])
+        problem, across = basin.problem, np.ascontiguousarray(moves.T)
+        for part in blocks(np.arange(len(across)), len(basin.scores), 2**15):
+            scores = across[part] @ basin.rows
+            scores += basin.scores
+            out[part] = problem.loss.slope(scores, problem.y) @ self._weighted
+        # Without the penalty, the linear part is the identity less the penalty's own.
+        pull = basin.axes.T @ (problem.penalty[:, None] * (basin.h[:, None] + basin.axes @ moves))
+        return np.asarray(out.T + pull - basin.gradient[:, None] - moves)
+
+    @cached_property
+    def _weighted(self) -> Array:
+        return np.asarray((self.basin.rows * self.basin.problem.weights).T)

@@ -1,9 +1,13 @@
 """Many neighbours of one sample under a smooth loss, by batched steps from h_S."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers import expansion, newton
+from stabexp.learners.solvers import newton
+from stabexp.learners.solvers.basin import Basin, SingularError, WeightedSum, sizes
+from stabexp.learners.solvers.nearby import Edits, Nearby
 from stabexp.learners.solvers.objective import (
     Penalty,
     Solution,
@@ -29,21 +33,49 @@ def solve_neighbours(
     # A Hessian of d×d values pays only while it is smaller than the sample.
     if d <= n:
         X = np.asfortranarray(X)
-        curvatures = loss.curvature(X @ base.h, y)
-        hessian = mean_outer(X, curvatures)
-        rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
-        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3 and swaps.width == 1:
-            h, error = expansion.solve(X, y, penalty.lam, base, hessian, swaps, 2 * rounding)
+        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3:
+            with suppress(SingularError):
+                _by_expansion(X, y, loss, penalty.lam, base.h, swaps, h, error)
             v = 2 * penalty.lam * h
-        unsure = np.flatnonzero(~(error <= RELATIVE_ERROR * lengths(h - base.h)))
-        for part in blocks(unsure, max(n, d * d, swaps.width * d)):
-            h[part], error[part] = _iterate(
-                X, y, loss, penalty, base, swaps[part], hessian, rounding, h[part], v[part]
-            )
+        if (unsure := np.flatnonzero(~np.isfinite(error))).size:
+            curvatures = loss.curvature(X @ base.h, y)
+            hessian = mean_outer(X, curvatures)
+            rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
+            for part in blocks(unsure, max(n, d * d, swaps.width * d)):
+                h[part], error[part] = _iterate(
+                    X, y, loss, penalty, base, swaps[part], hessian, rounding, h[part], v[part]
+                )
     for j in np.flatnonzero(~np.isfinite(error)).tolist():
         found = newton.minimise(*swaps.sample(X, y, j), loss, penalty, base)
         h[j], error[j] = found.h, found.error
     return h, error
+
+
+def _by_expansion(
+    X: Array, y: Array, loss: Loss, lam: float, start: Array, swaps: Swaps, h: Array, error: Array
+) -> None:
+    """Fill in the neighbours that the Hessian at h_S can certify."""
+    (n, d), width = X.shape, swaps.width
+    basin = Basin(WeightedSum(X.T, y, 1.0, loss, np.full(d, 2 * lam * n)), start)
+    nearby, axes = Nearby(basin), basin.axes
+    stretch = float(np.sqrt(np.linalg.eigvalsh(axes.T @ axes)[-1]))
+
+    def allowed(moves: Array, _: Array) -> Array:
+        return 0.99 * RELATIVE_ERROR / stretch * sizes(axes @ moves)
+
+    for part in blocks(np.arange(len(swaps)), width * d, 2**15):
+        some = swaps[part]
+        new, at = some.X.transpose(1, 2, 0), some.rows.T
+        edits = Edits(
+            np.concatenate([axes.T @ new, basin.rows[:, at].swapaxes(0, 1)]),
+            np.concatenate([start @ new, basin.scores[at]]),
+            np.concatenate([some.y.T, y[at]]),
+            np.repeat([1.0, -1.0], width)[:, None] * np.ones(len(part)),
+        )
+        moves, found = nearby.solve(edits, allowed, len(swaps))
+        sure = np.isfinite(found)
+        h[part[sure]] += moves.T[sure] @ axes.T
+        error[part] = stretch * found
 
 
 def _iterate(

@@ -72,6 +72,14 @@ _OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
         True,
         "it needs snapshots, and a norm with parts such as norm='parameters'",
     ),
+    "comparison": (
+        quantities.comparison,
+        lambda curve: len(
+            curve.table("comparison").dropna(subset=["instability", "held_out_risk"])
+        ),
+        False,
+        "it needs two trials that left rows to test on",
+    ),
     "ratios": (
         ratios.ratios,
         lambda curve: len(ratios.compared(curve)),

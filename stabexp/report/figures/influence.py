@@ -1,5 +1,6 @@
 """The figures of one training set: its rows, the coefficients and the predictions."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,35 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
+from stabexp.analysis.digest import unit_of
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import catalogue, words
-from stabexp.report.figures import scales
+from stabexp.report.figures import instability, scales
 from stabexp.report.figures.panel import BLUE, INK, VERMILION, Drawing, Panel, literal
 
 _BARS, _COLUMNS, _TERMS = 20, 7, 15
 
 
 def drawing(result: Influence, figure: str) -> Drawing:
+    one, two = (
+        "it needs resamples and one output",
+        "it needs resamples of two-class probabilities on the table’s rows",
+    )
+    stored, single = partial(instability.stored, result), partial(instability.single_output, result)
     draw, has_data, why_not = {
-        "ranking": (ranking, result.rows["distance"].count(), "no fit worked"),
-        "coefficients": (
-            coefficients,
-            len(result.coefficients),
-            "the model has no coefficients to compare",
-        ),
+        "ranking": (ranking, result.rows["distance"].count(), "no row was ranked"),
+        "coefficients": (coefficients, len(result.coefficients), "no coefficients were compared"),
         "predictions": (predictions, result.predictions["low"].count(), "no resample was fitted"),
+        "prediction_instability": (instability.predictions, len(stored("prediction")), one),
+        "mape": (instability.mape, len(single("mape")), one),
+        "classification_instability": (
+            instability.classification,
+            len(single("flip_rate")),
+            "it needs resamples and two classes",
+        ),
+        "calibration_instability": (instability.calibration, len(stored("calibration")), two),
+        "decision_curve": (instability.decision_curve, len(stored("net_benefit")), two),
     }[figure]
     if not has_data:
         raise catalogue.NoDataError(why_not)
@@ -39,9 +51,9 @@ def _verb(result: Influence) -> str:
     return as_perturbation(result.info["settings"]["perturbation"])._done
 
 
-def _name_rows(panel: Panel, labels: Any, total: int) -> None:
+def _name_rows(panel: Panel, labels: Any, total: int, unit: str = "row") -> None:
     panel.name_rows([literal(label, 34) for label in labels])
-    panel.ax.set_ylabel(f"row (top {len(labels)} of {total:,})" if total > len(labels) else "row")
+    panel.ax.set_ylabel(f"{unit} (top {len(labels)} of {total:,})" if total > len(labels) else unit)
     panel.ax.grid(False, axis="y")
     scales.linear(panel.ax.xaxis, 4)
 
@@ -62,15 +74,17 @@ def ranking(panel: Panel, result: Influence) -> None:
     for label, value, colour, style in (
         ("reseeding alone", top["reseed_noise"].iloc[0], VERMILION, (0, (6, 2))),
         ("reordering the rows alone", top["reorder_noise"].iloc[0], INK, (0, (1, 1.5))),
-        ("median row", ranked["distance"].median(), INK, "-"),
+        (f"median {unit_of(result)}", ranked["distance"].median(), INK, "-"),
     ):
         if value > 0:
             line = ax.axvline(value, color=colour, linestyle=style, linewidth=1.2, label=label)
             panel.legend[f"{label}: {words.number(value)}"] = line
-    _name_rows(panel, top["row"], len(ranked))
+    _name_rows(panel, top["row"], len(ranked), unit_of(result))
     reach = max((top["distance"] + errors).max(), *top[["reseed_noise", "reorder_noise"]].max())
     ax.set_xlim(0, 1.05 * reach or 1)
-    ax.set_xlabel(f"distance when the row is {_verb(result)}, {words.norm(result.norm)}")
+    ax.set_xlabel(
+        f"distance when the {unit_of(result)} is {_verb(result)}, {words.norm(result.norm)}"
+    )
 
 
 def coefficients(panel: Panel, result: Influence) -> None:
@@ -100,19 +114,19 @@ def coefficients(panel: Panel, result: Influence) -> None:
     tilt: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(top)), names, fontsize=8, **(tilt if max(map(len, names)) > 8 else {}))
     ax.set_xlim(-0.5, len(top) - 0.5)
-    ax.set_xlabel(f"row {_verb(result)}, by rank in the {words.norm(result.norm)}")
+    ax.set_xlabel(f"{unit_of(result)} {_verb(result)}, by rank in the {words.norm(result.norm)}")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     ax.grid(False)
-    panel.legend["the row raises the coefficient"] = Patch(color=colours(1.0))
-    panel.legend["the row lowers it"] = Patch(color=colours(0.0))
+    panel.legend[f"the {unit_of(result)} raises the coefficient"] = Patch(color=colours(1.0))
+    panel.legend[f"the {unit_of(result)} lowers it"] = Patch(color=colours(0.0))
     panel.remark("full colour: the term’s largest change")
 
 
 def least_stable(result: Influence) -> Any:
     """One line for each row, with its most variable output; the least stable row first."""
     table = result.predictions
-    outputs = max(len(table) // len(result.rows), 1)
+    outputs = max(table["output"].nunique(), 1)
     table = table.assign(width=table["high"] - table["low"], place=np.arange(len(table)) // outputs)
     table = table.dropna(subset="width").sort_values(["flip_rate", "width"], ascending=False)
     return pd.DataFrame(table.drop_duplicates("place"))

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from stabexp._types import Array
-from stabexp.analysis import estimates
+from stabexp.analysis import digest, estimates
 from stabexp.analysis.measurands import Gap
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.sweeps import Curve
@@ -189,3 +189,50 @@ def tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     scales.scale(ax, "x", panel.xs)
     ax.set_xlabel(axis_label(curves, "distance", "mean ").replace("\n", ", "))
     panel.scale_y(axis_label(curves, "risk", "mean held-out " if held_out else "mean "))
+
+
+def comparison(panel: Panel, curves: Sequence[Curve]) -> None:
+    ax, needed = panel.ax, ["instability", "held_out_risk"]
+    tables = [curve.table("comparison").dropna(subset=needed) for curve in curves]
+    outputs = {kind for table in tables for kind in table["outputs"]}
+    # Scores and probabilities do not compare, but all classifiers have labels.
+    by_labels = outputs != {"probabilities"} and all(t["label_change"].count() for t in tables)
+    x, factor = (
+        "label_change" if by_labels else "instability",
+        100 if by_labels or outputs == {"probabilities"} else 1,
+    )
+    for k, (curve, table) in enumerate(zip(curves, tables, strict=True)):
+        across = factor * table[[x, f"{x}_low", f"{x}_high"]].to_numpy().T
+        up = table[["held_out_risk", "held_out_risk_low", "held_out_risk_high"]].to_numpy().T
+        tint, shape, last = colour(k, len(curves)), SHAPES[k % len(SHAPES)], table.iloc[-1]
+        label = f"{words.fitted(curve.label, 60)}, n = {last['n']:,}"
+        if not np.isnan(last["label_change"]):
+            label += f": {digest.share(last['label_change'])} of labels change"
+        ax.plot(across[0], up[0], color=tint, linewidth=1, marker=shape, markersize=3.5)
+        look = {"color": tint, "marker": shape, "markersize": 8, "linestyle": "", "zorder": 3}
+        panel.line(across[0, -1:], up[0, -1:], label, look)
+        ax.hlines(up[0, -1], *across[1:, -1], color=tint, alpha=0.35, linewidth=2.5)
+        ax.vlines(across[0, -1], *up[1:, -1], color=tint, alpha=0.35, linewidth=2.5)
+    panel.keys[INTERVAL] = Line2D([], [], color=INK, alpha=0.35, linewidth=2.5)
+    unit = (
+        "percentage points"
+        if factor == 100
+        else "in the target’s units"
+        if outputs == {"predictions"}
+        else "units differ"
+    )
+    ax.set_xlabel(
+        "share of the labels that change on retraining, %"
+        if by_labels
+        else f"mean change of a prediction on retraining, {unit}"
+    )
+    losses = {loss for table in tables for loss in table["loss"]}
+    ax.set_ylabel(
+        "held-out risk\n"
+        + (literal(f"{losses.pop()} loss", 36) if len(losses) == 1 else "losses differ")
+    )
+    ax.update_datalim([(0, ax.dataLim.y0)])
+    ax.autoscale_view()
+    ax.set_xlim(left=0)
+    for axis in (ax.xaxis, ax.yaxis):
+        scales.linear(axis)

@@ -8,7 +8,7 @@ import numpy as np
 from stabexp.analysis import trajectories
 from stabexp.analysis.sweeps import Curve
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import BLUE, INK, Panel, axis_label, colour, names
+from stabexp.report.figures.panel import BLUE, INK, Panel, axis_label, colour, literal, names
 
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
 
