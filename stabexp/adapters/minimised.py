@@ -29,7 +29,7 @@ _MOST_FEATURES, _MOST_UNASKED, _MOST_CELLS = 3000, 300, 2e8  # a fit holds a den
 
 def objective_of(solver: Learner, population: list[Sample], *, is_asked: bool = True) -> Glm | str:
     """What it minimises on rows like these, or why that is not known."""
-    estimator, (X, y), target = solver.estimator, population[0], solver.target
+    estimator, X, target = solver.estimator, population[0][0], solver.target
     if isinstance(glm := glms.glm_of(estimator), str):
         return glm
     if solver.outputs > 1:
@@ -80,7 +80,6 @@ class Minimised(Learner):
     """Unless it `is_asked` for, it leaves a sample that it cannot certify to the `solver`."""
 
     needs_global_seed, is_exact, can_vary = False, True, False
-    cannot_follow = "A minimiser has no training to follow. Leave exact or snapshots out."
 
     def __init__(self, solver: Learner, glm: Glm, *, is_asked: bool) -> None:
         self.solver, self.glm, self.is_asked = solver, glm, is_asked
@@ -97,6 +96,10 @@ class Minimised(Learner):
         # Balanced weights change with every row, and so a neighbour differs in all of them.
         is_balanced = isinstance(getattr(glms.split(self.estimator)[1], "class_weight", None), str)
         self.batches = () if is_balanced else (Replacements, Removals)
+
+    @property
+    def cannot_follow(self) -> str:
+        return self.solver.cannot_follow
 
     def as_it_runs(self) -> Learner:
         return self.solver

@@ -167,6 +167,7 @@ class Minimum:
     ) -> tuple[Array, Array]:
         """The coefficients after each change, and their errors, which are at most any `goals`."""
         coef, errors = np.empty((len(leaving), len(self.coef))), np.empty(len(leaving))
+        share = _RELATIVE_ERROR if self.basin.bends else 1e-10  # there each digit is cheap
         width = leaving.shape[1] * (2 if entering else 1)
         for part in blocks(
             np.arange(len(leaving)),
@@ -176,7 +177,7 @@ class Minimum:
             some = slice(part[0], part[-1] + 1)
 
             def allowed(moves: Array, which: Array, part: Array = part) -> Array:
-                return _RELATIVE_ERROR * sizes(moves) if goals is None else goals[part[which]]
+                return share * sizes(moves) if goals is None else goals[part[which]]
 
             edits, is_usable = self._edits(
                 leaving[some].T, entering and Entering(*(v[some] for v in entering))

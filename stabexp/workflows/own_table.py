@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from stabexp.adapters import glms, intake
 from stabexp.adapters.learner import Learner
@@ -48,9 +49,10 @@ class OwnTable:
     def _has_converged(self, solver: Learner) -> bool:
         """Whether the learner's own fit lies near a minimiser that we can find. It says which."""
         X, y, seed = self.table.X, self.table.y, fit_seed(self.seed, "single")
-        if solver.is_exact or isinstance(
-            glm := objective_of(solver, [(X, y)], is_asked=False), str
-        ):
+        is_direct = glms.is_direct(solver.estimator, sparse.issparse(X))
+        if solver.is_exact or (is_direct and self.weights is None):
+            return False
+        if isinstance(glm := objective_of(solver, [(X, y)], is_asked=False), str):
             return False
         with guarded():
             own = attempt(lambda: glms.coefficients(solver.fit(X, y, seed).model), seed)
@@ -65,9 +67,7 @@ class OwnTable:
                 )
                 return False
         away = f"{100 * offset:.2g}% away from the exact minimiser, by the size of its effects"
-        if is_cut_short or not offset <= (
-            1e-6 if glms.is_direct(solver.estimator, False) else NEAR
-        ):
+        if is_cut_short or not offset <= (1e-6 if is_direct else NEAR):
             self.remarks.caution(
                 f"The learner’s own fit has not converged: it is {away}. So its solver is measured "
                 "as it runs, noise included. Scale the columns or raise max_iter, or pass "

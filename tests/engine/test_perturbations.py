@@ -46,7 +46,7 @@ def test_a_fast_path_solves_what_it_declares_and_equals_plain_refits(learner, na
     if type(changes) not in adapter.batches:
         assert isinstance(learner, stabexp.LinearSGDClassifier | stabexp.LinearSGDRegressor)
         return
-    fits, solved = adapter.neighbours(adapter.fit(X, y, 0), X, y, changes)
+    fits, solved, *_ = adapter.neighbours(adapter.fit(X, y, 0), X, y, changes)
     assert solved.all()
     for j, model in enumerate(fits.estimators()):
         plain = clone(learner).fit(*changes.apply(X, y, j))

@@ -72,7 +72,7 @@ def test_the_map_is_in_the_coordinates_of_the_input(name, q):
         (make_pipeline(FunctionTransformer(lambda X: X.clip(-5000, 5000)), Ridge()), 0),
         (make_pipeline(FunctionTransformer(lambda X: X + 1e-8 * X**2), Ridge()), 0),
         (TransformedTargetRegressor(Ridge(), func=np.log, inverse_func=np.exp), 0),
-        (make_pipeline(StandardScaler(), PoissonRegressor(tol=1e-10)), 0),
+        (make_pipeline(MinMaxScaler(clip=True), PoissonRegressor(tol=1e-10)), 0),
         (DecisionTreeRegressor(max_depth=2, random_state=0), 0),
         (make_pipeline(StandardScaler(), RadiusNeighborsRegressor(2)), 1e11),
         (make_pipeline(MinMaxScaler(clip=True), Ridge()), 1e12),

@@ -79,5 +79,5 @@ def test_predictions_show_the_widest_spread_or_the_flips(linear, tree):
 
 
 def test_a_tree_has_no_coefficients_to_draw(tree):
-    with pytest.raises(stabexp.InputError, match="Choose from: ranking, predictions"):
+    with pytest.raises(stabexp.InputError, match="Choose from: ranking, prediction_instability"):
         draw(tree, "coefficients")

@@ -145,7 +145,10 @@ def test_the_page_of_an_influence_names_the_top_row(tmp_path):
     )
     page = saved(result, tmp_path)
     assert f"Replacing row {result.rows.loc[result.rows['distance'].idxmax(), 'row']} moves" in page
-    assert files(tmp_path) == ["coefficients.png", "predictions.png", "ranking.png"]
+    assert files(tmp_path) == [
+        f"{name}.png"
+        for name in ("coefficients", "mape", "prediction_instability", "predictions", "ranking")
+    ]
 
 
 @pytest.mark.parametrize("figures", [["lema1"], "theirs", [("tail", "lam")], [("prop3",)], [3], 3])

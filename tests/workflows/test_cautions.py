@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import stabexp
-from stabexp.report import findings
+from stabexp.report import influence_text
 
 SMALL = {"sizes": [30], "trials": 5, "pilot": 3}
 
@@ -145,8 +145,8 @@ def test_flips_name_their_threshold():
     )
     assert own.predictions["flip_rate"].mean() < 0.01 < 0.05 < low.predictions["flip_rate"].mean()
     assert said(own, f"{100 * low.predictions['flip_rate'].mean():.2g}% do")
-    assert "0.5" in list(findings.of_influence(own))[-1]
-    assert f"threshold of {y.mean():g}" in list(findings.of_influence(low))[-1]
+    assert "0.5" in influence_text.headlines(own)[2]
+    assert f"threshold of {y.mean():g}" in influence_text.headlines(low)[2]
     with pytest.raises(stabexp.InputError, match="predict_proba"):
         stabexp.influence(RidgeClassifier(), X, y, threshold=0.1)
 

@@ -166,7 +166,7 @@ def test_rows_keep_their_names_when_others_are_dropped(tmp_path):
         ({"perturbation": "delete"}, "perturbation"),
         ({"rows": 0}, "rows"),
         ({"rows": ["firm 1"]}, "positions"),
-        ({"draws": 0}, "draws"),
+        ({"draws": -1}, "draws"),
         ({"resamples": -1}, "resamples"),
         ({"X": X[:1], "y": y[:1]}, "at least 2"),
     ],

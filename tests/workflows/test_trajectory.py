@@ -9,6 +9,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.linear_model import Ridge, SGDClassifier, SGDRegressor
 from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
 
 import stabexp
 from stabexp import InputError, LinearSGDClassifier, LinearSGDRegressor, measure, trajectory
@@ -119,7 +120,7 @@ def test_a_study_ends_each_trajectory_at_its_pair_and_changes_no_other_number(tm
 def test_a_study_follows_a_network_by_layer_and_names_who_it_cannot_follow():
     learners = {
         "net": MLPRegressor(hidden_layer_sizes=(3,), max_iter=2),
-        "still": MLPRegressor(hidden_layer_sizes=(3,), solver="lbfgs"),
+        "still": make_pipeline(MLPRegressor(max_iter=2)),
     }
     study = measure(learners, norm="parameters", snapshots=3, **SMALL | {"pairs": 1})
     table = study.trajectories
@@ -128,7 +129,7 @@ def test_a_study_follows_a_network_by_layer_and_names_who_it_cannot_follow():
         np.hypot(table["part: layer 1"], table["part: layer 2"]), table["distance"]
     )
     assert table[["held_out_risk", "empirical_risk"]].notna().all(axis=None)
-    assert any(note.startswith("still: MLPRegressor has no partial_fit") for note in study.notes)
+    assert any(note.startswith("still: Pipeline has no partial_fit") for note in study.notes)
     assert len(stabexp.plot(study, "layers").lines) == 3
     assert len(stabexp.plot(study, "training_gap").lines) == 1
 

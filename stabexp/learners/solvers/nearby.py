@@ -57,7 +57,9 @@ class Nearby:
         found, errors = moves, np.full(moves.shape[1], np.inf)
         live, last = np.arange(len(errors)), errors.copy()
         for turn in range(30):
-            goal, size = allowed(moves, live) + self.floor / np.abs(local.convexity), sizes(moves)
+            size = sizes(moves)
+            least = (self.floor + 2 * self.basin.slack * size) / np.abs(local.convexity)
+            goal = allowed(moves, live) + least
             gradient = local.gradient(moves)
             doubt, anchor = self.basin.slack * size + self.floor / 2, moves
             if higher:
