@@ -1,8 +1,10 @@
 """What the experiments share: their size (SCALE=full for publication) and where results go."""
 
 import os
+import shutil
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import stabexp
@@ -20,7 +22,7 @@ def publish(
     study: stabexp.Study,
     folder: str,
     about: str,
-    figures: Sequence[str | tuple[str, str]] | None = None,
+    figures: Sequence[Any] | None = None,
     *,
     target: str | None = None,
     **more: Any,
@@ -38,4 +40,5 @@ def publish(
         formats=("png", "pdf") if FULL else ("png",),
         **more,
     )
+    shutil.copy(Path(__file__).with_name("tour.toml"), "results")
     print(f"{title}\n\n{study!r}\n\nOpen results/{folder}/report.html\n")

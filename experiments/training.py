@@ -46,7 +46,7 @@ variants = {
     "momentum 0.9": sgd(momentum=0.9),
 }
 study = stabexp.measure(variants, data, **shared)
-figures = ["trajectory", "running_bound", "risk"]
+figures = ["trajectory", "running_bound"]
 publish(study, "training-variants", VARIANTS, figures, target="training")
 
 X, y = load_digits(return_X_y=True)

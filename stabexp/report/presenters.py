@@ -83,10 +83,6 @@ class Presenter(ABC, Generic[R]):
         """What its template needs beyond the parts that all pages have."""
         return {}
 
-    def verdict_counts(self) -> dict[str, dict[str, int]]:
-        """For each version."""
-        return {}
-
 
 class StudyPresenter(Presenter[Study]):
     template, heading = "study.html", "Stability of"
@@ -193,10 +189,6 @@ class StudyPresenter(Presenter[Study]):
             "sources": sources,
             "failures": sections.of_frame(study.failures, "failures", 20),
         }
-
-    def verdict_counts(self) -> dict[str, dict[str, int]]:
-        groups = dict(list(self.result.checks.groupby("version")))
-        return {v: findings.verdict_counts(groups[v]) for v in VERSIONS if v in groups}
 
 
 class InfluencePresenter(Presenter[Influence]):

@@ -1,6 +1,7 @@
 """The page across several results."""
 
 import base64
+from dataclasses import replace
 
 import pytest
 
@@ -24,8 +25,38 @@ def test_each_whole_result_is_listed_with_its_headline(study, tmp_path):
     assert "Damaged" not in page
     assert page.count("<img") == 1
     assert base64.b64encode((tmp_path / "a #1/figures/risk.png").read_bytes()).decode() in page
-    consistent = study.checks.query("version == 'corrected' and verdict == 'consistent'")
-    assert f">{len(consistent)} consistent<" in page
+    own = study.checks.query("statement == 'prop3' and version == 'corrected'").iloc[0]
+    assert f'<td class="number">{own["ratio"]:.3g}</td>' in page
+
+
+def test_a_tour_sets_the_order_and_the_table_follows_the_results(study, tmp_path):
+    checks = study.checks.copy()
+    checks.loc[checks.eval("statement == 'lemma1' and version == 'corrected'"), "verdict"] = (
+        "violated"
+    )
+    for name, result in {"a": study, "b": replace(study, checks=checks), "c": study}.items():
+        stabexp.save(
+            result, tmp_path / name, title=f"Title {name}", figures=["prop3"], formats=["png"]
+        )
+    stop = '[[stop]]\ntitle = "<{0}>"\ntext = "Text."\nresult = "{0}"\nfigure = "prop3"\nstatements = ["{1}"]\n'
+    stops = stop.format("b", "lemma1") + stop.format("gone", "thm1") + stop.format("a", "cor1")
+    (tmp_path / "tour.toml").write_text(stops)
+    page = write_index(tmp_path).read_text(encoding="utf-8")
+    places = [page.index(text) for text in ('id="statements"', "&lt;b&gt;", "&lt;a&gt;", "Title c")]
+    assert (places == sorted(places), "gone" in page) == (True, False)
+    lines = {
+        name: line
+        for line in page.split("<tr>")
+        for name in ("Lemma 1", "Proposition 3")
+        if f">{name}</td>" in line
+    }
+    assert ">1 violated<" in lines["Lemma 1"]
+    assert 'href="#stop-1"' in lines["Lemma 1"]
+    assert 'href="a/report.html#figure-prop3"' in lines["Proposition 3"]
+    assert "Text. A corrected bound is violated in 1 of 1 check: Lemma 1." in page
+    (tmp_path / "tour.toml").write_text('[[stop]]\ntitle = "only"')
+    with pytest.raises(stabexp.InputError, match=r"tour\.toml cannot be used"):
+        write_index(tmp_path)
 
 
 def test_it_replaces_its_own_page_and_no_other(study, tmp_path):
