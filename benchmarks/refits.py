@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import statsmodels.api as sm
 from sklearn.base import clone
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDClassifier
-from timing import Line, agree, best_of
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, SGDClassifier
+from timing import Line, agree, best_of, in_turns
 
 import stabexp
 
@@ -25,6 +25,10 @@ class Problem:
         self.X, self.y = data.sample(n, rng)
         self.rows, (self.X_new, self.y_new) = rng.integers(n, size=count), data.sample(count, rng)
         self.size, self.timed = f"n={n:,}, d={data.d}", 100 if n <= 2000 else 20
+
+    def target(self, text: str) -> str:
+        """For one that is set at the smaller size alone."""
+        return text if len(self.y) <= 2000 else ""
 
     def ours(self, learner: Any) -> tuple[float, Any]:
         arguments = (learner, self.X, self.y, self.rows, self.X_new, self.y_new)
@@ -56,7 +60,13 @@ def ridge(n: int, d: int) -> Iterator[Line]:
     theirs, distances = problem.baseline(Ridge(alpha=n * LAM, fit_intercept=False))
     gap = agree("ridge", found.distance[: len(distances)], distances, 1e-9)
     yield Line(
-        "ridge, 10,000 replacements", problem.size, "Ridge refits", theirs, ours, "≥1000", gap
+        "ridge, 10,000 replacements",
+        problem.size,
+        "Ridge refits",
+        theirs,
+        ours,
+        problem.target("≥1000"),
+        gap,
     )
 
 
@@ -83,7 +93,15 @@ def logistic(n: int, d: int) -> Iterator[Line]:
     theirs, distances = problem.baseline(estimator, 20)
     gap = agree("logistic", found.distance[: len(distances)], distances, 1e-6)
     name = f"LogisticRegression refits ({estimator.solver}, tol={estimator.tol:g})"
-    yield Line("logistic, 1,000 replacements", problem.size, name, theirs, ours, "≥60", gap)
+    yield Line(
+        "logistic, 1,000 replacements",
+        problem.size,
+        name,
+        theirs,
+        ours,
+        problem.target("≥400"),
+        gap,
+    )
 
 
 def sgd(n: int, d: int) -> Iterator[Line]:
@@ -99,7 +117,9 @@ def sgd(n: int, d: int) -> Iterator[Line]:
     distances = problem.loop(lambda X, y: coefficients(in_order, X[stream], y[stream]), 10)
     gap = agree("SGD", found.distance[:10], distances, 1e-6, distances.max())
     job = "logistic SGD, 5 epochs, 1,000 replacements"
-    yield Line(job, problem.size, "SGDClassifier refits", theirs, ours, "≥20", gap)
+    yield Line(
+        job, problem.size, "SGDClassifier refits", theirs, ours, "≥50" if n <= 2000 else "≥30", gap
+    )
 
 
 def least_squares(n: int, d: int) -> Iterator[Line]:
@@ -123,7 +143,15 @@ def least_squares(n: int, d: int) -> Iterator[Line]:
         name = "statsmodels refits, as in dfbetas"
     distances = np.linalg.norm(changes, axis=1)
     gap = agree("least squares", found.distance[: len(distances)], distances, 1e-7)
-    yield Line("least squares, removing every row", problem.size, name, theirs, ours, "≥300", gap)
+    yield Line(
+        "least squares, removing every row",
+        problem.size,
+        name,
+        theirs,
+        ours,
+        problem.target("≥300"),
+        gap,
+    )
 
 
 def warm_starts(n: int, d: int) -> Iterator[Line]:
@@ -135,4 +163,37 @@ def warm_starts(n: int, d: int) -> Iterator[Line]:
         ours, found = problem.ours(learner)
         theirs, distances = problem.baseline(learner, problem.timed // 4)
         gap = agree(job, found.distance[: len(distances)], distances, 1e-5, found.distance.mean())
-        yield Line(job, problem.size, "our own cold refits", theirs, ours, "≥5", gap)
+        yield Line(
+            job, problem.size, "our own cold refits", theirs, ours, problem.target("≥5"), gap
+        )
+
+
+def lasso(n: int, d: int) -> Iterator[Line]:
+    problem, estimator = Problem(stabexp.SyntheticRegression(d), n, 100), Lasso(1e-4)
+
+    def fit(X: Any, y: Any) -> Any:
+        model = clone(estimator).fit(X, y)
+        return np.append(model.coef_, model.intercept_)
+
+    given = (estimator, problem.X, problem.y, problem.rows, problem.X_new, problem.y_new)
+    (theirs, distances), (ours, found) = in_turns(
+        5, lambda: problem.loop(fit, 100), lambda: stabexp.replace_one(*given)
+    )
+    gap = agree("Lasso", found.distance, distances, 1e-9)
+    yield Line(
+        "Lasso, 100 replacements",
+        problem.size,
+        "a bare loop of the fits",
+        theirs,
+        ours,
+        "≤1.3",
+        gap,
+    )
+
+
+def weak_penalty(n: int, d: int) -> Iterator[Line]:
+    problem = Problem(stabexp.SyntheticClassification(d, noise=0.1), n, 1000)
+    usual, weak = (problem.ours(stabexp.RERMClassifier(lam=lam))[0] for lam in (LAM, 1e-6))
+    yield Line(
+        "logistic at λ = 1e-6, 1,000 replacements", problem.size, "λ = 0.01", usual, weak, "≤4"
+    )

@@ -1,33 +1,36 @@
 """Time the public functions beside their baselines, on one thread, into results/benchmark/.
 
-Name jobs as arguments to run only those, at the smaller size, without writing anything.
+Name jobs as arguments to run only those, without writing anything.
 """
 
 import json
 import os
 import platform
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
+import minimisers
 import pandas as pd
 import refits
 import studies
 import training
 from threadpoolctl import threadpool_limits
 
-SMALL, LARGE = (2000, 20), (20_000, 50)
+SMALL, LONG, LARGE = (2000, 20), (20_000, 20), (20_000, 50)
 BOTH_SIZES = [refits.ridge, refits.logistic, refits.sgd, refits.least_squares, refits.warm_starts]
 BOTH_SIZES += [studies.whole]
-jobs = [(job, SMALL) for job in [*BOTH_SIZES, studies.outside, studies.growth, training.snapshots]]
+AT_SMALL = [refits.weak_penalty, studies.outside, studies.growth, training.snapshots]
+jobs = [(job, SMALL) for job in [*BOTH_SIZES, *AT_SMALL]]
+jobs += [(job, LONG) for job in (refits.lasso, minimisers.exact, minimisers.groups)]
+jobs += [(job, LARGE) for job in BOTH_SIZES]
 chosen = [(job, size) for job, size in jobs if job.__name__ in sys.argv[1:]]
 
 lines = []
 with threadpool_limits(1):
-    for job, size in chosen or [*jobs, *((job, LARGE) for job in BOTH_SIZES)]:
-        for found in job(*size):
-            line = found if size == SMALL else replace(found, target="")  # set for SMALL alone
+    for job, size in chosen or jobs:
+        for line in job(*size):
             lines.append(asdict(line) | {"ratio": line.ratio, "met": line.met})
             print(
                 f"{line.ratio:8.2f}× {line.target:6}{line.met:4}{line.job} ({line.size}): "

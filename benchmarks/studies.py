@@ -3,6 +3,8 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,7 +67,23 @@ def whole(n: int, d: int) -> Iterator[Line]:
     }
     repeats, timed = (5, 20) if n <= 2000 else (1, 10)
     for name, case in cases.items():
-        yield _whole(name, *case, n, repeats, timed)
+        line = _whole(name, *case, n, repeats, timed)
+        yield replace(line, target=problem.target(line.target))
+        if n > 2000:
+            floor, target = (
+                best_of(2, partial(draws, case[2], n))[0],
+                {"ridge": "≤1.3", "logistic": "≤2"}[name],
+            )
+            yield Line(
+                line.job, line.size, "drawing its samples", floor, line.stabexp_seconds, target
+            )
+
+
+def draws(data: Any, n: int) -> None:
+    """The pilot's, the trials' and the test points, with the study's own kind of generator."""
+    rng = np.random.Generator(np.random.SFC64(0))
+    for size in [10 * n, *[n] * (PILOT + TRIALS)]:
+        data.sample(size, rng)
 
 
 def _whole(
@@ -130,6 +148,7 @@ def growth(n: int, d: int) -> Iterator[Line]:
         "n": {"sizes": [10 * n]},
         "pairs": {"pairs": 200},
         "trials": {"trials": 1000},
+        "k": {"perturbation": stabexp.Replace(10)},
     }.items():
         job = f"a logistic study at ten times the {name}"
         yield Line(job, f"n={n:,}, d={d}", "100 trials of 20 pairs", base, seconds(**larger), "≤12")

@@ -20,6 +20,11 @@ from stabexp.theory.losses import sigmoid
 OUTPUTS = ("probabilities", "scores", "labels")  # the most telling first
 
 
+def is_scikit_linear(model: Any) -> bool:
+    """These predict from `coef_` alone, and leave their input as it is unless told otherwise."""
+    return type(model).__module__.startswith("sklearn.linear_model.")
+
+
 class UnalignedError(ValueError):
     """A fit has no score for some class, and no number could stand in for it."""
 

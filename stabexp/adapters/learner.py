@@ -10,7 +10,7 @@ import numpy as np
 
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
-from stabexp.adapters.fits import Fits, LinearFits, ModelFit
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit, is_scikit_linear
 from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -116,9 +116,10 @@ class Learner:
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
-        model = settings.fitted(
-            self.seeded(seed, reseed=reseed), rows.copy(X), y.copy(), self.weights
-        )
+        is_careful = is_scikit_linear(self.estimator) and hasattr(self.estimator, "fit_intercept")
+        # A copy can cost a fifth of such a fit.
+        given = X if is_careful and getattr(self.estimator, "copy_X", True) else rows.copy(X)
+        model = settings.fitted(self.seeded(seed, reseed=reseed), given, y.copy(), self.weights)
         if not hasattr(model, "predict"):
             raise InputError(
                 f"This {type(model).__name__} has no predict method with its present settings. "

@@ -13,21 +13,27 @@ from stabexp.adapters.fits import Fits, LinearFits, ModelFit
 from stabexp.adapters.learner import Batch
 from stabexp.data import rows
 from stabexp.data.changes import Changes
-from stabexp.engine import audit
+from stabexp.engine import audit, risks
 from stabexp.engine.fitted import Comparison, FittedSample
 from stabexp.engine.plan import Cell
 from stabexp.execution.records import Record
+from stabexp.norms.linked import with_intercept
 
 
 @dataclass
 class Risks(Record):
-    risk: float
-    error: float  # the standard error from the test points
-    empirical: float
-    held_out: float  # on a table, on the rows set aside or else not drawn; otherwise the risk
-    is_constant: bool
-    largest_loss: float  # in absolute value, at a test point
+    risk: float = math.nan
+    error: float = math.nan  # the standard error from the test points
+    empirical: float = math.nan
+    held_out: float = math.nan  # on a table, on the rows set aside or else not drawn; or the risk
+    is_constant: bool = False
+    largest_loss: float = math.nan  # in absolute value, at a test point
     held_out_error: float = 0.0  # from the choice of the rows set aside
+    waiting: Array | None = None  # the coefficients, where the risk is found later with others
+
+    def take(self, found: risks.OnTest, k: int) -> None:
+        self.risk = self.held_out = float(found.risk[k])
+        self.error, self.largest_loss = float(found.error[k]), float(found.largest_loss[k])
 
 
 @dataclass
@@ -50,7 +56,12 @@ class Neighbourhood:
     """h_S, with its losses on the test points and on the examples that the changes touch."""
 
     def __init__(
-        self, cell: Cell, base: FittedSample, changes: Changes, undrawn: Array | None = None
+        self,
+        cell: Cell,
+        base: FittedSample,
+        changes: Changes,
+        undrawn: Array | None = None,
+        may_wait: bool = False,
     ) -> None:
         self.cell, self.scoring, self.base, self.changes = cell, cell.scoring, base, changes
         self.faults: list[Fault] = []
@@ -61,30 +72,29 @@ class Neighbourhood:
         self.test = points.norm if shared else points.loss
         self.touched = changes.touched(base.X, base.y)
         fit = self.quickest(base.fit)
-        risks = scoring.losses(fit, *points.risk)[0]
-        on_test = risks if points.risk is points.norm else scoring.losses(fit, *self.test)[0]
+        waits = may_wait and risks.can_wait(cell, base.fit)
+        losses = np.full(1, np.nan) if waits else scoring.losses(fit, *points.risk)[0]
+        is_known = points.risk is points.norm and not waits
+        on_test = losses if is_known else scoring.losses(fit, *self.test)[0]
         self.at_test = on_test[: len(points.loss[1])]  # the loss's points are the norm's first
         is_constant = audit.is_constant(fit, self.test[0])
         empirical = scoring.losses(fit, base.X, base.y)[0]
         self.at_touched = scoring.losses(fit, *self.touched)[0]
-        risk = float(risks.sum() / len(risks) if points.chances is None else points.chances @ risks)
-        variance = max(float(risks @ risks) / len(risks) - risk**2, 0)
-        error = 0.0 if points.exact else math.sqrt(variance / len(risks))
-        largest = float(max(risks.max(), -risks.min()))
         self.sees_every_row = points.exact and points.loss is points.risk
-        held_out, shared_error = risk, 0.0
-        if cell.source.held_out:
+        self.risks = Risks(
+            empirical=float(empirical.sum()) / len(empirical), is_constant=is_constant
+        )
+        self.risks.take(risks.of_losses(losses, cell), 0)
+        if waits and isinstance(base.fit, LinearFits):
+            self.risks.waiting = with_intercept(base.fit)[0, 0]
+        elif cell.source.held_out:
             on_rows = scoring.losses(fit, *cell.source.held_out)[0]
-            held_out, shared_error = (
-                float(on_rows.mean()),
-                float(on_rows.std(ddof=1)) / math.sqrt(len(on_rows)),
-            )
+            self.risks.held_out = float(on_rows.mean())
+            self.risks.held_out_error = float(on_rows.std(ddof=1)) / math.sqrt(len(on_rows))
         elif undrawn is not None and (table := cell.source.finite) is not None:
-            on_rows = risks if points.exact else scoring.losses(fit, table.X, table.y)[0]
+            on_rows = losses if points.exact else scoring.losses(fit, table.X, table.y)[0]
             undrawn = undrawn[points.order]
-            held_out = float(on_rows[undrawn].mean()) if undrawn.any() else math.nan
-        on_sample = float(empirical.sum()) / len(empirical)
-        self.risks = Risks(risk, error, on_sample, held_out, is_constant, largest, shared_error)
+            self.risks.held_out = float(on_rows[undrawn].mean()) if undrawn.any() else math.nan
 
     def watch(self, undrawn: Array | None) -> Watched:
         """What h_S predicts on rows that it has not seen."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import Cell, Plan
+from stabexp.engine.risks import BLOCK
 from stabexp.engine.trials import GROUPS, PilotGroup, StudyJob, Trial
 from stabexp.errors import InputError, RunError
+from stabexp.execution.fingerprint import digest
 from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.choice import descend
@@ -67,6 +69,8 @@ def _run(plan: Plan, job: StudyJob, runner: Runner, count: int) -> list[CellReco
     runner.run(job, [replace(work, given=(c, usable[c])) for c, work in enumerate(trials)])
     found = [runner.records(work) for work in trials]
     _require_some(job.cells, found)
+    for c, work in enumerate(trials):
+        _find_risks(job, runner, c, work.subject, found[c])
     audits = [replace(work, given=(c, _picks(found[c]))) for c, work in enumerate(audits)]
     runner.run(job, [*searches, *audits])
     return [
@@ -79,6 +83,24 @@ def _run(plan: Plan, job: StudyJob, runner: Runner, count: int) -> list[CellReco
         )
         for c, cell in enumerate(job.cells)
     ]
+
+
+def _find_risks(job: StudyJob, runner: Runner, c: int, subject: str, trials: list[Record]) -> None:
+    waiting = {
+        k: t.risks
+        for k, t in enumerate(trials)
+        if isinstance(t, Trial) and t.risks.waiting is not None
+    }
+    # A trial that failed may work when the run resumes, and the blocks then hold other trials.
+    subject, coef = (
+        f"{subject} {digest(list(waiting))}",
+        np.array([r.waiting for r in waiting.values()]),
+    )
+    work = Work(StudyJob.risks, subject, -(-len(waiting) // BLOCK), 0.05, (c, coef))
+    runner.run(job, [work])
+    blocks = runner.records(work)
+    for k, risks in enumerate(waiting.values()):
+        risks.take(blocks[k // BLOCK], k % BLOCK)
 
 
 def _picks(trials: list[Record]) -> list[tuple[int, int, float]]:

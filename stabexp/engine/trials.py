@@ -18,6 +18,7 @@ from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
 from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks, Watched
 from stabexp.engine.plan import Cell
+from stabexp.engine.risks import BLOCK, OnTest, of_coefficients
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.trajectory import Trajectory
@@ -107,7 +108,7 @@ class StudyJob:
             return Record(failures={OWN_FIT: base.message})
         signs, changes = self._perturb(cell, rng)
         undrawn = cell.source.undrawn(cell.n, "trial", cell.n, number)
-        around = base.attempt(partial(Neighbourhood, cell, base, changes, undrawn))
+        around = base.attempt(partial(Neighbourhood, cell, base, changes, undrawn, may_wait=True))
         if isinstance(around, Failure):
             return Record(failures={OWN_FIT: around.message})
         if len(pilot) > 1 and c not in self._centres:
@@ -132,6 +133,10 @@ class StudyJob:
             None if isinstance(watched, Failure) else watched,
             failures=failures,
         )
+
+    def risks(self, block: int, given: tuple[int, Array]) -> OnTest:
+        c, coef = given
+        return of_coefficients(self.cells[c], coef[block * BLOCK : (block + 1) * BLOCK])
 
     def audit(self, _: int, given: tuple[int, list[tuple[int, int, float]]]) -> Audit:
         (c, picks), found = given, Audit()
@@ -158,7 +163,7 @@ class StudyJob:
             found = search(cell.learner, self._space(c), cell.source, cell.n, self.budget)
             base, change = found.base, found.change
             values = {name: np.full((1, q.columns), np.nan) for name, q in self.quantities.items()}
-            risks = Risks(math.nan, math.nan, math.nan, math.nan, False, math.nan)
+            risks = Risks()
             around = base.attempt(partial(Neighbourhood, cell, base, change))
             if not isinstance(around, Failure):  # an extreme sample may lack a class
                 risks, values = around.risks, around.compare(self.quantities)[1]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, TypeVar
 
+import numpy as np
 import sklearn
 from threadpoolctl import ThreadpoolController
 
@@ -27,6 +28,10 @@ _turn = threading.RLock()
 _controller: tuple[int, Any] = (0, None)
 _caught: list[warnings.WarningMessage] = []
 _interrupted = threading.Event()
+
+# glibc hands freed memory back to the system until it has seen a large block freed, and each fit's
+# temporaries then cost page faults. This block is never touched, and so costs nothing.
+np.empty(30 * 2**20, np.uint8)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from stabexp._types import Array, Features
-from stabexp.adapters.fits import Fits, LinearFits, ModelFit, UnalignedError
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit, UnalignedError, is_scikit_linear
 from stabexp.data import encoding, rows
 from stabexp.norms.linked import with_intercept
 from stabexp.norms.space import NormMismatchError, VectorSpace
@@ -118,10 +118,9 @@ class CoefficientSpace(VectorSpace):
         return np.log(outputs) if self.on_link else outputs
 
     def _recover(self, fit: ModelFit) -> Array:
-        evidence = [
-            (self._frame[0], self._scores(fit, self._check_points)),
-            (self.design.matrix(fit.X), self._scores(fit, fit.X)),
-        ]
+        evidence = [(self._frame[0], self._scores(fit, self._check_points))]
+        if not (is_scikit_linear(fit.model) and "coef_" in vars(fit.model)):  # it may bend there
+            evidence.append((self.design.matrix(fit.X), self._scores(fit, fit.X)))
         shape = (evidence[0][1].shape[1], self.width)
         # Relative to how much the outputs vary, so that a large offset cannot hide a bend.
         tolerance = 1e-9 * np.ptp(evidence[0][1], axis=0).max()

@@ -15,7 +15,11 @@ from stabexp.errors import check_choice
 
 def sigmoid(z: Array) -> Array:
     """1/(1 + e^−z), without overflow."""
-    return np.asarray(1 / (1 + np.exp(np.minimum(-z, 700.0))))
+    found = np.asarray(np.negative(z), dtype=float)  # the rest is in place, which halves its time
+    np.exp(np.minimum(found, 700.0, out=found), out=found)
+    found += 1
+    np.divide(1, found, out=found)
+    return found
 
 
 def sigmoid_slope(z: Array) -> Array:
@@ -30,6 +34,7 @@ class Loss:
     margin: ClassVar[bool] = False
     convex: ClassVar[bool] = True
     calibrated: ClassVar[bool] = False  # whether sigmoid(u) estimates a probability
+    has_bends: ClassVar[bool] = False  # whether it defines `bends`
     # The largest |second derivative| in u, so that s = max_curvature·B². None if there is a kink.
     max_curvature: ClassVar[float | None] = None
     tau: float = 1.0
@@ -77,7 +82,7 @@ class Loss:
 
 
 class Squared(Loss):
-    name, max_curvature = "squared", 2.0
+    name, max_curvature, has_bends = "squared", 2.0, True
 
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.square(u - y))
@@ -151,7 +156,7 @@ class Absolute(Loss):
 
 class Logistic(Loss):
     name, margin, max_curvature = "logistic", True, 0.25
-    calibrated = True
+    calibrated = has_bends = True
 
     def value(self, u: Array, y: Array) -> Array:
         # log(1 + e^−|m|) − min(m, 0), in place: on many rows the temporaries cost half the time.
@@ -234,7 +239,7 @@ class Sigmoid(Loss):
 class Poisson(Loss):
     """Half the deviance of a count with the mean e^u. It has no largest slope, and so no bounds."""
 
-    name = "poisson"
+    name, has_bends = "poisson", True
 
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.exp(u) - y * (u + 1 - np.log(np.where(y > 0, y, 1))))

@@ -38,7 +38,8 @@ def test_a_tour_sets_the_order_and_the_table_follows_the_results(study, tmp_path
         stabexp.save(
             result, tmp_path / name, title=f"Title {name}", figures=["prop3"], formats=["png"]
         )
-    stop = '[[stop]]\ntitle = "<{0}>"\ntext = "Text."\nresult = "{0}"\nfigure = "prop3"\nstatements = ["{1}"]\n'
+    stop = '[[stop]]\ntitle = "<{0}>"\ntext = "Text."\nresult = "{0}"\nfigure = "prop3"\n'
+    stop += 'statements = ["{1}"]\n'
     stops = stop.format("b", "lemma1") + stop.format("gone", "thm1") + stop.format("a", "cor1")
     (tmp_path / "tour.toml").write_text(stops)
     page = write_index(tmp_path).read_text(encoding="utf-8")

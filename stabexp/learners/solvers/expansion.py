@@ -35,7 +35,7 @@ class Tensor:
     @staticmethod
     def pays(d: int, moves: int) -> bool:
         """Whether it costs less than the passes over the data that it saves."""
-        return d <= 128 and moves >= max(d * d / 8, 16)
+        return d <= 128 and moves >= max(d * d / 8, 48)
 
     def __call__(self, moves: Array) -> Array:
         scaled, start = (moves * self.unit).astype(np.float32), 0
@@ -76,31 +76,32 @@ class Remainder:
 
     def polynomial(self, moves: Array, degree: int) -> Array:
         """The cubic term, and for the degree 4 the next too."""
-        tensor, out = self.quadratic, np.empty(moves.shape[::-1], np.float32)
-        cubic, quartic, top = self._coefficients
+        tensor, (coefficients, top) = self.quadratic, self._coefficients
         scaled = np.ascontiguousarray((moves * tensor.unit).T, np.float32)
-        for part in blocks(np.arange(len(scaled)), len(cubic), 2**16):
-            s = scaled[part] @ tensor.columns
+        out, size = np.zeros(scaled.shape, np.float32), max(2**17 // len(scaled), 64)
+        for start in range(0, coefficients.shape[1], size):
+            columns = tensor.columns[:, start : start + size]
+            cubic, quartic = coefficients[:, start : start + size]
+            s = scaled @ columns
             terms = s * s
             terms *= s
             if degree > 3:
-                s *= quartic[0]
-                s += quartic[1]
+                s *= quartic
+                s += cubic
                 terms *= s
-            out[part] = terms @ (tensor.columns.T if degree > 3 else cubic)
+            out += terms @ (columns if degree > 3 else columns * cubic).T
         return np.multiply(out.T, top * tensor.unit, dtype=float)
 
     @cached_property
-    def _coefficients(self) -> tuple[Array, Array, float]:
+    def _coefficients(self) -> tuple[Array, float]:
         top = float(self.basin.curvatures.max()) or 1.0
-        both = np.array([self.bends[2] / 24, self.bends[1] / 6]) * (self.basin.curvatures / top)
-        single = both.astype(np.float32)
-        return (self.quadratic.columns * single[1]).T, single, top
+        both = np.array([self.bends[1] / 6, self.bends[2] / 24]) * (self.basin.curvatures / top)
+        return both.astype(np.float32), top
 
     def whole(self, moves: Array) -> Array:
         basin, out = self.basin, np.empty(moves.shape[::-1])
         problem, across = basin.problem, np.ascontiguousarray(moves.T)
-        for part in blocks(np.arange(len(across)), len(basin.scores), 2**15):
+        for part in blocks(np.arange(len(across)), len(basin.scores), 2**18):
             scores = across[part] @ basin.rows
             scores += basin.scores
             out[part] = problem.loss.slope(scores, problem.y) @ self._weighted

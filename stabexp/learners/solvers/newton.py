@@ -14,6 +14,13 @@ from stabexp.learners.solvers.objective import (
 )
 from stabexp.theory.losses import Loss
 
+_SMALL_SHIFT = 0.05
+
+
+def by_columns(X: Array) -> Array:
+    """Weighting short rows is several times faster in this order, which pays for the copy."""
+    return np.asfortranarray(X) if X.shape[1] < 32 else X
+
 
 def gradient_rounding(row_lengths: Array, slopes: Array, curvatures: Array, h: Array) -> float:
     """An allowance for rounding in a computed gradient: in its sum, and in the scores."""
@@ -25,13 +32,15 @@ def minimise(
     X: Array, y: Array, loss: Loss, penalty: Penalty, start: Solution | None = None
 ) -> Solution:
     """Iterate until the gradient is lost in rounding, and return the best iterate."""
-    (n, d), X = X.shape, np.asfortranarray(X)  # weighting rows is several times faster so
+    n, d = X.shape
+    X = by_columns(X)
     h, v = (np.zeros(d), np.zeros(d)) if start is None else (start.h, start.v)
     row_lengths, u = lengths(X), X @ h
     objective = loss.value(u, y).mean() + penalty.value(h)
     least, best, idle = np.inf, (h, v, np.zeros(n), objective), 0
     # Where Huber's loss is flat in a coordinate, the curvature that it will meet stands in.
     softest = 1e-3 * (row_lengths @ row_lengths) / (n * n * d)
+    hessian, anchor, is_smooth = None, u, loss.has_bends
     for _ in range(500):
         slopes, curvatures = loss.derivatives(u, y)
         gradient = slopes @ X / n + v
@@ -42,7 +51,9 @@ def minimise(
             break
         compliance = penalty.compliance(h)
         if d <= n:
-            hessian = mean_outer(X, curvatures)
+            # Once the scores hardly move, an earlier Hessian gains as many digits a step.
+            if hessian is None or not is_smooth or np.abs(u - anchor).max() > _SMALL_SHIFT:
+                hessian, anchor = mean_outer(X, curvatures), u
             dv = solve_each(np.eye(d) + hessian * compliance, -gradient)
             dh, stiffness = compliance * dv, hessian.diagonal()
         else:

@@ -7,6 +7,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.learners.solvers import newton
 from stabexp.learners.solvers.basin import Basin, SingularError, WeightedSum, sizes
+from stabexp.learners.solvers.expansion import Tensor
 from stabexp.learners.solvers.nearby import Edits, Nearby
 from stabexp.learners.solvers.objective import (
     Penalty,
@@ -32,8 +33,8 @@ def solve_neighbours(
     h, v, error = np.tile(base.h, (k, 1)), np.tile(base.v, (k, 1)), np.full(k, np.inf)
     # A Hessian of d×d values pays only while it is smaller than the sample.
     if d <= n:
-        X = np.asfortranarray(X)
-        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3:
+        X = newton.by_columns(X)
+        if isinstance(loss, Logistic) and penalty.p == 2 and Tensor.pays(d, k):
             with suppress(SingularError):
                 _by_expansion(X, y, loss, penalty.lam, base.h, swaps, h, error)
             v = 2 * penalty.lam * h
@@ -41,7 +42,7 @@ def solve_neighbours(
             curvatures = loss.curvature(X @ base.h, y)
             hessian = mean_outer(X, curvatures)
             rounding = newton.gradient_rounding(lengths(X), base.theta, curvatures, base.h)
-            for part in blocks(unsure, max(n, d * d, swaps.width * d)):
+            for part in blocks(unsure, max(n // 4, d * d, swaps.width * d)):
                 h[part], error[part] = _iterate(
                     X, y, loss, penalty, base, swaps[part], hessian, rounding, h[part], v[part]
                 )
@@ -65,7 +66,7 @@ def _by_expansion(
 
     for part in blocks(np.arange(len(swaps)), width * d, 2**15):
         some = swaps[part]
-        new, at = some.X.transpose(1, 2, 0), some.rows.T
+        new, at = np.ascontiguousarray(some.X.transpose(1, 2, 0)), some.rows.T
         edits = Edits(
             np.concatenate([axes.T @ new, basin.rows[:, at].swapaxes(0, 1)]),
             np.concatenate([start @ new, basin.scores[at]]),
