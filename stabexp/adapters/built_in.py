@@ -101,7 +101,7 @@ class BuiltIn(Learner):
 
 class BuiltInSGD(BuiltIn):
     batches = (Replacements,)  # a shorter sample has another index stream, so it shares nothing
-    cannot_follow = ""
+    cannot_follow, is_minimiser = "", False
 
     @classmethod
     def more_values(cls, estimator: Any, n: int) -> float:

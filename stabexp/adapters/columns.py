@@ -48,7 +48,9 @@ class Columns:
         involved = self.at[(np.abs(right[singular <= _SINGULAR]) > 1e-6).any(axis=0)]
         if len(involved):
             fault = (
-                "are collinear" if len(involved) > 1 else "is constant but for a row of leverage 1"
+                "are collinear"
+                if len(involved) > 1
+                else "is constant without the rows of leverage 1"
             )
             raise ValueError(
                 f"least squares has no single answer: {self.listed(involved, 3)} {fault}; "

@@ -20,7 +20,7 @@ from stabexp.adapters.boosters import Booster, boosters_in
 from stabexp.adapters.built_in import BuiltIn, BuiltInSGD
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.least_squares import LeastSquares, ScikitLeastSquares
-from stabexp.adapters.minimised import as_asked
+from stabexp.adapters.minimised import Exact, as_asked
 from stabexp.adapters.recognised import Recognised, RecognisedKernelRidge, RecognisedRidge
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -180,7 +180,7 @@ def adapt(
     estimators: Estimators,
     population: list[Sample],
     classes: Any = None,
-    exact: bool | None = None,
+    exact: Exact = None,
     weights: Array | None = None,
 ) -> Learner:
     """Wrap them for the rows, in one block or several, that stand for the population."""

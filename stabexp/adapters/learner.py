@@ -48,6 +48,7 @@ class Learner:
     batches: tuple[type[Changes], ...] = ()  # the changes that `neighbours` takes
     needs_global_seed: ClassVar[bool] = True
     is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
+    is_minimiser: ClassVar[bool] = True  # if it is exact: its fit minimises something
     takes_weights: ClassVar[bool] = True  # what it knows of a fit holds with weights too
     densifies: ClassVar[bool] = False  # it makes sparse rows dense
     holds_kernel: ClassVar[bool] = False  # it keeps n × n values
@@ -88,7 +89,7 @@ class Learner:
         return self.smaller[rows_lost].weighted(self.weights) if rows_lost in self.smaller else self
 
     def as_it_runs(self) -> "Learner":
-        """The estimator's own fit, with no shortcut."""
+        """What a user who refits gets, unless they asked for the minimiser."""
         return self
 
     def weighted(self, weights: Array | None) -> "Learner":

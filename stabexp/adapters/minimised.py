@@ -1,16 +1,16 @@
 """A generalised linear model measured by its minimiser, wherever its own solver would stop."""
 
-import contextlib
 import math
+import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from sklearn.kernel_ridge import KernelRidge
 
 from stabexp._types import Array, Features, Sample
-from stabexp.adapters import glms, ols
+from stabexp.adapters import glms, ols, settings
 from stabexp.adapters.columns import Columns
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
@@ -22,6 +22,8 @@ from stabexp.learners.glm import Entering, Glm, Minimum, NoMinimiserError
 from stabexp.theory.losses import Poisson, Squared
 from stabexp.theory.stability import Problem, Stability
 
+# "converged" is the default of a ranking whose own fit lies near the minimiser.
+Exact = bool | Literal["converged"] | None
 TOLERANCE = 1e-4  # of a distance
 NEAR = 0.05  # a solver's fit counts as converged within this `Minimum.offset`
 _MOST_FEATURES, _MOST_UNASKED, _MOST_CELLS = 3000, 300, 2e8  # a fit holds a dense d × d Hessian
@@ -48,27 +50,25 @@ def objective_of(solver: Learner, population: list[Sample], *, is_asked: bool = 
     classes = target.classes[0] if target.classes else None
     if not glms.passes_trial(estimator, glm, classes, solver.weights is not None):
         return f"a test fit does not minimise the {glm.loss.name} loss as its settings suggest"
-    if not glm.penalty and isinstance(glm.loss, Squared):  # least squares leaves such columns out
+    if not glm.penalty:  # a constant column only repeats the intercept
         drops = type(glms.split(estimator)[1]) is ols.LinearRegression
         counting = Columns(population, not glm.intercept_penalty or glm.centres, drops).at
         glm = replace(glm, idle=tuple(np.setdiff1d(np.arange(X.shape[1]), counting).tolist()))
     return glm
 
 
-def as_asked(solver: Learner, population: list[Sample], exact: bool | None) -> Learner:
+def as_asked(solver: Learner, population: list[Sample], exact: Exact) -> Learner:
     """The adapter for the minimiser if `exact`, and by default if the solver is a direct one."""
-    if exact is False or (
-        solver.is_exact and not (exact and hasattr(solver.estimator, "index_stream"))
-    ):
+    if exact is False or (solver.is_exact and (solver.is_minimiser or not exact)):
         return solver
     is_direct = glms.is_direct(solver.estimator, sparse.issparse(population[0][0]))
     # Without a penalty, a direct solver may still drop small singular values.
     is_plain = glms.is_penalised(solver.estimator) or type(solver.estimator) is ols.LinearRegression
     if not (exact or (is_direct and is_plain)):
         return solver
-    if isinstance(glm := objective_of(solver, population, is_asked=bool(exact)), Glm):
-        return Minimised(solver, glm, is_asked=bool(exact))
-    if exact and not (is_direct or type(solver.estimator) is KernelRidge):
+    if isinstance(glm := objective_of(solver, population, is_asked=exact is True), Glm):
+        return Minimised(solver, glm, exact)
+    if exact is True and not (is_direct or type(solver.estimator) is KernelRidge):
         raise InputError(
             f"exact=True does not suit this {type(solver.estimator).__name__}: {glm}. "
             "Leave exact out to measure its solver as it runs."
@@ -77,19 +77,19 @@ def as_asked(solver: Learner, population: list[Sample], exact: bool | None) -> L
 
 
 class Minimised(Learner):
-    """Unless it `is_asked` for, it leaves a sample that it cannot certify to the `solver`."""
+    """Unless `exact` is True, it leaves a sample with no certain minimiser to the `solver`."""
 
     needs_global_seed, is_exact, can_vary = False, True, False
 
-    def __init__(self, solver: Learner, glm: Glm, *, is_asked: bool) -> None:
-        self.solver, self.glm, self.is_asked = solver, glm, is_asked
+    def __init__(self, solver: Learner, glm: Glm, exact: Exact = True) -> None:
+        self.solver, self.glm, self.exact = solver, glm, exact
         self.estimator, self.target, self.outputs = solver.estimator, solver.target, 1
         self.weights, self.notes, self.terms_left_out = (
             solver.weights,
             solver.notes,
             solver.terms_left_out,
         )
-        if is_asked:
+        if exact:
             self.notes += (
                 "The exact minimiser is measured, wherever the learner’s own solver stops.",
             )
@@ -102,7 +102,7 @@ class Minimised(Learner):
         return self.solver.cannot_follow
 
     def as_it_runs(self) -> Learner:
-        return self.solver
+        return self if self.exact is True else self.solver
 
     def stability(self, problem: Problem, seed: int) -> Stability | None:
         return self.solver.stability(problem, seed)
@@ -111,7 +111,7 @@ class Minimised(Learner):
         return self.solver.linearised(n)
 
     def for_refits(self, seed: int, y: Array) -> Any:
-        return (self.solver.tightened().tightened() if self.is_asked else self.solver).for_refits(
+        return (self.solver.tightened().tightened() if self.exact else self.solver).for_refits(
             seed, y
         )
 
@@ -133,10 +133,19 @@ class Minimised(Learner):
         )
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
-        with contextlib.nullcontext() if self.is_asked else contextlib.suppress(NoMinimiserError):
+        try:
             found = self.minimum(X, y)
             return self._fits(found.coef[None], np.array([found.error]), found, X)
-        coef = glms.coefficients(self.solver.weighted(self.weights).fit(X, y, seed).model)
+        except NoMinimiserError as error:
+            if self.exact is True:
+                raise
+            with settings.global_seed(seed):
+                coef = glms.coefficients(self.solver.weighted(self.weights).fit(X, y, seed).model)
+            if not glms.is_direct(self.estimator, sparse.issparse(X)):
+                why = str(error).partition(". ")[0]
+                warnings.warn(
+                    f"{why}. For such a sample the solver’s own fit counts.", stacklevel=2
+                )
         return self._fits(coef[None], np.array([np.nan]), None, X)
 
     def _fits(self, coef: Array, errors: Array, found: Minimum | None, X: Features) -> LinearFits:

@@ -18,15 +18,17 @@ def sandwich_root(
     if not isinstance(learner, Minimised):
         if isinstance(glm := learner.own_objective or objective_of(learner, [(X, y)]), str):
             return glm
-        learner = Minimised(learner, glm, is_asked=True)
+        learner = Minimised(learner, glm)
     try:
         minimum = learner.minimum(X, y)
     except NoMinimiserError as error:
         return str(error).partition(". ")[0].replace("There", "there", 1)
     if not minimum.offset(coef) <= NEAR:
         return "the fit is not at its minimiser"
-    if len(y) <= len(minimum.basin.h):
+    if np.count_nonzero(minimum.weights) <= len(minimum.basin.h):
         return "there are too few rows"
+    if minimum.basin.problem.give is not None:
+        return "without a free intercept, the scaler’s estimated centre adds to their error"
     root = minimum.influences()
     if groups is None:
         return root

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import PoissonRegressor
+from sklearn.pipeline import Pipeline
 
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Fits, LinearFits
-from stabexp.adapters.glms import split
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, one_line
@@ -125,7 +125,9 @@ def for_held_out(estimator: Any, fit: Fits) -> Scoring:
     """A loss that tells a badly predicted row from one that is only just wrong."""
     target = fit.target
     if not target.classes:
-        if isinstance(split(estimator)[1], PoissonRegressor):
+        if isinstance(
+            estimator[-1] if isinstance(estimator, Pipeline) else estimator, PoissonRegressor
+        ):
             return Scoring("poisson_deviance", target, function=_poisson_deviance)
         return Scoring("squared", target, get_loss("squared"))
     if len(target.classes) == 1 and fit.offers("probabilities"):

@@ -25,6 +25,10 @@ def on_predictions(
     """The tables `predictions` and `instability`."""
     failures = [(f"resample {k}", why) for r in records.resamples for k, why in r.failures.items()]
     remarks.on_failures(failures, "fits on resamples")
+    if failures:
+        remarks.note(
+            "The resamples that fail are often the extreme ones, so the spread may be larger."
+        )
     job, full = records.job, records.full.predicted
     assert full
     assert job.ranked

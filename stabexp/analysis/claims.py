@@ -13,9 +13,21 @@ from stabexp.theory.claims import KINDS, Assertion, Context
 class Claim:
     """The claim that `quantity` is at most `bound(context)`.
 
-    `quantity` is a name or a `Quantity`, and is measured unasked. `bound` gives a number, or one a
-    trial. `kind` is "sure" (it always holds), "mean" (it holds on average) or "probability" (it
-    fails with at most `failure_probability`, by default δ).
+    Parameters
+    ----------
+    name : its name in `checks` and in `plot`.
+    quantity : a name or a `Quantity`. It is measured unasked.
+    bound : from a `Context` to a number, or to one a trial.
+    kind : "sure" (it always holds), "mean" (it holds on average) or "probability".
+    failure_probability : how often a "probability" claim may fail; by default δ.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> bold = stabexp.Claim("bold", "distance", lambda c: 0.01 / c.n)
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], trials=9, claims=[bold])
+    >>> study.checks.query("statement == 'bold'")["verdict"].item()
+    'violated'
     """
 
     name: str

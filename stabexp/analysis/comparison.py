@@ -32,7 +32,7 @@ def line(draws: Draws) -> dict[str, Any]:
     found |= _mean(moves * unit).columns("instability")
     if is_classifier:
         changed = np.array([np.any(a.labels != b.labels, axis=1) for a, b in pairs])
-        found |= _mean(changed + 0 * moves).columns("label_change")
+        found |= Interval(*np.minimum(_mean(changed + 0 * moves), 1)).columns("label_change")
     return found
 
 

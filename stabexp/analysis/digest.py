@@ -41,6 +41,8 @@ def risks(study: "Study") -> Iterator[MeanRisks]:
         rows, loss = own[own["n"] == n], study.info["learners"][learner]["loss"]
         held_out = intervals.mean_interval(rows["held_out_risk"].dropna().to_numpy())
         held_out = held_out.widened(intervals.Z * rows["risk_error"].mean())
+        if study.info["learners"][learner].get("target_unit", 1) != 1:
+            loss += ", of the scaled target"
         yield MeanRisks(
             learner, loss, n, held_out, rows["risk"].mean(), rows["empirical_risk"].mean()
         )
@@ -137,3 +139,10 @@ def largest_effects(result: "Influence", count: int) -> Any:
 
 def unit_of(result: "Influence") -> str:
     return "group" if result.info["settings"].get("groups") else "row"
+
+
+def prediction_in(result: "Influence") -> str:
+    about = next(iter(result.info["learners"].values()))
+    noun = {"probabilities": "probability of", "scores": "score for"}.get(about["outputs"])
+    label = about.get("positive_class")
+    return f"the {noun} “{label}”" if noun and label is not None else "a prediction"

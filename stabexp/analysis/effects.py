@@ -17,7 +17,6 @@ from stabexp.engine.given_sample import GivenRecords
 from stabexp.execution.guard import Failure
 
 LISTED, _MOST_COLUMNS = 20, 30  # the rows and columns whose values a result keeps
-_FEW_GROUPS = 30
 
 
 def mean_of_draws(values: Array, count: int) -> Array:
@@ -63,11 +62,6 @@ def _errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | float:
         f"Standard errors are sandwich ones (HC0){', clustered by group' if groups else ''}, with "
         "no correction for small samples. They leave out any bias from a penalty."
     )
-    if groups and len(groups.names) < _FEW_GROUPS:
-        remarks.caution(
-            f"With only {len(groups.names)} groups, clustered standard errors and the bootstrap "
-            "tend to understate the uncertainty."
-        )
     return np.asarray(np.linalg.norm(terms.changes(root), axis=0))
 
 

@@ -91,7 +91,11 @@ def _compared(study: "Study") -> Any:
     table = {
         "learner": rows["learner"],
         "n": rows["n"],
-        "held-out risk": [f"{r.held_out_risk:.3g} ({r.loss})" for r in rows.itertuples()],
+        "held-out risk": rows["held_out_risk"].map("{:.3g}".format),
+        "95% interval": map(
+            "{:.3g} to {:.3g}".format, rows["held_out_risk_low"], rows["held_out_risk_high"]
+        ),
+        "loss": rows["loss"],
         "a prediction moves by": map(digest.in_units, rows["instability"], rows["outputs"]),
     }
     if rows["label_change"].count():
@@ -136,7 +140,8 @@ def of_influence(result: "Influence") -> list[tuple[str, Any]]:
         for name in (name for name in ("estimate", "std_error") if terms[name].count()):
             shown[name.replace("std_", "standard ")] = terms[name].map("{:.4g}".format)
         some = f" (the first {len(terms)})" if len(result.terms) > len(terms) else ""
-        blocks.append((f"Terms{some}", shown))
+        label = next(iter(result.info["learners"].values())).get("positive_class")
+        blocks.append((f"Terms{some}{'' if label is None else f', towards “{label}”'}", shown))
     if len(flips := result.flips.drop_duplicates("term")):
         lines = [
             [
@@ -152,7 +157,7 @@ def of_influence(result: "Influence") -> list[tuple[str, Any]]:
     if len(table := result.predictions.dropna(subset="mape")):
         outputs = next(iter(result.info["learners"].values()))["outputs"]
         spread = {"": ["on average", "at most"]}
-        spread["a prediction moves by"] = [
+        spread[f"{digest.prediction_in(result)} moves by"] = [
             digest.in_units(v, outputs) for v in table["mape"].agg(["mean", "max"])
         ]
         if table["flip_rate"].count():

@@ -14,6 +14,8 @@ from stabexp.analysis.results import Distances, Influence
 from stabexp.data.table import Table
 from stabexp.engine.given_sample import GivenRecords
 
+_FEW_GROUPS = 30
+
 
 def _on_fits(records: GivenRecords, names: Array | None, remarks: Remarks) -> None:
     """`names` are those of the changes, where positions will not do."""
@@ -131,6 +133,11 @@ def influence(
     is_classifier, groups = bool(job.learner.target.classes), job.ranked.groups
     names = names_of(groups.names if groups else table.row_names)[job.ranked.shown]
     _on_fits(records, np.repeat(names, len(job.changes) // max(len(names), 1)), remarks)
+    if groups and len(groups.names) < _FEW_GROUPS:
+        remarks.caution(
+            f"With only {len(groups.names)} groups, clustered standard errors and the bootstrap "
+            "tend to understate the uncertainty."
+        )
     rows = _rows(records, table, names, remarks)
     tables = effects.on_coefficients(records, table, names, remarks)
     tables |= bootstrap.on_predictions(records, table, info["settings"].get("threshold"), remarks)
@@ -139,6 +146,9 @@ def influence(
         "norm": job.norm.name,
         "norm_description": job.norm.describe(is_classifier),
         "outputs": job.output_kind if is_classifier else "predictions",
+        "positive_class": str(job.learner.target.classes[0][1])
+        if job.learner.target.is_binary
+        else None,
         "held_out_loss": job.scoring.name,
     }
     info = info | {

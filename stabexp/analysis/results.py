@@ -195,6 +195,21 @@ def combine(studies: Mapping[str, Study]) -> Study:
     """Several studies as one, to save or to plot together. Each keeps its own verdicts.
 
     A study's only learner takes the study's label; several become "label, name".
+
+    Parameters
+    ----------
+    studies : a dict from labels to results of `measure`.
+
+    Returns
+    -------
+    A `Study`.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], trials=9)
+    >>> stabexp.combine({"one": study, "two": study}).rates["learner"].unique().tolist()
+    ['one', 'two']
     """
     if not isinstance(studies, Mapping) or not all(isinstance(s, Study) for s in studies.values()):
         raise InputError("combine takes a dict from labels to results of measure.")

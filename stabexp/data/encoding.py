@@ -26,6 +26,9 @@ class Scaling:
     y_centre: Array
     y_spread: float
 
+    def __call__(self, Z: Array) -> Array:
+        return np.column_stack([(Z - self.centre) / self.spread, np.ones(len(Z))]) / self.radius
+
     def own_units(self, change: Array) -> Array:
         """Changes of the coefficients on x and the intercept, as those on z and the intercept."""
         slopes = change[..., :-2] / (self.spread * self.radius)
@@ -49,46 +52,70 @@ def levels(column: Any) -> list[str]:
     return sorted(counts.index, key=lambda level: (-counts[level], level))
 
 
-def encode(frame: Any) -> tuple[Any, list[str]]:
-    """An all-numeric frame in the columns' own units, and notes on what was done."""
-    frame = frame.infer_objects()
+@dataclass(frozen=True)
+class Encoding:
+    """For each column: its categories, the reference first, or else the median that fills gaps."""
+
+    columns: dict[Any, list[str] | float]
+
+    def __call__(self, frame: Any) -> Any:
+        columns: list[tuple[str, Array]] = []
+        for name, how in self.columns.items():
+            if isinstance(how, list):
+                text = labels(frame[name]).to_numpy()
+                if unknown := set(text) - set(how):
+                    raise InputError(
+                        f"Column '{name}' holds {min(unknown)!r}, which the table does not. "
+                        f"Use one of: {', '.join(how[:20])}."
+                    )
+                columns += [(f"{name}={level}", text == level) for level in sorted(how[1:])]
+            else:
+                columns.append((str(name), np.nan_to_num(_numbers(frame[name]), nan=how)))
+        if not columns:
+            raise InputError("No column varies between rows. Give the table at least one feature.")
+        values = np.array([values for _, values in columns], dtype=float).T
+        return pd.DataFrame(values, columns=[name for name, _ in columns])
+
+
+def encoding_of(frame: Any) -> tuple[Encoding, list[str]]:
+    """What makes its columns numbers in their own units, and notes on that."""
     found = {name: levels(frame[name]) for name in frame if is_text(frame[name])}
     _check_size(frame, found)
-    columns: list[tuple[str, Array]] = []
+    columns: dict[Any, list[str] | float] = {}
     notes: list[str] = []
     for name in frame:
         if name in found:
-            text, (reference, *others) = labels(frame[name]).to_numpy(), found[name]
-            columns += [(f"{name}={level}", text == level) for level in sorted(others)]
+            columns[name] = found[name]
             notes.append(
-                f"Column '{name}' has {len(others) + 1} categories: each but the commonest "
-                f"('{reference}') became a 0/1 column."
+                f"Column '{name}' has {len(found[name])} categories: each but the commonest "
+                f"('{found[name][0]}') became a 0/1 column."
             )
-        else:
-            columns.append((str(name), _numbers(frame[name], notes)))
-    names = [name for name, _ in columns]
-    if not names:
-        raise InputError("No column varies between rows. Give the table at least one feature.")
-    return pd.DataFrame(np.array([v for _, v in columns], dtype=float).T, columns=names), notes
+            continue
+        if frame[name].dtype.kind == "M":
+            notes.append(f"Column '{name}' holds dates, counted in days since 1970.")
+        missing = np.isnan(values := _numbers(frame[name]))
+        if missing.all():
+            raise InputError(f"Column '{name}' has no values. Fix it or drop the column.")
+        columns[name] = median = float(np.median(values[~missing]))
+        if missing.any():
+            notes.append(
+                f"Column '{name}' has {missing.sum()} missing values, "
+                f"filled with its median ({median:g})."
+            )
+    return Encoding(columns), notes
 
 
-def _numbers(column: Any, notes: list[str]) -> Array:
+def _numbers(column: Any) -> Array:
     if column.dtype.kind in "mM":
         if column.dtype.kind == "M":
-            notes.append(f"Column '{column.name}' holds dates, counted in days since 1970.")
             column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
         column = column.dt.total_seconds() / 86_400
-    values: Array = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
-    missing = np.isnan(values)
-    if np.isinf(values).any() or missing.all():
-        fault = "no values" if missing.all() else "infinite values"
-        raise InputError(f"Column '{column.name}' has {fault}. Fix it or drop the column.")
-    if missing.any():
-        values[missing] = median = np.median(values[~missing])
-        notes.append(
-            f"Column '{column.name}' has {missing.sum()} missing values, "
-            f"filled with its median ({median:g})."
-        )
+    try:
+        values: Array = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    except (ValueError, TypeError):
+        raise InputError(f"Column '{column.name}' must hold numbers, as in the table.") from None
+    if np.isinf(values).any():
+        raise InputError(f"Column '{column.name}' has infinite values. Fix it or drop the column.")
     return values
 
 

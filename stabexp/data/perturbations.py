@@ -70,7 +70,20 @@ class Perturbation(ABC):
 
 
 class Replace(Perturbation):
-    """Put new, independent examples in the places of `k` distinct random rows."""
+    """Put new, independent examples in the places of `k` distinct random rows.
+
+    Parameters
+    ----------
+    k : how many rows each neighbour has anew.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> change = stabexp.Replace(4)
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], perturbation=change)
+    >>> study.info["settings"]["k"]
+    4
+    """
 
     _name, _doing, _done, _not_a_redraw = "replace", "replacing", "replaced", ""
 
@@ -89,7 +102,19 @@ class Replace(Perturbation):
 
 
 class Remove(Perturbation):
-    """Leave out `k` distinct random rows. A learner that is a function of n gets n − k."""
+    """Leave out `k` distinct random rows. A learner that is a function of n gets n − k.
+
+    Parameters
+    ----------
+    k : how many rows each neighbour lacks.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], perturbation=stabexp.Remove(2))
+    >>> set(study.checks.query("statement == 'prop3'")["verdict"])
+    {'not_applicable'}
+    """
 
     _name, _doing, _done = "remove", "removing", "removed"
     _not_a_redraw = "removal changes n, and the theory is about replacement"

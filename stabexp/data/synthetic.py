@@ -32,6 +32,18 @@ class SyntheticRegression:
 
     w = (1, ..., 1)/√d and u is uniform on [−1, 1]. x is a normalised Gaussian vector whose
     variances fall geometrically from 1 to 1/`condition`.
+
+    Parameters
+    ----------
+    d, noise, condition : as above.
+    feature_bound, target_bound : B and Y.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> X, y = stabexp.SyntheticRegression(3).sample(5, 0)
+    >>> X.shape, bool(abs(y).max() <= 1)
+    ((5, 3), True)
     """
 
     d: int = 10
@@ -58,8 +70,18 @@ class SyntheticRegression:
 class SyntheticClassification:
     """x on the sphere of radius B with |⟨w, x⟩| ≥ margin·B, and y = sign⟨w, x⟩ in {−1, +1}.
 
-    Each label is flipped with probability `noise`. w and `condition` are as in
-    `SyntheticRegression`.
+    Parameters
+    ----------
+    d, condition, feature_bound : as in `SyntheticRegression`, and so is w.
+    margin : from 0 to below 1.
+    noise : the probability with which each label is flipped.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> X, y = stabexp.SyntheticClassification(2, margin=0.5).sample(100, 0)
+    >>> bool((y * X.sum(axis=1) / 2**0.5 >= 0.5).all())
+    True
     """
 
     d: int = 10
@@ -101,6 +123,16 @@ class SyntheticOneHot:
     """x = B·e_j with j uniform on 0, ..., d − 1, and y = +1 for odd j, else −1.
 
     No example says anything about another, so a learner can only memorise.
+
+    Parameters
+    ----------
+    d, feature_bound : the number of distinct examples, and B.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> stabexp.SyntheticOneHot(4).sample(3, 0)[0].sum(axis=1).tolist()
+    [1.0, 1.0, 1.0]
     """
 
     d: int

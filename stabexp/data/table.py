@@ -10,7 +10,7 @@ from scipy import sparse
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
-from stabexp.data.encoding import MAX_CELLS, Scaling, encode
+from stabexp.data.encoding import MAX_CELLS, Encoding, Scaling, encoding_of
 from stabexp.errors import InputError
 
 _MOST_CLASSES = 20
@@ -20,8 +20,18 @@ class Table:
     """The rows of (X, y) as a population, drawn with replacement.
 
     Samples are then independent and identically distributed, and the risk is an exact mean.
-    X is an array, a DataFrame or a sparse matrix. Rows are named by `row_names`, else by the
-    frame's index, else by position.
+
+    Parameters
+    ----------
+    X, y : an array, a DataFrame or a sparse matrix, and its targets.
+    row_names : by default the frame's index, or else the positions.
+    name, notes : what results call the table, and say of it.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> stabexp.Table([[3.0, 4.0], [0.0, 1.0]], [1, 0]).feature_bound
+    5.0
     """
 
     def __init__(
@@ -45,6 +55,7 @@ class Table:
         self.name = name
         self.notes = (*notes, *rows.on_pairing(X, y))
         self._targets = _target_names(y, self.y)
+        self._encoding: Encoding | None = None
         self._scaling: Scaling | None = None
         self._as_given = self.X, self.y  # before any encoding and scaling
         self._groups: Array | None = None  # these two are columns that `read_table` set aside
@@ -78,11 +89,23 @@ class Table:
         """The table with numeric columns in their own units, and missing values filled."""
         if sparse.issparse(self.X) or self._scaling:
             return self
-        frame = self.X
-        if not isinstance(frame, pd.DataFrame):
-            frame = pd.DataFrame(frame, columns=rows.column_names(frame))
-        X, notes = encode(frame)
-        return self._derive(X, self.y, notes)
+        encoding, notes = encoding_of(frame := _as_frame(self.X))
+        table = self._derive(encoding(frame), self.y, notes)
+        table._encoding = self._encoding or encoding
+        return table
+
+    def _points(self, given: Any) -> Features:
+        """New rows in the columns of X. Those in the original columns are encoded and scaled."""
+        points, original = rows.as_features(given, "points"), self._as_given[0]
+        is_named = isinstance(points, pd.DataFrame)
+        is_ready = points.shape[1:] == self.X.shape[1:] and (
+            not is_named or set(rows.column_names(points)) == set(rows.column_names(self.X))
+        )
+        if not is_ready or not (rows.is_finite(points) or self.X is original):
+            points = rows.like(original, points, "points")
+            points = self._encoding(_as_frame(points)) if self._encoding else points
+            points = self._scaling(rows.dense(points)) if self._scaling else points
+        return rows.as_points(points, self.X)
 
     def standardized(self, *, scale_target: bool | None = None) -> "Table":
         """The table encoded, scaled and given a constant feature, so that ‖x‖ ≤ 1.
@@ -137,8 +160,13 @@ class Table:
     def _derive(self, X: Features, y: Array, notes: list[str]) -> "Table":
         table = Table(X, y, row_names=self.row_names, name=self.name, notes=[*self.notes, *notes])
         table._targets, table._as_given = self._targets, self._as_given
-        table._groups, table._weights = self._groups, self._weights
+        table._groups, table._weights, table._encoding = self._groups, self._weights, self._encoding
         return table
+
+
+def _as_frame(X: Features) -> Any:
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=rows.column_names(X))
+    return frame.infer_objects()
 
 
 def looks_like_classes(y: Array) -> bool:

@@ -5,7 +5,7 @@ limit on the fewest.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from stabexp.adapters.learner import Learner
 from stabexp.data import rows
 from stabexp.data.groups import Groups
 from stabexp.engine.fitted import FittedSample, fit_sample
+from stabexp.engine.seeds import fit_seed
 from stabexp.errors import RunError
 from stabexp.execution.guard import Failure
 from stabexp.norms.affine import CoefficientSpace
 
 _SECONDS, _SHORTLIST = 0.05, 16  # of one step, by the adapter's formula; the least that it tries
+SEEDS = 5
 _MANY = 5000  # beyond so many rows, a step that is far from the end removes several
 
 
@@ -29,6 +31,8 @@ class Found:
     before: float
     after: float
     searched: int  # how many were removed before the search ended
+    noise: float  # how far the seed alone moves the coefficient
+    is_confirmed: bool = True  # by the learner's own solver, and not the minimiser alone
 
 
 @dataclass
@@ -46,17 +50,22 @@ class FlipSearch:
     def run(self) -> Found:
         present = np.ones(len(self.groups.names), dtype=bool)
         removed: list[int] = []
-        before = self._refitted(present)
-        if np.isnan(before):
-            raise RunError("The fit on all rows failed. Check the learner.")
-        sign, after, rescan = np.sign(before), before, 0
+        if isinstance(base := self._fit(present), Failure):
+            raise RunError(f"The fit on all rows failed ({base.message}). Check the learner.")
+        before = after = float(self.value(base.point)[0])
+        noise = float(np.ptp(self._refits(present))) if base.learner.can_vary else 0.0
+        sign, rescan, first = np.sign(before), 0, None
         gains = np.zeros(len(present))  # how far each takes the coefficient towards the other sign
         while sign and not isinstance(base := self._fit(present), Failure):
-            now = sign * self.value(base.point)[0]
-            # The user's own solver has the last word, and may need one more row.
-            if now < 0 and sign * (after := self._refitted(present)) < 0:
-                return Found(np.array(removed), before, after, len(removed))
-            after = sign * now
+            after = float(self.value(base.point)[0])
+            if (now := sign * after) < 0:
+                found = Found(np.array(removed), before, after, len(removed), noise)
+                if (sign * self._refits(present) < 0).all():
+                    return found
+                # A solver that stops short of the minimiser may need a row or two more.
+                first = first or replace(found, is_confirmed=False)
+                if not base.learner.can_vary and len(removed) > first.searched + 2:
+                    return first
             if 2 * len(base.y) <= len(self.y) or present.sum() < 2:
                 break
             tried = np.flatnonzero(present)
@@ -73,21 +82,26 @@ class FlipSearch:
             count = max(int(now / gains[best[0]] / 100), 1) if len(present) > _MANY else 1
             removed += best[: min(count, len(present) // 100 + 1)].tolist()
             present[removed] = False
-        return Found(None, before, float(after), len(removed))
+        is_sure = first and not isinstance(base, Failure) and not base.learner.can_vary
+        return first if first and is_sure else Found(None, before, after, len(removed), noise)
 
-    def _fit(self, present: Array, *, plainly: bool = False) -> FittedSample | Failure:
+    def _fit(self, present: Array, refit: int | None = None) -> FittedSample | Failure:
         kept = np.flatnonzero(present[self.groups.codes])
-        sizes = np.bincount(self.groups.codes)[present]
-        learner = self.adapter(
-            len(kept), set() if plainly else set(np.unique(sizes).tolist()) - {len(kept)}
-        )
+        sizes = set(np.unique(np.bincount(self.groups.codes)[present]).tolist()) - {len(kept)}
+        learner = self.adapter(len(kept), sizes if refit is None else set())
         weights = None if learner.weights is None else learner.weights[kept]
-        learner = (learner.as_it_runs() if plainly else learner).weighted(weights)
-        return fit_sample(learner, self.space, rows.take(self.X, kept), self.y[kept], self.seed)
+        learner = (learner if refit is None else learner.as_it_runs()).weighted(weights)
+        seed = fit_seed(self.seed, "confirm", refit) if refit else self.seed
+        return fit_sample(learner, self.space, rows.take(self.X, kept), self.y[kept], seed)
 
-    def _refitted(self, present: Array) -> float:
-        fit = self._fit(present, plainly=True)
-        return np.nan if isinstance(fit, Failure) else float(self.value(fit.point)[0])
+    def _refits(self, present: Array) -> Array:
+        """The coefficient as a user would find it, under several seeds if those may matter."""
+        fits = [self._fit(present, 0)]
+        if not isinstance(fits[0], Failure) and fits[0].learner.can_vary:
+            fits += [self._fit(present, k) for k in range(1, SEEDS)]
+        return np.array(
+            [np.nan if isinstance(f, Failure) else self.value(f.point)[0] for f in fits]
+        )
 
     def _values(self, base: FittedSample, present: Array, tried: Array) -> Array:
         codes = self.groups.codes[present[self.groups.codes]]

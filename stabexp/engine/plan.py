@@ -244,7 +244,11 @@ def _cell(design: Design, name: str, n: int) -> Cell:
     )
     stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
     scoring = choose_scoring(design.loss, stated.loss if stated else None, learner.target, y)
-    points = None if design.points is None else rows.as_points(design.points, X)
+    points = design.points
+    if points is not None:
+        points = (
+            source.whole._points(points) if source.table is not None else rows.as_points(points, X)
+        )
     if points is None and source.held_out:
         points = rows.take(
             source.held_out[0], np.arange(min(len(source.held_out[1]), evaluation_size(n)))

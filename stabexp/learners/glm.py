@@ -70,6 +70,8 @@ class Minimum:
             1,
             np.append(-self.centre, [1] * self.has_one),
         )
+        self.origin = X[0].copy()  # an idle column is constant, or has no coefficient
+        self.origin[self.kept] = self.centre
         self.basin = self._solve(self._problem(columns, y), [names[j] for j in self.kept])
         self.coef, self.error = self.lift @ self.basin.h, self.basin.error
         self.axes = self.lift @ self.basin.axes
@@ -109,6 +111,8 @@ class Minimum:
             try:
                 first = Basin(problem, start)
             except SingularError as error:
+                if self.glm.penalty:
+                    raise NoMinimiserError(self._unbounded(problem)) from None
                 raise NoMinimiserError(
                     _collinear(error.hessian, [*names, "the intercept"])
                 ) from None
@@ -142,7 +146,7 @@ class Minimum:
         """How far other coefficients lie, over the size of the effects or of their noise."""
         basin, k = self.basin, len(self.kept)
         slopes = coef[self.kept]
-        other = np.append(slopes, [coef[-1] + slopes @ self.centre] * self.has_one)
+        other = np.append(slopes, [coef[-1] + coef[:-1] @ self.origin] * self.has_one)
         effects = np.append(basin.h[:k], [0] * self.has_one)
         away, size = sizes(solve_triangular(basin.axes, np.array([other - basin.h, effects]).T))
         return float(
@@ -151,12 +155,7 @@ class Minimum:
 
     def influences(self) -> Array:
         """Each row's gradient times the inverse Hessian: the root of the sandwich."""
-        basin = self.basin
-        pulls = basin.rows * basin.slopes
-        if (give := basin.problem.give) is not None:
-            along = basin.axes[-1]
-            pulls -= np.outer(along, along @ pulls) / (give + along @ along)
-        return np.asarray((self.axes @ pulls).T)
+        return np.asarray((self.axes @ (self.basin.rows * self.basin.slopes)).T)
 
     @cached_property
     def _nearby(self) -> Nearby:
@@ -236,5 +235,5 @@ def _collinear(hessian: Array, names: list[str]) -> str:
     fault = "are collinear" if involved[1:] else "is constant"
     return (
         f"There is no single minimiser: {', '.join(involved)} {fault} in the sample. Drop a "
-        "column, or raise the penalty."
+        "column, or add a penalty."
     )

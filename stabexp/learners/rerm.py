@@ -78,7 +78,16 @@ class _RERM(LinearModel):
 class RERMRegressor(_RERM, LinearRegressor):
     """Minimises (1/n) Σ loss + lam ‖h‖_p^p for 1 < p ≤ 2, to a certified error.
 
-    `loss` is "squared", "absolute" or "huber", which is quadratic up to `tau`.
+    Parameters
+    ----------
+    loss : "squared", "absolute" or "huber", which is quadratic up to `tau`.
+    lam, p : the weight and the exponent of the penalty.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> stabexp.RERMRegressor(lam=1).fit([[1.0]], [3.0]).coef_.round(6).tolist()
+    [1.5]
     """
 
     def __init__(
@@ -90,8 +99,17 @@ class RERMRegressor(_RERM, LinearRegressor):
 class RERMClassifier(_RERM, LinearClassifier):
     """Minimises (1/n) Σ loss + lam ‖h‖_p^p for 1 < p ≤ 2, to a certified error.
 
-    `loss` is "logistic" or "hinge". There are two classes; `classes` names both, for a sample
-    that may hold only one.
+    Parameters
+    ----------
+    loss : "logistic" or "hinge".
+    lam, p : the weight and the exponent of the penalty.
+    classes : both labels, for a sample that may hold only one.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> stabexp.RERMClassifier("hinge", lam=1).fit([[1], [-1]], ["b", "a"]).coef_.round(4).tolist()
+    [0.5]
     """
 
     def __init__(

@@ -1,5 +1,6 @@
 """One run of SGD on one sample, and its twins, which share its index stream."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -73,6 +74,15 @@ class Run:
         entering = lengths(swaps.X).max(), np.abs(swaps.y).max()
         return self._checked(records, *np.maximum(self.largest, entering))
 
+    def _swings(self, ends: Array, Y: float) -> bool:
+        """Whether scores dwarf the targets. These variants can get there well below the limit."""
+        run = self.descent
+        is_variant = run.momentum or run.average or run.batch > 1
+        if not is_variant or min(run.radius, run.loss.lipschitz(math.inf, Y)) < math.inf:
+            return False
+        some = self.course.X[:: -(-len(self.course.y) // 256)]
+        return bool((np.square(ends @ some.T).mean(axis=-1) > (10 * Y) ** 2).any())
+
     def _checked(self, records: Array, B: float, Y: float) -> Array:
         """The path from the records, unless it ran away."""
         run, path = self.descent, records
@@ -85,7 +95,7 @@ class Run:
                 path = (records[..., late, :] - records[..., early, :]) / (self.ends - starts)[
                     :, None
                 ]
-            if (lengths(path[..., -1, :]) <= limit).all():
+            if (lengths(path[..., -1, :]) <= limit).all() and not self._swings(path[..., -1, :], Y):
                 return path
         s = (run.loss.max_curvature or 0) * B**2 + 2 * run.lam
         raise DivergenceError(

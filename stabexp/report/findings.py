@@ -180,7 +180,7 @@ def _accuracy(study: Study) -> Iterator[str]:
         )
         if own:
             each = (f"{number(r.held_out.value)} for {r.learner} (n = {r.n:,})" for r in own)
-            yield f"On rows that were not drawn, the mean {loss} loss is {words.listing(each)}."
+            yield f"On rows that were not drawn, the mean loss ({loss}) is {words.listing(each)}."
 
 
 def _claims(study: Study) -> Iterator[str]:

@@ -14,17 +14,21 @@ _WHO = {"probabilities": "a predicted probability", "predictions": "a prediction
 
 
 def of_study(study: Study) -> list[str]:
-    lines = [*_distance(study), *_verdicts(study), *_forecast(study)]
-    return [*_predictions(study), *lines] if digest.leads_with_predictions(study) else lines
+    lines = [*_distance(study), *_verdicts(study)]
+    if digest.leads_with_predictions(study):
+        return [*_predictions(study), *lines]
+    return [*lines, *_forecast(study)]
 
 
 def _predictions(study: Study) -> Iterator[str]:
     rows = digest.compared(study)
     if len(rows) > 1 and rows["loss"].nunique() == 1 and rows["held_out_risk"].count():
-        best = next(rows.sort_values("held_out_risk").itertuples())
+        best, second, *_ = rows.sort_values("held_out_risk").itertuples()
+        is_close = not second.held_out_risk > best.held_out_risk_high
         yield (
-            f"{best.learner} has the lowest held-out risk: {number(best.held_out_risk)} in the "
-            f"{best.loss} loss."
+            f"{best.learner} has the lowest held-out risk, {number(best.held_out_risk)}; "
+            f"{second.learner} has "
+            f"{number(second.held_out_risk)}{', which is within its interval' if is_close else ''}."
         )
     by = "instability" if rows["outputs"].nunique() == 1 else "label_change"
     row = next(rows.sort_values(by).itertuples())
@@ -64,7 +68,8 @@ def _verdicts(study: Study) -> Iterator[str]:
     checks = study.checks
     judged = checks[(checks["verdict"] != "not_applicable") & (checks["version"] != "plug_in")]
     if not len(judged):
-        yield "No bound applies here, so the measurements stand alone."
+        guides = (checks["verdict"] != "not_applicable").any()
+        yield f"No bound applies here{'; the plug-in checks are only a guide' if guides else ''}."
     is_own = ~judged["statement"].isin(STATEMENTS) | (judged["version"] == "user")
     for noun, rows in {
         "corrected bound": judged[judged["version"].isin(["corrected", "sharp"])],
@@ -97,6 +102,6 @@ def _forecast(study: Study) -> Iterator[str]:
     misses = estimates.forecast_misses(study).dropna(subset="miss")
     if len(sizes := misses.loc[misses["quantity"] != "paired_gap", "miss"].abs()):
         yield (
-            f"The forecast is typically off by {sizes.median():.1%}, and at worst by "
-            f"{sizes.max():.0%}."
+            f"The forecast of these distances is typically off by {sizes.median():.1%}, and at "
+            f"worst by {sizes.max():.0%}."
         )

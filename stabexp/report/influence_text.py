@@ -16,7 +16,13 @@ _TO_CHECK = 10
 
 
 def headlines(result: Influence) -> list[str]:
-    return [*_flips(result), *_top(result), *_resampled(result), *_to_check(result)]
+    return [
+        *_flips(result),
+        *_top(result),
+        *_essential(result),
+        *_resampled(result),
+        *_to_check(result),
+    ]
 
 
 def _about(result: Influence) -> Any:
@@ -93,6 +99,15 @@ def _top(result: Influence) -> Iterator[str]:
     yield text
 
 
+def _essential(result: Influence) -> Iterator[str]:
+    if len(names := result.rows.loc[result.rows["distance"].isna(), "row"]):
+        unit = digest.unit_of(result)
+        yield (
+            f"No refit worked for {unit} {words.listing(names)}, so the model may depend on it "
+            "entirely."
+        )
+
+
 def _resampled(result: Influence) -> Iterator[str]:
     table = result.predictions.dropna(subset="low")
     if table["mape"].count() and (outputs := _about(result)["outputs"]) != "labels":
@@ -100,8 +115,8 @@ def _resampled(result: Influence) -> Iterator[str]:
             digest.in_units(v, outputs, number) for v in table["mape"].agg(["mean", "max"])
         )
         yield (
-            f"Under resampling a prediction moves by {mean} on average, and by {most} for row "
-            f"{table['row'][table['mape'].idxmax()]}."
+            f"Under resampling {digest.prediction_in(result)} moves by {mean} on average, and by "
+            f"{most} for row {table['row'][table['mape'].idxmax()]}."
         )
     if (flips := table["flip_rate"].dropna()).any():
         yield (
@@ -117,7 +132,7 @@ def _worst_predicted(result: Influence) -> Any:
 
 
 def _to_check(result: Influence) -> Iterator[str]:
-    if len(worst := _worst_predicted(result).head(3)):
+    if len(result.rows) > _TO_CHECK and len(worst := _worst_predicted(result).head(3)):
         unit = digest.unit_of(result)
         yield (
             f"Worst predicted when left out, and so worth a check: {unit} "

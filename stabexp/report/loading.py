@@ -37,7 +37,23 @@ _FIELDS: dict[str, Any] = {
 
 
 def load(folder: str | os.PathLike[str]) -> Any:
-    """Read a result folder that this or any earlier release wrote: a `Study` or an `Influence`."""
+    """Read a result folder that this or any earlier release wrote.
+
+    Parameters
+    ----------
+    folder : one that `save`, or a run with `out`, has written.
+
+    Returns
+    -------
+    A `Study` or an `Influence`.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], out="ridge", figures=[])
+    >>> stabexp.load("ridge").pairs["distance"].equals(study.pairs["distance"])
+    True
+    """
     place = Folder(folder)
     index = read_index(place.readable)
     if index is None:

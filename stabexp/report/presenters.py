@@ -232,6 +232,7 @@ class InfluencePresenter(Presenter[Influence]):
             "to_check": influence_text.to_check(self.result),
             "terms": influence_text.terms(self.result),
             "flips": influence_text.flips(self.result),
+            "positive": next(iter(self.result.info["learners"].values())).get("positive_class"),
             "unit": unit_of(self.result),
             "loss": next(iter(self.result.info["learners"].values())).get("held_out_loss"),
         }

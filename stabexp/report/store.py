@@ -54,10 +54,26 @@ def save(
 ) -> None:
     """Write a result folder: the tables, the figures and `report.html`.
 
-    `figures` lists names as in `plot`, (name, x) pairs, or dicts of the arguments of `plot`; by
-    default all that apply are drawn.
-    `formats` is ("png", "pdf") by default. `command` is shown as the way to reproduce the run.
-    `tables` adds DataFrames of your own, which `load` returns in `extras`.
+    Parameters
+    ----------
+    result, folder : what to write, and where. A finished result is replaced only with `overwrite`.
+    title, description, command : for the page; `command` is the way to reproduce the run.
+    figures : names as in `plot`, (name, x) pairs, or dicts of the arguments of `plot`; by default
+        all that apply.
+    formats : ("png", "pdf") by default.
+    tables : DataFrames of your own, which `load` returns in `extras`.
+
+    Returns
+    -------
+    Nothing.
+
+    Examples
+    --------
+    >>> import os, stabexp
+    >>> study = stabexp.measure(stabexp.RERMRegressor(), sizes=[50], trials=9)
+    >>> stabexp.save(study, "ridge", figures=["prop3"], formats=["png"])
+    >>> os.listdir("ridge/figures")
+    ['prop3.png']
     """
     if not isinstance(result, Result):
         raise InputError("save takes the result of measure, influence, combine or load.")

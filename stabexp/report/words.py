@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from stabexp.analysis.overview import printable
+from stabexp.data.files.phrases import count as count
 from stabexp.theory.statements import STATEMENTS
 
 _SYMBOLS = {"lam": "λ", "delta": "δ", "gamma": "γ", "alpha": "α"}
@@ -82,10 +83,6 @@ def threshold(info: Any, short: bool = False) -> str:
     rule = usual.get(next(iter(info["learners"].values()))["outputs"])
     text = "at the model’s own threshold"
     return f"{text} (for two classes, usually {rule})" if rule and not short else text
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def listing(items: Iterable[Any], most: int = 4) -> str:

@@ -16,6 +16,18 @@ class Problem:
     """The argument of a learner's `stability` method.
 
     The bounds hold for the whole distribution. One that the data does not declare is infinite.
+
+    Parameters
+    ----------
+    n, d : the size of the sample, and the number of features.
+    feature_bound, target_bound : B, on ‖x‖, and Y, on |y|.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> problem = stabexp.Problem(n=100, d=2, feature_bound=1, target_bound=1)
+    >>> stabexp.RERMClassifier("hinge", lam=0.5).stability(problem).alpha
+    0.02
     """
 
     n: int
@@ -28,17 +40,25 @@ class Problem:
 class Stability:
     """The answer of a learner's `stability` method.
 
-    loss: the name of the loss whose generalisation gap is measured.
-    alpha: a sure bound on ‖h_S − h_{S^i}‖, or one for each position i. A randomised learner
+    Parameters
+    ----------
+    loss : the name of the loss whose generalisation gap is measured.
+    alpha : a sure bound on ‖h_S − h_{S^i}‖, or one for each position i. A randomised learner
         states it for its present `random_state`. None, with a `reason`, if there is no bound.
-    radius: a bound on ‖h_S‖, from which L and M follow.
-    exponent: `alpha` and `radius` hold in ℓq for every q of at least this.
-    mean_alpha: a bound on the mean distance over the learner's randomness.
-    spread: for a randomised learner, the sum A of squared bounded differences over the examples
+    radius : a bound on ‖h_S‖, from which L and M follow.
+    exponent : `alpha` and `radius` hold in ℓq for every q of at least this.
+    mean_alpha : a bound on the mean distance over the learner's randomness.
+    spread : for a randomised learner, the sum A of squared bounded differences over the examples
         and the random choices together. Lemma 1 needs it.
-    feature_bound: for a learner that is linear in a space of its own, such as a kernel's, the
+    feature_bound : for a learner that is linear in a space of its own, such as a kernel's, the
         largest norm of the features there. `alpha` and `radius` are then in that space.
-    constants: further values to record in `parameters.csv` and to offer to claims.
+    constants : further values to record in `parameters.csv` and to offer to claims.
+
+    Examples
+    --------
+    >>> import stabexp
+    >>> stabexp.Stability(loss="squared", alpha=2 / 100, radius=1).alpha
+    0.02
     """
 
     loss: str | Loss

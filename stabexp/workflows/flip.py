@@ -8,7 +8,7 @@ from stabexp.analysis.ranking import names_of
 from stabexp.analysis.results import Flip
 from stabexp.analysis.terms import Terms
 from stabexp.data.groups import Groups
-from stabexp.engine.flip import FlipSearch
+from stabexp.engine.flip import SEEDS, FlipSearch
 from stabexp.engine.given_sample import of_coefficients
 from stabexp.engine.plan import first_fit
 from stabexp.engine.seeds import fit_seed
@@ -45,7 +45,7 @@ def flip_sign(
 
     Returns
     -------
-    A `Flip`, confirmed by the learner's own fit. The search gives up at half of the rows.
+    A `Flip`, confirmed by a refit from the start. The search gives up at half of the rows.
 
     Examples
     --------
@@ -98,6 +98,16 @@ class Flipper:
                 raise InputError(_NOT_AFFINE) from None
             own.remarks.on_warnings([take_warnings()])
         noun, name = "groups" if own.groups else "rows", self.terms.names[term]
+        if found.noise > 0.01 * abs(found.before):
+            own.remarks.caution(
+                f"The seed alone moves the coefficient of {name!r} by {found.noise:.3g}, which "
+                f"misleads the search. A flip counts only if it holds for {SEEDS} seeds."
+            )
+        if not found.is_confirmed:
+            own.remarks.caution(
+                f"The minimiser flips {name!r}, but the learner’s own solver stops too early to "
+                "show it. Lower its tol to repeat the flip."
+            )
         if found.removed is None:
             note = (
                 f"No set of {noun} was found that changes the sign of {name!r}; the search removed "

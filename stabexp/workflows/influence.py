@@ -15,6 +15,7 @@ from stabexp.adapters import intake
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
 from stabexp.analysis import bootstrap, ranking
+from stabexp.analysis.overview import printable
 from stabexp.analysis.results import Influence
 from stabexp.analysis.tables import study_table
 from stabexp.data import rows as row_tools
@@ -157,6 +158,10 @@ def influence(
     flippers = [Flipper(own, term) for term in dict.fromkeys(terms)]
 
     def compute(runner: Runner) -> Influence:
+        for caution in (
+            remarks.cautions if run.seconds * len(changes) > 20 and not adapter.batches else ()
+        ):
+            runner.say(f"Caution: {printable(caution)}")  # before the wait, not only after it
         records = run.run(runner, resamples=resamples, noise=True)
         flips = study_table("flips", [_flip_lines(flipper) for flipper in flippers])
         with guarded():
@@ -192,7 +197,7 @@ def _ranked(own: OwnTable, rows: Any, points: Any, *, ranks: bool) -> Ranked:
     if points is None:
         names = ranking.names_of(table.row_names)[at]
         return Ranked(shown, removals, groups, row_tools.take(table.X, at), names, at)
-    new = row_tools.as_points(points, table.X)
+    new = table._points(points)
     names = points.index.to_numpy() if isinstance(points, pd.DataFrame) else np.arange(new.shape[0])
     return Ranked(shown, removals, groups, new, ranking.names_of(names), None)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from stabexp.adapters import glms, intake
 from stabexp.adapters.learner import Learner
-from stabexp.adapters.minimised import NEAR, Minimised, objective_of
+from stabexp.adapters.minimised import NEAR, Exact, Minimised, objective_of
 from stabexp.analysis.remarks import Remarks
 from stabexp.data import rows
 from stabexp.data.groups import as_groups, as_weights
@@ -33,10 +33,10 @@ class OwnTable:
                 self.remarks.caution(caution)
         self.groups = as_groups(table._groups if groups is None else groups, n)
         self.weights = as_weights(table._weights if weights is None else weights, n)
-        self.exact = check_switch("exact", exact)
+        self.exact: Exact = check_switch("exact", exact)
         self._same: Learner | None = None
         if self.exact is None and self._has_converged(self.adapter(n)):
-            self.exact, self._same = True, None
+            self.exact, self._same = "converged", None
 
     def adapter(self, n: int, losses: Iterable[int] = ()) -> Learner:
         """For samples of `n` of the rows, whose neighbours may lack so many more."""
@@ -60,7 +60,7 @@ class OwnTable:
             if isinstance(own, Failure):  # the run itself reports that
                 return False
             try:
-                offset = Minimised(solver, glm, is_asked=True).minimum(X, y).offset(own)
+                offset = Minimised(solver, glm).minimum(X, y).offset(own)
             except NoMinimiserError as error:
                 self.remarks.caution(
                     f"{error} Until then, the numbers depend on where the solver stops."

@@ -26,14 +26,7 @@ SEEDED = settings(
 )
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, target="price", **options):
-        path = tmp_path / "homes.csv"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, target=target, **options)
-
-    return read
+TARGET = "price"
 
 
 def assert_clean(table):

@@ -14,7 +14,6 @@ import pandas as pd
 import pytest
 
 from stabexp.data.files import limits
-from stabexp.data.files.read import read_table
 from stabexp.errors import InputError, StabilityWarning
 
 NAN = np.nan
@@ -24,14 +23,7 @@ ARFF = "@relation t\n@attribute x numeric\n@attribute label {a,b}\n@data\n0.5,a\
 each_packer = pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, target="label", **options):
-        path = tmp_path / "table"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, target=target, **options)
-
-    return read
+TARGET = "label"
 
 
 def listed(frame):

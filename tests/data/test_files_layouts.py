@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 import pytest
 
-from stabexp.data.files.read import read_table
 from stabexp.errors import InputError, StabilityWarning
 
 NAN = np.nan
@@ -15,13 +14,7 @@ ROWS = "1.5,31,10.2\n2.5,45,13.9\n0.5,28,7.7\n"
 TRIAL = "dose,age,score\n" + ROWS
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, target="score", **options):
-        (tmp_path / "table").write_bytes(text.encode())
-        return read_table(tmp_path / "table", target=target, **options)
-
-    return read
+TARGET = "score"
 
 
 def lines(*rows):

@@ -230,3 +230,10 @@ def test_a_variant_that_diverges_says_so(settings):
     X, y = SyntheticRegression(2).sample(100, 0)
     with pytest.raises(RunError, match="SGD diverged with step=3"):
         trajectory(LinearSGDRegressor(step=3, **settings), X, y, [0], X[:1], -y[:1])
+
+
+def test_momentum_that_swings_ever_wider_has_diverged():
+    X, y = SyntheticRegression(3).sample(50, 0)
+    with pytest.raises(RunError, match="lower the momentum"):
+        LinearSGDRegressor(step=0.2, momentum=0.99, random_state=0).fit(X, y)
+    assert LinearSGDRegressor(step=0.01, momentum=0.9, random_state=0).fit(X, y).score(X, y) > 0.5

@@ -372,3 +372,87 @@ def test_the_page_shows_the_top_rows_and_their_effects(file, tmp_path):
     assert effect["after"] == pytest.approx(after)
     assert f"It takes {effect['term']} from" in page
     assert (f"&lt;r{top}&gt;" in page, "<r" in page) == (True, False)
+
+
+def test_exact_flips_the_minimiser_however_early_the_solver_stops():
+    tight = flip_sign(LogisticRegression(**TIGHT), X, LABELS, "a")
+    early = influence(
+        LogisticRegression(max_iter=2), X, LABELS, exact=True, draws=0, resamples=0, flip="a"
+    )
+    assert early.flips["row"].tolist() == [str(row) for row in tight.rows]
+    assert early.flips["before"][0] == early.terms["estimate"][1] == pytest.approx(tight.before)
+
+
+def test_a_flip_is_not_made_of_seed_noise():
+    Z = np.random.default_rng(1).normal(size=(80, 2))
+    y, learner = Z @ [1, 0.4] + 0.5 * Y[:80], stabexp.LinearSGDRegressor(step=0.05, epochs=2)
+    with pytest.warns(stabexp.StabilityWarning, match="The seed alone moves"):
+        flip = flip_sign(learner, Z, y, "x1")
+    assert (
+        flip.rows is None
+        or len(flip.rows) >= len(flip_sign(LinearRegression(), Z, y, "x1").rows) / 2
+    )
+
+
+def test_by_default_a_sample_without_a_minimiser_is_left_to_the_solver():
+    Z, y = np.c_[X["a"], np.arange(N) < 4], np.r_[0, 1, 1, 1, LABELS[4:]]
+    more = {"perturbation": "remove", "resamples": 30}
+    default, solver = (
+        influence(LogisticRegression(C=np.inf), Z, y, exact=e, **more) for e in (None, False)
+    )
+    assert default.rows["rank"][0] == solver.rows["rank"][0] == 1
+    assert default.predictions["mape"][0] == pytest.approx(solver.predictions["mape"][0], rel=0.02)
+    assert any("the solver’s own fit counts" in caution for caution in default.cautions)
+
+
+def test_weights_of_one_change_nothing():
+    learner, Z = (
+        make_pipeline(StandardScaler(), LinearRegression()),
+        X.assign(one=np.arange(N) == 5),
+    )
+    plain, ones = (
+        influence(learner, Z, Y, rows=[4, 5], draws=3, resamples=6, sample_weight=w)
+        for w in (None, np.ones(N))
+    )
+    np.testing.assert_allclose(ones.rows["distance"], plain.rows["distance"], rtol=1e-7)
+    np.testing.assert_allclose(ones.predictions["mape"], plain.predictions["mape"], rtol=1e-7)
+
+
+def test_standard_errors_in_corners():
+    def errors(learner, *given, **more):
+        return influence(learner, *given, draws=0, resamples=1, **more).terms["std_error"]
+
+    free = LogisticRegression(C=np.inf, tol=1e-8)
+    scaled = errors(free, stabexp.Table(X, LABELS).standardized())
+    np.testing.assert_allclose(
+        scaled, sm.Logit(LABELS, sm.add_constant(X)).fit(cov_type="HC0", disp=0).bse, rtol=1e-5
+    )
+    assert (
+        errors(make_pipeline(StandardScaler(), LinearRegression(fit_intercept=False)), X, Y)
+        .isna()
+        .all()
+    )
+    assert errors(Ridge(1e-9), X, Y, sample_weight=np.arange(N) < 4).isna().all()
+
+
+def test_new_points_come_in_the_tables_original_columns():
+    given = X.assign(firm=FIRMS, a=X["a"].mask(X.index == 2))
+    for table in (stabexp.Table(given, Y).encoded(), stabexp.Table(given, Y).standardized()):
+        own, new = (
+            influence(Ridge(), table, draws=0, resamples=3, points=p).predictions
+            for p in (None, given[:4])
+        )
+        pd.testing.assert_frame_equal(new, own[:4])
+    with pytest.raises(InputError, match="'firm' holds 'new', which the table does not"):
+        influence(Ridge(), table, points=given[:1].assign(firm="new"))
+
+
+def test_one_group_in_several_spellings(tmp_path):
+    lines = "firm,x,w,y Acme,1,1,2 ACME,2,1,3 Acme,4,1,3 Bolt,3,2,5 bolt.,5,-1,4 Bolt,7,1,1"
+    (tmp_path / "t.csv").write_text(lines.replace(" ", "\n"))
+    table = stabexp.read_table(tmp_path / "t.csv", target="y", group="firm", drop="w")
+    assert influence(Ridge(), table, resamples=0).rows["row"].tolist() == ["Acme", "Bolt"]
+    with pytest.raises(InputError, match="'-1' on line 6"):
+        stabexp.read_table(tmp_path / "t.csv", target="y", weight="w")
+    with pytest.raises(InputError, match="takes no group or weight"):
+        stabexp.measure(Ridge(), table)

@@ -12,6 +12,7 @@ from stabexp.data.files import identifiers
 from stabexp.data.files.cells import Column
 from stabexp.data.files.gaps import gaps_in_text
 from stabexp.data.files.kinds import Conventions, convert
+from stabexp.data.files.labels import read_labels
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.totals import warn_of_sums
@@ -91,18 +92,27 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
     last = f"{columns[0].unit} {columns[0].lines[kept][-1]}"
     warn_of_sums(pd.concat([X, y], axis=1), last, notes)
     y = y if len(roles.targets) > 1 else y[roles.targets[0]]
-    groups = None if roles.group is None else _groups(by_name[roles.group], given, kept, notes)
+    groups = (
+        None
+        if roles.group is None
+        else _groups(by_name[roles.group], given, kept, notes, roles.group not in roles.categorical)
+    )
     weights = None
     if roles.weight is not None:
         weights = _weights(by_name[roles.weight], values[roles.weight], kept, notes)
     return Parts(X, y, [names[i] for i in np.flatnonzero(kept)], mark, groups, weights)
 
 
-def _groups(column: Column, given: Conventions, kept: Array, notes: list[str]) -> Array:
+def _groups(
+    column: Column, given: Conventions, kept: Array, notes: list[str], merges: bool
+) -> Array:
     cells = column.texts()
     _require(column, ~gaps_in_text(cells, given.missing) | ~kept, "group", "a name")
-    notes.append(f"Rows are grouped by column {show(column.name)}.")
-    return identifiers.as_names([str(cell) for cell in cells[kept]])
+    cells = cells[kept]
+    for merge in (False, True) if merges else (False,):  # 1.0 is 1, and then 'ACME' is 'Acme'
+        cells = read_labels(column.name, cells, np.zeros(len(cells), bool), notes, merge=merge)
+    notes.append(f"Column {show(column.name)} puts the rows in {count(len(set(cells)), 'group')}.")
+    return identifiers.as_names(cells.tolist())
 
 
 def _weights(column: Column, values: Array, kept: Array, notes: list[str]) -> Array:
@@ -118,8 +128,8 @@ def _weights(column: Column, values: Array, kept: Array, notes: list[str]) -> Ar
 def _require(column: Column, is_fine: Array, keyword: str, what: str) -> None:
     if not is_fine.all():
         raise InputError(
-            f"For {option(keyword)}, each row needs {what} in column {show(column.name)}, but "
-            f"{column.unit} {listed(column.lines[~is_fine])} has none. Fill it in, or drop the row."
+            f"For {option(keyword)}, each row needs {what} in column {show(column.name)}, but it "
+            f"has {column.cite(~is_fine)}. Fix the cell, or drop the row."
         )
 
 

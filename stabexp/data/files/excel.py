@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Sequence
 from contextlib import closing
@@ -12,10 +11,11 @@ from typing import Any
 
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Grid, Stored, name_key
+from stabexp.data.files.damage import reading
 from stabexp.data.files.header import SEARCHED_ROWS, find_header
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
-from stabexp.errors import InputError, check_choice, one_line
+from stabexp.errors import InputError, check_choice
 
 _LAST_ROW = 1_048_576
 _RECALCULATE = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
@@ -24,7 +24,7 @@ _FORMULA = re.compile(rb"<(\w+:)?f[\s>]")
 
 def read_sheet(data: bytes, targets: Sequence[str], sheet: str | None) -> tuple[Grid, str]:
     """The grid and the title of the sheet that was asked for, or that has the target."""
-    try:
+    with reading("a readable xlsx workbook"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
             if not any(name.endswith("workbook.xml") for name in archive.namelist()):
@@ -33,22 +33,12 @@ def read_sheet(data: bytes, targets: Sequence[str], sheet: str | None) -> tuple[
                     "table as xlsx or CSV."
                 )
             has_placeholders = _has_placeholders(archive)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # openpyxl warns of styles that it does not keep
-            with closing(_open(data, results=True)) as book:
-                chosen = _choose(book.worksheets, targets, sheet)
-                grid, valueless = _read(
-                    chosen, _LAST_ROW, (None, 0) if has_placeholders else (None,)
-                )
-            if valueless:
-                _check_formulas(data, chosen.title, valueless)
+        with closing(_open(data, results=True)) as book:
+            chosen = _choose(book.worksheets, targets, sheet)
+            grid, valueless = _read(chosen, _LAST_ROW, (None, 0) if has_placeholders else (None,))
+        if valueless:
+            _check_formulas(data, chosen.title, valueless)
         return grid, chosen.title
-    except InputError:
-        raise
-    except Exception as error:  # damage surfaces as any exception of zipfile, XML or openpyxl
-        raise InputError(
-            f"The file is not a readable xlsx workbook ({one_line(error)}). Save it again."
-        ) from None
 
 
 def _has_placeholders(archive: zipfile.ZipFile) -> bool:

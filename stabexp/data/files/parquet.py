@@ -13,11 +13,12 @@ import pandas as pd
 from stabexp._types import Array
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Column, Stored, tidy
+from stabexp.data.files.damage import reading
 from stabexp.data.files.header import column_names
 from stabexp.data.files.identifiers import tells_rows_apart
 from stabexp.data.files.numbers import is_number
 from stabexp.data.files.phrases import show
-from stabexp.errors import InputError, one_line
+from stabexp.errors import InputError
 
 
 def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
@@ -29,7 +30,7 @@ def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
         raise InputError(
             "Reading Parquet needs the extra 'parquet': run `pip install pyarrow`, or save as CSV."
         ) from None
-    try:
+    with reading("readable as Parquet"):
         meta = pq.read_metadata(pa.BufferReader(data))
         limits.check_columns(meta.num_columns)
         groups = [meta.row_group(g) for g in range(meta.num_row_groups)]
@@ -64,12 +65,6 @@ def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
             is_categorical = kinds.get(field.name, {}).get("pandas_type") == "categorical"
             columns.append(_as_categories(column) if is_categorical else column)
         return _with_index(columns, saved.get("index_columns", ()), lines)
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError, TypeError) as error:
-        raise InputError(
-            f"The file is not readable as Parquet ({one_line(error)}). Save it again."
-        ) from None
 
 
 def _is_span(kind: dict[str, Any]) -> bool:

@@ -7,13 +7,13 @@ import lzma
 import os
 import re
 import stat
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from stabexp.data.files import limits
-from stabexp.errors import InputError, one_line
+from stabexp.data.files.damage import reading
+from stabexp.errors import InputError
 
 _PACKINGS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
@@ -62,14 +62,10 @@ def _read(file: Path) -> bytes:
 
 def _unpack(data: bytes, packing: str) -> bytes:
     _, opened = _PACKINGS[packing]
-    try:
+    with reading(f"readable as {packing}", "Copy or pack it again"):
         # Measured first, so that a small file that unpacks past the limit takes no memory.
         with opened(io.BytesIO(data)) as stream:
             while stream.read(_CHUNK_BYTES):
                 limits.check_decompressed(stream.tell())
         with opened(io.BytesIO(data)) as stream:
             return bytes(stream.read())
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(
-            f"The file is not readable as {packing} ({one_line(error)}). Copy or pack it again."
-        ) from None

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections import Counter
 from typing import Any, Literal
 
@@ -11,10 +10,10 @@ import pandas as pd
 
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Column, Stored, tidy
+from stabexp.data.files.damage import reading
 from stabexp.data.files.header import column_names
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show, warn
-from stabexp.errors import InputError, one_line
 
 _TAGGED = re.compile(
     rb"<stata_dta><header><release>\d+</release><byteorder>(?P<order>[LM])SF</byteorder>"
@@ -33,23 +32,13 @@ def is_stata(data: bytes) -> bool:
 
 def read_stata(data: bytes, notes: list[str]) -> list[Column]:
     """Numbers and dates keep their type, and the codes . and .a to .z are missing."""
-    try:
+    with reading("readable as Stata", "Save it again, or as CSV"):
         limits.check_shape(*_declared_shape(data))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of leap seconds, and of text that is Latin-1
-            # pandas' own categories fail on a repeated label, and mix labels with bare numbers.
-            with pd.read_stata(
-                io.BytesIO(data), convert_categoricals=False, iterator=True
-            ) as reader:
-                frame = reader.read()
-                # No public attribute says which set of labels a column uses.
-                labels = [reader.value_labels().get(name, {}) for name in reader._lbllist]
-    except InputError:
-        raise
-    except Exception as error:  # damage surfaces as any exception of struct, NumPy or pandas
-        raise InputError(
-            f"The file is not readable as Stata ({one_line(error)}). Save it again, or as CSV."
-        ) from None
+        # pandas' own categories fail on a repeated label, and mix labels with bare numbers.
+        with pd.read_stata(io.BytesIO(data), convert_categoricals=False, iterator=True) as reader:
+            frame = reader.read()
+            # No public attribute says which set of labels a column uses.
+            labels = [reader.value_labels().get(name, {}) for name in reader._lbllist]
     names = column_names(list(frame.columns), "the variables")
     return [_column(name, frame.iloc[:, j], labels[j], notes) for j, name in enumerate(names)]
 

@@ -103,7 +103,7 @@ def coefficients(panel: Panel, result: Influence) -> None:
     edges = np.arange(len(top) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
     ax.pcolormesh(*edges, relative[top][:, shown].T, cmap=colours, vmin=-1, vmax=1, ec="white")
     for (i, j), change in np.ndenumerate(changes[top][:, shown]):
-        ax.text(i, j, words.number(change, 2), ha="center", va="center", fontsize=7.5)
+        ax.text(i, j, words.number(change, 2), ha="center", va="center", fontsize=6.8)
     several = terms["output"].nunique() > 1
     labels = [
         f"{t.term} → {t.output}" if several else t.term for t in terms.iloc[shown].itertuples()
@@ -151,5 +151,7 @@ def predictions(panel: Panel, result: Influence) -> None:
     several = result.predictions["output"].nunique() > 1
     labels = [f"{r.row} → {r.output}" if several else r.row for r in top.itertuples()]
     _name_rows(panel, labels, len(rows))
+    reach = 1.05 * max(-low.min(), high.max(), 0) or 1
+    ax.set_xlim(-reach, reach)
     outputs = next(iter(result.info["learners"].values()))["outputs"]
     ax.set_xlabel(f"change in the {outputs} under resampling")

@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from stabexp.analysis.digest import prediction_in
 from stabexp.analysis.results import Influence
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import BLUE, GREY, INK, VERMILION, Panel
+from stabexp.report.figures.panel import BLUE, GREY, INK, VERMILION, Panel, literal
 
 _MOST_DOTS, _BINS = 3000, 12
 
@@ -29,7 +30,7 @@ def _outputs(result: Influence) -> str:
 
 
 def _noun(result: Influence) -> str:
-    return {"probabilities": "probability", "scores": "score"}.get(_outputs(result), "prediction")
+    return literal(prediction_in(result).removeprefix("the ").removeprefix("a "), 34)
 
 
 def _finish(panel: Panel, x: str, y: str) -> None:
@@ -109,5 +110,5 @@ def decision_curve(panel: Panel, result: Influence) -> None:
     )
     panel.line(everyone["x"], 0 * everyone["y"], "act on none", {"color": GREY, "linestyle": ":"})
     top = max(table["y"].max(), everyone["y"].max())
-    panel.ax.set_ylim(min(table["y"].min(), 0) - 0.08 * top, 1.08 * top or 1)
+    panel.ax.set_ylim(-0.25 * top, 1.08 * top or 1)
     _finish(panel, "threshold", "net benefit")
