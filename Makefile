@@ -9,12 +9,16 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-EXPERIMENTS := ridge logistic lp forecast regularization sgd banach fast-rate margins tightness layerwise training worst-case errata plugins hypothesis
+EXPERIMENTS := ridge logistic sgd errata worst-case tightness fast-rate training hypothesis plugins margins lp regularization layerwise banach forecast
 
 .PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest test-torch lint benchmark help $(EXPERIMENTS)
-.NOTPARALLEL:  # each experiment already uses every core
+CORES = $(shell $(BIN)/python -c "import joblib; print(min(joblib.cpu_count(), 8))")
+# Short experiments spend much of their time on one core, so they run side by side.
+SIDE_BY_SIDE = $(if $(filter full,$(SCALE)),-j 1,-j $(CORES) JOBS=1)
 
-all: $(EXPERIMENTS) index ## run every experiment into results/ (SCALE=full: publication size)
+all: .venv/installed ## run every experiment into results/ (SCALE=full: publication size)
+	@$(MAKE) --no-print-directory $(SIDE_BY_SIDE) $(EXPERIMENTS)
+	@$(MAKE) --no-print-directory index
 
 $(EXPERIMENTS): .venv/installed
 	$(BIN)/python experiments/$(subst -,_,$@).py

@@ -5,7 +5,7 @@ Lemma 1 and Theorem 1 for logistic regression at λ = 0.1, measured in ℓq. For
 h = e₁ and h′ = εe₂, the norm grows like ε^q, and no multiple of ε² bounds that.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -13,7 +13,7 @@ learner = stabexp.RERMClassifier(lam=0.1)
 data = stabexp.SyntheticClassification(d=10, noise=0.1)
 studies = {
     f"q={q}": stabexp.measure(
-        learner, data, norm=q, sizes=[100, 400, 1600], trials=100 * TIMES, n_jobs=-1
+        learner, data, norm=q, sizes=[100, 400, 1600], trials=100 * TIMES, n_jobs=JOBS
     )
     for q in (1.5, 2, 4, 8)
 }

@@ -13,6 +13,7 @@ SCALE = os.environ.get("SCALE", "quick")
 if SCALE not in ("quick", "full"):
     raise SystemExit(f"SCALE must be quick or full, but it is {SCALE!r}.")
 FULL = SCALE == "full"
+JOBS = int(os.environ.get("JOBS", "-1"))  # processes; `make` runs several experiments on one each
 TIMES = 10 if FULL else 1  # multiplies the trials
 
 warnings.simplefilter("ignore", stabexp.StabilityWarning)  # `publish` prints the cautions

@@ -7,7 +7,7 @@ table of cases refits the exact pair of samples that each counterexample names.
 
 import numpy as np
 import pandas as pd
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 from stabexp import LinearSGDClassifier, LinearSGDRegressor, RERMClassifier, Table
@@ -35,7 +35,7 @@ cases = {name: (learner, coin, n, 6) for name, (learner, n) in hinge.items()} | 
     "SGD, non-convex": (sigmoid, short, 100, 400),
 }
 studies = {
-    name: stabexp.measure(learner, data, sizes=[n], trials=200 * TIMES, pairs=pairs, n_jobs=-1)
+    name: stabexp.measure(learner, data, sizes=[n], trials=200 * TIMES, pairs=pairs, n_jobs=JOBS)
     for name, (learner, data, n, pairs) in cases.items()
 }
 studies["hinge, one-hot"] = stabexp.measure(
@@ -46,7 +46,7 @@ studies["hinge, one-hot"] = stabexp.measure(
     delta=0.25,
     trials=16 * TIMES,
     pilot=3,
-    n_jobs=-1,
+    n_jobs=JOBS,
 )
 studies["SGD, non-convex, one-hot"] = stabexp.measure(
     LinearSGDClassifier("sigmoid", step=1.2e10, schedule="inverse", epochs=5),
@@ -54,7 +54,7 @@ studies["SGD, non-convex, one-hot"] = stabexp.measure(
     sizes=[200],
     trials=40 * TIMES,
     pilot=3,
-    n_jobs=-1,
+    n_jobs=JOBS,
 )
 
 

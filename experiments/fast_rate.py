@@ -8,7 +8,7 @@ where a sample may hold no flip at all. The tables give the exact binomial value
 import numpy as np
 import pandas as pd
 from coins import coin, outcomes, quantile
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -21,7 +21,7 @@ family = {
 learner = stabexp.RERMClassifier("hinge", lam=0.5)
 study = stabexp.combine(
     {
-        name: stabexp.measure(learner, data, sizes=SIZES, trials=200 * TIMES, pilot=3, n_jobs=-1)
+        name: stabexp.measure(learner, data, sizes=SIZES, trials=200 * TIMES, pilot=3, n_jobs=JOBS)
         for name, data in family.items()
     }
 )

@@ -4,7 +4,7 @@ Ridge with a weak penalty in 30 badly conditioned dimensions. The forecast is of
 so it is far too low while n is near d, and closes in as n grows.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -14,6 +14,6 @@ study = stabexp.measure(
     sizes=[40, 100, 400, 1600],
     trials=200 * TIMES,
     pairs=10,
-    n_jobs=-1,
+    n_jobs=JOBS,
 )
 publish(study, "forecast", __doc__, ["distance", "deviation", "paired_gap", "cloud"])

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import sklearn
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 from numpy.typing import NDArray
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
@@ -27,7 +27,7 @@ study = stabexp.measure(
     pilot=5,
     perturbation="remove",
     claims=[stabexp.Claim("k/n", "mean_loss_change", lambda c: c.n_neighbors / c.n, kind="mean")],
-    n_jobs=-1,
+    n_jobs=JOBS,
 )
 publish(study, "hypothesis", __doc__, ["k/n", "mean_loss_change"])
 
@@ -93,14 +93,14 @@ claims = [
 run = {"sizes": [N], "pilot": 3, "perturbation": "remove", "points": points, "claims": claims}
 noise = stabexp.Quantity("reseeding", reseeding, label="squared distance from new bags alone")
 tree = stabexp.measure(
-    DecisionTreeRegressor(), ZerosAndOnes(), trials=600 * TIMES, n_jobs=-1, **run
+    DecisionTreeRegressor(), ZerosAndOnes(), trials=600 * TIMES, n_jobs=JOBS, **run
 )
 bagged = stabexp.measure(
     Bagged(),
     ZerosAndOnes(),
     trials=80 * TIMES,
     quantities=["squared_distance", noise],
-    n_jobs=-1,
+    n_jobs=JOBS,
     **run,
 )
 

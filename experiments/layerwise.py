@@ -6,7 +6,7 @@ Stopping early keeps it stable.
 """
 
 import numpy as np
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 from numpy.typing import NDArray
 
 import stabexp
@@ -31,6 +31,6 @@ learners = {
     for steps in (300, 3000)
 }
 study = stabexp.measure(
-    learners, FrozenLayer(), sizes=[100, 400, 1600], trials=100 * TIMES, pairs=32, n_jobs=-1
+    learners, FrozenLayer(), sizes=[100, 400, 1600], trials=100 * TIMES, pairs=32, n_jobs=JOBS
 )
 publish(study, "layerwise", __doc__, ["prop4", "thm4", "risk"])

@@ -5,7 +5,7 @@ breast-cancer data of Wolberg, Street and Mangasarian (1995) that scikit-learn b
 random samples already exceed the printed α of Proposition 3.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 from sklearn.datasets import load_breast_cancer
 
 import stabexp
@@ -18,7 +18,7 @@ populations = {
 }
 studies = {
     name: stabexp.measure(
-        learner, data, sizes=[640, 1600, 4000, 10000], trials=200 * TIMES, pairs=5, n_jobs=-1
+        learner, data, sizes=[640, 1600, 4000, 10000], trials=200 * TIMES, pairs=5, n_jobs=JOBS
     )
     for name, data in populations.items()
 }

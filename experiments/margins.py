@@ -5,7 +5,7 @@ takes the lead where the empirical risk is near 0, as for the hinge loss with a 
 narrower margin, or with the logistic loss, too much empirical risk remains and it does not.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -21,7 +21,7 @@ studies = {
         sizes=[500, 1500, 4000, 12000],
         trials=30 * TIMES,
         pilot=10 * TIMES,
-        n_jobs=-1,
+        n_jobs=JOBS,
     )
     for name, (loss, data) in cases.items()
 }

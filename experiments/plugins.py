@@ -7,7 +7,7 @@ one of them written in this script, nearest neighbours, and a single tree agains
 from typing import Any, Self
 
 import numpy as np
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import Ridge
@@ -37,6 +37,12 @@ learners = {
 }
 data = stabexp.Table(*load_diabetes(return_X_y=True), name="diabetes").standardized()
 study = stabexp.measure(
-    learners, data, norm="predictions", sizes=[50, 100, 200], trials=60 * TIMES, pilot=30, n_jobs=-1
+    learners,
+    data,
+    norm="predictions",
+    sizes=[50, 100, 200],
+    trials=60 * TIMES,
+    pilot=30,
+    n_jobs=JOBS,
 )
 publish(study, "plugins", __doc__, ["distance", "deviation", "risk"])

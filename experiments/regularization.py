@@ -3,7 +3,7 @@
 Logistic regression at n = 400. A larger λ makes the fit more stable and, past a point, worse.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -11,7 +11,7 @@ DIMENSION = """The bounds do not depend on the dimension.
 
 Logistic regression at n = 400 and λ = 0.05, with ‖x‖ = 1 in every dimension d.
 """
-run = {"sizes": [400], "trials": 100 * TIMES, "pairs": 5, "n_jobs": -1}
+run = {"sizes": [400], "trials": 100 * TIMES, "pairs": 5, "n_jobs": JOBS}
 
 lams = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
 learners = {f"λ={lam:g}": stabexp.RERMClassifier(lam=lam) for lam in lams}

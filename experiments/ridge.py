@@ -4,7 +4,7 @@ Every statement from Lemma 1 to Theorem 3 against n, at λ = 0.5, on synthetic d
 diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004) that scikit-learn bundles.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 from sklearn.datasets import load_diabetes
 
 import stabexp
@@ -16,7 +16,7 @@ populations = {
 }
 studies = {
     name: stabexp.measure(
-        learner, data, sizes=[100, 250, 640, 1600, 4000], trials=200 * TIMES, pairs=10, n_jobs=-1
+        learner, data, sizes=[100, 250, 640, 1600, 4000], trials=200 * TIMES, pairs=10, n_jobs=JOBS
     )
     for name, data in populations.items()
 }

@@ -7,7 +7,7 @@ with n, neither does the spread of h_S.
 
 from functools import partial
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -39,7 +39,7 @@ learners = {
     for sampling in ("replacement", "shuffle")
 }
 study = stabexp.measure(
-    learners, data, sizes=[400, 1000, 2500], trials=100 * TIMES, pairs=32, n_jobs=-1
+    learners, data, sizes=[400, 1000, 2500], trials=100 * TIMES, pairs=32, n_jobs=JOBS
 )
 publish(study, "sgd", __doc__, ["prop4", "lemma1", "deviation", "thm4"])
 
@@ -48,5 +48,5 @@ learners = {
     for regime, settings in regimes(200).items()
     for epochs in (0.5, 2, 8, 32)
 }
-study = stabexp.measure(learners, data, sizes=[200], trials=100 * TIMES, pairs=32, n_jobs=-1)
+study = stabexp.measure(learners, data, sizes=[200], trials=100 * TIMES, pairs=32, n_jobs=JOBS)
 publish(study, "sgd-steps", STEPS, [("prop4", "T"), ("deviation", "T")], target="sgd")

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from coins import coin, outcomes, quantile
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -45,7 +45,7 @@ grid = product(
 )
 searched = pd.DataFrame(line for case in grid for line in exact_ratios(*case))
 hardest = searched.loc[searched.groupby("statement")["exact"].idxmax()].set_index("statement")
-run = {"trials": 600 * TIMES, "pilot": 200, "n_jobs": -1}
+run = {"trials": 600 * TIMES, "pilot": 200, "n_jobs": JOBS}
 studies, names = {}, {}
 for row in hardest.itertuples():
     names[row.Index] = f"hinge, λ = {row.lam:g}, ε = {row.noise:g}, a = {row.a:g}"

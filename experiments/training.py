@@ -4,7 +4,7 @@ Two runs differ in one example, and share their order of rows: the experiment of
 Singer (2016), in the three regimes of Theorem 4. Each epoch visits every row once.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 from sklearn.datasets import load_digits
 from sklearn.neural_network import MLPClassifier
 
@@ -60,6 +60,6 @@ study = stabexp.measure(
     pilot=3,
     norm="parameters",
     snapshots=30,
-    n_jobs=-1,
+    n_jobs=JOBS,
 )
 publish(study, "training-network", NETWORK, ["layers", "training_gap"], target="training")

@@ -4,7 +4,7 @@
 the witness and the sharp bound. Here d = 5 and B = Y = 1. At p = 2 the two close in as λn grows.
 """
 
-from common import TIMES, publish
+from common import JOBS, TIMES, publish
 
 import stabexp
 
@@ -27,7 +27,7 @@ studies = {
         trials=60 * TIMES,
         pilot=20,
         search=budget * TIMES,
-        n_jobs=-1,
+        n_jobs=JOBS,
     )
     for name, (learner, data, budget) in cases.items()
 }

@@ -51,6 +51,7 @@ def test_logistic_violates_the_printed_bound_and_no_corrected_one(capsys):
     + [(f"sgd-{name}", "prop4") for name in ("convex", "strongly-convex", "nonconvex")],
 )
 @pytest.mark.parametrize("source", ["", "houses.csv --target sold --id house"])
+@pytest.mark.slow
 def test_every_preset_gets_its_theory(preset, statement, source):
     if preset == "ridge":
         source = source.replace("sold", "price")

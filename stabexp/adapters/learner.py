@@ -46,7 +46,7 @@ class Learner:
     """An estimator that is only ever refitted. A subclass knows more, and says so in its traits."""
 
     batches: tuple[type[Changes], ...] = ()  # the changes that `neighbours` takes
-    needs_global_seed: ClassVar[bool] = True
+    needs_global_seed = True
     is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
     is_minimiser: ClassVar[bool] = True  # if it is exact: its fit minimises something
     takes_weights: ClassVar[bool] = True  # what it knows of a fit holds with weights too
@@ -65,6 +65,9 @@ class Learner:
         self.estimator, self.target = settings.fresh(estimator), target
         settings.forget_warm_starts(self.estimator)
         self.outputs = target.encode(population[0][1][:1]).shape[1]
+        # For these quick fits, a copy of X and the global seeds would add a fifth to the time.
+        self._is_careful = is_scikit_linear(estimator) and hasattr(estimator, "fit_intercept")
+        self.needs_global_seed &= not self._is_careful or hasattr(estimator, "cv")
 
     @classmethod
     def suits(cls, estimator: Any, population: list[Sample]) -> bool:
@@ -99,11 +102,11 @@ class Learner:
         other.weights = weights
         return other
 
-    def refit(self, X: Features, y: Array, changes: Changes, j: int, seed: int) -> Fits:
-        """On the sample after change j. The weights follow their rows."""
-        weights = None if self.weights is None else self.weights[changes.sources(len(y), j)]
-        learner = self.without(changes.lost(j)).weighted(weights)
-        return learner.fit(*changes.apply(X, y, j), seed)
+    def after(self, changes: Changes, j: int) -> "Learner":
+        """For the sample after change j. The weights follow their rows."""
+        weights = self.weights
+        weights = None if weights is None else weights[changes.sources(len(weights), j)]
+        return self.without(changes.lost(j)).weighted(weights)
 
     def seeded(self, seed: int, *, reseed: bool = False) -> Any:
         """An unfitted copy with its open seeds set; with `reseed`, its fixed ones too."""
@@ -117,9 +120,8 @@ class Learner:
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
-        is_careful = is_scikit_linear(self.estimator) and hasattr(self.estimator, "fit_intercept")
-        # A copy can cost a fifth of such a fit.
-        given = X if is_careful and getattr(self.estimator, "copy_X", True) else rows.copy(X)
+        is_safe = self._is_careful and getattr(self.estimator, "copy_X", True)
+        given = X if is_safe else rows.copy(X)
         model = settings.fitted(self.seeded(seed, reseed=reseed), given, y.copy(), self.weights)
         if not hasattr(model, "predict"):
             raise InputError(

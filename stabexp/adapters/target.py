@@ -61,6 +61,10 @@ class Target:
 
     def signed(self, y: Array) -> Array:
         """Targets for a loss of one score: the numbers, or −1 and +1 for the two classes."""
+        if self.is_binary:
+            signs = np.subtract(y == self.classes[0][1], y == self.classes[0][0], dtype=float)
+            if signs.all():  # otherwise `encode` names the stranger
+                return np.asarray(signs)
         return 2 * self.encode(y)[:, 0] - 1 if self.classes else np.asarray(y, dtype=float)
 
     @staticmethod

@@ -1,6 +1,7 @@
 """95% intervals over independent trials. A limit that the trials cannot support is NaN."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class Interval(NamedTuple):
 NOTHING = Interval(math.nan, math.nan, math.nan)
 
 
+@lru_cache(maxsize=1024)
 def _t(count: int) -> float:
     return float(stats.t.ppf(0.975, count - 1))
 
@@ -59,6 +61,7 @@ def mean_interval(values: Array) -> Interval:
     return Interval(mean, mean - below * deviation, mean + above * deviation)
 
 
+@lru_cache(maxsize=1024)
 def quantile_ranks(m: int, level: float) -> tuple[int, int | None]:
     """Ranks of the order statistics around a quantile; 0 and None where there is no limit."""
     high = min(int(stats.binom.ppf(0.975, m, level)) + 1, m)

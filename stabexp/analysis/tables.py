@@ -54,9 +54,13 @@ def columns_of(name: str) -> dict[str, str]:
     return dict(entry.split(":") for entry in (STUDY_TABLES | INFLUENCE_TABLES)[name].split())
 
 
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) or getattr(value, "ndim", 0) > 0
+
+
 def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
     """Each part is one row, or columns of equal length with scalars repeated along them."""
-    counts = [max((np.size(v) for v in p.values() if np.ndim(v)), default=1) for p in parts]
+    counts = [max((len(v) for v in p.values() if _is_column(v)), default=1) for p in parts]
     columns = {}
     kinds = columns_of(name)
     # Further columns are quantities. The learner and the norm are given for every table.
@@ -68,7 +72,7 @@ def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
             values[start : start + count] = part.get(column, blank)
             start += count
         columns[column] = values
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def long_table(axes: Mapping[str, Any], **values: Any) -> Any:

@@ -1,18 +1,20 @@
 """From a sample S to its neighbours: fit S, then each neighbour, and measure how far it moved."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit
 from stabexp.adapters.learner import Batch, Learner
-from stabexp.data.changes import Changes
+from stabexp.data import rows
+from stabexp.data.changes import Changes, Replacements
 from stabexp.execution.guard import Failure, attempt
 from stabexp.execution.records import Record
 from stabexp.norms.linked import Linked
@@ -153,12 +155,31 @@ class FittedSample:
                         show(better, places[again])
 
         def refit(j: int) -> None:
-            see(self.learner.refit(self.X, self.y, changes, j, self.seed), np.array([j]), math.inf)
+            with self._changed(changes, j) as sample:
+                see(self.learner.after(changes, j).fit(*sample, self.seed), np.array([j]), math.inf)
 
         for j in np.flatnonzero(left).tolist():
             if isinstance(outcome := self.attempt(partial(refit, j)), Failure):
                 failures[j] = outcome.message
         return failures
+
+    @cached_property
+    def _scratch(self) -> Array:
+        return np.array(self.X, order="C")
+
+    @contextmanager
+    def _changed(self, changes: Changes, j: int) -> Iterator[Sample]:
+        """The sample after change j. A replacement is made in one copy of X, and then undone."""
+        is_plain = isinstance(self.X, np.ndarray) and self.X.dtype == float
+        if not (is_plain and isinstance(changes, Replacements) and rows.is_numeric(changes.X)):
+            yield changes.apply(self.X, self.y, j)
+            return
+        at, (X_new, y_new) = changes.at[j], changes[[j]].incoming()
+        self._scratch[at] = X_new
+        try:
+            yield self._scratch, rows.put(self.y, at, y_new)
+        finally:
+            self._scratch[at] = self.X[at]
 
     def _idle(self, changes: Changes) -> Array:
         """The changes that leave the sample as it is."""

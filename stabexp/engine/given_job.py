@@ -163,9 +163,8 @@ class GivenJob:
         count = len(groups.names if groups else self.y)
         drawn = stream(self.seed, "resample", number).integers(count, size=count)
         change = Resamples((groups.rows_of(drawn) if groups else drawn)[None])
-        found = attempt(
-            lambda: self.predict(self.learner.refit(self.X, self.y, change, 0, seed)), seed
-        )
+        learner, sample = self.learner.after(change, 0), change.apply(self.X, self.y, 0)
+        found = attempt(lambda: self.predict(learner.fit(*sample, seed)), seed)
         return Record(failures={number: found.message}) if isinstance(found, Failure) else found
 
     def predict(self, fit: Fits) -> Predicted:

@@ -10,7 +10,7 @@ from stabexp.engine.plan import Cell
 from stabexp.execution.records import Record
 
 BLOCK = 32  # trials a pass. It is fixed, since a product's size can move its last digits
-_MANY_VALUES, _ROWS_AT_ONCE = 2**21, 2048
+_MANY_VALUES, _ROWS_AT_ONCE = 2**18, 2048
 
 
 @dataclass

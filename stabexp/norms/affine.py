@@ -72,6 +72,7 @@ class CoefficientSpace(VectorSpace):
     def __init__(self, X: Features, q: float, on_link: bool = False) -> None:
         self.design, self.q, self.on_link = Design(X), q, on_link
         self.width = len(self.design.terms) + 1
+        self._trusted: set[Any] = set()
         self.dual = Geometry("coefficients", q).dual_exponent
 
     def embed(self, fits: Fits) -> Array:
@@ -118,8 +119,13 @@ class CoefficientSpace(VectorSpace):
         return np.log(outputs) if self.on_link else outputs
 
     def _recover(self, fit: ModelFit) -> Array:
+        # What holds for one fit of such a model holds for all that know the same classes.
+        is_plain = is_scikit_linear(fit.model) and "coef_" in vars(fit.model)
+        kind = is_plain and (type(fit.model), *getattr(fit.model, "classes_", ()))
+        if kind in self._trusted and (declared := self._declared(fit)) is not None:
+            return declared
         evidence = [(self._frame[0], self._scores(fit, self._check_points))]
-        if not (is_scikit_linear(fit.model) and "coef_" in vars(fit.model)):  # it may bend there
+        if not is_plain:  # another may bend at its own rows
             evidence.append((self.design.matrix(fit.X), self._scores(fit, fit.X)))
         shape = (evidence[0][1].shape[1], self.width)
         # Relative to how much the outputs vary, so that a large offset cannot hide a bend.
@@ -134,6 +140,8 @@ class CoefficientSpace(VectorSpace):
                 continue
             misfits = (Z @ found[:, :-1].T + found[:, -1] - seen for Z, seen in evidence)
             if all(np.abs(misfit).max() <= tolerance for misfit in misfits):
+                if is_plain and guess == self._declared:
+                    self._trusted.add(kind)
                 return found
         raise NormMismatchError("its output is not an affine function of the input")
 

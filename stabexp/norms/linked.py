@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from stabexp._types import Array
 from stabexp.adapters.fits import LinearFits
 from stabexp.learners.solvers.basin import gram, inner, sizes
-from stabexp.learners.solvers.expansion import Tensor
+from stabexp.learners.solvers.expansion import Quadratic
 from stabexp.learners.solvers.swaps import blocks
 from stabexp.theory.losses import sigmoid, sigmoid_slope
 
@@ -38,10 +38,10 @@ class Linked:
         self.metric, self.lengths = gram(self.columns, self.squares), sizes(self.columns)
 
     @cached_property
-    def _expansion(self) -> tuple[Tensor, Array]:
+    def _expansion(self) -> tuple[Quadratic, Array]:
         """The cubic term of the squared distance, and a bound on the quartic one's form."""
         fourth = gram(self.columns, self.squares * self.lengths**2)
-        return Tensor(self.columns, self.squares * self.bends), fourth
+        return Quadratic(self.columns, self.squares * self.bends), fourth
 
     def stretch(self, fits: LinearFits) -> float:
         """What an error of 1 counts, at the fit itself."""
@@ -54,9 +54,9 @@ class Linked:
         size = sizes(moves)
         shift, distance, error = self.lengths.max() * size, 0 * size, np.where(size, np.inf, 0)
         with np.errstate(all="ignore"):
-            if Tensor.pays(len(moves), len(fits)):
+            if Quadratic.tensor_pays(len(moves), len(fits)):
                 tensor, fourth = self._expansion
-                distance = np.sqrt(inner(moves, self.metric @ moves + tensor(moves)))
+                distance = np.sqrt(inner(moves, self.metric @ moves + tensor(moves, len(fits))))
                 rest = 7 / 12 * np.exp(2 * shift) * size**2 * inner(moves, fourth @ moves)
                 error = np.where(size, rest / distance + tensor.rounding * shift * distance, 0)
             unsure = np.flatnonzero(~(error <= _RELATIVE_ERROR * distance))

@@ -33,6 +33,7 @@ def test_a_shrunk_mean_has_its_closed_form():
         (LogisticRegression(C=0.1, tol=1e-8), CLASSES, {}),
     ],
 )
+@pytest.mark.slow
 def test_it_meets_the_measurement(learner, data, more):
     study = stabexp.measure(learner, data, sizes=[400], trials=150, pairs=4, pilot=40, **more)
     measured, forecast = (t.set_index("quantity") for t in (study.summary, study.forecast))
@@ -42,6 +43,7 @@ def test_it_meets_the_measurement(learner, data, more):
 
 
 @pytest.mark.parametrize("sampling", ["replacement", "shuffle"])
+@pytest.mark.slow
 def test_it_meets_the_root_mean_squares_of_sgd(sampling):
     learner = LinearSGDClassifier(step=0.05, epochs=2, lam=0.05, sampling=sampling)
     study = stabexp.measure(learner, CLASSES, sizes=[200], trials=400, pairs=32)

@@ -96,6 +96,7 @@ def draws_of(pilot=100, **columns):
 
 
 @pytest.mark.parametrize(("d", "pilot"), [(1, 100), (30, 100), (30, 20)])
+@pytest.mark.slow
 def test_the_deviation_and_the_ratio_allow_for_the_estimated_centre(d, pilot):
     rng, found = np.random.default_rng(0), []
     for _ in range(400):
@@ -114,6 +115,7 @@ def test_the_deviation_and_the_ratio_allow_for_the_estimated_centre(d, pilot):
         assert_covers(f"deviation, {name}, d={d}", [f[k] for f in found], truth, most=0.998)
 
 
+@pytest.mark.slow
 def test_the_gap_allows_for_the_test_points_that_all_trials_share():
     rng, found = np.random.default_rng(0), []
     for _ in range(2000):

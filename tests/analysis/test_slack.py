@@ -37,6 +37,7 @@ def test_the_two_terms_are_those_of_corollary_1(ridge):
 
 
 @pytest.mark.parametrize("n", [50, 200])
+@pytest.mark.slow
 def test_the_gaps_on_a_coin_follow_the_binomial_law(n):
     noise, learner = 2 / n, RERMClassifier("hinge", lam=0.5)
     data = SyntheticClassification(1, noise=noise)

@@ -38,6 +38,7 @@ TIGHT = {"mean": LAW.mean(), "probability": LAW.ppf(0.95)}
 
 @pytest.mark.parametrize("kind", TIGHT)
 @pytest.mark.parametrize("trials", [10, 200])
+@pytest.mark.slow
 def test_a_tight_true_claim_keeps_its_level(kind, trials):
     rng = np.random.default_rng(0)
     rows = [unsettled(dependent_pairs(rng, trials), TIGHT[kind], kind) for _ in range(1500)]

@@ -89,6 +89,7 @@ def test_a_study_too_large_for_memory_is_refused_with_the_estimate():
         stabexp.measure(stabexp.RERMRegressor(), stabexp.SyntheticRegression(1000), sizes=[10**10])
 
 
+@pytest.mark.slow
 def test_memory_is_linear_in_n_and_does_not_grow_with_pairs_times_n():
     script = """
 import tracemalloc, numpy as np, stabexp as s

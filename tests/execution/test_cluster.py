@@ -69,6 +69,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 def test_the_tables_equal_the_serial_run_even_if_a_worker_is_killed(client, tmp_path):
     (tmp_path / "driver").write_text(str(os.getpid()))
     learners = {"careless": Careless(tmp_path), "ridge": stabexp.RERMRegressor()}

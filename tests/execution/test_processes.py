@@ -82,6 +82,7 @@ def tables(folder):
     ("how", "status", "message"),
     [("ctrl-c", 130, "Interrupted"), ("kill", -9, ""), ("dead worker", 1, "A worker died")],
 )
+@pytest.mark.slow
 def test_the_same_command_resumes_and_no_worker_is_left(
     stalled, tmp_path, capsys, how, status, message
 ):
@@ -109,6 +110,7 @@ def test_the_same_command_resumes_and_no_worker_is_left(
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole") != {}
 
 
+@pytest.mark.slow
 def test_work_is_not_reused_after_an_edit_to_a_file_that_the_learner_imports(
     stalled, tmp_path, capsys
 ):

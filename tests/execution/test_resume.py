@@ -209,6 +209,7 @@ def test_the_digest_follows_one_cell_of_a_table():
         lambda times: {"perturbation": stabexp.Replace(times)},
     ],
 )
+@pytest.mark.slow
 def test_work_is_reused_only_with_the_same_functions(run, tmp_path, capsys, with_function):
     for times, is_reused in ((1, True), (2, False)):
         run(tmp_path / f"whole{times}", **with_function(times))

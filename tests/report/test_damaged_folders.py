@@ -66,6 +66,7 @@ def places(entry, path=()):
 
 
 @pytest.mark.parametrize("folder", ["study", "influence"], indirect=True)
+@pytest.mark.slow
 def test_without_any_one_key_the_page_is_drawn_or_a_file_is_named(folder, capsys):
     whole = json.loads((folder / "study.json").read_text("utf-8")) | {"figures": []}
     whole["files"].append("report.html")

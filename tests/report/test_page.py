@@ -115,6 +115,7 @@ def test_a_failure_to_draw_does_not_lose_the_result(study, tmp_path, monkeypatch
     assert len(stabexp.load(tmp_path).pairs) == 60
 
 
+@pytest.mark.slow
 def test_equal_results_give_equal_files_whatever_the_users_settings(study, tmp_path, monkeypatch):
     def write(name, time):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", time)

@@ -79,6 +79,7 @@ def test_a_result_is_replaced_only_with_overwrite_and_the_users_files_stay(
     assert not (tmp_path / "pairs.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_result_is_whole_wherever_its_replacement_is_cut_short(study, ranking, tmp_path):
     real, outcomes = Path.replace, []
     for allowed in range(7):

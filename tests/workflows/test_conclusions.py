@@ -195,7 +195,7 @@ def test_each_removal_is_the_best_one_by_plain_refits(learner):
 
 
 def test_groups_flip_a_logistic_term_by_the_users_own_refit():
-    learner = LogisticRegression(max_iter=1000)
+    learner = LogisticRegression(max_iter=1000, tol=1e-9)
     flip = flip_sign(learner, X, LABELS, 2, groups=FIRMS, sample_weight=WEIGHTS)
     kept = ~np.isin(FIRMS, flip.groups)
     assert sorted(flip.rows) == np.flatnonzero(~kept).tolist()

@@ -15,6 +15,7 @@ import stabexp
 from stabexp import InputError, LinearSGDClassifier, LinearSGDRegressor, measure, trajectory
 from stabexp.analysis.trajectories import against_bound, by_first_visit
 from stabexp.cli import main
+from stabexp.report.catalogue import TRAINING
 
 X, Y = stabexp.SyntheticClassification(4, noise=0.2).sample(30, 0)
 SMALL = {"sizes": [30], "trials": 8, "pairs": 5, "pilot": 3}
@@ -104,12 +105,12 @@ def test_memory_does_not_grow_with_steps_times_pairs():
 def test_a_study_ends_each_trajectory_at_its_pair_and_changes_no_other_number(tmp_path):
     learner = LinearSGDClassifier(batch_size=2, average=0.5)
     more = SMALL | {"perturbation": stabexp.Replace(2)}
-    study = measure(learner, snapshots=4, out=tmp_path / "s", n_jobs=2, **more)
+    study = measure(learner, snapshots=4, out=tmp_path / "s", figures=list(TRAINING), **more)
     pd.testing.assert_frame_equal(study.pairs, measure(learner, **more).pairs, check_exact=True)
     assert study.trajectories["distance"][3::4].tolist() == study.pairs["distance"].tolist()
     pd.testing.assert_frame_equal(stabexp.load(tmp_path / "s").trajectories, study.trajectories)
     drawn = {path.stem for path in (tmp_path / "s/figures").glob("*.png")}
-    assert {"trajectory", "running_bound", "first_visit"} <= drawn
+    assert drawn == {"trajectory", "running_bound", "first_visit"}
     assert "sure bound at none of 160 snapshots" in (tmp_path / "s/report.html").read_text()
     halved = study.trajectories.assign(bound=study.trajectories["distance"] / 2)
     assert against_bound(halved)["exceeded"].item() == (halved["distance"] > 0).sum() > 0

@@ -139,13 +139,17 @@ class Basin:
         return np.asarray(self.axes.T @ self.problem.columns)
 
     @cached_property
+    def lengths(self) -> Array:
+        return sizes(self.rows)
+
+    @cached_property
     def bends(self) -> tuple[Array, Array, Array] | None:
         return self.problem.loss.bends(self.scores)
 
     @cached_property
     def reach(self) -> float:
         """The most that a unit move shifts a score; 0 if the Hessian does not depend on them."""
-        return 0.0 if self.bends is None else float(sizes(self.rows).max())
+        return 0.0 if self.bends is None else float(self.lengths.max())
 
     @cached_property
     def penalty_share(self) -> float:

@@ -4,47 +4,67 @@ With s = ⟨x, c⟩ that is Σ weight·(ℓ′(u + s) − ℓ′(u) − ℓ″(u
 is a tensor, built once, whose cost does not grow with n. The later terms are bounded, or computed.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.basin import Basin, gram, sizes
+from stabexp.learners.solvers.basin import Basin, gram
 from stabexp.learners.solvers.swaps import blocks
 
 _EPS32 = float(np.finfo(np.float32).eps)
 
 
-class Tensor:
+class Quadratic:
     """c → Σ weight·⟨x, c⟩²·x over the `columns` x. It is a small term, so in single precision."""
 
     def __init__(self, columns: Array, weights: Array) -> None:
         # Scaled to sizes near 1, which keeps it from overflowing.
-        self.unit, top = float(np.abs(columns).max()) or 1.0, float(np.abs(weights).max()) or 1.0
-        self.columns = (columns / self.unit).astype(np.float32)
-        weighted, d = self.columns * (weights / top).astype(np.float32), len(columns)
+        self.unit = float(max(columns.max(), -columns.min())) or 1.0
+        top = float(np.abs(weights).max()) or 1.0
+        self.columns = np.empty(columns.shape, np.float32)
+        np.multiply(columns, 1 / self.unit, out=self.columns, casting="same_kind")
+        self.weights, self.factor = (weights / top).astype(np.float32), top * self.unit
+        # Relative to the term's bound.
+        self.rounding = _EPS32 * (np.sqrt(columns.shape[1]) + len(columns))
+
+    @staticmethod
+    def tensor_pays(d: int, moves: int) -> bool:
+        """Whether it costs less than the passes over the data that it saves."""
+        return d <= 128 and moves >= max(d * d / 8, 48)
+
+    @cached_property
+    def _tensor(self) -> Array:
+        weighted, d = self.columns * self.weights, len(self.columns)
         tensor = np.empty((d, d, d), np.float32)
         for j in range(d):  # by symmetry, only the entries whose least index is j
             slab = (weighted[j:] * self.columns[j]) @ self.columns[j:].T
             tensor[j, j:, j:] = tensor[j:, j, j:] = tensor[j:, j:, j] = slab
         left, right = np.triu_indices(d)  # one column for each unordered pair of coordinates
-        self.pairs = tensor[:, left, right] * np.where(left == right, 1, 2).astype(np.float32)
-        self.factor = top * self.unit
-        self.rounding = _EPS32 * (np.sqrt(columns.shape[1]) + d)  # relative to the term's bound
+        return np.asarray(tensor[:, left, right] * np.where(left == right, 1, 2).astype(np.float32))
 
-    @staticmethod
-    def pays(d: int, moves: int) -> bool:
-        """Whether it costs less than the passes over the data that it saves."""
-        return d <= 128 and moves >= max(d * d / 8, 48)
-
-    def __call__(self, moves: Array) -> Array:
+    def __call__(self, moves: Array, in_all: int) -> Array:
         scaled, start = (moves * self.unit).astype(np.float32), 0
-        products = np.empty((self.pairs.shape[1], moves.shape[1]), np.float32)
+        if not self.tensor_pays(len(moves), in_all):
+            return self.through(moves, lambda s, at: s * s * self.weights[at]) * (
+                self.factor / self.unit
+            )
+        products = np.empty((self._tensor.shape[1], moves.shape[1]), np.float32)
         for j, values in enumerate(scaled):
             end = start + len(scaled) - j
             np.multiply(scaled[j:], values, out=products[start:end])
             start = end
-        return np.asarray(np.multiply(self.pairs @ products, self.factor, dtype=float))
+        return np.asarray(np.multiply(self._tensor @ products, self.factor, dtype=float))
+
+    def through(self, moves: Array, term: Callable[[Array, slice], Array]) -> Array:
+        """Σ term(⟨x, c⟩)·x in one pass. `term` also gets the places of its examples."""
+        scaled = np.ascontiguousarray((moves * self.unit).T, np.float32)
+        out, size = np.zeros(scaled.shape, np.float32), max(2**17 // len(scaled), 64)
+        for start in range(0, len(self.weights), size):
+            columns = self.columns[:, (at := slice(start, start + size))]
+            out += term(scaled @ columns, at) @ columns.T
+        return np.asarray(np.multiply(out.T, self.unit, dtype=float))
 
 
 class Remainder:
@@ -54,12 +74,12 @@ class Remainder:
         assert basin.bends
         self.basin, self.bends = basin, basin.bends
         # Σ weight·ℓ″·|⟨x, a⟩⟨x, b⟩⟨x, c⟩⟨x, e⟩| ≤ moment for unit vectors, by Cauchy–Schwarz.
-        weights = basin.curvatures * sizes(basin.rows) ** 2
+        weights = basin.curvatures * basin.lengths**2
         self.moment = float(np.linalg.eigvalsh(gram(basin.rows, weights))[-1])
 
     @cached_property
-    def quadratic(self) -> Tensor:
-        return Tensor(self.basin.rows, self.basin.curvatures * self.bends[0] / 2)
+    def quadratic(self) -> Quadratic:
+        return Quadratic(self.basin.rows, self.basin.curvatures * self.bends[0] / 2)
 
     def slope(self, size: Array, *, beyond_quadratic: bool = False) -> Array:
         """How fast it can change among moves up to this size."""
@@ -76,21 +96,15 @@ class Remainder:
 
     def polynomial(self, moves: Array, degree: int) -> Array:
         """The cubic term, and for the degree 4 the next too."""
-        tensor, (coefficients, top) = self.quadratic, self._coefficients
-        scaled = np.ascontiguousarray((moves * tensor.unit).T, np.float32)
-        out, size = np.zeros(scaled.shape, np.float32), max(2**17 // len(scaled), 64)
-        for start in range(0, coefficients.shape[1], size):
-            columns = tensor.columns[:, start : start + size]
-            cubic, quartic = coefficients[:, start : start + size]
-            s = scaled @ columns
-            terms = s * s
-            terms *= s
-            if degree > 3:
-                s *= quartic
-                s += cubic
-                terms *= s
-            out += terms @ (columns if degree > 3 else columns * cubic).T
-        return np.multiply(out.T, top * tensor.unit, dtype=float)
+        (cubic, quartic), top = self._coefficients
+
+        def term(s: Array, at: slice) -> Array:
+            found = s * (cubic[at] if degree < 4 else s * quartic[at] + cubic[at])
+            found *= s
+            found *= s
+            return np.asarray(found)
+
+        return self.quadratic.through(moves, term) * top
 
     @cached_property
     def _coefficients(self) -> tuple[Array, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.learners.solvers.basin import Basin, certified, inner, sizes, tied, tied_size
-from stabexp.learners.solvers.expansion import Remainder, Tensor
+from stabexp.learners.solvers.expansion import Remainder
 
 _FEW_ROWS = 8  # up to here the Hessian is updated a row at a time
 Allowed = Callable[[Array, Array], Array]  # the error that will do, given moves and their numbers
@@ -97,7 +97,7 @@ class _Higher:
     """The remainder at the moves: its quadratic term each time, and the rest only when needed."""
 
     def __init__(self, remainder: Remainder, moves: Array, in_all: int) -> None:
-        self.remainder, self.has_tensor = remainder, Tensor.pays(len(moves), in_all)
+        self.remainder, self.in_all = remainder, in_all
         # The rest, the move at which it was computed, and its error there.
         self.rest, self.anchor, self.error = 0 * moves, 0 * moves, np.zeros(moves.shape[1])
 
@@ -110,9 +110,7 @@ class _Higher:
 
     def at(self, moves: Array, size: Array, goal: Array, turn: int) -> tuple[Array, Array]:
         remainder = self.remainder
-        if not self.has_tensor:
-            return remainder.whole(moves), 0 * size
-        term, known = remainder.quadratic(moves), remainder.after(2, size)
+        term, known = remainder.quadratic(moves, self.in_all), remainder.after(2, size)
         rounding = remainder.quadratic.rounding * np.sqrt(remainder.moment) * size**2 / 2
         if not turn:  # the first moves are too rough to spend a pass over the data on
             return term, known + rounding

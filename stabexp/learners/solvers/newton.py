@@ -14,12 +14,13 @@ from stabexp.learners.solvers.objective import (
 )
 from stabexp.theory.losses import Loss
 
-_SMALL_SHIFT = 0.05
+_SMALL_SHIFT, _SAFE_SHIFT = 0.05, 0.5
+_MANY_FEATURES = 32  # from here the Hessian is most of a step's cost
 
 
 def by_columns(X: Array) -> Array:
     """Weighting short rows is several times faster in this order, which pays for the copy."""
-    return np.asfortranarray(X) if X.shape[1] < 32 else X
+    return np.asfortranarray(X) if X.shape[1] < _MANY_FEATURES else X
 
 
 def gradient_rounding(row_lengths: Array, slopes: Array, curvatures: Array, h: Array) -> float:
@@ -37,10 +38,13 @@ def minimise(
     h, v = (np.zeros(d), np.zeros(d)) if start is None else (start.h, start.v)
     row_lengths, u = lengths(X), X @ h
     objective = loss.value(u, y).mean() + penalty.value(h)
+    is_stale = False
     least, best, idle = np.inf, (h, v, np.zeros(n), objective), 0
     # Where Huber's loss is flat in a coordinate, the curvature that it will meet stands in.
     softest = 1e-3 * (row_lengths @ row_lengths) / (n * n * d)
-    hessian, anchor, is_smooth = None, u, loss.has_bends
+    # With |ℓ‴| ≤ ℓ″ a short step is sure to descend, and at p = 2 nothing else needs the value.
+    is_tame = loss.has_bends and penalty.p == 2 and d <= n
+    hessian, anchor, may_reuse = None, u, is_tame and d >= _MANY_FEATURES
     for _ in range(500):
         slopes, curvatures = loss.derivatives(u, y)
         gradient = slopes @ X / n + v
@@ -51,13 +55,20 @@ def minimise(
             break
         compliance = penalty.compliance(h)
         if d <= n:
-            # Once the scores hardly move, an earlier Hessian gains as many digits a step.
-            if hessian is None or not is_smooth or np.abs(u - anchor).max() > _SMALL_SHIFT:
+            # Once the scores hardly move, an earlier Hessian gains almost as many digits a step.
+            if hessian is None or not may_reuse or np.abs(u - anchor).max() > _SMALL_SHIFT:
                 hessian, anchor = mean_outer(X, curvatures), u
             dv = solve_each(np.eye(d) + hessian * compliance, -gradient)
             dh, stiffness = compliance * dv, hessian.diagonal()
         else:
             dh, dv, _, stiffness = newton_step(X, n, curvatures, compliance, -gradient, np.zeros(n))
+        if is_tame:
+            if np.abs((moved := X @ (h + dh)) - u).max() < _SAFE_SHIFT:
+                idle = idle + 1 if size + rounding > least else 0
+                h, v, u, is_stale = h + dh, 2 * penalty.lam * (h + dh), moved, True
+                continue
+            if is_stale:
+                objective, is_stale = loss.value(u, y).mean() + penalty.value(h), False
         stiffness = np.maximum(stiffness, softest)
         noise = 8 * EPS * (abs(objective) + np.abs(slopes) @ row_lengths / n * lengths(h))
         for halvings in range(100):

@@ -7,7 +7,6 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.learners.solvers import newton
 from stabexp.learners.solvers.basin import Basin, SingularError, WeightedSum, sizes
-from stabexp.learners.solvers.expansion import Tensor
 from stabexp.learners.solvers.nearby import Edits, Nearby
 from stabexp.learners.solvers.objective import (
     Penalty,
@@ -34,7 +33,7 @@ def solve_neighbours(
     # A Hessian of d×d values pays only while it is smaller than the sample.
     if d <= n:
         X = newton.by_columns(X)
-        if isinstance(loss, Logistic) and penalty.p == 2 and Tensor.pays(d, k):
+        if isinstance(loss, Logistic) and penalty.p == 2 and k > 3:
             with suppress(SingularError):
                 _by_expansion(X, y, loss, penalty.lam, base.h, swaps, h, error)
             v = 2 * penalty.lam * h
