@@ -10,6 +10,7 @@ from stabexp.adapters import settings
 from stabexp.adapters.objectives import summed_penalty
 from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
+from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.remarks import Remarks, incomparable
 from stabexp.analysis.tables import Rows
 from stabexp.engine.trajectory import IN_PASSES
@@ -115,6 +116,16 @@ def _on_quantities(usable: list[Draws], remarks: Remarks) -> None:
             f"The quantity {name!r} gave no number for {len(own):,} of the pairs, and its results "
             f"describe only the others. The first, at n={own[0][0]}: {own[0][1]}"
         )
+    trials = [trial for draws in usable for trial in draws.trials]
+    if any(np.nansum(draws.distance) for draws in usable):
+        always = [name for name, quantity in QUANTITIES.items() if not quantity.optional]
+        for name in (name for name in trials[0].values if name not in always):
+            values = np.concatenate([trial.values[name] for trial in trials])
+            if (values == 0).all():
+                remarks.caution(
+                    f"The quantity {name!r} is exactly 0 for all {len(values):,} pairs, though the "
+                    "fits differ. If only rare pairs move it, its mean is above 0: raise pairs."
+                )
 
 
 def _on_shifted_rows(usable: list[Draws], remarks: Remarks) -> None:

@@ -31,6 +31,11 @@ class Picture:
         width, height = struct.unpack(">II", self.png[16:24])
         return round(width / 1.5), round(height / 1.5)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether half a page would shrink its text too far."""
+        return self.size[0] > 700
+
 
 def picture(
     presenter: Presenter[Any], stem: str, wanted: Request, png: bytes, remark: str = ""

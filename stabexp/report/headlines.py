@@ -32,10 +32,11 @@ def _predictions(study: Study) -> Iterator[str]:
         )
     by = "instability" if rows["outputs"].nunique() == 1 else "label_change"
     row = next(rows.sort_values(by).itertuples())
+    steady = row.outputs if by == "instability" else "labels"
     text = (
         f"Retraining on {row.n:,} rows"
         if len(rows) == 1
-        else f"{row.learner} changes least: retraining"
+        else f"{row.learner} has the steadiest {steady}: retraining"
     )
     effects = []
     if row.outputs != "labels":

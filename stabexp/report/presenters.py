@@ -103,11 +103,8 @@ class StudyPresenter(Presenter[Study]):
     def leading(self, pictures: list["Picture"]) -> list["Picture"]:
         if self.result.info.get("figures") is not None:
             return super().leading(pictures)
-        return pictures[
-            : 4
-            if len(self.result.trajectories)
-            else 2 + (len(self.result.info["learners"]) == 1) * 2
-        ]
+        are_large = len(self.result.info["learners"]) > 1 and not len(self.result.trajectories)
+        return pictures[: 2 if are_large else 4]
 
     def figures(self) -> catalogue.Catalogue:
         alphas = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
@@ -120,7 +117,7 @@ class StudyPresenter(Presenter[Study]):
             *(each.name for each in self._asked()),
         ]
         if leads_with_predictions(self.result):
-            first = [*catalogue.TRAINING, "comparison", *first, "distance", "risk"]
+            first = [*catalogue.TRAINING, "comparison", *own, "distance", *first, "risk"]
         elif len(self.result.info["learners"]) > 4:
             first.insert(0, "distance")
         first += ["lemma1", "cor1", "distance"]

@@ -210,3 +210,9 @@ def test_a_claim_may_keep_the_name_of_a_quantity_that_is_not_measured():
         RIDGE, claims=[Claim("squared_distance", "distance", lambda c: 1)], **SMALL
     )
     assert "Claim" in stabexp.plot(found, "squared_distance", ax=Figure().add_subplot()).get_title()
+
+
+def test_a_quantity_that_no_pair_moved_is_not_passed_off_as_zero():
+    rare = Quantity("rare", lambda pair: float(pair.distance > 100))
+    (caution,) = stabexp.measure(RIDGE, quantities=[rare, "squared_distance"], **SMALL).cautions
+    assert "'rare' is exactly 0 for all 6 pairs" in caution
