@@ -80,7 +80,7 @@ def glm_of(estimator: Any) -> Glm | str:
         return "the penalty is not ℓ2"
     on_intercept = 0.0 if model.fit_intercept else math.inf
     if model.fit_intercept and given.get("solver") == "liblinear":
-        on_intercept = penalty / given["intercept_scaling"] ** 2
+        on_intercept = penalty / given.get("intercept_scaling", 1) ** 2
     glm = Glm(Squared(), 2 * penalty, on_intercept)
     if type(model) is LogisticRegression:
         glm = Glm(Logistic(), penalty, on_intercept)

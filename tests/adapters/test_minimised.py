@@ -143,7 +143,7 @@ def test_the_certificate_covers_the_true_error_beside_an_outlier(name, n, seed, 
     X[0] *= stretch
     learner = MODELS[name]()
     found, h = remove_one(learner, X, y, exact=True), coefficients(learner, X, y)
-    at = [0, np.argmax(found.error / found.distance), found.distance.argmax()]
+    at = [0, np.argmax(found.error / (found.distance + 1e-300)), found.distance.argmax()]
     assert_certified(
         found, [np.linalg.norm(coefficients(learner, *without(j, X, y)) - h) for j in at], at
     )
