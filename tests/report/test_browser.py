@@ -64,7 +64,11 @@ def test_a_page_fits_and_needs_nothing_else(site, browser, name, width):
 def test_the_index_leads_to_a_report(site, browser):
     page = browser.new_page()
     page.goto((site / "index.html").as_uri())
-    page.get_by_role("link", name="Open the report").last.click()
+    page.get_by_role("heading").get_by_role("link").last.click()
     page.wait_for_url("**/study/report.html")
-    assert page.get_by_role("heading", name="Verdicts").is_visible()
+    assert page.locator("#verdicts .badge").first.is_visible()
+    check = page.locator("#checks .badge").first
+    assert not check.is_visible()
+    page.locator("#checks > summary").click()
+    assert check.is_visible()
     page.close()
