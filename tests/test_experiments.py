@@ -17,7 +17,7 @@ PRINTED_FAILS = {"errata", "logistic", "sgd", "worst_case"}
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_no_corrected_claim_is_violated(script, tmp_path):
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True, capture_output=True)
-    folders = list((tmp_path / "results").iterdir())
+    folders = [path for path in (tmp_path / "results").iterdir() if path.is_dir()]
     assert folders
     for folder in folders:
         checks = stabexp.load(folder).checks
