@@ -51,7 +51,7 @@ class Translated(BaseEstimator):
     def fit(self, X: Features, y: Array, **weights: Array) -> "Translated":
         self.names_ = _safe_names(self.estimator, X)
         if self.names_:
-            self.feature_names_in_ = np.asarray(X.columns, dtype=object)
+            self.feature_names_in_ = pd.DataFrame(X).columns.to_numpy(dtype=object)
         if self.codes_labels:
             self.classes_, y = np.unique(y, return_inverse=True)
         self.estimator = settings.fitted(self.estimator, self._renamed(X), y, *weights.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -170,7 +170,7 @@ def like(X: Features, other: Features, name: str) -> Features:
     if sparse.issparse(X):
         return type(X)(other, dtype=float)
     if sparse.issparse(other):
-        other = other.toarray()
+        other = cast(sparse.sparray, other).toarray()
     if not isinstance(X, pd.DataFrame):
         return np.asarray(other)
     if not isinstance(other, pd.DataFrame):
@@ -199,7 +199,9 @@ def dense(X: Features) -> Array:
     """Numeric rows as a float64 array."""
     if isinstance(X, pd.DataFrame):
         return np.ascontiguousarray(X.to_numpy(dtype=float, na_value=np.nan))
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+    if sparse.issparse(X):
+        X = cast(sparse.sparray, X).toarray()
+    return np.asarray(X, dtype=float)
 
 
 def matrix(X: Features) -> Any:
