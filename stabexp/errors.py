@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -21,8 +22,22 @@ class StabilityWarning(UserWarning):
     """The numbers of a result may mislead. The same text is in the result's notes."""
 
 
+class FastPathWarning(UserWarning):
+    """A fast path raised an error, and plain refits took its place. A result shows it as a note."""
+
+
 class Caution(str):
     """A note of a table that a result repeats among its cautions."""
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """What a function returns in place of a value that it cannot give for this learner or data.
+
+    `reason` is a clause that fits after "because", with the remedy where there is one.
+    """
+
+    reason: str
 
 
 def check_number(

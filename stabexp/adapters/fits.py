@@ -29,6 +29,10 @@ class UnalignedError(ValueError):
     """A fit has no score for some class, and no number could stand in for it."""
 
 
+class NeedsRefitError(Exception):
+    """The coefficients alone do not give the fitted estimator, so only a plain refit can."""
+
+
 @dataclass
 class LinearFits:
     """Coefficients of shape (fits, outputs, d), each within `errors` of its exact value."""
@@ -54,7 +58,8 @@ class LinearFits:
         return replace(self, coef=coef, errors=errors, intercept=intercept, model=None)
 
     def estimators(self) -> Iterator[Any]:
-        assert self.dress
+        if self.dress is None:
+            raise NeedsRefitError
         for j, coef in enumerate(self.coef):
             intercept = None if self.intercept is None else self.intercept[j].copy()
             yield self.dress(coef.copy(), intercept, float(self.errors[j]))

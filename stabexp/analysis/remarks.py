@@ -11,7 +11,7 @@ from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import remedy_for
-from stabexp.errors import Caution
+from stabexp.errors import Caution, FastPathWarning
 from stabexp.norms.choice import NormLadder
 
 ROUNDING = 1e-12  # a distance below this share of the fit's size may be rounding alone
@@ -92,6 +92,12 @@ class Remarks:
         total: Counter[str] = Counter()
         for found in counts:
             total.update(found)
+        # Plain refits give the right numbers, so a failed fast path is a note and no caution.
+        prefix = f"{FastPathWarning.__name__}: "
+        for message in sorted(total):
+            if message.startswith(prefix):
+                self.note(message.removeprefix(prefix))
+                del total[message]
         ranked = sorted(total.items(), key=lambda item: (-item[1], item[0]))
         for message, count in ranked[:5]:
             self.caution(f"Warned {count:,} time{'s' if count > 1 else ''}: {message}")

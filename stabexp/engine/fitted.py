@@ -1,6 +1,12 @@
-"""From a sample S to its neighbours: fit S, then each neighbour, and measure how far it moved."""
+"""From a sample S to its neighbours: fit S, then each neighbour, and measure how far it moved.
+
+A learner may have a fast path, which solves many neighbours in one batch. Every neighbour that
+the fast path does not solve accurately enough is refitted from the start.
+"""
 
 import math
+import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,25 +17,33 @@ import numpy as np
 
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import settings
-from stabexp.adapters.fits import Fits, LinearFits, ModelFit
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit, NeedsRefitError
 from stabexp.adapters.learner import Batch, Learner
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Replacements
+from stabexp.errors import FastPathWarning, RunError
 from stabexp.execution.guard import Failure, attempt
 from stabexp.execution.records import Record
 from stabexp.norms.linked import Linked
 from stabexp.norms.space import Space
 
 T = TypeVar("T")
-Look = Callable[[Fits, Array, Array], None]  # sees some fits, their changes and their distances
-# Sees some fits, their changes and a `Batch.tolerance`. It may give each one's error over what that
-# allows; those above 1 count as not seen, and come again.
-See = Callable[[Fits, Array, float], Array | None]
+
+# Is called with some neighbours' fits, their positions among the changes, and their distances.
+DistanceObserver = Callable[[Fits, Array, Array], None]
+
+# Is called with some neighbours' fits, their positions among the changes, and `Batch.tolerance`.
+# It may return each fit's error divided by the error that the tolerance allows. A fit whose ratio
+# is above 1 is solved again more accurately, and is then passed a second time.
+NeighbourVisitor = Callable[[Fits, Array, float], Array | None]
+
+# With this environment variable set, an error in a fast path stops the run. The tests set it.
+STRICT_VARIABLE = "STABEXP_STRICT"
 
 
 @dataclass
 class Comparison(Record):
-    """One entry for each change. Those among the `failures` are NaN."""
+    """One entry for each change. The entries of the changes in `failures` are NaN."""
 
     distance: Array
     error: Array  # NaN also where nothing certifies the solver
@@ -39,7 +53,7 @@ class Comparison(Record):
 
 @dataclass(frozen=True)
 class FittedSample:
-    """A learner fitted on one sample, as a point of a space."""
+    """A learner fitted on one sample. `point` is the fit as a point of the normed `space`."""
 
     learner: Learner
     space: Space
@@ -47,174 +61,229 @@ class FittedSample:
     y: Array
     seed: int
     fit: Fits
-    point: Any
+    point: Any  # its type depends on the space
 
     @cached_property
     def rounding(self) -> float:
         """Two fits closer than this may differ by rounding alone."""
         return 1e-10 * self.space.size(self.point)
 
-    def attempt(self, work: Callable[[], T]) -> T | Failure:
-        return attempt(work, self.seed if self.learner.needs_global_seed else None)
-
     @cached_property
     def error(self) -> float:
-        """Of this fit, in the space's norm."""
+        """The certified error of this fit, in the space's norm."""
         return float(self.fit.errors[0] * self.space.stretch(self.fit))
 
-    @cached_property
-    def _near(self) -> Linked | None:
-        return self.space.near(self.fit)
+    def attempt(self, work: Callable[[], T]) -> T | Failure:
+        """Run `work` under this sample's seed, and return an error as a `Failure`."""
+        return attempt(work, self.seed if self.learner.needs_global_seed else None)
 
     def gap_to(self, other: "FittedSample") -> tuple[float, float]:
         """The distance to another fit, and its certified error."""
         distance, error, _ = self._measure(other.fit, other.point)
         return float(distance[0]), float(error[0])
 
-    def _measure(self, fits: Fits, points: Any = None) -> tuple[Array, Array, dict[str, Array]]:
-        """The distances, their errors, and the distances within each part."""
-        if self._near and isinstance(fits, LinearFits):
-            (distance, error), parts = self._near.gaps(fits), {}
+    def compare(
+        self,
+        changes: Changes,
+        observer: DistanceObserver | None = None,
+        width: int = 1,
+        batch: Batch | None = None,
+    ) -> Comparison:
+        """Measure the distance to each neighbour.
+
+        `width` is the number of values that the `observer` computes for each fit. It limits how
+        many fits are passed at once. `batch` holds the neighbours if they are already solved.
+        """
+        unknown = partial(np.full, len(changes), np.nan)
+        parts = {name: unknown() for name in self.space.parts(self.point, self.point)}
+        comparison = Comparison(unknown(), unknown(), unknown(), parts)
+
+        def record(fits: Fits, which: Array, tolerance: float) -> Array:
+            distance, error, parts = self._measure(fits)
+            excess = np.zeros(len(distance))
+            if tolerance < 1:
+                # No neighbour can be known much better than this fit is.
+                excess = error / (tolerance * distance + 12 * self.error)
+            is_accurate = ~(excess > 1)
+            if not is_accurate.any():
+                return excess
+            if isinstance(fits, ModelFit):
+                comparison.n_iter[which] = settings.iterations(fits.model)
+            elif not is_accurate.all():
+                fits = fits[is_accurate]
+                which = which[is_accurate]
+                distance = distance[is_accurate]
+                error = error[is_accurate]
+            # A learner that sums on several threads repeats itself only up to rounding.
+            if len(which) == 1 and 0 < distance[0] <= self.rounding:
+                distance[self._leaving_unchanged(changes[which])] = 0
+            if observer:
+                observer(fits, which, distance)
+            comparison.distance[which] = distance
+            comparison.error[which] = error
+            for name, part in parts.items():
+                comparison.parts[name][which] = np.where(distance == 0, 0, part[is_accurate])
+            return excess
+
+        if self._expansion:
+            fits_at_once = 2**21 // max(width, 1024)
         else:
-            points = self.space.embed(fits) if points is None else points
-            distance, parts = (
-                self.space.distances(self.point, points),
-                self.space.parts(self.point, points),
-            )
+            fits_at_once = max(2**15 // max(width, self.space.width), 32)
+        comparison.failures = self.visit(changes, record, fits_at_once, batch)
+        return comparison
+
+    def visit(
+        self,
+        changes: Changes,
+        visitor: NeighbourVisitor,
+        fits_at_once: int = 2048,
+        batch: Batch | None = None,
+    ) -> dict[int, str]:
+        """Pass every neighbour's fit to the `visitor`. Return why each one that failed did so."""
+        needs_refit = np.ones(len(changes), dtype=bool)
+        rejected: list[tuple[Array, Failure]] = []  # batched fits on which the visitor raised
+
+        def visit_batch(batch: Batch, positions: Array) -> Array:
+            excess = np.zeros(len(positions))
+            solved = np.flatnonzero(batch.solved)
+            for start in range(0, len(solved), fits_at_once):
+                which = solved[start : start + fits_at_once]
+                work = partial(visitor, batch.fits[which], positions[which], batch.tolerance)
+                outcome = self.attempt(work)
+                if isinstance(outcome, Failure):
+                    rejected.append((positions[which], outcome))
+                    continue
+                if outcome is not None:
+                    excess[which] = outcome
+                needs_refit[positions[which]] = excess[which] > 1
+            return excess
+
+        for positions, equal_sized in changes.uniform():
+            first = batch or self.batch(equal_sized)
+            if first is None:
+                continue
+            excess = visit_batch(first, positions)
+            too_rough = np.flatnonzero(excess > 1)
+            if first.sharper and too_rough.size:
+                goals = first.fits.errors[too_rough] / excess[too_rough] / 3
+                second = self._try_fast_path(partial(first.sharper, too_rough, goals))
+                if second is not None:
+                    visit_batch(second, positions[too_rough])
+
+        failures = self._visit_refits(changes, np.flatnonzero(needs_refit), visitor)
+        for positions, failure in rejected:
+            # If the visitor raises on plain refits too, the batch was not at fault.
+            is_explained = any(position in failures for position in positions.tolist())
+            if not is_explained and not isinstance(failure.error, NeedsRefitError):
+                _report_failed_fast_path(failure)
+        return failures
+
+    def batch(self, changes: Changes) -> Batch | None:
+        """The neighbours from the learner's fast path, or None if it has none for these changes."""
+        learner = self.learner.without(changes.lost(0))
+        if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
+            return None
+        return self._try_fast_path(partial(self._solve_batch, learner, changes))
+
+    def _try_fast_path(self, work: Callable[[], Batch | None]) -> Batch | None:
+        outcome = self.attempt(work)
+        if isinstance(outcome, Failure):
+            _report_failed_fast_path(outcome)
+            return None
+        return outcome
+
+    def _solve_batch(self, learner: Learner, changes: Changes) -> Batch | None:
+        assert isinstance(self.fit, LinearFits)
+        start: Fits = self.fit
+        if learner is not self.learner:  # a function of n gave the smaller samples other settings
+            start = learner.fit(self.X, self.y, self.seed)
+        assert isinstance(start, LinearFits)
+        batch = learner.neighbours(start, self.X, self.y, changes)
+        if batch is None:
+            return None
+        # A row replaced by itself gives the same sample, so exactly the same fit.
+        same = self._leaving_unchanged(changes)
+        batch.solved[same] = True
+        batch.fits.coef[same] = self.fit.coef
+        batch.fits.errors[same] = self.fit.errors
+        if batch.fits.intercept is not None:
+            batch.fits.intercept[same] = self.fit.intercept
+        return batch
+
+    def _visit_refits(
+        self, changes: Changes, positions: Array, visitor: NeighbourVisitor
+    ) -> dict[int, str]:
+        """Refit the neighbours at these positions from the start, one at a time."""
+
+        def refit(position: int) -> None:
+            learner = self.learner.after(changes, position)
+            with self._changed_sample(changes, position) as (X, y):
+                visitor(learner.fit(X, y, self.seed), np.array([position]), math.inf)
+
+        failures = {}
+        for position in positions.tolist():
+            outcome = self.attempt(partial(refit, position))
+            if isinstance(outcome, Failure):
+                failures[position] = outcome.message
+        return failures
+
+    @cached_property
+    def _expansion(self) -> Linked | None:
+        return self.space.near(self.fit)
+
+    def _measure(self, fits: Fits, points: Any = None) -> tuple[Array, Array, dict[str, Array]]:
+        """The distances to `fits`, their errors, and the distances within each part of the norm."""
+        parts: dict[str, Array] = {}
+        if self._expansion and isinstance(fits, LinearFits):
+            distance, error = self._expansion.gaps(fits)
+        else:
+            if points is None:
+                points = self.space.embed(fits)
+            distance = self.space.distances(self.point, points)
+            parts = self.space.parts(self.point, points)
             error = fits.errors * self.space.stretch(fits)
         if not np.isfinite(distance).all():
             raise ValueError("the fit holds NaN or infinite values")
         return distance, self.error + error, parts
-
-    def compare(
-        self, changes: Changes, look: Look | None = None, width: int = 1, batch: Batch | None = None
-    ) -> Comparison:
-        """The distance to each neighbour. `look` needs `width` values for each fit that it sees."""
-        blank = partial(np.full, len(changes), np.nan)
-        parts = {name: blank() for name in self.space.parts(self.point, self.point)}
-        found = Comparison(blank(), blank(), blank(), parts)
-
-        def observe(fits: Fits, which: Array, tolerance: float) -> Array:
-            distance, error, parts = self._measure(fits)
-            # No neighbour can be known much better than this fit is.
-            excess = (
-                error / (tolerance * distance + 12 * self.error) if tolerance < 1 else 0 * distance
-            )
-            if (sure := ~(excess > 1)).any():
-                if isinstance(fits, ModelFit):
-                    found.n_iter[which] = settings.iterations(fits.model)
-                elif not sure.all():
-                    fits, which, distance, error = (
-                        fits[sure],
-                        which[sure],
-                        distance[sure],
-                        error[sure],
-                    )
-                # A learner that sums on several threads repeats itself only up to rounding.
-                if len(which) == 1 and 0 < distance[0] <= self.rounding:
-                    distance[self._idle(changes[which])] = 0
-                if look:
-                    look(fits, which, distance)
-                found.distance[which], found.error[which] = distance, error
-                for name, part in parts.items():
-                    found.parts[name][which] = np.where(distance == 0, 0, part[sure])
-            return excess
-
-        size = (
-            2**21 // max(width, 1024)
-            if self._near
-            else max(2**15 // max(width, self.space.width), 32)
-        )
-        found.failures = self.visit(changes, observe, size, batch)
-        return found
-
-    def visit(
-        self, changes: Changes, see: See, size: int = 2048, batch: Batch | None = None
-    ) -> dict[int, str]:
-        """Let `see` have every neighbour, up to `size` at a time. Returns those that failed."""
-        left, failures = np.ones(len(changes), dtype=bool), {}
-
-        def show(batch: Batch, places: Array) -> Array:
-            excess, solved = np.zeros(len(places)), np.flatnonzero(batch.solved)
-            for start in range(0, len(solved), size):
-                which = solved[start : start + size]
-                seen = self.attempt(partial(see, batch.fits[which], places[which], batch.tolerance))
-                if not isinstance(seen, Failure):
-                    excess[which] = 0 if seen is None else seen
-                    left[places[which]] = excess[which] > 1
-            return excess
-
-        for places, some in changes.uniform():
-            if found := batch or self.batch(some):
-                excess = show(found, places)
-                if found.sharper and (again := np.flatnonzero(excess > 1)).size:
-                    goals = found.fits.errors[again] / excess[again] / 3
-                    if isinstance(
-                        better := self.attempt(partial(found.sharper, again, goals)), Batch
-                    ):
-                        show(better, places[again])
-
-        def refit(j: int) -> None:
-            with self._changed(changes, j) as sample:
-                see(self.learner.after(changes, j).fit(*sample, self.seed), np.array([j]), math.inf)
-
-        for j in np.flatnonzero(left).tolist():
-            if isinstance(outcome := self.attempt(partial(refit, j)), Failure):
-                failures[j] = outcome.message
-        return failures
 
     @cached_property
     def _scratch(self) -> Array:
         return np.array(self.X, order="C")
 
     @contextmanager
-    def _changed(self, changes: Changes, j: int) -> Iterator[Sample]:
-        """The sample after change j. A replacement is made in one copy of X, and then undone."""
-        is_plain = isinstance(self.X, np.ndarray) and self.X.dtype == float
-        if not (is_plain and isinstance(changes, Replacements) and rows.is_numeric(changes.X)):
-            yield changes.apply(self.X, self.y, j)
+    def _changed_sample(self, changes: Changes, position: int) -> Iterator[Sample]:
+        """The sample after one change. To save copies, a replacement is made and then undone."""
+        is_float_array = isinstance(self.X, np.ndarray) and self.X.dtype == float
+        if not (
+            is_float_array and isinstance(changes, Replacements) and rows.is_numeric(changes.X)
+        ):
+            yield changes.apply(self.X, self.y, position)
             return
-        at, (X_new, y_new) = changes.at[j], changes[[j]].incoming()
+        at = changes.at[position]
+        X_new, y_new = changes[[position]].incoming()
         self._scratch[at] = X_new
         try:
             yield self._scratch, rows.put(self.y, at, y_new)
         finally:
             self._scratch[at] = self.X[at]
 
-    def _idle(self, changes: Changes) -> Array:
-        """The changes that leave the sample as it is."""
-        same, weights = changes.idle(self.X, self.y), self.learner.weights
+    def _leaving_unchanged(self, changes: Changes) -> Array:
+        """The positions of the changes that leave the rows and their weights as they are."""
+        same_rows = changes.idle(self.X, self.y)
+        weights = self.learner.weights
         if weights is None:
-            return same
-        alike = [(weights[changes.sources(len(weights), j)] == weights).all() for j in same]
-        return np.compress(alike, same)
-
-    def batch(self, changes: Changes) -> Batch | None:
-        """The neighbours all at once, if the learner has a way."""
-        learner = self.learner.without(changes.lost(0))
-        if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
-            return None
-        found = self.attempt(partial(self._batch, learner, changes))
-        return None if isinstance(found, Failure) else found
-
-    def _batch(self, learner: Learner, changes: Changes) -> Batch | None:
-        assert isinstance(self.fit, LinearFits)
-        start = self.fit if learner is self.learner else learner.fit(self.X, self.y, self.seed)
-        assert isinstance(start, LinearFits)
-        if batch := learner.neighbours(start, self.X, self.y, changes):
-            # A row replaced by itself gives the same sample, so exactly the same fit.
-            same, fits = self._idle(changes), batch.fits
-            fits.coef[same], fits.errors[same] = self.fit.coef, self.fit.errors
-            batch.solved[same] = True
-            if fits.intercept is not None:
-                fits.intercept[same] = self.fit.intercept
-        return batch
+            return same_rows
+        keeps_weights = [
+            (weights[changes.sources(len(weights), position)] == weights).all()
+            for position in same_rows
+        ]
+        return np.compress(keeps_weights, same_rows)
 
 
 def fit_sample(
     learner: Learner, space: Space, X: Features, y: Array, seed: int, *, reseed: bool = False
 ) -> FittedSample | Failure:
-    """Fit S. The neighbours will share its seed."""
+    """Fit the sample S. Its neighbours will share its seed."""
 
     def work() -> FittedSample:
         fit = learner.fit(X, y, seed, reseed=reseed)
@@ -224,3 +293,19 @@ def fit_sample(
         return FittedSample(learner, space, X, y, seed, fit, point)
 
     return attempt(work, seed if learner.needs_global_seed else None)
+
+
+def _report_failed_fast_path(failure: Failure) -> None:
+    """Plain refits hide such an error behind right numbers, so it must be said."""
+    if os.environ.get(STRICT_VARIABLE):
+        raise RunError(
+            f"A fast path failed ({failure.message}), and {STRICT_VARIABLE} is set. Unset it to "
+            "use plain refits instead."
+        ) from failure.error
+    warnings.warn(
+        "A fast path failed, so its neighbours were refitted one by one. The numbers stand, but "
+        f"the run was slower. Set {STRICT_VARIABLE}=1 for a traceback. The error was "
+        f"{failure.message}",
+        FastPathWarning,
+        stacklevel=2,
+    )
