@@ -14,7 +14,7 @@ from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.errors import InputError
+from stabexp.errors import InputError, Unsupported
 from stabexp.learners.first_order import NoForecastError, Objective
 from stabexp.learners.glm import Glm
 from stabexp.learners.linear import two_classes
@@ -134,10 +134,12 @@ class BuiltInSGD(BuiltIn):
         )
         return batch._replace(paths=along)
 
-    def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | str:
+    def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
         run: Run = fit.model
         limits = limits_of(run.descent, problem)
-        return limits.reason or running_bound(run.descent, limits, problem.n, at, run.ends)
+        if limits.reason:
+            return Unsupported(limits.reason)
+        return running_bound(run.descent, limits, problem.n, at, run.ends)
 
     def linearised(self, n: int) -> Linearised:
         if self.estimator.random_state is not None:

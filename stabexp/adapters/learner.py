@@ -15,7 +15,7 @@ from stabexp.adapters.linearised import Linearised
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes
-from stabexp.errors import InputError, one_line
+from stabexp.errors import InputError, Unsupported, one_line
 from stabexp.learners.first_order import NoForecastError
 from stabexp.learners.glm import Glm
 from stabexp.theory.stability import Problem, Stability
@@ -155,7 +155,7 @@ class Learner:
             model.partial_fit(rows.copy(X), y.copy(), **more)
             yield ModelFit(model, self.target, X, y)
 
-    def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | str:
+    def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
         """Beside a batch's `paths`: the bound at each change and snapshot, or why there is none."""
         raise NotImplementedError
 

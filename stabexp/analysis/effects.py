@@ -14,6 +14,7 @@ from stabexp.data import rows
 from stabexp.data.table import Table
 from stabexp.engine.given_job import GivenJob
 from stabexp.engine.given_sample import GivenRecords
+from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
 
 LISTED, _MOST_COLUMNS = 20, 30  # the rows and columns whose values a result keeps
@@ -55,8 +56,8 @@ def _errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | float:
     assert job.ranked
     groups = job.ranked.groups
     root = sandwich_root(job.learner, job.X, job.y, job.affine[1][0], groups)
-    if isinstance(root, str):
-        remarks.note(f"The terms have no standard errors: {root}.")
+    if isinstance(root, Unsupported):
+        remarks.note(f"The terms have no standard errors: {root.reason}.")
         return np.nan
     remarks.note(
         f"Standard errors are sandwich ones (HC0){', clustered by group' if groups else ''}, with "

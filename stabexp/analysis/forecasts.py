@@ -16,7 +16,7 @@ from stabexp.data.perturbations import Remove, Replace
 from stabexp.engine.plan import Cell
 from stabexp.engine.seeds import stream
 from stabexp.engine.source import Source
-from stabexp.errors import RunError, one_line
+from stabexp.errors import RunError, Unsupported, one_line
 from stabexp.learners import first_order
 from stabexp.learners.first_order import FirstOrder, NoForecastError, Objective
 from stabexp.learners.solvers.objective import dots
@@ -77,18 +77,18 @@ class Forecaster:
         self._last: tuple[Any, _Population] | None = None
         self._rows: tuple[Source, int, Any] | None = None
 
-    def __call__(self, cell: Cell) -> "Forecast | str":
+    def __call__(self, cell: Cell) -> "Forecast | Unsupported":
         """The forecast, or why there is none."""
         try:
             return Forecast(cell, self._population(cell), self.delta, self.a)
         except NoForecastError as error:
-            return str(error)
+            return Unsupported(str(error))
         except (
             ValueError,
             ArithmeticError,
             RunError,
         ) as error:  # it must not cost a study's numbers
-            return f"it could not be computed ({one_line(error, 120)})"
+            return Unsupported(f"it could not be computed ({one_line(error, 120)})")
 
     def _population(self, cell: Cell) -> _Population:
         model, source = cell.learner.linearised(cell.n), cell.source
@@ -212,6 +212,11 @@ class Forecast:
         quantile = mean - special.ndtri(self.delta) * math.sqrt(variance)
         return Law(mean, math.sqrt(mean**2 + variance), quantile)
 
+    @property
+    def has_ellipsoid(self) -> bool:
+        """Whether the fits are coefficient vectors, so that `ellipsoid` applies."""
+        return self.population.model.kernel is None
+
     def ellipsoid(self, fits: Array, centre: Array, axes: Array) -> dict[str, float]:
         """The class that should hold a share 1 − δ of the `fits`, and its shadow on two `axes`."""
         d, table = len(self.covariance), self.cell.source.table  # points may have a 0 more
@@ -248,8 +253,11 @@ LAWS: dict[str, Callable[[Forecast], Law]] = {
 }
 
 
-def rows_of(found: Forecast | str) -> list[dict[str, Any]]:
-    laws = {q: Law(reason=found) if isinstance(found, str) else found.law(q) for q in LAWS}
+def rows_of(found: Forecast | Unsupported) -> list[dict[str, Any]]:
+    laws = {
+        q: Law(reason=found.reason) if isinstance(found, Unsupported) else found.law(q)
+        for q in LAWS
+    }
     return [{"quantity": quantity, **law._asdict()} for quantity, law in laws.items()]
 
 

@@ -20,6 +20,7 @@ from stabexp.data.perturbations import Replace
 from stabexp.engine.plan import Cell, Plan
 from stabexp.engine.study import CellRecords
 from stabexp.engine.trials import OWN_FIT, Trial
+from stabexp.errors import Unsupported
 from stabexp.execution.fingerprint import digest
 from stabexp.theory.claims import Assertion, Context
 
@@ -162,12 +163,12 @@ def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
     return tables
 
 
-def _of_forecast(found: forecasts.Forecast | str, draws: Draws) -> Rows:
+def _of_forecast(found: forecasts.Forecast | Unsupported, draws: Draws) -> Rows:
     tables: Rows = {"forecast": forecasts.rows_of(found)}
     places = [trial.place.coordinates for trial in draws.trials]
     known = np.array([place for place in places if place is not None])
     is_drawn = len(known) and draws.cell.norm.q == 2
-    if is_drawn and not isinstance(found, str) and not found.population.model.kernel:
+    if is_drawn and not isinstance(found, Unsupported) and found.has_ellipsoid:
         tables["ellipsoids"] = [found.ellipsoid(known[:, 0], known[0, 1], known[0, 2:])]
     return tables
 

@@ -12,6 +12,7 @@ from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Paths
 from stabexp.data.changes import Changes
 from stabexp.engine.fitted import FittedSample
+from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
 from stabexp.norms.affine import CoefficientSpace
@@ -55,12 +56,12 @@ def of_paths(base: FittedSample, changes: Changes, paths: Paths, problem: Proble
     pairs = {k: np.concatenate([e[k] for e in each]).reshape(count, length) for k in each[0]}
     found = Trajectory({"step": paths.steps, "epochs": paths.epochs}, pairs)
     pairs["first_visit"] = paths.first_visit[:, None]
-    bound: Array | str = "α does not bound this norm; use norm=2"
+    bound: Array | Unsupported = Unsupported("α does not bound this norm; use norm=2")
     if isinstance(space, CoefficientSpace) and space.q >= 2:
         assert isinstance(base.fit, LinearFits)
         bound = base.learner.running_bound(base.fit, problem, changes.at)
-    if isinstance(bound, str):
-        found.no_bound = bound
+    if isinstance(bound, Unsupported):
+        found.no_bound = bound.reason
     else:
         pairs["bound"] = bound
     return found
