@@ -1,114 +1,162 @@
 """Which columns least squares can tell apart, and its solution on those, in any units."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from stabexp._types import Array, Features, Sample
 from stabexp.data import rows
 
-_SINGULAR = 1e-10  # for columns of length 1
+# For columns of length 1, a singular value up to this counts as 0.
+_SINGULAR = 1e-10
 
 
-def scaled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
-    """Columns centred and of length 1: units and offsets then cost no digits."""
-    centre = np.where(np.ptp(X, axis=0) > 0, X.mean(axis=0), X[0]) * intercept
+class Standardised(NamedTuple):
+    Z: Array
+    centre: Array
+    scale: Array
+
+
+def standardise(X: Array, has_intercept: bool) -> Standardised:
+    """Columns of length 1, centred if there is an intercept. Units then cost no digits."""
+    centre = np.zeros(X.shape[1])
+    if has_intercept:
+        centre = np.where(np.ptp(X, axis=0) > 0, X.mean(axis=0), X[0])
     Z = X - centre
     scale = np.linalg.norm(Z, axis=0)
     scale[scale == 0] = 1
-    return np.divide(Z, scale, out=Z), centre, scale
+    Z /= scale
+    return Standardised(Z, centre, scale)
 
 
 class Columns:
-    """`at` are those that count. In the population the others repeat the intercept, or are
-    `aliased`: combinations of earlier columns, which add nothing to the predictions."""
+    """The columns of a population, sorted into those that are `used` and those that add nothing.
 
-    def __init__(self, population: list[Sample], intercept: bool, drops_aliased: bool) -> None:
-        X = rows.join(population)[0]
-        Z, self.intercept, self.names = rows.dense(X), intercept, rows.column_names(X)
-        self.at = np.flatnonzero(np.ptp(Z, axis=0) if intercept else Z.any(axis=0))
-        self.aliased, self._weights = self.at[:0], np.empty((len(self.at), 0))
-        repeats = _repeats(scaled(Z[:, self.at], intercept)[0]) & drops_aliased
-        # With no row to spare the fit would only interpolate, and `check` says so.
-        if repeats.any() and len(Z) > np.count_nonzero(~repeats) + intercept:
-            self.at, self.aliased = self.at[~repeats], self.at[repeats]
-            self._weights = self._solve(Z[:, self.at], Z[:, self.aliased])[0].T
+    A column adds nothing if it only repeats the intercept, or if it is `aliased`: a linear
+    combination of earlier columns. Aliased columns are looked for only with `drops_aliased`.
+    """
 
-    def check(self, X: Features) -> None:
-        """Raise if this sample does not determine the coefficients that count."""
-        if not rows.is_finite(X):
+    def __init__(self, population: list[Sample], has_intercept: bool, drops_aliased: bool) -> None:
+        features = rows.join(population)[0]
+        X = rows.dense(features)
+        self.has_intercept = has_intercept
+        self.names = rows.column_names(features)
+        self.used = np.flatnonzero(np.ptp(X, axis=0) if has_intercept else X.any(axis=0))
+        self.aliased = self.used[:0]
+        self._combinations = np.empty((len(self.used), 0))  # the aliased in terms of the used
+        if not drops_aliased:
             return
-        Z, count = rows.dense(X)[:, self.at], len(self.at) + self.intercept
-        if len(Z) < count:
+        is_aliased = _in_span_of_earlier(standardise(X[:, self.used], has_intercept).Z)
+        # With no row to spare the fit would only interpolate, and `check` says so.
+        has_spare_row = len(X) > np.count_nonzero(~is_aliased) + int(has_intercept)
+        if is_aliased.any() and has_spare_row:
+            self.aliased = self.used[is_aliased]
+            self.used = self.used[~is_aliased]
+            self._combinations = self._solve(X[:, self.used], X[:, self.aliased])[0].T
+
+    @property
+    def unused(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.names)), self.used)
+
+    def check(self, features: Features) -> None:
+        """Raise a ValueError if this sample does not determine the used coefficients."""
+        if not rows.is_finite(features):
+            return
+        X = rows.dense(features)[:, self.used]
+        coefficient_count = len(self.used) + int(self.has_intercept)
+        if len(X) < coefficient_count:
             raise ValueError(
-                f"{len(Z)} rows cannot determine {count} coefficients; "
+                f"{len(X)} rows cannot determine {coefficient_count} coefficients; "
                 "use more rows, or a learner with a penalty"
             )
-        _, singular, right = np.linalg.svd(scaled(Z, self.intercept)[0], full_matrices=False)
-        involved = self.at[(np.abs(right[singular <= _SINGULAR]) > 1e-6).any(axis=0)]
-        if len(involved):
-            fault = (
-                "are collinear"
-                if len(involved) > 1
-                else "is constant without the rows of leverage 1"
-            )
-            raise ValueError(
-                f"least squares has no single answer: {self.listed(involved, 3)} {fault}; "
-                "drop a column, or use a learner with a penalty"
-            )
-
-    def listed(self, columns: Array, most: int) -> str:
-        shown = ", ".join(repr(self.names[j][:40]) for j in columns[:most])
-        return f"{shown} and {len(columns) - most:,} more" if len(columns) > most else shown
-
-    def solution(self, X: Features, y: Array, weights: Array | None = None) -> tuple[Array, Array]:
-        """The coefficients (outputs, d), 0 for a column that does not count, and the intercepts."""
-        Z = rows.dense(X)
-        slopes, intercepts, rank = self._solve(
-            Z[:, self.at], y.reshape(len(y), -1).astype(float), weights
+        Z = standardise(X, self.has_intercept).Z
+        _, singular_values, right_vectors = np.linalg.svd(Z, full_matrices=False)
+        null_vectors = right_vectors[singular_values <= _SINGULAR]
+        involved = self.used[(np.abs(null_vectors) > 1e-6).any(axis=0)]
+        if not len(involved):
+            return
+        fault = "is constant without the rows of leverage 1"
+        if len(involved) > 1:
+            fault = "are collinear"
+        raise ValueError(
+            f"least squares has no single answer: {self.listed(involved, 3)} {fault}; "
+            "drop a column, or use a learner with a penalty"
         )
-        if rank < len(self.at):
-            self.check(X if weights is None else Z[np.asarray(weights) > 0])
-        coef = np.zeros((len(slopes), Z.shape[1]))
-        coef[:, self.at] = slopes
+
+    def listed(self, columns: Array, limit: int) -> str:
+        """The names of these columns for a message, up to `limit` of them."""
+        shown = ", ".join(repr(self.names[j][:40]) for j in columns[:limit])
+        if len(columns) > limit:
+            return f"{shown} and {len(columns) - limit:,} more"
+        return shown
+
+    def solution(
+        self, features: Features, y: Array, weights: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The coefficients (outputs, d), which are 0 for an unused column, and the intercepts."""
+        X = rows.dense(features)
+        targets = y.reshape(len(y), -1).astype(float)
+        used_coef, intercepts, rank = self._solve(X[:, self.used], targets, weights)
+        if rank < len(self.used):
+            self.check(features if weights is None else X[np.asarray(weights) > 0])
+        coef = np.zeros((len(used_coef), X.shape[1]))
+        coef[:, self.used] = used_coef
         return coef, intercepts
 
-    def _solve(self, X: Array, y: Array, weights: Array | None = None) -> tuple[Array, Array, int]:
-        (Z, centre, scale), mean = scaled(X, self.intercept), y.mean(axis=0) * self.intercept
-        targets = y - mean
-        if weights is not None:
-            shift, rise = (np.average(v, 0, weights) * self.intercept for v in (Z, targets))
-            roots, centre, mean = np.sqrt(weights)[:, None], centre + shift * scale, mean + rise
-            Z, targets = (Z - shift) * roots, (targets - rise) * roots
-        solved, _, rank, _ = np.linalg.lstsq(Z, targets, rcond=_SINGULAR)
-        return solved.T / scale, mean - solved.T / scale @ centre, int(rank)
-
-    def shortest(self, coef: Array, intercepts: Array, row: Array) -> tuple[Array, Array]:
-        """The least coefficients with the same predictions; `row` is any of the population."""
+    def minimum_norm(self, coef: Array, intercepts: Array, row: Array) -> tuple[Array, Array]:
+        """The shortest coefficients with the same predictions. `row` is any of the population."""
         if not len(self.aliased):
             return coef, intercepts
-        idle = coef @ self._null_space @ self._null_space.T
-        return coef - idle, intercepts + idle @ row * self.intercept
+        without_effect = coef @ self._null_space @ self._null_space.T
+        if self.has_intercept:
+            intercepts = intercepts + without_effect @ row
+        return coef - without_effect, intercepts
+
+    def _solve(self, X: Array, y: Array, weights: Array | None = None) -> tuple[Array, Array, int]:
+        """Least squares by the SVD of the standardised columns: coefficients, intercepts, rank."""
+        Z, centre, scale = standardise(X, self.has_intercept)
+        target_means = y.mean(axis=0) if self.has_intercept else np.zeros(y.shape[1])
+        targets = y - target_means
+        if weights is not None:
+            if self.has_intercept:  # move both centres to the weighted means
+                column_shifts = np.average(Z, 0, weights)
+                target_shifts = np.average(targets, 0, weights)
+                Z = Z - column_shifts
+                targets = targets - target_shifts
+                centre = centre + column_shifts * scale
+                target_means = target_means + target_shifts
+            root_weights = np.sqrt(weights)[:, None]
+            Z = Z * root_weights
+            targets = targets * root_weights
+        standardised_coef, _, rank, _ = np.linalg.lstsq(Z, targets, rcond=_SINGULAR)
+        coef = standardised_coef.T / scale
+        return coef, target_means - coef @ centre, int(rank)
 
     @cached_property
     def _null_space(self) -> Array:
+        """An orthonormal basis of the coefficients that change no prediction, as columns."""
         basis = np.zeros((len(self.names), len(self.aliased)))
-        basis[self.at], basis[self.aliased] = self._weights, -np.eye(len(self.aliased))
+        basis[self.used] = self._combinations
+        basis[self.aliased] = -np.eye(len(self.aliased))
         return np.asarray(np.linalg.qr(basis)[0])
 
 
-def _repeats(Z: Array) -> Array:
-    """Which columns, each of length 1, lie in the span of those before them."""
-    repeats = np.zeros(Z.shape[1], dtype=bool)
-    if not Z.size or (len(Z) > Z.shape[1] and np.linalg.eigvalsh(Z.T @ Z)[0] > 1e-8):
-        return repeats
+def _in_span_of_earlier(Z: Array) -> Array:
+    """Which columns, each of length 1, lie in the span of those before them, by Gram–Schmidt."""
+    n, d = Z.shape
+    is_in_span = np.zeros(d, dtype=bool)
+    if not Z.size or (n > d and np.linalg.eigvalsh(Z.T @ Z)[0] > 1e-8):
+        return is_in_span
     R = np.asarray(np.linalg.qr(Z, mode="r"))
-    basis, rank = np.empty((len(R), len(R))), 0
-    for j, rest in enumerate(R.T):
+    basis = np.empty((len(R), len(R)))
+    rank = 0
+    for j, remainder in enumerate(R.T):
         for _ in range(2):  # the second pass removes the rounding of the first
-            rest = rest - basis[:rank] @ rest @ basis[:rank]
-        length = np.linalg.norm(rest)
-        repeats[j] = length <= 10 * _SINGULAR or rank == len(R)
-        if not repeats[j]:
-            basis[rank], rank = rest / length, rank + 1
-    return repeats
+            remainder = remainder - basis[:rank] @ remainder @ basis[:rank]
+        length = np.linalg.norm(remainder)
+        is_in_span[j] = length <= 10 * _SINGULAR or rank == len(R)
+        if not is_in_span[j]:
+            basis[rank] = remainder / length
+            rank += 1
+    return is_in_span

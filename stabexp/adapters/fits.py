@@ -12,15 +12,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Estimator, Features
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.theory.losses import sigmoid
 
-OUTPUTS = ("probabilities", "scores", "labels")  # the most telling first
+OUTPUTS = ("probabilities", "scores", "labels")  # the most informative first
+
+_CLASSIFIER_METHODS = {
+    "probabilities": "predict_proba",
+    "scores": "decision_function",
+    "labels": "predict",
+}
 
 
-def is_scikit_linear(model: Any) -> bool:
+def is_scikit_linear(model: Estimator) -> bool:
     """These predict from `coef_` alone, and leave their input as it is unless told otherwise."""
     return type(model).__module__.startswith("sklearn.linear_model.")
 
@@ -33,64 +39,82 @@ class NeedsRefitError(Exception):
     """The coefficients alone do not give the fitted estimator, so only a plain refit can."""
 
 
+# From one fit's coefficients (outputs, d), intercepts and error, it makes the estimator that a
+# plain fit would give.
+ToEstimator: TypeAlias = Callable[[Array, Array | None, float], Estimator]
+
+
 @dataclass
 class LinearFits:
-    """Coefficients of shape (fits, outputs, d), each within `errors` of its exact value."""
+    """A batch of linear fits, each within its error of the exact coefficients."""
 
-    coef: Array
-    errors: Array
+    coef: Array  # (fits, outputs, d)
+    errors: Array  # (fits,)
     target: Target
-    intercept: Array | None = None
-    calibrated: bool = False
+    intercept: Array | None = None  # (fits, outputs)
+    calibrated: bool = False  # the sigmoid of a score is a probability
+    log_link: bool = False  # the prediction is e to the score
+    # What the adapter keeps of a single fit for its fast path: a solution, a run or an estimator.
     model: Any = None
-    # Makes the estimator that a plain fit with these coefficients, intercepts and error gives.
-    dress: Callable[[Array, Array | None, float], Any] | None = None
-    log_link: bool = False  # it predicts e to the score
-    # With these, an error is `axes` times a vector of that length; the intercept comes last.
+    to_estimator: ToEstimator | None = None
+    # With these, an error stands for `axes` times a vector of that length. The intercept is last.
     axes: Array | None = None
 
     def __len__(self) -> int:
         return len(self.errors)
 
-    def __getitem__(self, which: Any) -> "LinearFits":
-        intercept = None if self.intercept is None else self.intercept[which]
-        coef, errors = self.coef[which], self.errors[which]
-        return replace(self, coef=coef, errors=errors, intercept=intercept, model=None)
+    def __getitem__(self, which: Array | slice) -> "LinearFits":
+        return replace(
+            self,
+            coef=self.coef[which],
+            errors=self.errors[which],
+            intercept=None if self.intercept is None else self.intercept[which],
+            model=None,
+        )
 
-    def estimators(self) -> Iterator[Any]:
-        if self.dress is None:
+    def estimators(self) -> Iterator[Estimator]:
+        """Each fit as a fitted estimator."""
+        if self.to_estimator is None:
             raise NeedsRefitError
         for j, coef in enumerate(self.coef):
             intercept = None if self.intercept is None else self.intercept[j].copy()
-            yield self.dress(coef.copy(), intercept, float(self.errors[j]))
+            yield self.to_estimator(coef.copy(), intercept, float(self.errors[j]))
 
     def offers(self, kind: str) -> bool:
-        return kind == "scores" or (
-            self.calibrated if kind != "labels" else bool(self.target.classes)
-        )
+        """Whether the fits have outputs of this kind."""
+        if kind == "probabilities":
+            return self.calibrated
+        return kind == "scores" or bool(self.target.classes)
 
     def outputs(self, X: Features, kind: str) -> Array:
-        k, c, d = self.coef.shape
-        scores = np.asarray(self.coef.reshape(k * c, d) @ rows.matrix(X).T).reshape(k, c, -1)
-        return self._finish(np.swapaxes(scores, 1, 2), kind)
+        fit_count, output_count, d = self.coef.shape
+        products = np.asarray(self.coef.reshape(-1, d) @ rows.matrix(X).T)
+        products = products.reshape(fit_count, output_count, -1)
+        return self._to_outputs(np.swapaxes(products, 1, 2), kind)
 
-    def own_outputs(self, X: Features, kind: str) -> Array:
-        """The outputs of fit k at row k alone."""
-        return self._finish(np.einsum("kcd,kd->kc", self.coef, rows.dense(X))[:, None], kind)
+    def paired_outputs(self, X: Features, kind: str) -> Array:
+        """The outputs of fit k at row k alone, of shape (fits, 1, columns)."""
+        products = np.einsum("kcd,kd->kc", self.coef, rows.dense(X))
+        return self._to_outputs(products[:, None], kind)
 
     def predictions(self, X: Features) -> Array:
-        return self._decided(self.outputs(X, "scores"))
+        """What each fit's `predict` would give."""
+        return self._to_predictions(self.outputs(X, "scores"))
 
-    def own_predictions(self, X: Features) -> Array:
-        return np.asarray(self._decided(self.own_outputs(X, "scores"))[:, 0])
+    def paired_predictions(self, X: Features) -> Array:
+        """The prediction of fit k at row k alone."""
+        return np.asarray(self._to_predictions(self.paired_outputs(X, "scores"))[:, 0])
 
-    def _decided(self, scores: Array) -> Array:
-        scores = scores[..., 0] if scores.shape[-1] == 1 else scores
-        return self.target.classes[0][(scores > 0).astype(int)] if self.target.classes else scores
+    def _to_predictions(self, scores: Array) -> Array:
+        if scores.shape[-1] == 1:
+            scores = scores[..., 0]
+        if self.target.classes:
+            return np.asarray(self.target.classes[0][(scores > 0).astype(int)])
+        return scores
 
-    def _finish(self, scores: Array, kind: str) -> Array:
-        if self.intercept is not None:
-            scores = scores + self.intercept[:, None]
+    def _to_outputs(self, products: Array, kind: str) -> Array:
+        """From ⟨coef, x⟩ to outputs of this kind."""
+        scores = products if self.intercept is None else products + self.intercept[:, None]
         if kind == "labels":
             return np.asarray(scores > 0, dtype=float)
         if self.log_link:
@@ -100,55 +124,61 @@ class LinearFits:
 
 @dataclass
 class ModelFit:
-    """One estimator, fitted on (X, y). Its error is NaN unless something certifies it."""
+    """One estimator, fitted on (X, y). Its error is NaN unless something certifies it.
 
-    model: Any
+    It has the methods of `LinearFits`, as a batch of one.
+    """
+
+    model: Estimator
     target: Target
     X: Features
     y: Array
     errors: Array = field(default_factory=lambda: np.full(1, np.nan))
     # The same model as an affine map, once a norm has recovered and checked one.
     affine: LinearFits | None = None
-    _kept: dict[str, tuple[Features, Array]] = field(default_factory=dict)
+    # For each kind, the last points and their outputs. The norm and the loss often ask for the
+    # same points one after the other.
+    _last_outputs: dict[str, tuple[Features, Array]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return 1
 
-    def estimators(self) -> Iterator[Any]:
+    def estimators(self) -> Iterator[Estimator]:
         yield self.model
 
     def offers(self, kind: str) -> bool:
         if not self.target.classes:
             return kind == "scores"
-        method = {"scores": "decision_function", "probabilities": "predict_proba"}
-        return hasattr(self.model, method.get(kind, "predict"))
+        return hasattr(self.model, _CLASSIFIER_METHODS[kind])
 
     def outputs(self, X: Features, kind: str) -> Array:
-        # The norm and the loss often ask for the same points one after the other.
-        if kind not in self._kept or self._kept[kind][0] is not X:
+        if kind not in self._last_outputs or self._last_outputs[kind][0] is not X:
             values = self._compute(X, kind)
             if not np.isfinite(values).all():
                 raise ValueError(f"its {kind} hold NaN or infinite values")
-            self._kept[kind] = X, values[None]
-        return self._kept[kind][1]
+            self._last_outputs[kind] = X, values[None]
+        return self._last_outputs[kind][1]
 
     def predictions(self, X: Features) -> Array:
         return np.asarray(self._call("predict", X))[None]
 
-    def _call(self, method: str, X: Features) -> Any:
-        call, result = getattr(self.model, method), None
+    def _call(self, method_name: str, X: Features) -> Any:
+        """Call one of the model's methods without letting it change X."""
+        method = getattr(self.model, method_name)
+        answer = None
         # Some models write to their input. Copying many points can cost as much as predicting
         # them, so those are first offered read-only.
         if isinstance(X, np.ndarray) and X.size > 2**15:
-            view = X.view()
-            view.flags.writeable = False
+            read_only = X.view()
+            read_only.flags.writeable = False
             with contextlib.suppress(Exception):
-                result = call(view)
-        if result is None:
-            result = call(rows.copy(X))
-        return result.toarray() if sparse.issparse(result) else result
+                answer = method(read_only)
+        if answer is None:
+            answer = method(rows.copy(X))
+        return answer.toarray() if sparse.issparse(answer) else answer
 
     def _compute(self, X: Features, kind: str) -> Array:
+        """The outputs, of shape (rows, columns)."""
         m = X.shape[0]
         if not self.target.classes:
             values = np.asarray(self._call("predict", X), dtype=float)
@@ -156,50 +186,64 @@ class ModelFit:
                 raise ValueError(f"predict gave shape {values.shape} for {m} rows")
             return values.reshape(m, -1)
         if kind == "labels":
-            labels = np.asarray(self._call("predict", X)).reshape(m, -1)
-            return self.target.encode(labels)
-        seen = self._seen_classes()
+            return self.target.encode(np.asarray(self._call("predict", X)).reshape(m, -1))
         if kind == "scores":
-            return self._scores(X, seen)
-        return self._aligned(self._call("predict_proba", X), seen, m)
+            return self._aligned_scores(X)
+        return self._aligned_probabilities(X)
 
-    def _scores(self, X: Features, seen: list[Array]) -> Array:
-        if not all(map(np.array_equal, map(np.sort, seen), self.target.classes)):
-            raise UnalignedError("a sample lacks a class, and its model has no score for it")
-        scores = np.asarray(self._call("decision_function", X), dtype=float)
-        scores, order = scores.reshape(X.shape[0], -1), np.argsort(seen[0])
-        if len(seen) == 1 and scores.shape[1] == len(order):
-            scores = scores[:, order]  # `classes_` may be in any order
-            return scores[:, 1:] - scores[:, :1] if self.target.is_binary else scores
-        return -scores if self.target.is_binary and order[0] else scores
-
-    def _seen_classes(self) -> list[Array]:
-        known: Any = getattr(self.model, "classes_", None)
+    def _model_classes(self) -> list[Array]:
+        """For each target, the classes that the model knows, in the order of its outputs."""
+        classes = getattr(self.model, "classes_", None)
         if len(self.target.classes) > 1:
-            per_output = known is not None and np.ndim(known[0]) == 1
-            return list(known if per_output else self.target.classes)
-        if known is None and self.target.is_binary and not hasattr(self.model, "predict_proba"):
+            if classes is not None and np.ndim(classes[0]) == 1:
+                return list(classes)
             return list(self.target.classes)
-        return [np.unique(self.y) if known is None else np.asarray(known)]
+        if classes is not None:
+            return [np.asarray(classes)]
+        if self.target.is_binary and not hasattr(self.model, "predict_proba"):
+            return list(self.target.classes)
+        return [np.unique(self.y)]
 
-    def _aligned(self, found: Any, seen: list[Array], m: int) -> Array:
-        if len(seen) > 1 and not isinstance(found, list):  # multilabel: P(1) for each label
-            return np.asarray(found, dtype=float)
-        blocks = []
-        for given, own, labels in zip(
-            found if len(seen) > 1 else [found], seen, self.target.classes, strict=True
+    def _aligned_scores(self, X: Features) -> Array:
+        """The decision values, in the order of the population's classes."""
+        model_classes = self._model_classes()
+        for known, wanted in zip(model_classes, self.target.classes, strict=False):
+            if not np.array_equal(np.sort(known), wanted):
+                raise UnalignedError("a sample lacks a class, and its model has no score for it")
+        scores = np.asarray(self._call("decision_function", X), dtype=float)
+        scores = scores.reshape(X.shape[0], -1)
+        order = np.argsort(model_classes[0])  # `classes_` may be in any order
+        has_score_per_class = len(model_classes) == 1 and scores.shape[1] == len(order)
+        if has_score_per_class:
+            scores = scores[:, order]
+            return scores[:, 1:] - scores[:, :1] if self.target.is_binary else scores
+        is_reversed = self.target.is_binary and order[0] == 1
+        return -scores if is_reversed else scores
+
+    def _aligned_probabilities(self, X: Features) -> Array:
+        """The probabilities of the population's classes. A class that the sample lacks gets 0."""
+        model_classes = self._model_classes()
+        by_target = self._call("predict_proba", X)
+        if len(model_classes) == 1:
+            by_target = [by_target]
+        elif not isinstance(by_target, list):  # a multilabel model gives P(1) for each label
+            return np.asarray(by_target, dtype=float)
+
+        m = X.shape[0]
+        aligned = []
+        for values, known, wanted in zip(
+            by_target, model_classes, self.target.classes, strict=True
         ):
-            given = np.asarray(given, dtype=float).reshape(m, -1)
-            if given.shape[1] == len(own) and np.isin(own, labels).all():
-                given = given @ (np.asarray(own)[:, None] == labels)
-            elif given.shape[1] == 2 and len(own) == 1:  # a spare column beside the only class
-                given = np.tile(own[0] == labels, (m, 1)).astype(float)
-            elif given.shape[1] != len(labels) and (given.shape[1], len(labels)) != (1, 2):
-                raise ValueError(
-                    f"predict_proba gave {given.shape[1]} columns for {len(own)} classes"
-                )
-            blocks.append(Target.informative(given))
-        return np.concatenate(blocks, axis=1)
+            probabilities = np.asarray(values, dtype=float).reshape(m, -1)
+            width = probabilities.shape[1]
+            if width == len(known) and np.isin(known, wanted).all():
+                probabilities = probabilities @ (np.asarray(known)[:, None] == wanted)
+            elif width == 2 and len(known) == 1:  # a spare column beside the only class
+                probabilities = np.tile(known[0] == wanted, (m, 1)).astype(float)
+            elif width != len(wanted) and (width, len(wanted)) != (1, 2):
+                raise ValueError(f"predict_proba gave {width} columns for {len(known)} classes")
+            aligned.append(Target.informative(probabilities))
+        return np.concatenate(aligned, axis=1)
 
 
 Fits: TypeAlias = LinearFits | ModelFit

@@ -4,31 +4,33 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stabexp._types import Array, Features, Sample
+from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit, is_scikit_linear
-from stabexp.adapters.linearised import Linearised
+from stabexp.adapters.recognition import recognise
 from stabexp.adapters.target import Target
 from stabexp.data import rows
-from stabexp.data.changes import Changes
+from stabexp.data.changes import Changes, Replacements
 from stabexp.errors import InputError, Unsupported, one_line
-from stabexp.learners.first_order import NoForecastError
-from stabexp.learners.glm import Glm
+from stabexp.learners.solvers.edits import RowEdits
+from stabexp.theory.objective import Objective
+from stabexp.theory.sgd import Descent
 from stabexp.theory.stability import Problem, Stability
 
 
 class Paths(NamedTuple):
-    """A run and its twins at each snapshot. `twins` holds those of one twin after another."""
+    """A training run and its twins on the neighbouring samples, at each snapshot."""
 
     own: LinearFits
-    twins: LinearFits
+    twins: LinearFits  # all snapshots of the first twin, then those of the second, and so on
     steps: Array
     epochs: Array
-    first_visit: Array  # the step that first meets a replaced row; NaN if none does
+    first_visit: Array  # for each twin, the step that first meets a replaced row; NaN if none does
 
 
 class Batch(NamedTuple):
@@ -37,50 +39,75 @@ class Batch(NamedTuple):
     fits: LinearFits
     solved: Array
     paths: Paths | None = None
-    # A distance whose error is a larger share of it must be solved again, to the given errors.
+    # A distance whose error is a larger share of it than this is not accurate enough.
     tolerance: float = math.inf
-    sharper: Callable[[Array, Array], "Batch"] | None = None
+    # Given some positions and an error for each, it solves those neighbours again to those errors.
+    sharper: Callable[[Array, Array], "Batch | None"] | None = None
 
 
 class Learner:
-    """An estimator that is only ever refitted. A subclass knows more, and says so in its traits."""
+    """The adapter of an estimator that is only ever refitted.
 
-    batches: tuple[type[Changes], ...] = ()  # the changes that `neighbours` takes
-    needs_global_seed = True
+    A subclass knows more about its estimators, and says so in the attributes below. The engine
+    reads those, and names no estimator itself.
+    """
+
+    batches: tuple[type[Changes], ...] = ()  # the kinds of change that `neighbours` takes
+    needs_global_seed = True  # NumPy's and Python's generators must be seeded around a fit
     is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
     is_minimiser: ClassVar[bool] = True  # if it is exact: its fit minimises something
-    takes_weights: ClassVar[bool] = True  # what it knows of a fit holds with weights too
+    takes_weights: ClassVar[bool] = True  # the adapter's shortcuts hold with weights too
     densifies: ClassVar[bool] = False  # it makes sparse rows dense
     holds_kernel: ClassVar[bool] = False  # it keeps n × n values
-    needs_rkhs = False  # its α holds there, and not for coefficients
+    needs_rkhs = False  # its α holds in the kernel's norm, and not for coefficients
+
     notes: tuple[str, ...] = ()  # what a reader must know of how it treats this population
-    terms_left_out: Container[str] = ()
-    # For a function of n: its learners for the samples that lack so many rows.
+    terms_left_out: Container[str] = ()  # the names of columns that get no coefficient
+    # If the learner is a function of n: its adapters for the samples that lack so many rows.
     smaller: Mapping[int, "Learner"] = {}
     weights: Array | None = None  # of the rows that it is next fitted on
-    own_objective: Glm | None = None  # where it is known without a trial
-    snapshots = 0  # how often its training is looked at along the way
+    snapshots = 0  # how many times its training is looked at along the way
 
-    def __init__(self, estimator: Any, target: Target, population: list[Sample]) -> None:
-        self.estimator, self.target = settings.fresh(estimator), target
+    def __init__(self, estimator: Estimator, target: Target, population: list[Sample]) -> None:
+        self.estimator = settings.fresh(estimator)
         settings.forget_warm_starts(self.estimator)
-        self.outputs = target.encode(population[0][1][:1]).shape[1]
-        # For these quick fits, a copy of X and the global seeds would add a fifth to the time.
-        self._is_careful = is_scikit_linear(estimator) and hasattr(estimator, "fit_intercept")
-        self.needs_global_seed &= not self._is_careful or hasattr(estimator, "cv")
+        self.target = target
+        X, y = population[0]
+        self.n_features = X.shape[-1]
+        self.outputs = target.encode(y[:1]).shape[1]
+        # scikit-learn's linear models leave X and the global generators alone. Their fits are so
+        # quick that copying the one and seeding the others would add a fifth to the time.
+        self._is_tidy = is_scikit_linear(estimator) and hasattr(estimator, "fit_intercept")
+        if self._is_tidy and not hasattr(estimator, "cv"):
+            self.needs_global_seed = False
 
     @classmethod
-    def suits(cls, estimator: Any, population: list[Sample]) -> bool:
+    def suits(cls, estimator: Estimator, population: list[Sample]) -> bool:
         """Whether this adapter can take the estimator with these settings, on these rows."""
         return True
 
     @classmethod
-    def more_values(cls, estimator: Any, n: int) -> float:
+    def more_values(cls, estimator: Estimator, n: int) -> float:
         """How many numbers a fit holds beyond the sample and any kernel."""
         return 0.0
 
+    @cached_property
+    def objective(self) -> Objective | Unsupported:
+        """What the estimator minimises. It is found on first use, since that takes a test fit."""
+        return recognise(
+            self.estimator,
+            self.target,
+            n_features=self.n_features,
+            n_outputs=self.outputs,
+            is_weighted=self.weights is not None,
+        )
+
+    def training_method(self, n: int) -> Objective | Descent | Unsupported:
+        """What a forecast at this size follows from: the mean objective, or the run of SGD."""
+        return Unsupported("stabexp does not know what this learner minimises")
+
     def neighbour_cost(self, n: int, d: int) -> float:
-        """Rough seconds for one of a batch. It is a formula, so no result rests on a clock."""
+        """Rough seconds for one neighbour of a batch, by a formula: no result rests on a clock."""
         return math.inf
 
     @property
@@ -89,40 +116,53 @@ class Learner:
         return not self.is_exact or hasattr(self.estimator, "random_state")
 
     def without(self, rows_lost: int) -> "Learner":
-        return self.smaller[rows_lost].weighted(self.weights) if rows_lost in self.smaller else self
+        """The adapter for a sample with so many fewer rows."""
+        if rows_lost in self.smaller:
+            return self.smaller[rows_lost].weighted(self.weights)
+        return self
 
     def as_it_runs(self) -> "Learner":
-        """What a user who refits gets, unless they asked for the minimiser."""
+        """The adapter that gives what a user's own refit gives, unless they asked for exactness."""
         return self
 
     def weighted(self, weights: Array | None) -> "Learner":
         if weights is self.weights:
             return self
-        other = copy.copy(self)
-        other.weights = weights
-        return other
+        weighted = copy.copy(self)
+        weighted.weights = weights
+        return weighted
 
     def after(self, changes: Changes, j: int) -> "Learner":
-        """For the sample after change j. The weights follow their rows."""
+        """The adapter for the sample after change j. The weights follow their rows."""
         weights = self.weights
-        weights = None if weights is None else weights[changes.sources(len(weights), j)]
+        if weights is not None:
+            weights = weights[changes.sources(len(weights), j)]
         return self.without(changes.lost(j)).weighted(weights)
 
-    def seeded(self, seed: int, *, reseed: bool = False) -> Any:
-        """An unfitted copy with its open seeds set; with `reseed`, its fixed ones too."""
+    def tightened(self) -> "Learner":
+        """The same learner with every `tol` ten thousand times smaller."""
+        tight = copy.copy(self)
+        tight.estimator = settings.fresh(self.estimator)
+        for _, attributes, name in settings.tolerances(tight.estimator):
+            attributes[name] *= 1e-4
+        tight.smaller = {lost: learner.tightened() for lost, learner in self.smaller.items()}
+        return tight
+
+    def seeded(self, seed: int, *, reseed: bool = False) -> Estimator:
+        """An unfitted copy whose unset seeds are set. With `reseed`, its fixed ones change too."""
         estimator = settings.fresh(self.estimator)
         settings.set_seeds(estimator, seed, fixed_too=reseed)
         return estimator
 
-    def for_refits(self, seed: int, y: Array) -> Any:
+    def for_refits(self, seed: int, y: Array) -> Estimator:
         """An estimator with which a user can repeat a fit on the targets y."""
         return self.seeded(seed)
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
-        is_safe = self._is_careful and getattr(self.estimator, "copy_X", True)
-        given = X if is_safe else rows.copy(X)
-        model = settings.fitted(self.seeded(seed, reseed=reseed), given, y.copy(), self.weights)
+        leaves_X_alone = self._is_tidy and getattr(self.estimator, "copy_X", True)
+        features = X if leaves_X_alone else rows.copy(X)
+        model = settings.fitted(self.seeded(seed, reseed=reseed), features, y.copy(), self.weights)
         if not hasattr(model, "predict"):
             raise InputError(
                 f"This {type(model).__name__} has no predict method with its present settings. "
@@ -131,49 +171,40 @@ class Learner:
         return ModelFit(model, self.target, X, y)
 
     def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch | None:
-        """The fits after changes of a kind in `batches`, given the `fit` on (X, y)."""
+        """The fast path: the fits after changes of a kind in `batches`, given the `fit` on (X, y).
+
+        It returns None if it does not apply to this fit. It must not raise.
+        """
         raise NotImplementedError
 
     @property
-    def cannot_follow(self) -> str:
-        """Why its training cannot be looked at along the way, if it cannot."""
+    def cannot_follow(self) -> Unsupported | None:
+        """Why the training cannot be looked at along the way, or None if it can."""
         if hasattr(self.estimator, "partial_fit"):
-            return ""
-        return (
+            return None
+        return Unsupported(
             f"{type(self.estimator).__name__} has no partial_fit with its present settings, so its "
             "training cannot be followed. Use one that has, or LinearSGDRegressor or "
             "LinearSGDClassifier."
         )
 
     def passes(self, X: Features, y: Array, seed: int) -> Iterator[Fits]:
-        """One model after each of `snapshots` calls of partial_fit. The next call changes it."""
-        model, more = self.seeded(seed), {}
-        if self.target.classes and "classes" in inspect.signature(model.partial_fit).parameters:
-            classes = self.target.classes
-            more["classes"] = list(classes) if classes[1:] else classes[0]
+        """The model after each of `snapshots` calls of partial_fit. The next call changes it."""
+        model = self.seeded(seed)
+        keywords = {}
+        classes = self.target.classes
+        if classes and "classes" in inspect.signature(model.partial_fit).parameters:
+            keywords["classes"] = list(classes) if len(classes) > 1 else classes[0]
         for _ in range(self.snapshots):
-            model.partial_fit(rows.copy(X), y.copy(), **more)
+            model.partial_fit(rows.copy(X), y.copy(), **keywords)
             yield ModelFit(model, self.target, X, y)
 
     def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
-        """Beside a batch's `paths`: the bound at each change and snapshot, or why there is none."""
+        """For a batch with `paths`: the bound on the distance, for each change and snapshot."""
         raise NotImplementedError
 
-    def linearised(self, n: int) -> Linearised:
-        """What a forecast at this size rests on."""
-        raise NoForecastError("stabexp does not know what this learner minimises")
-
-    def tightened(self) -> "Learner":
-        """The same learner with every `tol` ten thousand times smaller."""
-        other = copy.copy(self)
-        other.estimator = settings.fresh(self.estimator)
-        for _, own, name in settings.tolerances(other.estimator):
-            own[name] *= 1e-4
-        other.smaller = {lost: each.tightened() for lost, each in self.smaller.items()}
-        return other
-
     def stability(self, problem: Problem, seed: int) -> Stability | None:
-        """What the learner states about itself, if anything."""
+        """What the learner states about its own stability, if anything."""
         if not _states_stability(self.estimator):
             return None
         try:
@@ -185,9 +216,10 @@ class Learner:
                 f"The learner's stability method failed ({one_line(error)}). It is called on an "
                 "unfitted copy, with a stabexp.Problem."
             ) from error
-        if not isinstance(stated, Stability) or np.asarray(stated.alpha).shape not in (
-            (),
-            (problem.n,),
+        allowed_shapes = ((), (problem.n,))
+        if (
+            not isinstance(stated, Stability)
+            or np.asarray(stated.alpha).shape not in allowed_shapes
         ):
             raise InputError(
                 "The learner's stability method must return a stabexp.Stability whose alpha is "
@@ -196,7 +228,16 @@ class Learner:
         return stated
 
 
-def _states_stability(estimator: Any) -> bool:
+def row_edits(changes: Replacements, target: Target) -> RowEdits:
+    """The replacements as dense arrays, with a classifier's labels as −1 and +1."""
+    X_new, y_new = changes.incoming()
+    shape = changes.at.shape
+    return RowEdits(
+        changes.at, rows.dense(X_new).reshape(*shape, -1), target.signed(y_new).reshape(shape)
+    )
+
+
+def _states_stability(estimator: Estimator) -> bool:
     """Whether there is a `stability` method that was written for the present `fit`."""
     for kind in type(estimator).__mro__:
         if callable(vars(kind).get("stability")):

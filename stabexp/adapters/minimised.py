@@ -1,193 +1,195 @@
-"""A generalised linear model measured by its minimiser, wherever its own solver would stop."""
+"""A linear model measured at the exact minimiser of its objective, by stabexp's own solvers."""
 
 import math
 import warnings
 from dataclasses import replace
-from typing import Any, Literal
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.kernel_ridge import KernelRidge
 
-from stabexp._types import Array, Features, Sample
-from stabexp.adapters import glms, ols, settings
-from stabexp.adapters.columns import Columns
-from stabexp.adapters.fits import Fits, LinearFits
-from stabexp.adapters.learner import Batch, Learner
-from stabexp.adapters.linearised import Linearised
-from stabexp.data import rows
+from stabexp._types import Array, Estimator, Features, Sample
+from stabexp.adapters import recognition, settings
+from stabexp.adapters.fits import Fits, LinearFits, ToEstimator
+from stabexp.adapters.learner import Batch, Learner, row_edits
+from stabexp.adapters.recognised import Recognised
 from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.errors import InputError
-from stabexp.learners.glm import Entering, Glm, Minimum, NoMinimiserError
-from stabexp.theory.losses import Poisson, Squared
-from stabexp.theory.stability import Problem, Stability
+from stabexp.learners.solvers.edits import RowEdits
+from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Tolerance
+from stabexp.learners.solvers.solve import has_converged, solve
+from stabexp.theory.objective import Objective
 
-# "converged" is the default of a ranking whose own fit lies near the minimiser.
-Exact = bool | Literal["converged"] | None
-TOLERANCE = 1e-4  # of a distance
-NEAR = 0.05  # a solver's fit counts as converged within this `Minimum.offset`
-_MOST_FEATURES, _MOST_UNASKED, _MOST_CELLS = 3000, 300, 2e8  # a fit holds a dense d × d Hessian
+# The user's `exact`, or "converged" where a ranking chose the minimiser because the learner's own
+# fit lies near it.
+Exact: TypeAlias = bool | Literal["converged"] | None
 
 
-def objective_of(solver: Learner, population: list[Sample], *, is_asked: bool = True) -> Glm | str:
-    """What it minimises on rows like these, or why that is not known."""
-    estimator, X, target = solver.estimator, population[0][0], solver.target
-    if isinstance(glm := glms.glm_of(estimator), str):
-        return glm
-    if solver.outputs > 1:
-        return "it has several scores; use two classes, or a single target"
-    if not all(rows.is_finite(X) for X, _ in population):
-        return "X holds text, NaN or infinite values; use Table(X, y).encoded()"
-    if (
-        X.shape[1] > (_MOST_FEATURES if is_asked else _MOST_UNASKED)
-        or math.prod(X.shape) > _MOST_CELLS
-    ):
-        return f"X is too large for a dense Hessian ({X.shape[0]:,} × {X.shape[1]:,})"
-    if isinstance(glm.loss, Poisson) and any((y < 0).any() for _, y in population):
-        return "a count is below 0"
-    if sparse.issparse(X) and glm.centres:
-        return "the scaler cannot centre sparse rows; set with_mean=False"
-    classes = target.classes[0] if target.classes else None
-    if not glms.passes_trial(estimator, glm, classes, solver.weights is not None):
-        return f"a test fit does not minimise the {glm.loss.name} loss as its settings suggest"
-    if not glm.penalty:  # a constant column only repeats the intercept
-        drops = type(glms.split(estimator)[1]) is ols.LinearRegression
-        counting = Columns(population, not glm.intercept_penalty or glm.centres, drops).at
-        glm = replace(glm, idle=tuple(np.setdiff1d(np.arange(X.shape[1]), counting).tolist()))
-    return glm
+class Minimised(Recognised):
+    """It fits by `solve`, and gets its neighbours from the solution.
 
+    Unless `exact` is True, a sample that has no certain minimiser is left to the estimator's own
+    solver.
+    """
 
-def as_asked(solver: Learner, population: list[Sample], exact: Exact) -> Learner:
-    """The adapter for the minimiser if `exact`, and by default if the solver is a direct one."""
-    if exact is False or (solver.is_exact and (solver.is_minimiser or not exact)):
-        return solver
-    is_direct = glms.is_direct(solver.estimator, sparse.issparse(population[0][0]))
-    # Without a penalty, a direct solver may still drop small singular values.
-    is_plain = glms.is_penalised(solver.estimator) or type(solver.estimator) is ols.LinearRegression
-    if not (exact or (is_direct and is_plain)):
-        return solver
-    if isinstance(glm := objective_of(solver, population, is_asked=exact is True), Glm):
-        return Minimised(solver, glm, exact)
-    if exact is True and not (is_direct or type(solver.estimator) is KernelRidge):
-        raise InputError(
-            f"exact=True does not suit this {type(solver.estimator).__name__}: {glm}. "
-            "Leave exact out to measure its solver as it runs."
-        )
-    return solver
+    batches: tuple[type[Changes], ...] = (Replacements, Removals)
+    needs_global_seed = False
+    is_exact = True
+    can_vary = False
 
+    # The first answer is accurate in the solver's norm. Those that miss `distance_tolerance` in
+    # the measured norm are then solved again.
+    solver_tolerance: ClassVar[Tolerance] = Tolerance(relative=1e-5)
+    distance_tolerance: ClassVar[float] = 1e-4
 
-class Minimised(Learner):
-    """Unless `exact` is True, it leaves a sample with no certain minimiser to the `solver`."""
+    objective: Objective
+    exact: Exact = True
+    _as_it_runs: Learner
 
-    needs_global_seed, is_exact, can_vary = False, True, False
-
-    def __init__(self, solver: Learner, glm: Glm, exact: Exact = True) -> None:
-        self.solver, self.glm, self.exact = solver, glm, exact
-        self.estimator, self.target, self.outputs = solver.estimator, solver.target, 1
-        self.weights, self.notes, self.terms_left_out = (
-            solver.weights,
-            solver.notes,
-            solver.terms_left_out,
-        )
+    @classmethod
+    def in_place_of(
+        cls, learner: Learner, population: list[Sample], objective: Objective, exact: Exact
+    ) -> Self:
+        """The adapter that measures the minimiser of the objective that `learner` approaches."""
+        minimised = cls(learner.estimator, learner.target, population)
+        minimised.objective = objective
+        minimised.exact = exact
+        minimised.weights = learner.weights
+        minimised.notes = learner.notes
+        minimised.terms_left_out = learner.terms_left_out
+        minimised._as_it_runs = learner
         if exact:
-            self.notes += (
+            minimised.notes += (
                 "The exact minimiser is measured, wherever the learner’s own solver stops.",
             )
-        # Balanced weights change with every row, and so a neighbour differs in all of them.
-        is_balanced = isinstance(getattr(glms.split(self.estimator)[1], "class_weight", None), str)
-        self.batches = () if is_balanced else (Replacements, Removals)
-
-    @property
-    def cannot_follow(self) -> str:
-        return self.solver.cannot_follow
+        # Balanced class weights change with every row, so a neighbour differs in all of them.
+        if objective.class_weight == "balanced":
+            minimised.batches = ()
+        return minimised
 
     def as_it_runs(self) -> Learner:
-        return self if self.exact is True else self.solver
+        return self if self.exact is True else self._as_it_runs
 
-    def stability(self, problem: Problem, seed: int) -> Stability | None:
-        return self.solver.stability(problem, seed)
-
-    def linearised(self, n: int) -> Linearised:
-        return self.solver.linearised(n)
-
-    def for_refits(self, seed: int, y: Array) -> Any:
-        return (self.solver.tightened().tightened() if self.exact else self.solver).for_refits(
-            seed, y
-        )
+    def for_refits(self, seed: int, y: Array) -> Estimator:
+        if self.exact:
+            return self.tightened().tightened().seeded(seed)
+        return self.seeded(seed)
 
     def neighbour_cost(self, n: int, d: int) -> float:
         if not self.batches:
             return math.inf
-        return (
-            1e-7 * (d + 10)
-            if isinstance(self.glm.loss, Squared)
-            else 2e-8 * d * d + 1e-5 + 2e-8 * min(n, 4e6 / n)
-        )
-
-    def minimum(self, X: Features, y: Array) -> Minimum:
-        if self.target.classes and (y == y[0]).all():  # as scikit-learn refuses it
-            raise NoMinimiserError(f"The sample holds only the class {y[0]}. Use a larger one.")
-        weights = glms.weights_in(self.estimator, y, self.weights)
-        return Minimum(
-            self.glm, rows.dense(X), self.target.signed(y), weights, rows.column_names(X)
-        )
+        if self.objective.loss.is_quadratic:
+            return 1e-7 * (d + 10)
+        if not self.objective.loss.is_smooth:
+            return 1e-8 * n * d + 1e-3
+        return 2e-8 * d * d + 1e-5 + 2e-8 * min(n, 4e6 / n)
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         try:
-            found = self.minimum(X, y)
-            return self._fits(found.coef[None], np.array([found.error]), found, X)
+            solution = self._solve(X, y)
         except NoMinimiserError as error:
             if self.exact is True:
                 raise
-            with settings.global_seed(seed):
-                coef = glms.coefficients(self.solver.weighted(self.weights).fit(X, y, seed).model)
-            if not glms.is_direct(self.estimator, sparse.issparse(X)):
-                why = str(error).partition(". ")[0]
-                warnings.warn(
-                    f"{why}. For such a sample the solver’s own fit counts.", stacklevel=2
-                )
-        return self._fits(coef[None], np.array([np.nan]), None, X)
-
-    def _fits(self, coef: Array, errors: Array, found: Minimum | None, X: Features) -> LinearFits:
-        def dress(coef: Array, intercept: Any, _: float) -> Any:
-            labels = {"classes_": self.target.classes[0].copy()} if self.target.classes else {}
-            return glms.as_fitted(self.estimator, X, np.append(coef, intercept), **labels)
-
-        return LinearFits(
-            coef[:, None, :-1],
-            errors,
-            self.target,
-            coef[:, -1:],
-            calibrated=self.glm.loss.calibrated,
-            model=found,
-            dress=dress,
-            log_link=isinstance(self.glm.loss, Poisson),
-            axes=None if found is None else found.axes,
+            return self._fit_by_own_solver(X, y, seed, error)
+        is_euclidean = self.solver_tolerance.is_euclidean
+        return self._as_fits(
+            X,
+            solution.coef,
+            solution.intercept,
+            solution.euclidean_error if is_euclidean else solution.error,
+            None if is_euclidean else solution.error_axes,
+            solution,
         )
 
     def neighbours(
         self, fit: LinearFits, X: Features, y: Array, changes: Changes, goals: Array | None = None
     ) -> Batch | None:
-        if (found := fit.model) is None:
+        solution: Solution | None = fit.model
+        if solution is None:
             return None
-        entering, shape = None, changes.at.shape
-        if isinstance(changes, Replacements):
-            X_new, y_new = changes.incoming()
-            weights = (
-                None if self.weights is None else self.weights[np.asarray(changes.picks).ravel()]
-            )
-            weights = glms.weights_in(self.estimator, y_new, weights)
-            entering = Entering(
-                rows.dense(X_new).reshape(*shape, -1),
-                self.target.signed(y_new).reshape(shape),
-                np.ones(shape) if weights is None else weights.reshape(shape),
-            )
-        coef, errors = found.neighbours(changes.at, entering, goals)
-        fits = self._fits(coef, errors, found, X)
-        if glms.split(self.estimator)[0] is not None:
-            fits.dress = None  # each has a scaler of its own, so a norm's function needs a refit
+        edits = self._edits(changes, X.shape[1])
+        neighbours = solution.neighbours(edits, replace(self.solver_tolerance, goals=goals))
+        intercepts = None
+        if fit.intercept is not None and neighbours.intercepts is not None:
+            intercepts = neighbours.intercepts[:, None]
+        fits = replace(
+            fit,
+            coef=neighbours.coef[:, None],
+            intercept=intercepts,
+            errors=neighbours.errors,
+            axes=neighbours.error_axes,
+            model=None,
+        )
+        if recognition.split(self.estimator).scaler is not None:
+            fits.to_estimator = None  # each neighbour has a scaler of its own
 
-        def sharper(which: Array, goals: Array) -> Any:
+        def sharper(which: Array, goals: Array) -> Batch | None:
             return self.neighbours(fit, X, y, changes[which], goals)
 
-        return Batch(fits, np.isfinite(fits.errors), tolerance=TOLERANCE, sharper=sharper)
+        is_solved = np.isfinite(neighbours.errors)
+        return Batch(fits, is_solved, tolerance=self.distance_tolerance, sharper=sharper)
+
+    def _solve(self, X: Features, y: Array) -> Solution:
+        if self.target.classes and (y == y[0]).all():  # scikit-learn refuses such a sample too
+            raise NoMinimiserError(f"The sample holds only the class {y[0]}. Use a larger one.")
+        problem = recognition.training_problem(self.objective, self.target, X, y, self.weights)
+        solution = solve(problem)
+        if solution.error_axes is None and not has_converged(solution):
+            raise NoMinimiserError(
+                "No minimiser could be certified. Scale the columns, or raise the penalty."
+            )
+        return solution
+
+    def _fit_by_own_solver(
+        self, X: Features, y: Array, seed: int, error: NoMinimiserError
+    ) -> LinearFits:
+        with settings.global_seed(seed):
+            fitted = self._as_it_runs.weighted(self.weights).fit(X, y, seed).model
+        if not recognition.has_direct_solver(self.estimator, is_sparse=sparse.issparse(X)):
+            warnings.warn(
+                f"{error.cause}. For such a sample the solver’s own fit counts.", stacklevel=2
+            )
+        parameters = recognition.parameters_of(fitted)
+        return self._as_fits(X, parameters[:-1], parameters[-1], math.nan, None, None)
+
+    def _as_fits(
+        self,
+        X: Features,
+        coef: Array,
+        intercept: float,
+        error: float,
+        error_axes: Array | None,
+        solution: Solution | None,
+    ) -> LinearFits:
+        return LinearFits(
+            coef[None, None],
+            np.array([error]),
+            self.target,
+            intercept=np.array([[intercept]]) if self.objective.has_offset else None,
+            calibrated=self.objective.loss.calibrated,
+            log_link=self.objective.loss.log_link,
+            model=solution,
+            to_estimator=self._to_estimator(X),
+            axes=error_axes,
+        )
+
+    def _to_estimator(self, X: Features) -> ToEstimator:
+        def to_estimator(coef: Array, intercepts: Array | None, error: float) -> Estimator:
+            intercept = 0.0 if intercepts is None else intercepts[0]
+            return recognition.to_estimator(self.estimator, self.target, X, coef[0], intercept)
+
+        return to_estimator
+
+    def _edits(self, changes: Changes, d: int) -> RowEdits:
+        if not isinstance(changes, Replacements):
+            return RowEdits.removing(changes.at, d)
+        edits = row_edits(changes, self.target)
+        weights = None
+        if self.weights is not None:
+            # With weights, the new rows are picked from the sample itself, and bring theirs along.
+            assert changes.picks is not None
+            weights = self.weights[changes.picks.ravel()]
+        if self.objective.class_weight is not None:
+            weights = recognition.with_class_weights(self.objective, changes.incoming()[1], weights)
+        if weights is None:
+            return edits
+        return replace(edits, weights=weights.reshape(changes.at.shape))

@@ -1,25 +1,29 @@
 """The preset `ols`: least squares whatever the columns' units."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model
 
+from stabexp._types import Array, DataLike
 from stabexp.adapters import settings
 from stabexp.adapters.columns import Columns
 from stabexp.data import rows
 
 
 class LinearRegression(linear_model.LinearRegression):
-    """scikit-learn's drops singular values that are small only because the units differ."""
+    """Unlike scikit-learn's, it keeps singular values that are small only because units differ."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = rows.as_features(X), np.asarray(y)
-        if self.positive or sparse.issparse(X) or not rows.is_finite(X):
-            return super().fit(X, y, sample_weight)  # type: ignore[no-any-return]
-        coef, intercepts = Columns([(X, y)], self.fit_intercept, True).solution(X, y, sample_weight)
-        own = slice(None) if y.ndim > 1 else 0
-        fitted = settings.as_fitted(self, X, coef_=coef[own], intercept_=intercepts[own])
-        self.__dict__ = fitted.__dict__
+    def fit(self, X: DataLike, y: DataLike, sample_weight: Array | None = None) -> Self:
+        features = rows.as_features(X)
+        targets = np.asarray(y)
+        if self.positive or sparse.issparse(features) or not rows.is_finite(features):
+            super().fit(features, targets, sample_weight)
+            return self
+        columns = Columns([(features, targets)], self.fit_intercept, drops_aliased=True)
+        coef, intercept = columns.solution(features, targets, sample_weight)
+        if targets.ndim == 1:
+            coef, intercept = coef[0], intercept[0]
+        self.__dict__ = vars(settings.as_fitted(self, features, coef_=coef, intercept_=intercept))
         return self

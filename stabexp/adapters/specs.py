@@ -4,96 +4,120 @@ import ast
 import importlib
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from stabexp.adapters import objectives, ols, settings
+from stabexp._types import Estimator, LearnerLike
+from stabexp.adapters import ols, settings
+from stabexp.adapters.intake import is_function_of_n
+from stabexp.adapters.penalty_settings import logistic_at
 from stabexp.errors import InputError, check_choice, check_number, one_line
 from stabexp.learners.rerm import RERMClassifier, RERMRegressor
 from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
 from stabexp.theory.losses import LOSSES
 
-_RERM, _SGD = (RERMRegressor, RERMClassifier), (LinearSGDRegressor, LinearSGDClassifier)
-# The family, the loss for numbers, the loss for classes, and further settings.
-_PRESETS: dict[str, tuple[Any, str, str, dict[str, Any]]] = {
-    "ridge": (_RERM, "squared", "squared", {}),
-    "logistic": (_RERM, "logistic", "logistic", {}),
-    "lp": (_RERM, "squared", "logistic", {"p": 1.5}),
-    "svm": (_RERM, "hinge", "hinge", {}),
-    "sgd-convex": (_SGD, "huber", "logistic", {}),
-    "sgd-strongly-convex": (_SGD, "huber", "logistic", {"lam": 0.05, "radius": 10.0}),
-    "sgd-nonconvex": (_SGD, "sigmoid", "sigmoid", {"schedule": "inverse", "step": 4.0}),
+Settings = Mapping[str, object]  # as given with --set
+
+
+class _Family(NamedTuple):
+    regressor: type
+    classifier: type
+
+
+class _Preset(NamedTuple):
+    """One of our own learners. Its loss decides between the regressor and the classifier."""
+
+    family: _Family
+    loss_for_numbers: str
+    loss_for_classes: str
+    settings: Settings
+
+
+_RERM = _Family(RERMRegressor, RERMClassifier)
+_SGD = _Family(LinearSGDRegressor, LinearSGDClassifier)
+_PRESETS = {
+    "ridge": _Preset(_RERM, "squared", "squared", {}),
+    "logistic": _Preset(_RERM, "logistic", "logistic", {}),
+    "lp": _Preset(_RERM, "squared", "logistic", {"p": 1.5}),
+    "svm": _Preset(_RERM, "hinge", "hinge", {}),
+    "sgd-convex": _Preset(_SGD, "huber", "logistic", {}),
+    "sgd-strongly-convex": _Preset(_SGD, "huber", "logistic", {"lam": 0.05, "radius": 10.0}),
+    "sgd-nonconvex": _Preset(_SGD, "sigmoid", "sigmoid", {"schedule": "inverse", "step": 4.0}),
 }
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
 
-def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
+def parse_settings(assignments: Sequence[str]) -> dict[str, object]:
     """NAME=VALUE pairs. A value is a Python literal if it reads as one, and otherwise text."""
-    found = {}
+    parsed = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not name or not equals:
             raise InputError(f"--set takes NAME=VALUE, such as lam=0.01, but got {assignment!r}.")
         try:
-            found[name] = ast.literal_eval(text)
+            parsed[name] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
-            found[name] = _WORDS.get(text.lower(), text)
-    return found
+            parsed[name] = _WORDS.get(text.lower(), text)
+    return parsed
 
 
-def from_spec(spec: str, chosen: dict[str, Any], *, has_classes: bool | None) -> Any:
-    """`has_classes` is None where there is no file, and so no target to suit."""
+def from_spec(spec: str, chosen: Settings, *, has_classes: bool | None) -> LearnerLike:
+    """The learner that `spec` names. `has_classes` is None where there is no target to suit."""
     if ":" in spec:
         return configured(_imported(spec), chosen)
-    if spec not in (*_PRESETS, "ols"):
-        check_choice("learner", spec, [*_PRESETS, "ols", "package.module:Name", "file.py:name"])
+    check_choice("learner", spec, [*_PRESETS, "ols", "package.module:Name", "file.py:name"])
     if spec == "ols":
         return configured(ols.LinearRegression(), chosen)
-    family, for_numbers, for_classes, more = _PRESETS[spec]
-    classes = family is _SGD if has_classes is None else has_classes
-    loss = check_choice("loss", chosen.get("loss", for_classes if classes else for_numbers), LOSSES)
-    return configured(family[LOSSES[loss].margin](loss=loss, **more), chosen)
+    preset = _PRESETS[spec]
+    classifies = preset.family is _SGD if has_classes is None else has_classes
+    default_loss = preset.loss_for_classes if classifies else preset.loss_for_numbers
+    loss = check_choice("loss", chosen.get("loss", default_loss), LOSSES)
+    estimator_type = preset.family.classifier if LOSSES[loss].margin else preset.family.regressor
+    return configured(estimator_type(loss=loss, **preset.settings), chosen)
 
 
 def suited(
-    chosen: dict[str, Any], *, lam: float, classes: int, outputs: int, weighted: bool = False
-) -> Any:
-    """Ridge for numbers and logistic regression for classes, at a fixed λ."""
+    chosen: Settings, *, lam: float, classes: int, outputs: int, weighted: bool = False
+) -> LearnerLike:
+    """The default learner: ridge for numbers and logistic regression for classes, at a fixed λ."""
     if classes <= 2 and outputs == 1 and not weighted:  # our own learners take no weights
-        return from_spec(
-            "logistic" if classes else "ridge", {"lam": lam} | chosen, has_classes=None
-        )
+        spec = "logistic" if classes else "ridge"
+        return from_spec(spec, {"lam": lam, **chosen}, has_classes=None)
     if classes and outputs > 1:
         raise InputError("There is no default learner for several class targets. Pass --learner.")
-    rest = {name: value for name, value in chosen.items() if name != "lam"}
-    return _AtFixedLam(check_number("lam", chosen.get("lam", lam)), bool(classes), rest)
+    other_settings = {name: value for name, value in chosen.items() if name != "lam"}
+    return _AtFixedLam(check_number("lam", chosen.get("lam", lam)), bool(classes), other_settings)
 
 
 @dataclass(frozen=True)
 class _AtFixedLam:
+    """A function from n to scikit-learn's ridge or logistic regression with the paper's λ."""
+
     lam: float
     classifies: bool
-    chosen: dict[str, Any]
+    chosen: Settings
 
-    def __call__(self, n: int) -> Any:
+    def __call__(self, n: int) -> Estimator:
         estimator = Ridge(alpha=n * self.lam, fit_intercept=False)
         if self.classifies:
-            strength = objectives.logistic_at(n, self.lam, by_C="C" in self.chosen)
+            strength = logistic_at(n, self.lam, by_C="C" in self.chosen)
             estimator = LogisticRegression(
                 **strength, fit_intercept=False, solver="newton-cg", tol=1e-10
             )
-        return configured(estimator, self.chosen)
+        return _with_settings(estimator, self.chosen)
 
 
-def configured(learner: Any, chosen: dict[str, Any]) -> Any:
-    """A copy of an estimator, a class's instance or a function of n, with these settings."""
+def configured(learner: Any, chosen: Settings) -> Any:
+    """A `LearnerLike` with these settings. It may be anything that a user's module holds."""
     if not chosen:
         return learner
+    if is_function_of_n(learner):
+        return lambda n: configured(learner(n), chosen)
     if isinstance(learner, type):
         try:
             return learner(**chosen)
@@ -102,20 +126,25 @@ def configured(learner: Any, chosen: dict[str, Any]) -> Any:
                 learner = learner()
             except Exception:
                 raise InputError(f"--set does not suit the learner ({one_line(error)}).") from None
-    elif not hasattr(learner, "fit") and callable(learner):
-        return lambda n: configured(learner(n), chosen)
-    learner = settings.fresh(learner)
-    known = learner.get_params() if hasattr(learner, "set_params") else vars(learner)
+    return _with_settings(learner, chosen)
+
+
+def _with_settings(estimator: Estimator, chosen: Settings) -> Estimator:
+    """A copy of the estimator with these settings, each of which it must already have."""
+    estimator = settings.fresh(estimator)
+    has_set_params = hasattr(estimator, "set_params")
+    known = estimator.get_params() if has_set_params else vars(estimator)
     for name in chosen:
         check_choice("setting", name, known)
-    if hasattr(learner, "set_params"):
-        return learner.set_params(**chosen)
-    known.update(chosen)
-    return learner
+    if has_set_params:
+        estimator = estimator.set_params(**chosen)
+    else:
+        vars(estimator).update(chosen)
+    return estimator
 
 
-def _imported(spec: str) -> Any:
-    place, _, name = spec.rpartition(":")
+def _imported(spec: str) -> object:
+    place, _, dotted_name = spec.rpartition(":")
     try:
         if place.endswith(".py"):
             module = _run_file(Path(place))
@@ -127,17 +156,18 @@ def _imported(spec: str) -> Any:
             f"The learner's module {place} cannot be loaded ({one_line(error)}). "
             "Give package.module:Name or file.py:name."
         ) from None
-    first, *rest = name.split(".")
-    if not hasattr(module, first):
-        check_choice(f"name in {place}", first, [n for n in dir(module) if n[0] != "_"])
+    names = dotted_name.split(".")
+    if not hasattr(module, names[0]):
+        public_names = [name for name in dir(module) if not name.startswith("_")]
+        check_choice(f"name in {place}", names[0], public_names)
     try:
-        return reduce(getattr, [first, *rest], module)
+        return reduce(getattr, names, module)
     except AttributeError as error:
-        raise InputError(f"{place} has no {name} ({error}). Check the name.") from None
+        raise InputError(f"{place} has no {dotted_name} ({error}). Check the name.") from None
 
 
 def _run_file(path: Path) -> types.ModuleType:
-    # From the source, since cached bytecode can miss an edit made within the same second.
+    # It is compiled from the source, since cached bytecode can miss an edit within the same second.
     code = compile(path.read_bytes(), str(path), "exec")
     module = types.ModuleType(f"stabexp_learner_{path.stem.replace('.', '_')}")
     module.__file__ = str(path.resolve())

@@ -54,7 +54,7 @@ def analyse(
         remarks.on_norm(ladder, is_classifier)
         remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
         if info["settings"].get("snapshots") and cell.learner.cannot_follow:
-            remarks.note(cell.learner.cannot_follow)
+            remarks.note(cell.learner.cannot_follow.reason)
         for table, rows in _of_learner(own, usable, questions, remarks).items():
             tables[table] += [row | {"learner": name, "norm": cell.norm.name} for row in rows]
         learners[name] = {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stabexp.adapters import settings
-from stabexp.adapters.objectives import summed_penalty
+from stabexp.adapters.penalty_settings import summed_penalty
 from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.quantities import QUANTITIES

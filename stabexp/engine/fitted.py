@@ -235,7 +235,7 @@ class FittedSample:
         """The distances to `fits`, their errors, and the distances within each part of the norm."""
         parts: dict[str, Array] = {}
         if self._expansion and isinstance(fits, LinearFits):
-            distance, error = self._expansion.gaps(fits)
+            distance, error = self._expansion.distances(fits)
         else:
             if points is None:
                 points = self.space.embed(fits)

@@ -197,7 +197,9 @@ def make_plan(design: Design) -> Plan:
             replace(_with_layout(cell, design.norm), outputs=outputs, shape=shape) for cell in cells
         ]
     if design.snapshots and not any(cell.learner.snapshots for cell in plan._cells):
-        raise InputError(plan._cells[0].learner.cannot_follow)
+        obstacle = plan._cells[0].learner.cannot_follow
+        assert obstacle is not None
+        raise InputError(obstacle.reason)
     descend(plan.ladders, lambda: plan.cells)
     return plan
 

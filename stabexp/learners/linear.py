@@ -1,27 +1,32 @@
 """What the built-in learners share as scikit-learn estimators: a score ⟨h, x⟩ with no intercept."""
 
-from typing import Any, ClassVar, Protocol, Self
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stabexp._types import Array
+from stabexp._types import Array, DataLike, Features
 from stabexp.data import rows
 from stabexp.errors import InputError
 from stabexp.theory.losses import LOSSES, Loss, sigmoid
 
 
 class Trained(Protocol):
-    """One solved sample."""
+    """The outcome of training: the coefficients, and their distance from the exact answer."""
 
-    coef: Array
-    error: float
+    @property
+    def coef(self) -> Array: ...
+
+    @property
+    def error(self) -> float: ...
 
 
-def two_classes(labels: Any) -> Array:
+def two_classes(labels: ArrayLike) -> Array:
     """The distinct labels, which must be two."""
     classes: Array = np.unique(labels)
     if len(classes) > 2:
@@ -37,7 +42,7 @@ def two_classes(labels: Any) -> Array:
 class LinearModel(BaseEstimator):
     """Subclasses give `_loss`, which also checks the settings, and `_train`."""
 
-    _margin: ClassVar[bool]
+    _margin: ClassVar[bool]  # whether it takes the losses of a margin, as a classifier does
 
     def _loss(self) -> Loss:
         raise NotImplementedError
@@ -46,17 +51,18 @@ class LinearModel(BaseEstimator):
         """Solve checked float64 rows; a classifier's targets are −1 and +1."""
         raise NotImplementedError
 
-    def _keep(self, X: Any, y: Array) -> Self:
+    def _fit_checked(self, X: Features, y: Array) -> Self:
         trained = self._train(np.ascontiguousarray(rows.dense(X)), y.astype(float))
-        self.coef_, self.error_bound_ = trained.coef, trained.error
+        self.coef_ = trained.coef
+        self.error_bound_ = trained.error
         return self
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: DataLike) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        return np.asarray(X @ self.coef_)
+        features = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        return np.asarray(features @ self.coef_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -65,13 +71,15 @@ class LinearModel(BaseEstimator):
 class LinearRegressor(RegressorMixin, LinearModel):
     _margin = False
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: DataLike, y: DataLike) -> Self:
         """Set `coef_`, and `error_bound_`: its certified distance from the exact answer."""
         self._loss()
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True)
-        return self._keep(X, y)
+        features, targets = validate_data(
+            self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True
+        )
+        return self._fit_checked(features, targets)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: DataLike) -> Array:
         """⟨h, x⟩ for each row."""
         return self._scores(X)
 
@@ -79,33 +87,34 @@ class LinearRegressor(RegressorMixin, LinearModel):
 class LinearClassifier(ClassifierMixin, LinearModel):
     _margin = True
 
-    def fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def fit(self, X: DataLike, y: DataLike, classes: ArrayLike | None = None) -> Self:
         """Set `coef_` and `error_bound_`. `classes` names both labels if y may hold only one."""
         self._loss()
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        check_classification_targets(y)
-        classes = getattr(self, "classes", None) if classes is None else classes
-        self.classes_ = two_classes(y if classes is None else classes)
-        if not np.isin(y, self.classes_).all():
+        features, labels = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        check_classification_targets(labels)
+        if classes is None:
+            classes = getattr(self, "classes", None)
+        self.classes_ = two_classes(labels if classes is None else classes)
+        if not np.isin(labels, self.classes_).all():
             raise InputError(f"y has labels outside classes={classes!r}. List both labels.")
-        return self._keep(X, np.where(y == self.classes_[1], 1, -1))
+        return self._fit_checked(features, np.where(labels == self.classes_[1], 1, -1))
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: DataLike) -> Array:
         """⟨h, x⟩ for each row; positive for the second class."""
         return self._scores(X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: DataLike) -> Array:
         """The class on the side of each row's score."""
         positive = self._scores(X) > 0
         return np.asarray(self.classes_[positive.astype(int)])
 
     @available_if(lambda self: self.loss in LOSSES and LOSSES[self.loss].calibrated)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: DataLike) -> Array:
         """The probabilities of both classes, under the logistic loss."""
         scores = self._scores(X)
         return np.column_stack([sigmoid(-scores), sigmoid(scores)])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags

@@ -1,78 +1,60 @@
 """Regularised empirical risk minimisation: (1/n) Σ loss + lam ‖h‖_p^p, with no intercept."""
 
 import warnings
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array
 from stabexp.errors import check_choice, check_number
-from stabexp.learners.linear import LinearClassifier, LinearModel, LinearRegressor, Trained
-from stabexp.learners.solvers import interior, kinked_neighbours, newton, smooth_neighbours
-from stabexp.learners.solvers.objective import Penalty, lengths
-from stabexp.learners.solvers.ridge import Ridge
-from stabexp.learners.solvers.swaps import Swaps
-from stabexp.theory.losses import LOSSES, Loss, Squared, get_loss
+from stabexp.learners.linear import LinearClassifier, LinearModel, LinearRegressor
+from stabexp.learners.solvers.solution import Solution, TrainingProblem
+from stabexp.learners.solvers.solve import has_converged, solve
+from stabexp.theory.losses import LOSSES, Loss, get_loss
+from stabexp.theory.objective import Objective
+from stabexp.theory.penalties import Penalty
 from stabexp.theory.rerm import rerm_stability
 from stabexp.theory.stability import Problem, Stability
 
 
-class Minimiser:
-    """The minimiser on one sample, by the solver that suits the loss."""
+class _Fit(NamedTuple):
+    coef: Array
+    error: float
 
-    def __init__(self, X: Array, y: Array, loss: Loss, penalty: Penalty) -> None:
-        self.X, self.y, self.loss, self.penalty = X, y, loss, penalty
-        self.ridge = None
-        if isinstance(loss, Squared) and penalty.p == 2:
-            self.ridge = Ridge(X, y, penalty.lam)
-            self.coef, self.error = self.ridge.coef, self.ridge.error
-        else:
-            solver = newton.minimise if loss.max_curvature else interior.minimise
-            self.solution = solver(X, y, loss, penalty)
-            self.coef, self.error = self.solution.h, float(self.solution.error)
 
-    def replace(self, swaps: Swaps) -> tuple[Array, Array]:
-        """Coefficients and error bounds. An infinite error asks for a plain refit."""
-        if self.ridge is not None:
-            return self.ridge.neighbours(swaps)
-        solver = smooth_neighbours if self.loss.max_curvature else kinked_neighbours
-        found: tuple[Array, Array] = solver.solve_neighbours(
-            self.X, self.y, self.loss, self.penalty, self.solution, swaps
+def warn_unless_converged(solution: Solution) -> None:
+    if not has_converged(solution):
+        warnings.warn(
+            "The solver did not converge: its certified error is above a thousandth of ‖h‖. "
+            "Raise lam or p, or scale the features.",
+            ConvergenceWarning,
+            stacklevel=5,
         )
-        return found
-
-    def remove(self, rows: Array) -> tuple[Array, Array]:
-        # Times (n−k)/n, the objective without k rows is that with rows of zeros and a smaller lam.
-        n, d = self.X.shape
-        penalty = replace(self.penalty, lam=self.penalty.lam * (n - rows.shape[1]) / n)
-        zeros = Swaps(rows, np.zeros((*rows.shape, d)), self.y[rows])
-        return Minimiser(self.X, self.y, self.loss, penalty).replace(zeros)
 
 
 class _RERM(LinearModel):
     def _loss(self) -> Loss:
-        known = [k for k, loss in LOSSES.items() if loss.convex and loss.margin == self._margin]
         check_number("lam", self.lam)
         check_number("p", self.p, 1, 2, ends="(]")
         tau = check_number("tau", getattr(self, "tau", 1.0))
-        return get_loss(check_choice("loss", self.loss, known), tau)
+        suitable = [
+            name for name, loss in LOSSES.items() if loss.convex and loss.margin == self._margin
+        ]
+        return get_loss(check_choice("loss", self.loss, suitable), tau)
 
-    def _train(self, X: Array, y: Array) -> Trained:
-        found = Minimiser(X, y, self._loss(), Penalty(float(self.lam), float(self.p)))
-        if not found.error <= 1e-3 * lengths(found.coef) + 1e-6:
-            warnings.warn(
-                "The solver did not converge: its certified error is above a thousandth of ‖h‖. "
-                "Raise lam or p, or scale the features.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        return found
+    def _objective(self) -> Objective:
+        loss = self._loss()
+        return Objective(loss, Penalty(float(self.lam), float(self.p)))
+
+    def _train(self, X: Array, y: Array) -> _Fit:
+        solution = solve(TrainingProblem(self._objective(), X, y))
+        warn_unless_converged(solution)
+        return _Fit(solution.coef, solution.euclidean_error)
 
     def stability(self, problem: Problem) -> Stability:
         """The loss, the radius and the α of Proposition 3."""
-        return rerm_stability(self._loss(), problem, lam=float(self.lam), p=float(self.p))
+        return rerm_stability(self._objective(), problem)
 
 
 class RERMRegressor(_RERM, LinearRegressor):
@@ -93,7 +75,10 @@ class RERMRegressor(_RERM, LinearRegressor):
     def __init__(
         self, loss: str = "squared", lam: float = 0.1, p: float = 2.0, *, tau: float = 1.0
     ) -> None:
-        self.loss, self.lam, self.p, self.tau = loss, lam, p, tau
+        self.loss = loss
+        self.lam = lam
+        self.p = p
+        self.tau = tau
 
 
 class RERMClassifier(_RERM, LinearClassifier):
@@ -113,6 +98,14 @@ class RERMClassifier(_RERM, LinearClassifier):
     """
 
     def __init__(
-        self, loss: str = "logistic", lam: float = 0.1, p: float = 2.0, *, classes: Any = None
+        self,
+        loss: str = "logistic",
+        lam: float = 0.1,
+        p: float = 2.0,
+        *,
+        classes: ArrayLike | None = None,
     ) -> None:
-        self.loss, self.lam, self.p, self.classes = loss, lam, p, classes
+        self.loss = loss
+        self.lam = lam
+        self.p = p
+        self.classes = classes

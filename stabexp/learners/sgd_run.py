@@ -7,8 +7,8 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.errors import RunError
-from stabexp.learners.solvers.objective import lengths
-from stabexp.learners.solvers.swaps import Swaps
+from stabexp.learners.solvers.arrays import lengths
+from stabexp.learners.solvers.edits import RowEdits
 from stabexp.theory.losses import LOSSES
 from stabexp.theory.sgd import Descent
 
@@ -57,10 +57,10 @@ class Run:
         np.minimum.at(first, stream, np.arange(len(stream)))
         return np.asarray(first // run.batch)
 
-    def paths(self, swaps: Swaps) -> Array:
+    def paths(self, swaps: RowEdits) -> Array:
         """The `path` of each twin."""
         if len(swaps) < 4:  # too few to gain from running side by side
-            samples = (swaps.sample(*self.course[:2], j) for j in range(len(swaps)))
+            samples = (swaps.replaced_sample(*self.course[:2], j) for j in range(len(swaps)))
             records = np.array(
                 [self.loops.descend(self.course._replace(X=X, y=y)) for X, y in samples]
             )

@@ -8,56 +8,59 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from stabexp._types import Features
+from stabexp._types import Estimator, Features
 from stabexp.adapters.fits import OUTPUTS, Fits, LinearFits
-from stabexp.adapters.glms import has_log_link
-from stabexp.adapters.kernel_machines import MACHINES, Kernel, kernel_of
+from stabexp.adapters.kernel_machines import MACHINES, kernel_of
+from stabexp.adapters.readers import has_log_link
 from stabexp.data import rows
-from stabexp.errors import InputError, check_choice, check_number
+from stabexp.errors import InputError, Unsupported, check_choice, check_number
 from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.function import FunctionSpace, Layout
 from stabexp.norms.networks import parameters
 from stabexp.norms.rkhs import KernelSpace
 from stabexp.norms.space import NormMismatchError, PredictionSpace, Space
+from stabexp.theory.kernels import Kernel
 
 T = TypeVar("T")
 
 
-NormChoice = str | float | Callable[[Any], Any]
+# A user's norm: it reads an array, or a dict of names to arrays, from a fitted model.
+NormFunction = Callable[[Any], Any]
+NormChoice = str | float | NormFunction
 
 
 @dataclass(frozen=True)
 class Norm:
     """A recipe for a space, small enough to send to a worker."""
 
-    kind: str
+    kind: str  # "coefficients", "rkhs", "predictions", "parameters" or "function"
     q: float = 2.0
-    outputs: str = "scores"
+    outputs: str = "scores"  # the kind of predictions that are compared
     kernel: Kernel | None = None
-    function: Callable[[Any], Any] | None = None
-    layout: Layout | None = None
-    points: Features = None  # the user's own, at which predictions are compared
+    function: NormFunction | None = None
+    layout: Layout | None = None  # the shapes that the function gave for the first fit
+    points: Features | None = None  # the user's own, at which predictions are compared
     on_link: bool = False  # the coefficients are those of a logarithm
     fails_unaligned: bool = False  # a fit that lacks a class fails, and the norm stays
 
     def space(self, X: Features) -> Space:
-        """X stands for the population."""
+        """The space in which fits are compared. X stands for the population."""
         if self.kind == "coefficients":
             return CoefficientSpace(X, self.q, self.on_link)
         if self.function:
             return FunctionSpace(self.function, self.layout)
         if self.kernel:
             return KernelSpace(self.kernel)
-        return PredictionSpace(
-            X if self.points is None else self.points, self.outputs, self.fails_unaligned
-        )
+        points = X if self.points is None else self.points
+        return PredictionSpace(points, self.outputs, self.fails_unaligned)
 
-    def with_kernel_of(self, estimator: Any, d: int) -> "Norm":
-        """A function of n may give another kernel at each size."""
+    def with_kernel_of(self, estimator: Estimator, d: int) -> "Norm":
+        """The same norm for this estimator, since a function of n may change the kernel."""
         if self.kind != "rkhs":
             return self
-        if isinstance(kernel := kernel_of(estimator, d), str):
-            raise NormMismatchError(kernel)
+        kernel = kernel_of(estimator, d)
+        if isinstance(kernel, Unsupported):
+            raise NormMismatchError(kernel.reason)
         return replace(self, kernel=kernel)
 
     @property
@@ -87,27 +90,30 @@ class Norm:
         return f"the root mean square of the {what}{where}"
 
 
-def check_norm(norm: Any) -> NormChoice:
+def check_norm(norm: object) -> NormChoice:
     """A name, a number q of at least 1, or a function."""
     if isinstance(norm, str):
         return check_choice(
             "norm (a number q gives ℓq)", norm, ("auto", "rkhs", "predictions", "parameters")
         )
     if callable(norm):
-        return norm  # type: ignore[no-any-return]
+        return norm
     return check_number("norm", norm, 1, math.inf, ends="[]")
 
 
-def function_of(norm: NormChoice) -> Callable[[Any], Any] | None:
+def function_of(norm: NormChoice) -> NormFunction | None:
     """What reads the vectors from a model, in a norm that has such a function."""
-    return norm if callable(norm) else parameters if norm == "parameters" else None
+    if callable(norm):
+        return norm
+    return parameters if norm == "parameters" else None
 
 
-def norm_at(norm: Any, points: Any) -> NormChoice:
-    """The checked norm, which `points` decide where it is left open."""
+def norm_at(norm: object, points: object) -> NormChoice:
+    """The checked norm. Given `points`, "auto" becomes "predictions"."""
+    checked = check_norm(norm)
     if points is None:
-        return check_norm(norm)
-    if check_norm(norm) not in ("auto", "predictions"):
+        return checked
+    if checked not in ("auto", "predictions"):
         raise InputError(
             f"points say where predictions are compared, but norm={norm_setting(norm)} compares "
             "none. Use norm='predictions', or leave points out."
@@ -115,23 +121,24 @@ def norm_at(norm: Any, points: Any) -> NormChoice:
     return "predictions"
 
 
-def norm_setting(norm: NormChoice) -> str:
-    """As a result records it."""
-    return (
-        f"the function {getattr(norm, '__name__', type(norm).__name__)}"
-        if callable(norm)
-        else str(norm)
-    )
+def norm_setting(norm: object) -> str:
+    """The user's choice of norm, as a result records it."""
+    if callable(norm):
+        return f"the function {getattr(norm, '__name__', type(norm).__name__)}"
+    return str(norm)
 
 
 @dataclass
 class NormLadder:
-    """The norms that may suit one learner, best first, and why those above them did not."""
+    """The norms that may suit one learner, best first, and why better ones did not.
+
+    The first of the `rungs` is in use. It is dropped as soon as a fit does not suit it.
+    """
 
     asked: NormChoice
     rungs: list[Norm]
     reasons: list[str]
-    has_left_outputs: bool = False
+    has_dropped_outputs: bool = False  # some kind of predictions did not suit
 
     @property
     def norm(self) -> Norm:
@@ -143,14 +150,16 @@ class NormLadder:
         return self.rungs[0]
 
     def step_down(self, reason: str) -> None:
-        self.has_left_outputs |= self.rungs.pop(0).kind == "predictions"
+        dropped = self.rungs.pop(0)
+        if dropped.kind == "predictions":
+            self.has_dropped_outputs = True
         if reason not in self.reasons:
             self.reasons.append(reason)
 
     @property
     def is_coarse(self) -> bool:
-        """Whether it came down to labels from outputs that show small moves too."""
-        return self.norm.outputs == "labels" and self.has_left_outputs
+        """Whether only labels are left, after outputs that would show small moves too."""
+        return self.norm.outputs == "labels" and self.has_dropped_outputs
 
     def note(self, is_classifier: bool) -> str:
         because = f", since {'; '.join(self.reasons)}" if self.reasons else ""
@@ -158,26 +167,27 @@ class NormLadder:
 
 
 def ladder_for(
-    norm: NormChoice, fit: Fits, estimator: Any, X: Features, points: Features = None
+    norm: NormChoice, fit: Fits, estimator: Estimator, X: Features, points: Features | None = None
 ) -> NormLadder:
-    """The ladder from the first norm that suits this fit. X stands for the population."""
-    rungs, reasons = [], []
+    """The norms to try, from the first that suits this fit. X stands for the population."""
+    rungs = []
+    reasons = []
     # On text columns the size of a coefficient vector depends on the choice of coding.
-    coded = isinstance(X, pd.DataFrame) and not rows.is_numeric(X)
-    if function := function_of(norm):
+    has_text = isinstance(X, pd.DataFrame) and not rows.is_numeric(X)
+    function = function_of(norm)
+    if function:
         rungs.append(Norm("function" if callable(norm) else "parameters", function=function))
-    elif not isinstance(norm, str) or (norm == "auto" and not coded):
-        # Under "auto", the first release compared the predictions of such a solver.
+    elif not isinstance(norm, str) or (norm == "auto" and not has_text):
+        # Released programs rely on "auto" comparing the predictions of a log-link model's solver.
         on_link = has_log_link(estimator) and (norm != "auto" or isinstance(fit, LinearFits))
-        rungs.append(
-            Norm("coefficients", norm if isinstance(norm, float) else 2.0, on_link=on_link)
-        )
+        q = norm if isinstance(norm, float) else 2.0
+        rungs.append(Norm("coefficients", q, on_link=on_link))
     elif norm == "auto":
         reasons.append("the input has text columns")
     if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):
         kernel = kernel_of(estimator, X.shape[-1])
-        if isinstance(kernel, str):
-            reasons.append(kernel)
+        if isinstance(kernel, Unsupported):
+            reasons.append(kernel.reason)
         else:
             rungs.append(Norm("rkhs", kernel=kernel))
     if norm in ("auto", "predictions"):

@@ -1,6 +1,6 @@
 """The root mean square change of probabilities or of expected counts, near one linear fit.
 
-For many neighbours it comes from an expansion in the move, whose cost does not grow with the
+For many neighbours it comes from a Taylor expansion in the move, whose cost does not grow with the
 number of points. The inverse link φ is the sigmoid or exp, so |φ″| and |φ‴| are at most φ′.
 """
 
@@ -11,64 +11,83 @@ from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
 from stabexp.adapters.fits import LinearFits
-from stabexp.learners.solvers.basin import gram, inner, sizes
-from stabexp.learners.solvers.expansion import Quadratic
-from stabexp.learners.solvers.swaps import blocks
+from stabexp.learners.solvers.arrays import blocks, column_dots, column_lengths, gram
+from stabexp.learners.solvers.expansion import QuadraticTerm
 from stabexp.theory.losses import sigmoid, sigmoid_slope
 
-_RELATIVE_ERROR = 3e-5  # beyond it, the points are evaluated one by one
+_RELATIVE_ERROR = 3e-5  # where the expansion is worse, the points are evaluated one by one
 
 
 class Linked:
+    """The expansion around one `fit` of its predictions at the `points` (m, d)."""
+
     def __init__(self, fit: LinearFits, points: Array) -> None:
-        self.coef, self.link = with_intercept(fit)[0, 0], np.exp if fit.log_link else sigmoid
+        self.parameters = with_intercept(fit)[0, 0]
+        self.inverse_link = np.exp if fit.log_link else sigmoid
+        self.scores = points @ self.parameters[:-1] + self.parameters[-1]
+        self.predictions = self.inverse_link(self.scores)
+        slopes = self.predictions if fit.log_link else sigmoid_slope(self.scores)
+        self.curvature_over_slope = 1.0 if fit.log_link else 1 - 2 * self.predictions
+
+        # Any coordinates are valid, but whitened ones make the bounds tight.
         centre = points.mean(axis=0)
         columns = np.vstack([(points - centre).T, np.ones(len(points))])
-        self.scores = points @ self.coef[:-1] + self.coef[-1]
-        self.values = self.link(self.scores)
-        self.slopes = self.values if fit.log_link else sigmoid_slope(self.scores)
-        self.bends = 1.0 if fit.log_link else 1 - 2 * self.values
-        # Any coordinates are valid; these make the bounds tight.
-        moments = gram(columns, self.slopes)
+        moments = gram(columns, slopes)
         root = np.linalg.cholesky(moments + np.diag(1e-9 * moments.diagonal() + 1e-300)).T
-        self.columns = solve_triangular(root, columns, trans="T", check_finite=False)
-        self.into = root.copy()
-        self.into[:, :-1] += np.outer(root[:, -1], centre)
-        self.squares = self.slopes**2 / len(points)
-        self.metric, self.lengths = gram(self.columns, self.squares), sizes(self.columns)
+        self.points = solve_triangular(root, columns, trans="T", check_finite=False)
+        self.point_lengths = column_lengths(self.points)
+        self.to_whitened = root.copy()  # from a change of the parameters to those coordinates
+        self.to_whitened[:, :-1] += np.outer(root[:, -1], centre)
 
-    @cached_property
-    def _expansion(self) -> tuple[Quadratic, Array]:
-        """The cubic term of the squared distance, and a bound on the quartic one's form."""
-        fourth = gram(self.columns, self.squares * self.lengths**2)
-        return Quadratic(self.columns, self.squares * self.bends), fourth
+        self.point_weights = slopes**2 / len(points)
+        self.metric = gram(self.points, self.point_weights)  # the distance's quadratic term
 
     def stretch(self, fits: LinearFits) -> float:
-        """What an error of 1 counts, at the fit itself."""
-        axes = self.into if fits.axes is None else self.into @ fits.axes
+        """The most that an error of 1 in the `fits` counts in this norm, at the fit itself."""
+        axes = self.to_whitened if fits.axes is None else self.to_whitened @ fits.axes
         return float(np.sqrt(max(np.linalg.eigvalsh(axes.T @ self.metric @ axes)[-1], 0)))
 
-    def gaps(self, fits: LinearFits) -> tuple[Array, Array]:
-        """The distance to each, and the error that it has from them and from the expansion."""
-        moves = self.into @ (with_intercept(fits)[:, 0] - self.coef).T
-        size = sizes(moves)
-        shift, distance, error = self.lengths.max() * size, 0 * size, np.where(size, np.inf, 0)
+    def distances(self, fits: LinearFits) -> tuple[Array, Array]:
+        """The distance to each of the `fits`, and its error from them and from the expansion."""
+        moves = self.to_whitened @ (with_intercept(fits)[:, 0] - self.parameters).T
+        move_lengths = column_lengths(moves)
+        largest_shifts = self.point_lengths.max() * move_lengths  # of any point's score
+        distances = np.zeros(len(fits))
+        errors = np.where(move_lengths, np.inf, 0)
         with np.errstate(all="ignore"):
-            if Quadratic.tensor_pays(len(moves), len(fits)):
-                tensor, fourth = self._expansion
-                distance = np.sqrt(inner(moves, self.metric @ moves + tensor(moves, len(fits))))
-                rest = 7 / 12 * np.exp(2 * shift) * size**2 * inner(moves, fourth @ moves)
-                error = np.where(size, rest / distance + tensor.rounding * shift * distance, 0)
-            unsure = np.flatnonzero(~(error <= _RELATIVE_ERROR * distance))
-            for part in blocks(unsure, len(self.scores), 2**15):
-                shifts = moves.T[part] @ self.columns
-                changes = self.link(self.scores + shifts) - self.values
-                distance[part] = np.sqrt(np.einsum("ki,ki->k", changes, changes) / len(self.scores))
-                shift[part], error[part] = np.abs(shifts).max(axis=1), 0
-            # The slopes at a neighbour are at most e^shift times those here.
-            return distance, error + fits.errors * self.stretch(fits) * np.exp(
-                np.minimum(shift, 30) + 0.01
-            )
+            if QuadraticTerm.tensor_pays(len(moves), len(fits)):
+                distances, errors = self._expand(moves, move_lengths, largest_shifts)
+            too_rough = np.flatnonzero(~(errors <= _RELATIVE_ERROR * distances))
+            for block in blocks(too_rough, len(self.scores), 2**15):
+                shifts = moves.T[block] @ self.points
+                changes = self.inverse_link(self.scores + shifts) - self.predictions
+                squares = np.einsum("ki,ki->k", changes, changes)
+                distances[block] = np.sqrt(squares / len(self.scores))
+                largest_shifts[block] = np.abs(shifts).max(axis=1)
+                errors[block] = 0
+            # The link's slopes at a neighbour are at most e^shift times those here.
+            slope_growth = np.exp(np.minimum(largest_shifts, 30) + 0.01)
+            return distances, errors + fits.errors * self.stretch(fits) * slope_growth
+
+    def _expand(
+        self, moves: Array, move_lengths: Array, largest_shifts: Array
+    ) -> tuple[Array, Array]:
+        """The distances from the quadratic and cubic terms of their squares, and error bounds."""
+        cubic = self._cubic_term
+        distances = np.sqrt(column_dots(moves, self.metric @ moves + cubic(moves, moves.shape[1])))
+        fourth_moments = column_dots(moves, self._quartic_bound @ moves)
+        later_terms = 7 / 12 * np.exp(2 * largest_shifts) * move_lengths**2 * fourth_moments
+        rounding = cubic.rounding * largest_shifts * distances
+        return distances, np.where(move_lengths, later_terms / distances + rounding, 0)
+
+    @cached_property
+    def _cubic_term(self) -> QuadraticTerm:
+        return QuadraticTerm(self.points, self.point_weights * self.curvature_over_slope)
+
+    @cached_property
+    def _quartic_bound(self) -> Array:
+        """A matrix B with Σ weight·⟨x, c⟩⁴ ≤ ‖c‖²·cᵀBc for every move c."""
+        return gram(self.points, self.point_weights * self.point_lengths**2)
 
 
 def with_intercept(fits: LinearFits) -> Array:

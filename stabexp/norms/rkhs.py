@@ -7,9 +7,10 @@ from scipy.linalg import block_diag
 
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Fits, ModelFit
-from stabexp.adapters.kernel_machines import Kernel, expansion_of
+from stabexp.adapters.kernel_machines import expansion_of
 from stabexp.data import rows
 from stabexp.norms.space import Centre, NormMismatchError, Packed, Space, centre_weights
+from stabexp.theory.kernels import Kernel
 
 
 class Expansion(NamedTuple):

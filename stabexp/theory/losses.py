@@ -5,75 +5,99 @@ In the constants, U bounds |u| and Y bounds |y|. Margin losses take y in {−1, 
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.errors import check_choice
+from stabexp.errors import Unsupported, check_choice
 
 
 def sigmoid(z: Array) -> Array:
-    """1/(1 + e^−z), without overflow."""
-    found = np.asarray(np.negative(z), dtype=float)  # the rest is in place, which halves its time
-    np.exp(np.minimum(found, 700.0, out=found), out=found)
-    found += 1
-    np.divide(1, found, out=found)
-    return found
+    """1/(1 + e^−z), without overflow. It works in place on one copy, which halves its time."""
+    values = np.asarray(np.negative(z), dtype=float)
+    np.minimum(values, 700.0, out=values)
+    np.exp(values, out=values)
+    values += 1
+    np.divide(1, values, out=values)
+    return values
 
 
 def sigmoid_slope(z: Array) -> Array:
     return np.asarray(sigmoid(z) * sigmoid(-z))
 
 
+class HigherDerivatives(NamedTuple):
+    """Derivatives of a loss in the score, each divided by the second derivative."""
+
+    third: Array
+    fourth: Array
+    fifth: Array
+
+
 @dataclass(frozen=True)
 class Loss:
-    """A smooth loss defines `curvature`; a piecewise linear one, `box`."""
+    """A loss ℓ(u, y) of the score u and the target y. Its methods work elementwise on arrays.
+
+    Every loss defines `value` and `slope_rule`. A smooth loss also defines `curvature`, and a
+    piecewise linear one defines `box`. A loss in `LOSSES` defines the constants of the bounds too.
+    """
 
     name: ClassVar[str]
-    margin: ClassVar[bool] = False
+    margin: ClassVar[bool] = False  # it is a function of y·u, for the targets −1 and +1
     convex: ClassVar[bool] = True
-    calibrated: ClassVar[bool] = False  # whether sigmoid(u) estimates a probability
-    has_bends: ClassVar[bool] = False  # whether it defines `bends`
-    # The largest |second derivative| in u, so that s = max_curvature·B². None if there is a kink.
+    calibrated: ClassVar[bool] = False  # sigmoid(u) estimates a probability
+    log_link: ClassVar[bool] = False  # e^u estimates the mean of the target
+    is_quadratic: ClassVar[bool] = False  # its curvature is the same at every score
+    # Its third to sixth derivatives are each at most the second in size. Unless the loss is
+    # quadratic, it then defines `higher_derivatives`.
+    is_self_concordant: ClassVar[bool] = False
+    # The largest |second derivative|, so that the smoothness is s = max_curvature·B². None if the
+    # loss has a kink, or if its curvature has no bound.
     max_curvature: ClassVar[float | None] = None
-    tau: float = 1.0
+
+    tau: float = 1.0  # where Huber's loss turns linear; the other losses ignore it
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.is_self_concordant or self.max_curvature is not None
 
     def value(self, u: Array, y: Array) -> Array:
         raise NotImplementedError
 
     @staticmethod
     def slope_rule(u: Any, y: Any, tau: float) -> Any:
-        """It serves arrays, and SGD's loops compile it for single numbers."""
+        """The derivative in u. `slope` calls it on arrays, and SGD compiles it for numbers."""
         raise NotImplementedError
 
     def slope(self, u: Array, y: Array) -> Array:
         return np.asarray(self.slope_rule(u, y, self.tau))
 
     def curvature(self, u: Array, y: Array) -> Array:
+        """The second derivative in u."""
         raise NotImplementedError
 
     def derivatives(self, u: Array, y: Array) -> tuple[Array, Array]:
-        """`slope` and `curvature`, for a loss that can share work between them."""
+        """`slope` and `curvature` together, which a loss may compute faster than apart."""
         return self.slope(u, y), self.curvature(u, y)
 
-    def bends(self, u: Array) -> tuple[Array, Array, Array] | None:
-        """The third, fourth and fifth derivatives over the second, or None if they are all 0.
-
-        Only for a loss in which each of these, and the sixth, lies in [−1, 1].
-        """
+    def higher_derivatives(self, u: Array) -> HigherDerivatives:
         raise NotImplementedError
 
     def box(self, y: Array) -> tuple[Array, Array]:
-        """(low, high) such that the loss is the largest θ·(y − u) for θ between them."""
+        """The range (low, high) of the dual variable θ: the loss is the largest θ·(y − u) in it."""
         raise NotImplementedError
 
+    def check_targets(self, y: Array) -> Unsupported | None:
+        """Why the loss is not defined for these targets, or None if it is."""
+        return None
+
     def lipschitz(self, U: float, Y: float) -> float:
-        """L. At U = 0 this is L₀, the largest slope at the origin."""
+        """L, the largest |slope|. At U = 0 this is L₀, the largest slope at the origin."""
         return 1.0
 
     def largest(self, U: float, Y: float) -> float:
-        """M."""
+        """M, the largest value."""
         raise NotImplementedError
 
     def pull(self, Y: float) -> float:
@@ -82,7 +106,10 @@ class Loss:
 
 
 class Squared(Loss):
-    name, max_curvature, has_bends = "squared", 2.0, True
+    name = "squared"
+    is_quadratic = True
+    is_self_concordant = True
+    max_curvature = 2.0
 
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.square(u - y))
@@ -93,9 +120,6 @@ class Squared(Loss):
 
     def curvature(self, u: Array, y: Array) -> Array:
         return np.full_like(u, 2.0)
-
-    def bends(self, u: Array) -> None:
-        return None
 
     def lipschitz(self, U: float, Y: float) -> float:
         return 2 * (U + Y)
@@ -108,14 +132,15 @@ class Squared(Loss):
 
 
 class Huber(Loss):
-    """r²/2 up to |r| = tau, then linear."""
+    """Half the squared residual up to a residual of `tau`, and linear beyond."""
 
-    name, max_curvature = "huber", 1.0
+    name = "huber"
+    max_curvature = 1.0
 
     def value(self, u: Array, y: Array) -> Array:
-        r = np.abs(u - y)
-        inner = np.minimum(r, self.tau)
-        return np.asarray(inner * (r - inner / 2))
+        residual = np.abs(u - y)
+        clipped = np.minimum(residual, self.tau)
+        return np.asarray(clipped * (residual - clipped / 2))
 
     @staticmethod
     def slope_rule(u: Any, y: Any, tau: float) -> Any:
@@ -155,11 +180,15 @@ class Absolute(Loss):
 
 
 class Logistic(Loss):
-    name, margin, max_curvature = "logistic", True, 0.25
-    calibrated = has_bends = True
+    name = "logistic"
+    margin = True
+    calibrated = True
+    is_self_concordant = True
+    max_curvature = 0.25
 
     def value(self, u: Array, y: Array) -> Array:
-        # log(1 + e^−|m|) − min(m, 0), in place: on many rows the temporaries cost half the time.
+        # This is log(1 + e^−|m|) − min(m, 0) for the margin m. It is computed in place, since on
+        # many rows the temporary arrays cost half the time.
         m = np.asarray(y * u, dtype=float)
         tail = np.asarray(np.abs(m))
         np.exp(np.negative(tail, out=tail), out=tail)
@@ -175,16 +204,16 @@ class Logistic(Loss):
         return -y * sigmoid(-y * u)
 
     def curvature(self, u: Array, y: Array) -> Array:
-        small = sigmoid(-np.abs(u))
-        return np.asarray(small * (1 - small))
+        smaller_probability = sigmoid(-np.abs(u))
+        return np.asarray(smaller_probability * (1 - smaller_probability))
 
     def derivatives(self, u: Array, y: Array) -> tuple[Array, Array]:
-        wrong = sigmoid(-y * u)
-        return -y * wrong, wrong * (1 - wrong)
+        error_probability = sigmoid(-y * u)
+        return -y * error_probability, error_probability * (1 - error_probability)
 
-    def bends(self, u: Array) -> tuple[Array, Array, Array]:
+    def higher_derivatives(self, u: Array) -> HigherDerivatives:
         t = 1 - 2 * sigmoid(u)
-        return t, 1.5 * t * t - 0.5, t * (3 * t * t - 2)
+        return HigherDerivatives(third=t, fourth=1.5 * t * t - 0.5, fifth=t * (3 * t * t - 2))
 
     def lipschitz(self, U: float, Y: float) -> float:
         return 1 / (1 + math.exp(-U))
@@ -197,7 +226,8 @@ class Logistic(Loss):
 
 
 class Hinge(Loss):
-    name, margin = "hinge", True
+    name = "hinge"
+    margin = True
 
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.maximum(1 - y * u, 0))
@@ -217,7 +247,12 @@ class Hinge(Loss):
 
 
 class Sigmoid(Loss):
-    name, margin, convex, max_curvature = "sigmoid", True, False, 1 / (6 * math.sqrt(3))
+    """A smooth and bounded stand-in for the 0/1 loss. It is not convex."""
+
+    name = "sigmoid"
+    margin = True
+    convex = False
+    max_curvature = 1 / (6 * math.sqrt(3))
 
     def value(self, u: Array, y: Array) -> Array:
         return sigmoid(-y * u)
@@ -239,7 +274,9 @@ class Sigmoid(Loss):
 class Poisson(Loss):
     """Half the deviance of a count with the mean e^u. It has no largest slope, and so no bounds."""
 
-    name, has_bends = "poisson", True
+    name = "poisson"
+    log_link = True
+    is_self_concordant = True
 
     def value(self, u: Array, y: Array) -> Array:
         return np.asarray(np.exp(u) - y * (u + 1 - np.log(np.where(y > 0, y, 1))))
@@ -251,10 +288,15 @@ class Poisson(Loss):
     def curvature(self, u: Array, y: Array) -> Array:
         return np.asarray(np.exp(u))
 
-    def bends(self, u: Array) -> tuple[Array, Array, Array]:
-        return np.ones_like(u), np.ones_like(u), np.ones_like(u)
+    def higher_derivatives(self, u: Array) -> HigherDerivatives:
+        ones = np.ones_like(u)
+        return HigherDerivatives(third=ones, fourth=ones, fifth=ones)
+
+    def check_targets(self, y: Array) -> Unsupported | None:
+        return Unsupported("a count is below 0") if (y < 0).any() else None
 
 
+# The losses that have the constants of the bounds, and that users choose by name.
 LOSSES: dict[str, type[Loss]] = {
     loss.name: loss for loss in (Squared, Huber, Absolute, Logistic, Hinge, Sigmoid)
 }

@@ -1,25 +1,34 @@
-"""Proposition 3: the stability of minimising (1/n) Σ loss + lam ‖h‖_p^p."""
+"""Proposition 3: the stability of regularised ERM, which minimises (1/n) Σ loss + lam ‖h‖_p^p.
+
+L, M, B and R are the paper's bounds on the loss's slope, the loss, the features and the fit.
+"""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
+from stabexp.errors import Unsupported
 from stabexp.theory.losses import Loss
+from stabexp.theory.objective import Intercept, Objective
 from stabexp.theory.stability import PaperStability, Problem, Stability, missing_bounds
 
 
 def radius(loss: Loss, *, lam: float, p: float, feature_bound: float, target_bound: float) -> float:
-    """R, a bound on ‖h_S‖_p."""
+    """R, a bound on ‖h_S‖_p. It is the smaller of two that follow from optimality."""
     # Pairing the optimality condition with h gives p·lam·‖h‖_p^p = −(1/n) Σ u·slope(u).
     by_pull = float((loss.pull(target_bound) / (p * lam)) ** (1 / p))
+    # The slope at the origin gives ‖h‖_p^(p−1) ≤ ratio.
     ratio = loss.lipschitz(0, target_bound) * feature_bound / (p * lam)
-    # Compared before the power 1/(p − 1) is taken, which overflows near p = 1.
-    return by_pull if ratio >= by_pull ** (p - 1) else float(ratio ** (1 / (p - 1)))
+    # The two are compared before the power 1/(p − 1) is taken, which overflows near p = 1.
+    if ratio >= by_pull ** (p - 1):
+        return by_pull
+    return float(ratio ** (1 / (p - 1)))
 
 
 def corrected_alpha(*, L: float, B: float, R: float, lam: float, p: float, n: int) -> float:
-    """Sure bound on ‖h_S − h_{S^i}‖_p; LB/(lam·n) at p = 2."""
+    """A sure bound on ‖h_S − h_{S^i}‖_p. At p = 2 it is LB/(lam·n)."""
     # The penalty is p(p−1)R^(p−2)-strongly convex on the ball; one example moves the gradient
     # by at most 2LB/n.
     return float(2 * L * B * R ** (2 - p) / (p * (p - 1) * lam * n))
@@ -29,16 +38,21 @@ def corrected_alpha(*, L: float, B: float, R: float, lam: float, p: float, n: in
 def gradient_spread(loss: Loss, U: float, Y: float) -> float:
     """ρ: at any one h, all examples' gradients lie in a ball of radius Bρ. It is at most L.
 
-    The grids over V = B‖h‖ and over the cosine c between x and h are rounded upward.
+    It is found on a grid of shape (32 sizes V = B‖h‖, 4,000 cosines between x and h). Each cell
+    takes its worst corner, so the result is rounded upward.
     """
-    V, c = np.linspace(0, U, 33)[:, None], np.linspace(-1, 1, 4001)
-    scores = np.where(c[1:] > 0, V[1:], V[:-1]) * c[1:]  # the largest in each cell
-    slopes = np.maximum(loss.slope(scores, np.full_like(scores, -1.0 if loss.margin else -Y)), 0)
+    V = np.linspace(0, U, 33)[:, None]
+    cosines = np.linspace(-1, 1, 4001)
+    lower_cosines = cosines[:-1]
+    upper_cosines = cosines[1:]
+    largest_scores = np.where(upper_cosines > 0, V[1:], V[:-1]) * upper_cosines
+    worst_targets = np.full_like(largest_scores, -1.0 if loss.margin else -Y)
+    slopes = np.maximum(loss.slope(largest_scores, worst_targets), 0)
     # Any centre is valid. The best lies level with the gradient that is furthest from h's line.
-    widest = np.argmax(slopes**2 * (1 - c[1:] ** 2), axis=1)
-    centre = np.maximum(c[1:] * slopes, 0)[np.arange(len(slopes)), widest, None]
-    squares = centre**2 + np.maximum(slopes * (slopes - 2 * centre * c[:-1]), 0)
-    return min(math.sqrt(squares.max()), loss.lipschitz(U, Y))
+    furthest = np.argmax(slopes**2 * (1 - upper_cosines**2), axis=1)
+    centre = np.maximum(upper_cosines * slopes, 0)[np.arange(len(slopes)), furthest, None]
+    squared_distances = centre**2 + np.maximum(slopes * (slopes - 2 * centre * lower_cosines), 0)
+    return min(math.sqrt(squared_distances.max()), loss.lipschitz(U, Y))
 
 
 def printed_alpha(*, L: float, B: float, M: float, lam: float, p: float, n: int) -> float:
@@ -47,14 +61,46 @@ def printed_alpha(*, L: float, B: float, M: float, lam: float, p: float, n: int)
     return float(L * B / (C * lam * n)) if C else math.inf
 
 
-def rerm_stability(loss: Loss, problem: Problem, *, lam: float, p: float = 2.0) -> Stability:
-    """The three versions of α, with every constant derived from the loss and the data's bounds."""
-    if reason := missing_bounds(problem, loss):
-        return no_rerm_bound(loss, reason)
-    B, Y, n = problem.feature_bound, problem.target_bound, problem.n
+def unmet_assumptions(objective: Objective) -> Unsupported | None:
+    """Why Proposition 3 does not cover this objective, or None if it does."""
+    reasons = []
+    if objective.intercept is Intercept.FREE:
+        reasons.append(
+            "a free intercept voids the bounds: set fit_intercept=False and add a constant feature"
+        )
+    if objective.intercept is Intercept.PENALISED and objective.intercept_scaling != 1:
+        reasons.append("the intercept is penalised on another scale: set intercept_scaling=1")
+    if not objective.lam > 0:
+        reasons.append(
+            "there is no single positive penalty: set alpha or C to one finite number above 0"
+        )
+    if objective.class_weight is not None:
+        reasons.append("class weights change the loss: set class_weight=None")
+    if objective.features.has_scaler:
+        reasons.append("the scaler changes with the sample: scale the table beforehand")
+    return Unsupported("; ".join(reasons)) if reasons else None
+
+
+def rerm_stability(objective: Objective, problem: Problem) -> Stability:
+    """The printed, corrected and sharp α, with every constant derived from the loss and data."""
+    loss = objective.loss
+    unmet = unmet_assumptions(objective)
+    if unmet:
+        return no_rerm_bound(loss, unmet)
+    problem = replace(problem, feature_bound=_feature_bound(objective, problem.feature_bound))
+    missing = missing_bounds(problem, loss)
+    if missing:
+        return no_rerm_bound(loss, Unsupported(missing))
+    n = problem.n
+    lam = objective.at_size(n).lam
+    p = objective.penalty.p
+    B = problem.feature_bound
+    Y = problem.target_bound
     R = radius(loss, lam=lam, p=p, feature_bound=B, target_bound=Y)
-    L, M = loss.lipschitz(B * R, Y), loss.largest(B * R, Y)
-    rho = gradient_spread(loss, B * R, Y) if L < 1e150 and B * R < 1e150 else L
+    L = loss.lipschitz(B * R, Y)
+    M = loss.largest(B * R, Y)
+    would_overflow = not (L < 1e150 and B * R < 1e150)
+    rho = L if would_overflow else gradient_spread(loss, B * R, Y)
     return PaperStability(
         loss=loss,
         alpha=corrected_alpha(L=L, B=B, R=R, lam=lam, p=p, n=n),
@@ -67,6 +113,16 @@ def rerm_stability(loss: Loss, problem: Problem, *, lam: float, p: float = 2.0) 
     )
 
 
-def no_rerm_bound(loss: Loss, reason: str) -> Stability:
+def no_rerm_bound(loss: Loss, unmet: Unsupported) -> Stability:
     """The answer of a regularised learner that misses an assumption of Proposition 3."""
-    return PaperStability(loss=loss, reason=reason, family="rerm")
+    return PaperStability(loss=loss, reason=unmet.reason, family="rerm")
+
+
+def _feature_bound(objective: Objective, bound_on_x: float) -> float:
+    """B in the space where the model is linear."""
+    kernel = objective.features.kernel
+    if kernel is not None:
+        return kernel.feature_bound(bound_on_x)
+    if objective.intercept is Intercept.PENALISED:
+        return math.hypot(bound_on_x, objective.intercept_scaling)
+    return bound_on_x

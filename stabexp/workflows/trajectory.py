@@ -66,7 +66,7 @@ def trajectory(
     estimators = intake.estimators_for(learner, check_count("The number of rows", len(y), 2))
     adapter = intake.adapt(estimators, [(X, y), *changes.newcomers])
     if adapter.cannot_follow:
-        raise InputError(adapter.cannot_follow)
+        raise InputError(adapter.cannot_follow.reason)
     adapter.snapshots = check_count("snapshots", snapshots)
     with guarded():
         fit = adapter.fit(X, y, seed) if adapter.batches else first_pass(adapter, X, y, seed)

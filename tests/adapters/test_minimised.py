@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 import stabexp
 from stabexp import InputError, influence, remove_one, replace_one
-from stabexp.adapters import glms, objectives
 from stabexp.adapters.minimised import Minimised
+from stabexp.adapters.penalty_settings import PenaltySetting, logistic_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
 TIGHT = {"tol": 1e-13, "solver": "newton-cholesky", "max_iter": 1000}
@@ -197,7 +197,7 @@ def test_a_study_and_a_search_take_exact_too():
     )
 
     def learner(n, **more):
-        return LogisticRegression(**objectives.logistic_at(n, 0.01), fit_intercept=False, **more)
+        return LogisticRegression(**logistic_at(n, 0.01), fit_intercept=False, **more)
 
     own = stabexp.measure(
         stabexp.RERMClassifier(lam=0.01), data, perturbation=stabexp.Remove(2), **small
@@ -263,8 +263,7 @@ def test_exact_is_refused_where_it_cannot_be_kept(learner, message):
 def test_settings_that_mean_something_else_get_no_shortcut(monkeypatch, refits):
     X, y = sample("ridge")
     expected = remove_one(Ridge(3.0), X, y, [0], exact=False).distance
-    read = glms.glm_of
-    monkeypatch.setattr(glms, "glm_of", lambda e: read(Ridge(2 * e.alpha)))
+    monkeypatch.setattr(PenaltySetting, "lam", property(lambda setting: 2 * setting.value))
     assert remove_one(Ridge(3.0), X, y, [0]).distance == expected
     assert not refits
     with pytest.raises(InputError, match="a test fit does not minimise"):

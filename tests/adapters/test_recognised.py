@@ -21,7 +21,7 @@ from stabexp import (
     measure,
     replace_one,
 )
-from stabexp.adapters.objectives import logistic_at
+from stabexp.adapters.penalty_settings import logistic_at
 
 N, LAM = 40, 0.1
 C = 1 / (2 * N * LAM)

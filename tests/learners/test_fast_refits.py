@@ -12,7 +12,7 @@ from stabexp import (
     remove_one,
     replace_one,
 )
-from stabexp.adapters.objectives import logistic_at
+from stabexp.adapters.penalty_settings import logistic_at
 
 
 def draw(data, n, count):

@@ -16,7 +16,7 @@ from stabexp import (
     SyntheticClassification,
     SyntheticRegression,
 )
-from stabexp.learners.solvers.objective import Penalty
+from stabexp.theory.penalties import Penalty
 
 TAU = 0.2
 LOSSES = {
@@ -125,7 +125,7 @@ def test_the_certificate_holds_far_from_the_minimiser(loss, p):
             share = np.clip(0.5 + (1 - margins) / size, 0, 1)
             gap = np.mean(np.maximum(1 - margins, 0) - share * (1 - margins))
         residual = lam * p * np.sign(h) * np.abs(h) ** (p - 1) - (share * y) @ X / len(y)
-        bound = Penalty(lam, p).certify(h, objective(h), np.linalg.norm(residual), gap)
+        bound = Penalty(lam, p).error_bound(h, objective(h), np.linalg.norm(residual), gap)
         assert np.linalg.norm(h - best, p) <= bound
 
 

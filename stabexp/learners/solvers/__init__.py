@@ -1,1 +1,4 @@
-"""Certified minimisers of (1/n) Σ loss + lam ‖h‖_p^p, for one sample or its neighbours."""
+"""Exact minimisers of an `Objective`, and of its neighbouring samples, with certified errors.
+
+`solve.py` chooses the solver, and `solution.py` says what every solver gives.
+"""

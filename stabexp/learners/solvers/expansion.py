@@ -1,7 +1,10 @@
-"""What the gradient has beyond its linear part, at a move c from a basin's centre.
+"""The Taylor remainder of the gradient: what it has beyond its linear part, at a move c from h.
 
-With s = ⟨x, c⟩ that is Σ weight·(ℓ′(u + s) − ℓ′(u) − ℓ″(u)·s)·x. For many moves its quadratic term
-is a tensor, built once, whose cost does not grow with n. The later terms are bounded, or computed.
+With s = ⟨x, c⟩ the remainder is Σ weight·(ℓ′(u + s) − ℓ′(u) − ℓ″(u)·s)·x. For many moves its
+quadratic term comes from a tensor that is built once, so its cost does not grow with n. The later
+terms are bounded, or computed where the bound is too large.
+
+Examples have the shape (d, n) and moves (d, moves), both in whitened coordinates.
 """
 
 from collections.abc import Callable
@@ -10,119 +13,145 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.basin import Basin, gram
-from stabexp.learners.solvers.swaps import blocks
+from stabexp.learners.solvers.arrays import blocks, gram
+from stabexp.learners.solvers.whitened import WhitenedProblem
 
 _EPS32 = float(np.finfo(np.float32).eps)
 
 
-class Quadratic:
-    """c → Σ weight·⟨x, c⟩²·x over the `columns` x. It is a small term, so in single precision."""
+class QuadraticTerm:
+    """The map c → Σ weight·⟨x, c⟩²·x. It is a small correction, so single precision will do."""
 
-    def __init__(self, columns: Array, weights: Array) -> None:
-        # Scaled to sizes near 1, which keeps it from overflowing.
-        self.unit = float(max(columns.max(), -columns.min())) or 1.0
-        top = float(np.abs(weights).max()) or 1.0
-        self.columns = np.empty(columns.shape, np.float32)
-        np.multiply(columns, 1 / self.unit, out=self.columns, casting="same_kind")
-        self.weights, self.factor = (weights / top).astype(np.float32), top * self.unit
-        # Relative to the term's bound.
-        self.rounding = _EPS32 * (np.sqrt(columns.shape[1]) + len(columns))
+    def __init__(self, examples: Array, weights: Array) -> None:
+        d, n = examples.shape
+        # Both are scaled to sizes near 1, which keeps single precision from overflowing.
+        self.example_scale = float(max(examples.max(), -examples.min())) or 1.0
+        weight_scale = float(np.abs(weights).max()) or 1.0
+        self.examples = np.empty(examples.shape, np.float32)
+        np.multiply(examples, 1 / self.example_scale, out=self.examples, casting="same_kind")
+        self.weights = (weights / weight_scale).astype(np.float32)
+        self.scale = weight_scale * self.example_scale
+        self.rounding = _EPS32 * (np.sqrt(n) + d)  # relative to the bound on the term
 
     @staticmethod
-    def tensor_pays(d: int, moves: int) -> bool:
-        """Whether it costs less than the passes over the data that it saves."""
-        return d <= 128 and moves >= max(d * d / 8, 48)
+    def tensor_pays(d: int, move_count: int) -> bool:
+        """Whether the tensor costs less than the passes over the data that it saves."""
+        return d <= 128 and move_count >= max(d * d / 8, 48)
+
+    def __call__(self, moves: Array, total_moves: int) -> Array:
+        """The term at these moves. They are among `total_moves`, which decides on the tensor."""
+        d, move_count = moves.shape
+        if not self.tensor_pays(d, total_moves):
+            summed = self.sum_over_examples(moves, lambda s, block: s * s * self.weights[block])
+            return summed * (self.scale / self.example_scale)
+        scaled = (moves * self.example_scale).astype(np.float32)
+        pair_products = np.empty((self._tensor.shape[1], move_count), np.float32)
+        start = 0
+        for j in range(d):
+            end = start + d - j
+            np.multiply(scaled[j:], scaled[j], out=pair_products[start:end])
+            start = end
+        return np.asarray(np.multiply(self._tensor @ pair_products, self.scale, dtype=float))
+
+    def sum_over_examples(self, moves: Array, factor: Callable[[Array, slice], Array]) -> Array:
+        """Σ factor(⟨x, c⟩)·x in one pass. `factor` also gets the positions of its examples."""
+        scaled = np.ascontiguousarray((moves * self.example_scale).T, np.float32)
+        total = np.zeros(scaled.shape, np.float32)
+        block_size = max(2**17 // len(scaled), 64)
+        for start in range(0, len(self.weights), block_size):
+            block = slice(start, start + block_size)
+            examples = self.examples[:, block]
+            total += factor(scaled @ examples, block) @ examples.T
+        return np.asarray(np.multiply(total.T, self.example_scale, dtype=float))
 
     @cached_property
     def _tensor(self) -> Array:
-        weighted, d = self.columns * self.weights, len(self.columns)
+        """Σ weight·x⊗x⊗x, with one column for each unordered pair of coordinates."""
+        d = len(self.examples)
+        weighted = self.examples * self.weights
         tensor = np.empty((d, d, d), np.float32)
-        for j in range(d):  # by symmetry, only the entries whose least index is j
-            slab = (weighted[j:] * self.columns[j]) @ self.columns[j:].T
-            tensor[j, j:, j:] = tensor[j:, j, j:] = tensor[j:, j:, j] = slab
-        left, right = np.triu_indices(d)  # one column for each unordered pair of coordinates
-        return np.asarray(tensor[:, left, right] * np.where(left == right, 1, 2).astype(np.float32))
-
-    def __call__(self, moves: Array, in_all: int) -> Array:
-        scaled, start = (moves * self.unit).astype(np.float32), 0
-        if not self.tensor_pays(len(moves), in_all):
-            return self.through(moves, lambda s, at: s * s * self.weights[at]) * (
-                self.factor / self.unit
-            )
-        products = np.empty((self._tensor.shape[1], moves.shape[1]), np.float32)
-        for j, values in enumerate(scaled):
-            end = start + len(scaled) - j
-            np.multiply(scaled[j:], values, out=products[start:end])
-            start = end
-        return np.asarray(np.multiply(self._tensor @ products, self.factor, dtype=float))
-
-    def through(self, moves: Array, term: Callable[[Array, slice], Array]) -> Array:
-        """Σ term(⟨x, c⟩)·x in one pass. `term` also gets the places of its examples."""
-        scaled = np.ascontiguousarray((moves * self.unit).T, np.float32)
-        out, size = np.zeros(scaled.shape, np.float32), max(2**17 // len(scaled), 64)
-        for start in range(0, len(self.weights), size):
-            columns = self.columns[:, (at := slice(start, start + size))]
-            out += term(scaled @ columns, at) @ columns.T
-        return np.asarray(np.multiply(out.T, self.unit, dtype=float))
+        for j in range(d):  # by symmetry, only the entries whose least index is j are computed
+            slab = (weighted[j:] * self.examples[j]) @ self.examples[j:].T
+            tensor[j, j:, j:] = slab
+            tensor[j:, j, j:] = slab
+            tensor[j:, j:, j] = slab
+        left, right = np.triu_indices(d)
+        multiplicity = np.where(left == right, 1, 2).astype(np.float32)
+        return np.asarray(tensor[:, left, right] * multiplicity)
 
 
 class Remainder:
-    """Its terms at given moves, and bounds on them. A move's `size` is its length."""
+    """The remainder's terms at given moves, and bounds on them for moves of a given length."""
 
-    def __init__(self, basin: Basin) -> None:
-        assert basin.bends
-        self.basin, self.bends = basin, basin.bends
-        # Σ weight·ℓ″·|⟨x, a⟩⟨x, b⟩⟨x, c⟩⟨x, e⟩| ≤ moment for unit vectors, by Cauchy–Schwarz.
-        weights = basin.curvatures * basin.lengths**2
-        self.moment = float(np.linalg.eigvalsh(gram(basin.rows, weights))[-1])
+    def __init__(self, point: WhitenedProblem) -> None:
+        self.point = point
+        self.derivatives = point.design.loss.higher_derivatives(point.scores)
+        # By Cauchy–Schwarz, this bounds Σ weight·ℓ″·|⟨x, a⟩⟨x, b⟩⟨x, c⟩⟨x, e⟩| for unit vectors.
+        weights = point.curvatures * point.example_lengths**2
+        self.fourth_moment = float(np.linalg.eigvalsh(gram(point.examples, weights))[-1])
 
     @cached_property
-    def quadratic(self) -> Quadratic:
-        return Quadratic(self.basin.rows, self.basin.curvatures * self.bends[0] / 2)
+    def quadratic(self) -> QuadraticTerm:
+        weights = self.point.curvatures * self.derivatives.third / 2
+        return QuadraticTerm(self.point.examples, weights)
 
-    def slope(self, size: Array, *, beyond_quadratic: bool = False) -> Array:
-        """How fast it can change among moves up to this size."""
-        growth = np.exp(self.basin.reach * size)
-        return np.asarray(
-            growth * size * (self.moment * size / 2 if beyond_quadratic else np.sqrt(self.moment))
-        )
+    def quadratic_rounding(self, length: Array) -> Array:
+        """An allowance for the single precision of the quadratic term."""
+        return np.asarray(self.quadratic.rounding * np.sqrt(self.fourth_moment) * length**2 / 2)
 
-    def after(self, degree: int, size: Array) -> Array:
-        """A bound on the terms after those of this degree, 2 or more."""
-        shift = self.basin.reach * size
+    def lipschitz(self, length: Array) -> Array:
+        """How fast the remainder can change, among moves up to this length."""
+        growth = np.exp(self.point.score_shift * length)
+        return np.asarray(growth * length * np.sqrt(self.fourth_moment))
+
+    def lipschitz_beyond_quadratic(self, length: Array) -> Array:
+        """The same for the remainder less its quadratic term."""
+        growth = np.exp(self.point.score_shift * length)
+        return np.asarray(growth * length * (self.fourth_moment * length / 2))
+
+    def bound_beyond(self, degree: int, length: Array) -> Array:
+        """A bound on the sum of the terms after this degree, which is 2, 3 or 4."""
+        shift = self.point.score_shift * length
         factorial = {2: 6, 3: 24, 4: 120}[degree]
-        return np.asarray(np.exp(shift) * shift ** (degree - 2) * self.moment * size**3 / factorial)
+        growth = np.exp(shift) * shift ** (degree - 2)
+        return np.asarray(growth * self.fourth_moment * length**3 / factorial)
 
-    def polynomial(self, moves: Array, degree: int) -> Array:
-        """The cubic term, and for the degree 4 the next too."""
-        (cubic, quartic), top = self._coefficients
+    def higher_terms(self, moves: Array, degree: int) -> Array:
+        """The cubic term, and for the degree 4 the quartic term too. It takes one pass."""
+        cubic, quartic, scale = self._coefficients
 
-        def term(s: Array, at: slice) -> Array:
-            found = s * (cubic[at] if degree < 4 else s * quartic[at] + cubic[at])
-            found *= s
-            found *= s
-            return np.asarray(found)
+        def polynomial(s: Array, block: slice) -> Array:
+            values = s * (cubic[block] if degree == 3 else s * quartic[block] + cubic[block])
+            values *= s
+            values *= s
+            return np.asarray(values)
 
-        return self.quadratic.through(moves, term) * top
+        return self.quadratic.sum_over_examples(moves, polynomial) * scale
+
+    def exact(self, moves: Array) -> Array:
+        """The whole remainder in double precision, from the loss's own slopes."""
+        point = self.point
+        design = point.design
+        move_rows = np.ascontiguousarray(moves.T)
+        loss_gradient = np.empty(move_rows.shape)
+        for block in blocks(np.arange(len(move_rows)), len(point.scores), 2**18):
+            scores = move_rows[block] @ point.examples
+            scores += point.scores
+            loss_gradient[block] = design.loss.slope(scores, design.y) @ self._weighted_examples
+        moved_h = point.h[:, None] + point.axes @ moves
+        penalty_gradient = point.axes.T @ (design.penalty_curvature[:, None] * moved_h)
+        # The Hessian is the identity, so the gradient's linear part is the move itself.
+        return np.asarray(loss_gradient.T + penalty_gradient - point.gradient[:, None] - moves)
 
     @cached_property
-    def _coefficients(self) -> tuple[Array, float]:
-        top = float(self.basin.curvatures.max()) or 1.0
-        both = np.array([self.bends[1] / 6, self.bends[2] / 24]) * (self.basin.curvatures / top)
-        return both.astype(np.float32), top
-
-    def whole(self, moves: Array) -> Array:
-        basin, out = self.basin, np.empty(moves.shape[::-1])
-        problem, across = basin.problem, np.ascontiguousarray(moves.T)
-        for part in blocks(np.arange(len(across)), len(basin.scores), 2**18):
-            scores = across[part] @ basin.rows
-            scores += basin.scores
-            out[part] = problem.loss.slope(scores, problem.y) @ self._weighted
-        # Without the penalty, the linear part is the identity less the penalty's own.
-        pull = basin.axes.T @ (problem.penalty[:, None] * (basin.h[:, None] + basin.axes @ moves))
-        return np.asarray(out.T + pull - basin.gradient[:, None] - moves)
+    def _coefficients(self) -> tuple[Array, Array, float]:
+        """Each example's cubic and quartic coefficient, both divided by the scale that follows."""
+        scale = float(self.point.curvatures.max()) or 1.0
+        curvatures = self.point.curvatures / scale
+        cubic = self.derivatives.fourth / 6 * curvatures
+        quartic = self.derivatives.fifth / 24 * curvatures
+        return cubic.astype(np.float32), quartic.astype(np.float32), scale
 
     @cached_property
-    def _weighted(self) -> Array:
-        return np.asarray((self.basin.rows * self.basin.problem.weights).T)
+    def _weighted_examples(self) -> Array:
+        return np.asarray((self.point.examples * self.point.design.weights).T)

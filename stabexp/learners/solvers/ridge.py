@@ -1,157 +1,230 @@
-"""Ridge regression, and its neighbours by an exact low-rank update of one factorisation."""
+"""Ridge regression in closed form, and its neighbours by low-rank updates of one factorisation.
+
+The minimiser of (1/n)‖Xh − y‖² + lam‖h‖² solves the normal equations Ah = Xᵀy, where
+A = XᵀX + shift·I and shift = n·lam. The certificate is the residual of those equations, divided
+by a lower bound on the smallest eigenvalue of A.
+"""
 
 import math
+from abc import abstractmethod
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.objective import EPS, dots, lengths, scores, solve_each, weighted_sum
-from stabexp.learners.solvers.swaps import Swaps
+from stabexp.learners.solvers.arrays import EPS, dots, lengths, scores, solve_each, weighted_sums
+from stabexp.learners.solvers.edits import RowEdits
+from stabexp.learners.solvers.solution import (
+    NoMinimiserError,
+    PlainSolution,
+    Tolerance,
+    TrainingProblem,
+)
+from stabexp.theory.losses import Squared
+from stabexp.theory.objective import Objective
 
 _RELATIVE_ERROR = 1e-10  # of the distance from h_S
 
+# The normal equations square the condition number of X. Beyond this, that costs digits we need.
+_MAX_CHOLESKY_CONDITION = 1e4
 
-def rank_two_weights(
+
+def rank_two_update(
     old: Array, new: Array, solved_old: Array, solved_new: Array, r_old: Array, r_new: Array
 ) -> tuple[Array, Array, Array]:
-    """When row `old` gives way to `new`, least squares moves by gain·solved_new − loss·solved_old.
+    """Woodbury's formula for least squares when the row `old` gives way to the row `new`.
 
-    `solved_*` are the rows times the inverse normal matrix, and `r_*` their residuals. Returns
-    gain, loss, and the share of the normal matrix that is sure to survive: 1 − leverage.
+    The rows have the shape (edits, d). `solved_*` are the rows times A⁻¹, and `r_*` are their
+    residuals. The fit moves by new_factor·solved_new − old_factor·solved_old. Returns those two
+    factors, and the share of A that is sure to remain, which is 1 − the old row's leverage.
     """
-    kept, b, c = 1 - dots(old, solved_old), 1 + dots(new, solved_new), dots(old, solved_new)
-    with np.errstate(all="ignore"):  # leverage 1; the caller refits those
-        determinant = b * kept + c * c
-        return (r_new * kept + c * r_old) / determinant, (r_old * b - c * r_new) / determinant, kept
+    remaining = 1 - dots(old, solved_old)
+    grown = 1 + dots(new, solved_new)
+    cross = dots(old, solved_new)
+    with np.errstate(all="ignore"):  # the caller refits a row of leverage 1
+        determinant = grown * remaining + cross * cross
+        new_factor = (r_new * remaining + cross * r_old) / determinant
+        old_factor = (r_old * grown - cross * r_new) / determinant
+    return new_factor, old_factor, remaining
 
 
-def low_rank_move(touched: Array, solved: Array, residuals: Array) -> Array:
-    """How least squares moves when the first half of each swap's rows gives way to the second.
+def low_rank_update(touched: Array, solved: Array, residuals: Array) -> Array:
+    """Woodbury's formula for the move (edits, d) of least squares when k rows are replaced.
 
-    `solved` are the rows times the inverse normal matrix. The system is the smaller of two.
+    `touched` (edits, 2k, d) holds the old rows and then the new ones, `solved` holds them times
+    A⁻¹, and `residuals` has the shape (edits, 2k). The smaller of two equivalent systems is solved.
     """
-    (count, d), across = touched.shape[1:], solved.swapaxes(1, 2)
+    _, count, d = touched.shape
+    solved_columns = solved.swapaxes(1, 2)
     signs = np.repeat([-1.0, 1.0], count // 2)
     if count <= d:
-        return weighted_sum(solve_each(np.diag(signs) + touched @ across, residuals), solved)
-    system = np.eye(d) + (across * signs) @ touched
-    return solve_each(system, weighted_sum(signs * residuals, solved))
+        system = np.diag(signs) + touched @ solved_columns
+        return weighted_sums(solve_each(system, residuals), solved)
+    system = np.eye(d) + (solved_columns * signs) @ touched
+    return solve_each(system, weighted_sums(signs * residuals, solved))
 
 
-class _ByCholesky:
-    """A = XᵀX + shift, inverted. `largest` and `smallest` bound its eigenvalues."""
+class _Ridge(PlainSolution):
+    """A subclass factorises A, and sets `coef` and the following three numbers."""
 
-    def __init__(self, X: Array, y: Array, shift: float) -> None:
-        identity = np.eye(X.shape[1])
-        self.matrix = X.T @ X + shift * identity
-        _, inverse, failed = lapack.dposv(self.matrix, identity)
-        self.inverse = (inverse + inverse.T) / 2
-        self.largest, reach = (float(np.abs(m).sum(axis=0).max()) for m in (self.matrix, inverse))
-        self.smallest = max(shift, 0.999 / reach)
-        # The normal equations square the condition number; past 1e4 that costs digits we need.
-        self.suits = not failed and self.largest < 1e4 * self.smallest
-        self.coef = self.inverse @ (y @ X)
-        self.size = math.sqrt(np.trace(self.matrix))
+    largest_eigenvalue: float  # an upper bound
+    smallest_eigenvalue: float  # a lower bound
+    norm_of_X: float  # at least its Frobenius norm
 
-    def solve(self, rows: Array) -> Array:
-        return np.asarray(rows @ self.inverse)
+    def __init__(self, problem: TrainingProblem) -> None:
+        super().__init__(problem)
+        X, y = self.X, self.y
+        self.shift = len(X) * self.penalty.lam
+        self._factorise()
+        self.residuals = y - X @ self.coef
+        rounding = 4 * EPS * self.norm_of_X * math.sqrt(y @ y)
+        self.gradient_norm = np.linalg.norm(self.residuals @ X - self.shift * self.coef) + rounding
+        self.error = float(self.gradient_norm / self.smallest_eigenvalue)
 
-    def multiply(self, rows: Array) -> Array:
-        return np.asarray(rows @ self.matrix)
+    @classmethod
+    def handles(cls, objective: Objective, is_weighted: bool) -> bool:
+        is_ridge = isinstance(objective.loss, Squared) and objective.penalty.p == 2
+        return is_ridge and super().handles(objective, is_weighted)
 
-    def slack(self) -> float:
-        """A bound on ‖A·solve(x) − x‖/‖x‖, with the rounding of a rank-two update."""
-        miss = self.matrix @ self.inverse - np.eye(len(self.matrix))
-        return float(np.linalg.norm(miss) + 4 * len(miss) * EPS * self.largest / self.smallest)
+    @abstractmethod
+    def _factorise(self) -> None: ...
 
+    @abstractmethod
+    def _times_inverse(self, rows: Array) -> Array: ...
 
-class _BySingularValues:
-    """The same from the SVD of X. For d > n this is the dual form: n²d work, no d×d matrix."""
+    @abstractmethod
+    def _times_matrix(self, rows: Array) -> Array: ...
 
-    def __init__(self, X: Array, y: Array, shift: float) -> None:
-        left, singular, right = np.linalg.svd(X, full_matrices=False)
-        self.squares, self.basis, self.shift = singular**2, right.T, shift
-        self.is_wide = X.shape[1] > len(X)
-        self.largest = self.squares[0] + shift
-        seen = 0 if self.is_wide else self.squares[-1] - 4 * EPS * self.largest
-        self.smallest = max(seen, 0) + shift
-        self.coef = self.basis @ (singular * (y @ left) / (self.squares + shift))
-        self.size = math.sqrt(self.squares.sum())
-
-    def solve(self, rows: Array) -> Array:
-        inside = rows @ self.basis
-        solved = (inside / (self.squares + self.shift)) @ self.basis.T
-        if self.is_wide:
-            solved += (rows - inside @ self.basis.T) / self.shift
-        return np.asarray(solved)
-
-    def multiply(self, rows: Array) -> Array:
-        return np.asarray((rows @ self.basis * self.squares) @ self.basis.T + self.shift * rows)
-
-    def slack(self) -> float:
+    def _inverse_error(self) -> float:
+        """A bound on ‖A·_times_inverse(x) − x‖/‖x‖, with the rounding of a rank-two update."""
         return math.inf
 
-
-class Ridge:
-    """The minimiser of (1/n)‖Xh − y‖² + lam‖h‖², which solves (XᵀX + n·lam)h = Xᵀy."""
-
-    def __init__(self, X: Array, y: Array, lam: float) -> None:
-        self.X, self.shift = X, len(X) * lam
-        quick = _ByCholesky(X, y, self.shift) if X.shape[1] <= len(X) else None
-        self.normal = quick if quick and quick.suits else _BySingularValues(X, y, self.shift)
-        self.coef = self.normal.coef
-        self.residuals = y - X @ self.coef
-        rounding = 4 * EPS * self.normal.size * math.sqrt(y @ y)
-        self.defect = np.linalg.norm(self.residuals @ X - self.shift * self.coef) + rounding
-        self.error = float(self.defect / self.normal.smallest)
-
-    def neighbours(self, swaps: Swaps) -> tuple[Array, Array]:
-        """The coefficients and the error bound for each swap; infinite where unsure."""
-        coef, error = np.empty((len(swaps), len(self.coef))), np.empty(len(swaps))
-        slack, size = self.normal.slack(), max(2**14 // swaps.X[0].size, 64)
-        for start in range(0, len(swaps), size):  # blocks that stay in the cache
-            part = slice(start, start + size)
-            some = swaps[part]
-            if swaps.width == 1:
-                found = self._update(some.rows[:, 0], some.X[:, 0], some.y[:, 0], slack)
+    def replaced(self, edits: RowEdits, tolerance: Tolerance) -> tuple[Array, Array]:
+        coef = np.empty((len(edits), len(self.coef)))
+        errors = np.empty(len(edits))
+        inverse_error = self._inverse_error()
+        block_size = max(2**14 // edits.X[0].size, 64)  # a block stays in the processor's cache
+        for start in range(0, len(edits), block_size):
+            block = slice(start, start + block_size)
+            if edits.width == 1:
+                moves, errors[block] = self._replace_one_row(edits[block], inverse_error)
             else:
-                found = self._update_several(some)
-            change, error[part] = found
-            np.add(change, self.coef, out=coef[part])
-        return coef, error
+                moves, errors[block] = self._replace_several_rows(edits[block])
+            np.add(moves, self.coef, out=coef[block])
+        return coef, errors
 
-    def _update_several(self, swaps: Swaps) -> tuple[Array, Array]:
-        normal, k = self.normal, swaps.width
-        touched = np.hstack([self.X[swaps.rows], swaps.X])
-        residuals = np.hstack([self.residuals[swaps.rows], swaps.y - scores(swaps.X, self.coef)])
-        solved = normal.solve(touched)
-        change = low_rank_move(touched, solved, residuals)
-        misfit = np.repeat([-1.0, 1.0], k) * (dots(touched, change[:, None]) - residuals)
-        size, defect = lengths(change), normal.multiply(change) + weighted_sum(misfit, touched)
-        own = lengths(defect) + 4 * EPS * normal.largest * size
-        kept = 1 - dots(touched[:, :k], solved[:, :k]).sum(axis=1)
-        smallest = np.maximum(kept * normal.smallest, self.shift)
-        is_sure = own <= _RELATIVE_ERROR * size * smallest
-        return change, np.where(is_sure, (own + self.defect) / smallest, np.inf)
-
-    def _update(self, rows: Array, new: Array, y_new: Array, slack: float) -> tuple[Array, Array]:
-        normal, old = self.normal, self.X.take(rows, axis=0)
-        r_old, r_new = self.residuals[rows], y_new - new @ self.coef
-        solved_old, change = normal.solve(old), normal.solve(new)
-        gain, loss, kept = rank_two_weights(old, new, solved_old, change, r_old, r_new)
+    def _replace_one_row(self, edits: RowEdits, inverse_error: float) -> tuple[Array, Array]:
+        """The moves of the fit, and their errors."""
+        positions = edits.rows[:, 0]
+        old = self.X.take(positions, axis=0)
+        new = edits.X[:, 0]
+        r_old = self.residuals[positions]
+        r_new = edits.y[:, 0] - new @ self.coef
+        solved_old = self._times_inverse(old)
+        moves = self._times_inverse(new)
+        new_factor, old_factor, remaining = rank_two_update(
+            old, new, solved_old, moves, r_old, r_new
+        )
         with np.errstate(invalid="ignore", divide="ignore"):
-            change *= gain[:, None]
-            solved_old *= loss[:, None]
-            change -= solved_old
-            # The certificate is the residual of the neighbour's own normal equations: bounded
-            # if that is enough, and otherwise computed.
-            size, smallest = lengths(change), np.maximum(kept * normal.smallest, self.shift)
-            allowed = _RELATIVE_ERROR * size * smallest
-            own = slack * (np.abs(gain) * lengths(new) + np.abs(loss) * lengths(old)) / np.abs(kept)
-            if (k := np.flatnonzero(~(own <= allowed))).size:
-                defect = normal.multiply(change[k])
-                defect += (dots(new[k], change[k]) - r_new[k])[:, None] * new[k]
-                defect -= (dots(old[k], change[k]) - r_old[k])[:, None] * old[k]
-                own[k] = lengths(defect) + 4 * EPS * normal.largest * size[k]
-        return change, np.where(own <= allowed, (own + self.defect) / smallest, np.inf)
+            moves *= new_factor[:, None]
+            solved_old *= old_factor[:, None]
+            moves -= solved_old
+            distances = lengths(moves)
+            smallest = np.maximum(remaining * self.smallest_eigenvalue, self.shift)
+            allowed = _RELATIVE_ERROR * distances * smallest
+            # The residual of each neighbour's normal equations is first bounded, which is cheap.
+            update_size = np.abs(new_factor) * lengths(new) + np.abs(old_factor) * lengths(old)
+            residual_norm = inverse_error * update_size / np.abs(remaining)
+            # Where that bound is too large, the residual is computed.
+            k = np.flatnonzero(~(residual_norm <= allowed))
+            if k.size:
+                residual = self._times_matrix(moves[k])
+                residual += (dots(new[k], moves[k]) - r_new[k])[:, None] * new[k]
+                residual -= (dots(old[k], moves[k]) - r_old[k])[:, None] * old[k]
+                rounding = 4 * EPS * self.largest_eigenvalue * distances[k]
+                residual_norm[k] = lengths(residual) + rounding
+        errors = (residual_norm + self.gradient_norm) / smallest
+        return moves, np.where(residual_norm <= allowed, errors, np.inf)
+
+    def _replace_several_rows(self, edits: RowEdits) -> tuple[Array, Array]:
+        """The moves of the fit, and their errors."""
+        k = edits.width
+        touched = np.hstack([self.X[edits.rows], edits.X])
+        residuals = np.hstack([self.residuals[edits.rows], edits.y - scores(edits.X, self.coef)])
+        solved = self._times_inverse(touched)
+        moves = low_rank_update(touched, solved, residuals)
+        distances = lengths(moves)
+
+        misfits = np.repeat([-1.0, 1.0], k) * (dots(touched, moves[:, None]) - residuals)
+        residual = self._times_matrix(moves) + weighted_sums(misfits, touched)
+        residual_norm = lengths(residual) + 4 * EPS * self.largest_eigenvalue * distances
+        remaining = 1 - dots(touched[:, :k], solved[:, :k]).sum(axis=1)
+        smallest = np.maximum(remaining * self.smallest_eigenvalue, self.shift)
+        is_accurate = residual_norm <= _RELATIVE_ERROR * distances * smallest
+        errors = (residual_norm + self.gradient_norm) / smallest
+        return moves, np.where(is_accurate, errors, np.inf)
+
+
+class CholeskyRidge(_Ridge):
+    """Inverts A by Cholesky's method. It is the fastest solver, but needs a well-conditioned A."""
+
+    has_dual_form = False
+
+    @classmethod
+    def solve(cls, problem: TrainingProblem) -> Self:
+        solution = cls(problem)
+        if not solution.is_well_conditioned:
+            raise NoMinimiserError("The normal equations are ill-conditioned. Scale the columns.")
+        return solution
+
+    def _factorise(self) -> None:
+        identity = np.eye(self.X.shape[1])
+        self.matrix = self.X.T @ self.X + self.shift * identity
+        _, inverse, failed = lapack.dposv(self.matrix, identity)
+        self.inverse = (inverse + inverse.T) / 2
+        # The largest absolute column sum of a symmetric matrix bounds its eigenvalues.
+        self.largest_eigenvalue = float(np.abs(self.matrix).sum(axis=0).max())
+        largest_of_inverse = float(np.abs(inverse).sum(axis=0).max())
+        self.smallest_eigenvalue = max(self.shift, 0.999 / largest_of_inverse)
+        largest_allowed = _MAX_CHOLESKY_CONDITION * self.smallest_eigenvalue
+        self.is_well_conditioned = not failed and self.largest_eigenvalue < largest_allowed
+        self.coef = self.inverse @ (self.y @ self.X)
+        self.norm_of_X = math.sqrt(np.trace(self.matrix))
+
+    def _times_inverse(self, rows: Array) -> Array:
+        return np.asarray(rows @ self.inverse)
+
+    def _times_matrix(self, rows: Array) -> Array:
+        return np.asarray(rows @ self.matrix)
+
+    def _inverse_error(self) -> float:
+        d = len(self.matrix)
+        miss = self.matrix @ self.inverse - np.eye(d)
+        rounding = 4 * d * EPS * self.largest_eigenvalue / self.smallest_eigenvalue
+        return float(np.linalg.norm(miss) + rounding)
+
+
+class SvdRidge(_Ridge):
+    """Works from the singular value decomposition of X. For d > n that takes n²d operations."""
+
+    def _factorise(self) -> None:
+        left, singular_values, right = np.linalg.svd(self.X, full_matrices=False)
+        self.squares = singular_values**2
+        self.basis = right.T
+        self.is_wide = self.X.shape[1] > len(self.X)
+        self.largest_eigenvalue = self.squares[0] + self.shift
+        from_data = 0 if self.is_wide else self.squares[-1] - 4 * EPS * self.largest_eigenvalue
+        self.smallest_eigenvalue = max(from_data, 0) + self.shift
+        self.coef = self.basis @ (singular_values * (self.y @ left) / (self.squares + self.shift))
+        self.norm_of_X = math.sqrt(self.squares.sum())
+
+    def _times_inverse(self, rows: Array) -> Array:
+        coordinates = rows @ self.basis
+        solved = (coordinates / (self.squares + self.shift)) @ self.basis.T
+        if self.is_wide:  # outside the span of the sample, A is the shift alone
+            solved += (rows - coordinates @ self.basis.T) / self.shift
+        return np.asarray(solved)
+
+    def _times_matrix(self, rows: Array) -> Array:
+        return np.asarray((rows @ self.basis * self.squares) @ self.basis.T + self.shift * rows)

@@ -1,0 +1,148 @@
+"""Whether a learner is measured at its exact solution, or as its own solver runs.
+
+The setting `exact` decides:
+
+- True measures the minimiser, and is an error where that is not known.
+- False measures the solver.
+- None measures the solver too. Only a direct solver gives way to the minimiser, which it equals.
+- "converged" measures the minimiser on each sample that has one. A ranking takes it in place of
+  None if `check_convergence` finds the learner's own fit near the minimiser.
+"""
+
+import math
+import warnings
+from typing import NamedTuple
+
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from stabexp._types import Array, Features, Sample
+from stabexp.adapters import ols, recognition, settings
+from stabexp.adapters.columns import Columns
+from stabexp.adapters.learner import Learner
+from stabexp.adapters.minimised import Exact, Minimised
+from stabexp.data import rows
+from stabexp.errors import InputError, Unsupported
+from stabexp.learners.solvers.solution import NoMinimiserError
+from stabexp.learners.solvers.solve import solvers_for
+from stabexp.learners.solvers.whitened_solution import MAX_FEATURES, WhitenedSolution
+from stabexp.theory.objective import Intercept, Objective
+
+# A fit counts as converged within this `WhitenedSolution.relative_distance` of the minimiser.
+CONVERGED_WITHIN = 0.05
+_DIRECT_SOLVER_WITHIN = 1e-6
+
+_MAX_FEATURES_UNASKED = 300
+_MAX_CELLS = 2e8  # the solvers make X dense
+
+
+class Convergence(NamedTuple):
+    """Whether a learner's own fit lies near its minimiser, and what to tell the user of that."""
+
+    is_converged: bool
+    note: str = ""
+    caution: str = ""
+
+
+def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> Learner:
+    """The adapter that measures what `exact` asks for."""
+    if exact is False or (learner.is_exact and (learner.is_minimiser or not exact)):
+        return learner
+    is_direct = _has_direct_solver(learner, population[0][0])
+    if not exact and not (is_direct and _direct_solver_is_exact(learner)):
+        return learner
+    max_features = MAX_FEATURES if exact is True else _MAX_FEATURES_UNASKED
+    objective = solvable_objective(learner, population, max_features)
+    if isinstance(objective, Objective):
+        return Minimised.in_place_of(learner, population, objective, exact)
+    if exact is True and not is_direct:
+        raise InputError(
+            f"exact=True does not suit this {type(learner.estimator).__name__}: "
+            f"{objective.reason}. Leave exact out to measure its solver as it runs."
+        )
+    return learner
+
+
+def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Convergence:
+    """Fit the learner once with its own solver, and compare that fit with the minimiser."""
+    is_direct = _has_direct_solver(learner, X)
+    if learner.is_exact or (is_direct and learner.weights is None):
+        return Convergence(False)
+    objective = solvable_objective(learner, [(X, y)], _MAX_FEATURES_UNASKED)
+    if isinstance(objective, Unsupported) or not WhitenedSolution.handles(
+        objective, is_weighted=True
+    ):
+        return Convergence(False)
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            with settings.global_seed(seed):
+                parameters = recognition.parameters_of(learner.fit(X, y, seed).model)
+        except Exception:  # the run itself reports a fit that fails
+            return Convergence(False)
+    was_cut_short = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+    problem = recognition.training_problem(objective, learner.target, X, y, learner.weights)
+    try:
+        distance = WhitenedSolution(problem).relative_distance(parameters)
+    except NoMinimiserError as error:
+        caution = f"{error} Until then, the numbers depend on where the solver stops."
+        return Convergence(False, caution=caution)
+
+    how_far = f"{100 * distance:.2g}% away from the exact minimiser, by the size of its effects"
+    allowed = _DIRECT_SOLVER_WITHIN if is_direct else CONVERGED_WITHIN
+    if was_cut_short or not distance <= allowed:
+        caution = (
+            f"The learner’s own fit has not converged: it is {how_far}. So its solver is measured "
+            "as it runs, noise included. Scale the columns or raise max_iter, or pass "
+            "exact=True (--exact) to measure the minimiser."
+        )
+        return Convergence(False, caution=caution)
+    note = (
+        f"The learner’s own fit converged: it is {how_far}. To measure the solver as it runs "
+        "instead, pass exact=False (--no-exact)."
+    )
+    return Convergence(True, note=note)
+
+
+def solvable_objective(
+    learner: Learner, population: list[Sample], max_features: int = MAX_FEATURES
+) -> Objective | Unsupported:
+    """The learner's objective, if our solvers can minimise it on rows like these."""
+    objective = learner.objective
+    if isinstance(objective, Unsupported):
+        return objective
+    if not solvers_for(objective, is_weighted=learner.weights is not None):
+        if objective.features.kernel:
+            return Unsupported("there is no exact solver for a kernel")
+        return Unsupported(
+            f"there is no exact solver for the {objective.loss.name} loss with an intercept; set "
+            "fit_intercept=False"
+        )
+    X = population[0][0]
+    if not all(rows.is_finite(features) for features, _ in population):
+        return Unsupported("X holds text, NaN or infinite values; use Table(X, y).encoded()")
+    if X.shape[1] > max_features or math.prod(X.shape) > _MAX_CELLS:
+        return Unsupported(f"X is too large for a dense Hessian ({X.shape[0]:,} × {X.shape[1]:,})")
+    if sparse.issparse(X) and objective.features.centres:
+        return Unsupported("the scaler cannot centre sparse rows; set with_mean=False")
+    for _, y in population:
+        unsuitable = objective.loss.check_targets(y)
+        if unsuitable:
+            return unsuitable
+    if objective.lam:
+        return objective
+    # Without a penalty, a constant column only repeats the intercept.
+    has_intercept = objective.intercept is Intercept.FREE or objective.features.centres
+    drops_aliased = type(recognition.split(learner.estimator).model) is ols.LinearRegression
+    return objective.without_columns(Columns(population, has_intercept, drops_aliased).unused)
+
+
+def _has_direct_solver(learner: Learner, X: Features) -> bool:
+    return recognition.has_direct_solver(learner.estimator, is_sparse=sparse.issparse(X))
+
+
+def _direct_solver_is_exact(learner: Learner) -> bool:
+    """Without a penalty, scikit-learn's direct solvers may drop small singular values."""
+    if type(learner.estimator) is ols.LinearRegression:
+        return True
+    return isinstance(learner.objective, Objective) and learner.objective.lam > 0

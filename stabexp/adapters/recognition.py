@@ -1,0 +1,215 @@
+"""`recognise`: what an estimator minimises, read from its settings and confirmed by a test fit.
+
+This module also translates between such an estimator and its coefficients in the units of X.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
+
+from stabexp._types import Array, Estimator, Features
+from stabexp.adapters import settings
+from stabexp.adapters.penalty_settings import penalty_setting
+from stabexp.adapters.readers import READERS, Reader
+from stabexp.adapters.target import Target
+from stabexp.data import rows
+from stabexp.errors import Unsupported, one_line
+from stabexp.learners.rerm import RERMClassifier, RERMRegressor
+from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
+from stabexp.learners.solvers.solve import solve, solvers_for
+from stabexp.theory.objective import Objective
+
+# A test fit passes if its scores are within this share of those of the exact minimiser.
+_TRIAL_TOLERANCE = 0.005
+
+# The test fit's alpha or C. Every solver converges there, and the penalty has a visible effect.
+# It is not 1, at which a setting and its inverse could not be told apart.
+_TRIAL_STRENGTH = 2.0
+
+
+class Steps(NamedTuple):
+    scaler: StandardScaler | None
+    model: Estimator
+
+
+def split(estimator: Estimator) -> Steps:
+    """A pipeline's scaler and model, if it has no other step. Anything else is its own model."""
+    if type(estimator) is Pipeline:
+        *before, model = (step for _, step in estimator.steps if step not in (None, "passthrough"))
+        if not before:
+            return Steps(None, model)
+        if len(before) == 1 and type(before[0]) is StandardScaler:
+            return Steps(before[0], model)
+    return Steps(None, estimator)
+
+
+def reader_for(estimator: Estimator) -> Reader | None:
+    return READERS.get(type(split(estimator).model))
+
+
+def has_direct_solver(estimator: Estimator, *, is_sparse: bool) -> bool:
+    """Whether the estimator is recognised, and its solver has no tolerance."""
+    reader = reader_for(estimator)
+    if reader is None:
+        return False
+    return reader.has_direct_solver(split(estimator).model, is_sparse=is_sparse)
+
+
+def recognise(
+    estimator: Estimator, target: Target, *, n_features: int, n_outputs: int, is_weighted: bool
+) -> Objective | Unsupported:
+    """What the estimator minimises on data of this kind, or why that is not known."""
+    if type(estimator) in (RERMRegressor, RERMClassifier):
+        own_objective: Objective = estimator._objective()
+        return own_objective
+    objective = _read(estimator, n_features)
+    if isinstance(objective, Unsupported):
+        return objective
+    if n_outputs > 1:
+        return Unsupported(
+            "it has several scores, and only one score is covered; use two classes, or a single "
+            "target"
+        )
+    return _check_by_trial(estimator, objective, target, is_weighted) or objective
+
+
+def training_problem(
+    objective: Objective, target: Target, X: Features, y: Array, weights: Array | None
+) -> TrainingProblem:
+    """The objective on the user's rows, in the arrays that the solvers take."""
+    return TrainingProblem(
+        objective,
+        np.ascontiguousarray(rows.dense(X)),
+        target.signed(y),
+        with_class_weights(objective, y, weights),
+        rows.column_names(X),
+    )
+
+
+def with_class_weights(objective: Objective, y: Array, weights: Array | None) -> Array | None:
+    """The rows' weights times those of their classes."""
+    if objective.class_weight is None:
+        return weights
+    class_weights = np.asarray(compute_sample_weight(objective.class_weight, y))
+    return class_weights if weights is None else class_weights * weights
+
+
+def parameters_of(fitted: Estimator) -> Array:
+    """A recognised linear model's coefficients in the units of X, and then its intercept."""
+    scaler, model = split(fitted)
+    coef = np.ravel(model.coef_)
+    intercept = float(np.ravel(model.intercept_)[0])
+    if scaler is not None and scaler.with_std:
+        coef = coef / scaler.scale_
+    if scaler is not None and scaler.with_mean:
+        intercept -= coef @ scaler.mean_
+    return np.append(coef, intercept)
+
+
+def to_estimator(
+    estimator: Estimator, target: Target, X: Features, coef: Array, intercept: float
+) -> Estimator:
+    """The estimator as a fit on X leaves it, if that fit has these coefficients in X's units."""
+    fitted = settings.fresh(estimator)
+    scaler, model = split(fitted)
+    if scaler is not None:
+        X = scaler.fit_transform(X)
+        if scaler.with_mean:
+            intercept += coef @ scaler.mean_
+        if scaler.with_std:
+            coef = coef * scaler.scale_
+    attributes = READERS[type(model)].fitted_attributes(model, coef, intercept)
+    if target.classes:
+        attributes["classes_"] = target.classes[0].copy()
+    vars(model).update(vars(settings.as_fitted(model, X, **attributes)))
+    return fitted
+
+
+def _read(estimator: Estimator, n_features: int) -> Objective | Unsupported:
+    """The objective that the settings state."""
+    scaler, model = split(estimator)
+    reader = READERS.get(type(model))
+    if reader is None:
+        *names, last = dict.fromkeys(kind.__name__ for kind in READERS)
+        return Unsupported(
+            f"the minimiser is known for {', '.join(names)} and {last}, with at most a "
+            "StandardScaler in front"
+        )
+    objective = reader.objective(model, n_features)
+    if isinstance(objective, Unsupported) or scaler is None:
+        return objective
+    features = replace(objective.features, centres=scaler.with_mean, scales=scaler.with_std)
+    return replace(objective, features=features)
+
+
+def _check_by_trial(
+    estimator: Estimator, objective: Objective, target: Target, is_weighted: bool
+) -> Unsupported | None:
+    """Settings change their meaning between versions, so a tight fit must confirm the objective."""
+    X, y, weights = _trial_sample(objective, target, is_weighted)
+    tight = _tuned_for_trial(estimator)
+    stated = _read(tight, X.shape[1])
+    assert isinstance(stated, Objective)
+    linear, to_columns = stated.with_explicit_features(X)
+    problem = training_problem(linear, target, to_columns(X), y, weights)
+    if not solvers_for(linear, is_weighted=problem.weights is not None):
+        return Unsupported(
+            f"there is no exact solver for this {type(split(estimator).model).__name__} with a "
+            "scaler or with weights"
+        )
+
+    with warnings.catch_warnings(action="ignore"), settings.global_seed(0):
+        try:
+            scores = _scores(settings.fitted(tight, X.copy(), y, weights), stated, X)
+        except Exception as error:  # it is someone else's code
+            return Unsupported(f"a test fit failed ({one_line(error, 120)})")
+    try:
+        solution = solve(problem)
+    except NoMinimiserError:
+        return Unsupported("its objective has no minimiser on a test sample")
+    exact_scores = problem.X @ solution.coef + solution.intercept
+    if np.linalg.norm(scores - exact_scores) < _TRIAL_TOLERANCE * np.linalg.norm(exact_scores):
+        return None
+    return Unsupported(
+        f"a test fit does not minimise the {objective.loss.name} loss as its settings suggest; "
+        "use RERMRegressor or RERMClassifier"
+    )
+
+
+def _trial_sample(
+    objective: Objective, target: Target, is_weighted: bool
+) -> tuple[Array, Array, Array | None]:
+    """A small fixed sample. Its columns differ in mean and spread, so that a scaler matters."""
+    n = 60
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, 3)) * [0.5, 1, 1.5] + [0.5, 0, -0.5]
+    y = X @ [1, -0.5, 0.3] + 0.5 + rng.standard_normal(n)
+    if target.classes:
+        y = target.classes[0][np.where(y > 0, 1, 0)]
+    elif objective.loss.log_link:
+        y = np.exp(y / 2)
+    weights = rng.uniform(0.5, 3, n) if is_weighted else None
+    return X, y, weights
+
+
+def _tuned_for_trial(estimator: Estimator) -> Estimator:
+    tight = settings.fresh(estimator)
+    model = split(tight).model
+    changes = {"tol": 1e-10, "max_iter": 20_000, "verbose": 0}
+    strength = penalty_setting(model)
+    if strength.is_positive_number:
+        changes[strength.name] = _TRIAL_STRENGTH
+    vars(model).update({name: value for name, value in changes.items() if name in vars(model)})
+    return tight
+
+
+def _scores(fitted: Estimator, objective: Objective, X: Array) -> Array:
+    if objective.loss.margin:
+        return np.ravel(fitted.decision_function(X))
+    predictions = np.ravel(fitted.predict(X))
+    return np.log(predictions) if objective.loss.log_link else predictions

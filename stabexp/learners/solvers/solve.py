@@ -1,0 +1,42 @@
+"""The one way to minimise an objective, for our learners and for scikit-learn's alike."""
+
+from stabexp.learners.solvers.arrays import lengths
+from stabexp.learners.solvers.interior_solution import InteriorPointSolution
+from stabexp.learners.solvers.newton_solution import DampedNewtonSolution
+from stabexp.learners.solvers.ridge import CholeskyRidge, SvdRidge
+from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Solver, TrainingProblem
+from stabexp.learners.solvers.whitened_solution import WhitenedSolution
+from stabexp.theory.objective import Objective
+
+# In order of preference. A solver that cannot certify its answer leaves the problem to the next.
+SOLVERS: tuple[Solver, ...] = (
+    CholeskyRidge,
+    WhitenedSolution,
+    SvdRidge,
+    DampedNewtonSolution,
+    InteriorPointSolution,
+)
+
+
+def solvers_for(objective: Objective, *, is_weighted: bool) -> list[Solver]:
+    return [solver for solver in SOLVERS if solver.handles(objective, is_weighted)]
+
+
+def solve(problem: TrainingProblem) -> Solution:
+    """Minimise the objective on the sample, or raise `NoMinimiserError`."""
+    solvers = solvers_for(problem.objective, is_weighted=problem.weights is not None)
+    n, d = problem.X.shape
+    if d > n:
+        solvers.sort(key=lambda solver: not solver.has_dual_form)
+    failure = NoMinimiserError("No solver handles this objective. Measure the learner as it runs.")
+    for solver in solvers:
+        try:
+            return solver.solve(problem)
+        except NoMinimiserError as error:
+            failure = error
+    raise failure
+
+
+def has_converged(solution: Solution) -> bool:
+    """Whether the certified error is small beside the solution, as a last solver's may not be."""
+    return bool(solution.euclidean_error <= 1e-3 * lengths(solution.coef) + 1e-6)
