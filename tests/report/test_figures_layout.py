@@ -9,7 +9,7 @@ from sklearn.dummy import DummyRegressor
 import stabexp
 from stabexp.report import words
 from stabexp.report.figures import sheet
-from stabexp.report.figures.panel import GOLD
+from stabexp.report.figures.style import GOLD
 from stabexp.report.plotting import choose
 from stabexp.report.requests import request
 
@@ -18,9 +18,13 @@ NAMES = [r"_hidden $\notacommand$", "a long name " * 30, *(f"ridge {k}" for k in
 
 
 @pytest.fixture(scope="module")
-def ten():
+def ten_learners():
     learners = {name: stabexp.RERMRegressor(lam=2.0**-k) for k, name in enumerate(NAMES)}
     return stabexp.measure(learners, sizes=[20, 40], **TINY)
+
+
+def is_inside(box, figure):
+    return all(figure.bbox.contains(*corner) for corner in box.corners())
 
 
 def composed(result, name, x="n"):
@@ -30,30 +34,30 @@ def composed(result, name, x="n"):
         figure.canvas.draw()
         boxes = [ax.get_tightbbox() for ax in figure.axes]
         boxes += [part.get_window_extent() for part in figure.texts + figure.legends]
-        for ax in figure.axes:  # a tight box ignores how long these are
+        for ax in figure.axes:  # a tight box ignores how long titles and labels are
             for label in (ax.title, ax.xaxis.label, ax.yaxis.label):
-                assert all(figure.bbox.contains(*p) for p in label.get_window_extent().corners())
-    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+                assert is_inside(label.get_window_extent(), figure)
+    assert all(is_inside(box, figure) for box in boxes)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     return figure
 
 
-def test_ten_learners_get_ten_panels_and_one_legend(ten):
-    figure = composed(ten, "lemma1")
+def test_ten_learners_get_ten_panels_and_one_legend(ten_learners):
+    figure = composed(ten_learners, "lemma1")
     assert [ax.get_title() for ax in figure.axes][2:] == NAMES[2:]
     assert len(figure.legends) == 1
     assert len(sheet.png(figure)) < 120_000
 
 
-def test_ten_learners_share_a_quantity_in_ten_colours(ten):
-    figure = composed(ten, "distance")
+def test_ten_learners_share_a_quantity_in_ten_colours(ten_learners):
+    figure = composed(ten_learners, "distance")
     assert len({line.get_color() for line in figure.axes[0].lines} - {GOLD}) == 10
     first = figure.legends[0].get_texts()[0].get_text()
     assert r"_hidden \$\notacommand\$" in first
 
 
-def test_long_names_fit_beside_a_chart(ten):
-    assert len(composed(ten, "ratios").axes[0].get_yticklabels()) == 10
+def test_long_names_fit_beside_a_chart(ten_learners):
+    assert len(composed(ten_learners, "ratios").axes[0].get_yticklabels()) == 10
 
 
 @pytest.mark.parametrize("name", ["distance", "lemma1", "cloud"])
@@ -62,9 +66,8 @@ def test_zeros_at_a_single_size_are_in_view(name):
     figure = composed(study, name)
     ax = figure.axes[0]
     assert ax.get_ylim()[0] < 0 < ax.get_ylim()[1]
-    assert all(
-        line.get_marker() not in ("", "None") for line in ax.lines if len(line.get_xdata()) == 1
-    )
+    single_points = [line for line in ax.lines if len(line.get_xdata()) == 1]
+    assert all(point.get_marker() not in ("", "None") for point in single_points)
     assert not any("nan" in text.get_text() for text in figure.findobj(Text))
 
 

@@ -1,130 +1,236 @@
-"""From the name of a study's figure to what draws it, and to the curves that have data for it."""
+"""Finds the function that draws a named figure of a study, and the curves that have data for it.
 
-from collections.abc import Callable
+Every statement, claim and quantity has a figure without being listed here. Any other figure needs
+an entry in `_FIGURES`, and its title and caption in `report/catalogue.py`.
+"""
+
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from stabexp.analysis import trajectories
+from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Study
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import catalogue, words
-from stabexp.report.figures import ball, quantities, ratios, slack, statements, training
-from stabexp.report.figures.panel import Draw, Drawing, are_points
+from stabexp.report.figures import (
+    cloud,
+    quantities,
+    ratios,
+    risk,
+    slack,
+    statements,
+    tail,
+    training,
+)
+from stabexp.report.figures.panel import DrawFunction, Drawing, are_single_points
 from stabexp.report.requests import Request
+from stabexp.theory.statements import Statement
 
 
-def _rows_in(table: str) -> Callable[[Curve], bool]:
-    return lambda curve: bool(len(curve.table(table)))
+@dataclass(frozen=True, kw_only=True)
+class _StudyFigure:
+    draw: DrawFunction
+    data: Callable[
+        [Curve], Sized
+    ]  # what is drawn of a curve; if it is empty, the curve is left out
+    why_no_data: str | None  # None where the study's checks give each learner's reason
+    panel_per_curve: bool = False  # on a saved sheet; a user's axes always get all the curves
 
 
-# name: (what draws it, which curves have data, whether each curve gets a panel, why one has none)
-_OTHERS: dict[str, tuple[Draw, Callable[[Curve], Any], bool, str]] = {
-    "risk": (quantities.risk, _rows_in("samples"), True, "no fit worked"),
-    "tradeoff": (quantities.tradeoff, _rows_in("samples"), False, "no fit worked"),
-    "risk_bounds": (
-        quantities.risk_bounds,
-        lambda curve: len(quantities.upper_bounds(curve)),
-        True,
-        "no bound on the gap applies",
+def _terms_figure(statement: Statement) -> _StudyFigure:
+    return _StudyFigure(
+        draw=partial(slack.draw_terms, statement_id=statement.id),
+        data=partial(slack.term_rows, statement_id=statement.id),
+        why_no_data=f"it needs {statement.title} to apply, and a study from after release 1.0.0",
+        panel_per_curve=True,
+    )
+
+
+_FIGURES = {
+    "risk": _StudyFigure(
+        draw=risk.draw_risk,
+        data=lambda curve: curve.table("samples"),
+        why_no_data="no fit worked",
+        panel_per_curve=True,
     ),
-    "efron_stein": (
-        quantities.efron_stein,
-        _rows_in("efron_stein"),
-        False,
-        "it needs a deterministic learner that moves, and a Hilbert space",
+    "tradeoff": _StudyFigure(
+        draw=risk.draw_tradeoff,
+        data=lambda curve: curve.table("samples"),
+        why_no_data="no fit worked",
     ),
-    "bracket": (statements.bracket, _rows_in("witnesses"), True, "it needs measure(search=...)"),
-    "cloud": (ball.cloud, ball.has_cloud, True, "it needs a Hilbert space, such as norm=2"),
-    "slack": (
-        slack.factors,
-        _rows_in("slack"),
-        True,
-        "it needs Lemma 1 with one α and one replacement, and a study from after release 1.0.0",
+    "risk_bounds": _StudyFigure(
+        draw=risk.draw_risk_bounds,
+        data=risk.risk_bound_checks,
+        why_no_data="no bound on the gap applies",
+        panel_per_curve=True,
     ),
-    **{
-        f"{each.id}_terms": (
-            partial(slack.terms, statement=each.id),
-            partial(lambda curve, name: len(slack.terms_of(curve, name)), name=each.id),
-            True,
-            f"it needs {each.title} to apply, and a study from after release 1.0.0",
-        )
-        for each in slack.WITH_TERMS
-    },
-    "worst_gaps": (
-        slack.worst_gaps,
-        lambda curve: len(slack.guarantees(curve)),
-        False,
-        "no bound on the gap applies",
+    "efron_stein": _StudyFigure(
+        draw=quantities.draw_efron_stein,
+        data=lambda curve: curve.table("efron_stein"),
+        why_no_data="it needs a deterministic learner that moves, and a Hilbert space",
     ),
-    **{
-        name: (draw, partial(training.has, columns=columns), apart, f"it needs {needs}")
-        for name, draw, columns, apart, needs in (
-            ("trajectory", training.trajectory, [], False, "measure(snapshots=...)"),
-            ("running_bound", training.running_bound, ["bound"], True, "snapshots, and a bound"),
-            ("first_visit", training.first_visit, ["first_visit"], True, "snapshots of our SGD"),
-            ("training_gap", training.gap, ["held_out_risk"], False, "snapshots of partial_fit"),
-        )
-    },
-    "layers": (
-        training.layers,
-        lambda curve: trajectories.parts_of(training.rows_of(curve)),
-        True,
-        "it needs snapshots, and a norm with parts such as norm='parameters'",
+    "comparison": _StudyFigure(
+        draw=quantities.draw_comparison,
+        data=quantities.comparison_rows,
+        why_no_data="it needs two trials that left rows to test on",
     ),
-    "comparison": (
-        quantities.comparison,
-        lambda curve: len(
-            curve.table("comparison").dropna(subset=["instability", "held_out_risk"])
+    "bracket": _StudyFigure(
+        draw=statements.draw_bracket,
+        data=lambda curve: curve.table("witnesses"),
+        why_no_data="it needs measure(search=...)",
+        panel_per_curve=True,
+    ),
+    "cloud": _StudyFigure(
+        draw=cloud.draw_cloud,
+        data=cloud.projected_fits,
+        why_no_data="it needs a Hilbert space, such as norm=2",
+        panel_per_curve=True,
+    ),
+    "ratios": _StudyFigure(
+        draw=ratios.draw_ratios,
+        data=ratios.ratio_checks,
+        why_no_data="no printed or corrected bound applies",
+    ),
+    "slack": _StudyFigure(
+        draw=slack.draw_factors,
+        data=lambda curve: curve.table("slack"),
+        why_no_data=(
+            "it needs Lemma 1 with one α and one replacement, and a study from after release 1.0.0"
         ),
-        False,
-        "it needs two trials that left rows to test on",
+        panel_per_curve=True,
     ),
-    "ratios": (
-        ratios.ratios,
-        lambda curve: len(ratios.compared(curve)),
-        False,
-        "no printed or corrected bound applies",
+    "worst_gaps": _StudyFigure(
+        draw=slack.draw_worst_gaps,
+        data=slack.guarantee_checks,
+        why_no_data="no bound on the gap applies",
     ),
+    "trajectory": _StudyFigure(
+        draw=training.draw_trajectory,
+        data=training.snapshots,
+        why_no_data="it needs measure(snapshots=...)",
+    ),
+    "running_bound": _StudyFigure(
+        draw=training.draw_running_bound,
+        data=lambda curve: training.snapshots(curve, "bound"),
+        why_no_data="it needs snapshots, and a bound",
+        panel_per_curve=True,
+    ),
+    "first_visit": _StudyFigure(
+        draw=training.draw_first_visit,
+        data=lambda curve: training.snapshots(curve, "first_visit"),
+        why_no_data="it needs snapshots of our SGD",
+        panel_per_curve=True,
+    ),
+    "layers": _StudyFigure(
+        draw=training.draw_layers,
+        data=lambda curve: trajectories.parts_of(training.snapshots(curve)),
+        why_no_data="it needs snapshots, and a norm with parts such as norm='parameters'",
+        panel_per_curve=True,
+    ),
+    "training_gap": _StudyFigure(
+        draw=training.draw_gap,
+        data=lambda curve: training.snapshots(curve, "held_out_risk"),
+        why_no_data="it needs snapshots of partial_fit",
+    ),
+}
+_FIGURES |= {
+    f"{statement.id}_terms": _terms_figure(statement) for statement in slack.TWO_TERM_STATEMENTS
 }
 
 
-def drawing(study: Study, found: list[Curve], wanted: Request, is_claim: bool) -> Drawing:
-    figure, x, measured = wanted.name, wanted.x, of_result(study.info)
-    names = [name.removeprefix(catalogue.CLAIM) for name in wanted.figure]
-    if figure in catalogue.AT_LARGEST_N and not is_claim:
-        found = [ball.at_largest_n(curve) for curve in found]
-    if figure == "tail":
-        quantity = measured[wanted.quantity or "deviation"]
-        draw: Draw = partial(ball.tail, quantity=quantity)
-        usable, apart = [curve for curve in found if ball.has_tail(curve, quantity)], True
-        why_not = f"it needs the {quantity.label} of at least four single trials"
-    elif figure in _OTHERS and not is_claim:
-        draw, has_data, apart, why_not = _OTHERS[figure]
-        usable = [curve for curve in found if has_data(curve)]
-        apart = apart and not (figure == "bracket" and are_points(usable))
-    elif figure in measured:
-        draw, apart = partial(quantities.quantity, name=figure), False
-        usable = [curve for curve in found if len(curve.summary(figure))]
-        why_not = "it was not measured, for the reason in rates.csv"
-    else:
-        draw, apart = partial(statements.claims, names=names), True
-        usable, why_not = [curve for curve in found if len(curve.checks(*names))], ""
-    shown = {point.learner for curve in usable for point in curve.points}
-    placed = {point.learner for curve in found for point in curve.points}
-    reasons: dict[str, list[str]] = {}
-    for learner in (learner for learner in study.info["learners"] if learner not in shown):
-        why = why_not or _unmet(study, learner, names[0])
-        if learner not in placed:
-            why = "no fit worked" if x == "n" else f"it has no value of {x}"
-        reasons.setdefault(why, []).append(learner)
-    if not usable:
-        raise catalogue.NoDataError("; ".join(reasons))
-    left_out = "; ".join(f"{words.listing(names)} ({why})" for why, names in reasons.items())
-    return Drawing(draw, usable, apart, left_out)
+def _tail_figure(quantity: Measurand) -> _StudyFigure:
+    return _StudyFigure(
+        draw=partial(tail.draw_tail, quantity=quantity),
+        data=partial(tail.tail_draws, quantity=quantity),
+        why_no_data=f"it needs the {quantity.label} of at least four single trials",
+        panel_per_curve=True,
+    )
 
 
-def _unmet(study: Study, learner: str, name: str) -> str:
+def _quantity_figure(quantity: str) -> _StudyFigure:
+    return _StudyFigure(
+        draw=partial(quantities.draw_quantity, quantity=quantity),
+        data=lambda curve: curve.summary(quantity),
+        why_no_data="it was not measured, for the reason in rates.csv",
+    )
+
+
+def _claims_figure(names: Sequence[str]) -> _StudyFigure:
+    return _StudyFigure(
+        draw=partial(statements.draw_claims, names=names),
+        data=lambda curve: curve.checks(*names),
+        why_no_data=None,
+        panel_per_curve=True,
+    )
+
+
+def drawing(study: Study, curves: list[Curve], wanted: Request, is_claim: bool) -> Drawing:
+    """Prepare the `wanted` figure from a study's curves. Raises NoDataError if none has data.
+
+    `is_claim` says that the name is that of a statement or a claim. A user's claim may have the
+    name of an entry of `_FIGURES`, and then takes its place.
+    """
+    if wanted.name in catalogue.AT_LARGEST_N and not is_claim:
+        curves = [_at_largest_n(curve) for curve in curves]
+    figure = _look_up(study, wanted, is_claim)
+    drawable = [curve for curve in curves if len(figure.data(curve)) > 0]
+    left_out = _left_out_by_reason(study, wanted, figure, curves, drawable)
+    if not drawable:
+        raise catalogue.NoDataError("; ".join(left_out))
+
+    panel_per_curve = figure.panel_per_curve
+    if figure is _FIGURES["bracket"] and are_single_points(drawable):
+        panel_per_curve = False  # the learners become the rows of one chart
+    notes = [f"{words.listing(learners)} ({reason})" for reason, learners in left_out.items()]
+    return Drawing(figure.draw, drawable, apart=panel_per_curve, left_out="; ".join(notes))
+
+
+def _look_up(study: Study, wanted: Request, is_claim: bool) -> _StudyFigure:
+    measurands = of_result(study.info)
+    if wanted.name == "tail":
+        quantity = wanted.quantity if wanted.quantity else "deviation"
+        return _tail_figure(measurands[quantity])
+    if wanted.name in _FIGURES and not is_claim:
+        return _FIGURES[wanted.name]
+    if wanted.name in measurands:
+        return _quantity_figure(wanted.name)
+    return _claims_figure([name.removeprefix(catalogue.CLAIM) for name in wanted.figure])
+
+
+def _at_largest_n(curve: Curve) -> Curve:
+    point = curve.points[-1]
+    return Curve(curve.study, f"{curve.label}, n = {point.n:,}", "n", [point])
+
+
+def _left_out_by_reason(
+    study: Study, wanted: Request, figure: _StudyFigure, curves: list[Curve], drawable: list[Curve]
+) -> dict[str, list[str]]:
+    """The learners that are on none of the `drawable` curves, grouped by the reason."""
+    on_a_curve = _learners_on(curves)
+    drawn = _learners_on(drawable)
+    left_out: dict[str, list[str]] = {}
+    for learner in study.info["learners"]:
+        if learner in drawn:
+            continue
+        if learner not in on_a_curve:
+            reason = "no fit worked" if wanted.x == "n" else f"it has no value of {wanted.x}"
+        elif figure.why_no_data is not None:
+            reason = figure.why_no_data
+        else:
+            reason = _why_no_bound(study, learner, wanted.name.removeprefix(catalogue.CLAIM))
+        left_out.setdefault(reason, []).append(learner)
+    return left_out
+
+
+def _learners_on(curves: list[Curve]) -> set[str]:
+    return {point.learner for curve in curves for point in curve.points}
+
+
+def _why_no_bound(study: Study, learner: str, claim: str) -> str:
     checks = study.checks
-    own = checks.loc[(checks["learner"] == learner) & (checks["statement"] == name), "reason"]
-    return str(own.iloc[-1]) if len(own) else "it is left out, or about another kind of learner"
+    reasons = checks.loc[(checks["learner"] == learner) & (checks["statement"] == claim), "reason"]
+    if reasons.empty:
+        return "it is left out, or about another kind of learner"
+    return str(reasons.iloc[-1])

@@ -1,157 +1,268 @@
-"""The figures of one training set: its rows, the coefficients and the predictions."""
+"""The figures of an influence result: its rows, the coefficients and the predictions.
 
-from functools import partial
-from typing import Any
+A figure needs an entry in `_FIGURES`, and its title and caption in `report/catalogue.py`.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
+from stabexp._types import Array
 from stabexp.analysis.digest import unit_of
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import catalogue, words
 from stabexp.report.figures import instability, scales
-from stabexp.report.figures.panel import BLUE, INK, VERMILION, Drawing, Panel, literal
+from stabexp.report.figures.labels import literal
+from stabexp.report.figures.panel import Drawing, Panel
+from stabexp.report.figures.style import BLUE, INK, VERMILION, Style
 
-_BARS, _COLUMNS, _TERMS = 20, 7, 15
-
-
-def drawing(result: Influence, figure: str) -> Drawing:
-    one, two = (
-        "it needs resamples and one output",
-        "it needs resamples of two-class probabilities on the table’s rows",
-    )
-    stored, single = partial(instability.stored, result), partial(instability.single_output, result)
-    draw, has_data, why_not = {
-        "ranking": (ranking, result.rows["distance"].count(), "no row was ranked"),
-        "coefficients": (coefficients, len(result.coefficients), "no coefficients were compared"),
-        "predictions": (predictions, result.predictions["low"].count(), "no resample was fitted"),
-        "prediction_instability": (instability.predictions, len(stored("prediction")), one),
-        "mape": (instability.mape, len(single("mape")), one),
-        "classification_instability": (
-            instability.classification,
-            len(single("flip_rate")),
-            "it needs resamples and two classes",
-        ),
-        "calibration_instability": (instability.calibration, len(stored("calibration")), two),
-        "decision_curve": (instability.decision_curve, len(stored("net_benefit")), two),
-    }[figure]
-    if not has_data:
-        raise catalogue.NoDataError(why_not)
-    return Drawing(lambda panel, _: draw(panel, result))
+_MAX_BARS = 20
+_MAX_HEATMAP_COLUMNS = 7
+_MAX_HEATMAP_TERMS = 15
+_MAX_UNTILTED_LENGTH = 8  # of a label under the heat map, in characters
+_NOISE_GREY = "0.75"
 
 
-def _ranked(result: Influence) -> Any:
-    return result.rows.dropna(subset="distance").sort_values("rank")
-
-
-def _verb(result: Influence) -> str:
+def _perturbation_verb(result: Influence) -> str:
+    """What was done to a row, such as "removed"."""
     return as_perturbation(result.info["settings"]["perturbation"])._done
 
 
-def _name_rows(panel: Panel, labels: Any, total: int, unit: str = "row") -> None:
-    panel.name_rows([literal(label, 34) for label in labels])
-    panel.ax.set_ylabel(f"{unit} (top {len(labels)} of {total:,})" if total > len(labels) else unit)
-    panel.ax.grid(False, axis="y")
-    scales.linear(panel.ax.xaxis, 4)
+def _label_bars(panel: Panel, labels: Collection[object], total: int, unit: str = "row") -> None:
+    """Name the bars of a chart that shows the top few of `total` rows or groups."""
+    ax = panel.ax
+    panel.label_rows([literal(label, 34) for label in labels])
+    ax.set_ylabel(f"{unit} (top {len(labels)} of {total:,})" if total > len(labels) else unit)
+    ax.grid(False, axis="y")
+    scales.set_linear_ticks(ax.xaxis, max_intervals=4)
 
 
-def ranking(panel: Panel, result: Influence) -> None:
-    ax, ranked = panel.ax, _ranked(result)
-    top = ranked.head(_BARS)
-    within = top["within_noise"].to_numpy(dtype=bool)
-    ax.barh(range(len(top)), top["distance"], 0.7, color=np.where(within, "0.75", BLUE))
-    if (errors := top["replacement_error"].fillna(0)).any():
-        ends = (top["distance"] - errors).clip(0), top["distance"] + errors
-        label = "± one standard error, from the choice of replacements"
-        panel.legend[label] = ax.hlines(range(len(top)), *ends, color=INK, linewidth=1.2)
-    if within.any():
-        if not within.all():
+def _ranked_rows(result: Influence) -> pd.DataFrame:
+    return result.rows.dropna(subset="distance").sort_values("rank")
+
+
+def draw_ranking(panel: Panel, result: Influence) -> None:
+    """Draw a bar for each of the most influential rows, and lines for the noise to judge by."""
+    ax = panel.ax
+    unit = unit_of(result)
+    ranked = _ranked_rows(result)
+    top = ranked.head(_MAX_BARS)
+    distances = top["distance"]
+    errors = top["replacement_error"].fillna(0)
+    is_noise = top["within_noise"].to_numpy(dtype=bool)
+
+    ax.barh(range(len(top)), distances, height=0.7, color=np.where(is_noise, _NOISE_GREY, BLUE))
+    if errors.any():
+        low = (distances - errors).clip(0)
+        error_bars = ax.hlines(range(len(top)), low, distances + errors, color=INK, linewidth=1.2)
+        panel.legend["± one standard error, from the choice of replacements"] = error_bars
+    if is_noise.any():
+        if not is_noise.all():
             panel.legend["stands out from the noise"] = Patch(color=BLUE)
-        panel.legend["within the noise"] = Patch(color="0.75")
-    for label, value, colour, style in (
-        ("reseeding alone", top["reseed_noise"].iloc[0], VERMILION, (0, (6, 2))),
-        ("reordering the rows alone", top["reorder_noise"].iloc[0], INK, (0, (1, 1.5))),
-        (f"median {unit_of(result)}", ranked["distance"].median(), INK, "-"),
-    ):
-        if value > 0:
-            line = ax.axvline(value, color=colour, linestyle=style, linewidth=1.2, label=label)
-            panel.legend[f"{label}: {words.number(value)}"] = line
-    _name_rows(panel, top["row"], len(ranked), unit_of(result))
-    reach = max((top["distance"] + errors).max(), *top[["reseed_noise", "reorder_noise"]].max())
-    ax.set_xlim(0, 1.05 * reach or 1)
-    ax.set_xlabel(
-        f"distance when the {unit_of(result)} is {_verb(result)}, {words.norm(result.norm)}"
-    )
+        panel.legend["within the noise"] = Patch(color=_NOISE_GREY)
+    _draw_reference_lines(panel, ranked, unit)
+
+    _label_bars(panel, top["row"], len(ranked), unit)
+    largest = max((distances + errors).max(), top["reseed_noise"].max(), top["reorder_noise"].max())
+    ax.set_xlim(0, 1.05 * largest if largest else 1)
+    verb = _perturbation_verb(result)
+    ax.set_xlabel(f"distance when the {unit} is {verb}, {words.norm(result.norm)}")
 
 
-def coefficients(panel: Panel, result: Influence) -> None:
-    ax, table = panel.ax, result.coefficients
-    # By place, not by name: two rows or two terms may share a name.
-    worked = result.rows[result.rows["row"].isin(table["row"]) & result.rows["distance"].notna()]
-    changes = table["change"].to_numpy().reshape(len(worked), -1)
-    terms = table.head(changes.shape[1])
-    top = np.argsort(worked["rank"].to_numpy())[:_COLUMNS]
-    largest = np.abs(changes).max(axis=0)
-    relative = changes / np.where(largest > 0, largest, 1)
-    # Terms differ in units, so take those in which the top rows stand out most from the rest.
-    stands_out = np.abs(relative[top]).max(axis=0) / np.maximum(np.abs(relative).mean(axis=0), 1e-9)
-    shown = np.sort(np.argsort(-stands_out, kind="stable")[:_TERMS])
-    colours = LinearSegmentedColormap.from_list("", ["#5BA7D6", "white", "#EE9455"])
-    edges = np.arange(len(top) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
-    ax.pcolormesh(*edges, relative[top][:, shown].T, cmap=colours, vmin=-1, vmax=1, ec="white")
-    for (i, j), change in np.ndenumerate(changes[top][:, shown]):
-        ax.text(i, j, words.number(change, 2), ha="center", va="center", fontsize=6.8)
-    several = terms["output"].nunique() > 1
-    labels = [
-        f"{t.term} → {t.output}" if several else t.term for t in terms.iloc[shown].itertuples()
+def _draw_reference_lines(panel: Panel, ranked: pd.DataFrame, unit: str) -> None:
+    """Mark how far reseeding, reordering and the median row move the model, where they do."""
+    references = [
+        ("reseeding alone", ranked["reseed_noise"].iloc[0], VERMILION, (0, (6, 2))),
+        ("reordering the rows alone", ranked["reorder_noise"].iloc[0], INK, (0, (1, 1.5))),
+        (f"median {unit}", ranked["distance"].median(), INK, "-"),
     ]
-    panel.name_rows([literal(label, 30) for label in labels])
-    ax.set_ylabel(f"term ({len(shown)} of {len(terms):,})" if len(terms) > len(shown) else "term")
-    names = [literal(row, 24) for row in worked["row"].iloc[top]]
-    tilt: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(top)), names, fontsize=8, **(tilt if max(map(len, names)) > 8 else {}))
-    ax.set_xlim(-0.5, len(top) - 0.5)
-    ax.set_xlabel(f"{unit_of(result)} {_verb(result)}, by rank in the {words.norm(result.norm)}")
+    for label, distance, colour, dashes in references:
+        if distance > 0:
+            style: Style = {"color": colour, "linestyle": dashes, "linewidth": 1.2}
+            line = panel.ax.axvline(distance, label=label, **style)
+            panel.legend[f"{label}: {words.number(distance)}"] = line
+
+
+def draw_coefficients(panel: Panel, result: Influence) -> None:
+    """Draw a heat map of how each of the top rows (across) changes each coefficient (down)."""
+    ax = panel.ax
+    table = result.coefficients
+    # The table has one block of terms for each compared row. Both are found by position, not by
+    # name, since two rows or two terms may share a name.
+    is_compared = result.rows["row"].isin(table["row"]) & result.rows["distance"].notna()
+    compared_rows = result.rows[is_compared]
+    changes = table["change"].to_numpy().reshape(len(compared_rows), -1)  # (rows, terms)
+    terms = table.head(changes.shape[1])
+
+    largest_changes = np.abs(changes).max(axis=0)
+    relative_changes = changes / np.where(largest_changes > 0, largest_changes, 1)
+    top_rows = np.argsort(compared_rows["rank"].to_numpy())[:_MAX_HEATMAP_COLUMNS]
+    shown_terms = _most_affected_terms(relative_changes, top_rows)
+    cells = np.ix_(top_rows, shown_terms)
+
+    colours = LinearSegmentedColormap.from_list("", ["#5BA7D6", "white", "#EE9455"])
+    x_edges = np.arange(len(top_rows) + 1) - 0.5
+    y_edges = np.arange(len(shown_terms) + 1) - 0.5
+    shades = relative_changes[cells].T
+    ax.pcolormesh(x_edges, y_edges, shades, cmap=colours, vmin=-1, vmax=1, ec="white")
+    for (x, y), change in np.ndenumerate(changes[cells]):
+        ax.text(x, y, words.number(change, 2), ha="center", va="center", fontsize=6.8)
+
+    unit = unit_of(result)
+    _label_terms(panel, terms, shown_terms)
+    _label_columns(panel, compared_rows["row"].iloc[top_rows])
+    ax.set_xlabel(f"{unit} {_perturbation_verb(result)}, by rank in the {words.norm(result.norm)}")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     ax.grid(False)
-    panel.legend[f"the {unit_of(result)} raises the coefficient"] = Patch(color=colours(1.0))
-    panel.legend[f"the {unit_of(result)} lowers it"] = Patch(color=colours(0.0))
-    panel.remark("full colour: the term’s largest change")
+    panel.legend[f"the {unit} raises the coefficient"] = Patch(color=colours(1.0))
+    panel.legend[f"the {unit} lowers it"] = Patch(color=colours(0.0))
+    panel.note("full colour: the term’s largest change")
 
 
-def least_stable(result: Influence) -> Any:
-    """One line for each row, with its most variable output; the least stable row first."""
+def _most_affected_terms(relative_changes: Array, top_rows: Array) -> Array:
+    """The positions, in order, of the terms in which the top rows stand out most from the rest.
+
+    Terms differ in units, so the sizes of their changes, of shape (rows, terms), do not compare.
+    """
+    sizes = np.abs(relative_changes)
+    prominence = sizes[top_rows].max(axis=0) / np.maximum(sizes.mean(axis=0), 1e-9)
+    most_prominent = np.argsort(-prominence, kind="stable")[:_MAX_HEATMAP_TERMS]
+    return np.sort(most_prominent)
+
+
+def _label_terms(panel: Panel, terms: pd.DataFrame, shown_terms: Array) -> None:
+    has_several_outputs = terms["output"].nunique() > 1
+    labels = []
+    for row in terms.iloc[shown_terms].itertuples():
+        label = f"{row.term} → {row.output}" if has_several_outputs else row.term
+        labels.append(literal(label, 30))
+    panel.label_rows(labels)
+    shows_all = len(labels) == len(terms)
+    panel.ax.set_ylabel("term" if shows_all else f"term ({len(labels)} of {len(terms):,})")
+
+
+def _label_columns(panel: Panel, row_names: pd.Series) -> None:
+    labels = [literal(name, 24) for name in row_names]
+    style: Style = {"fontsize": 8}
+    if max(len(label) for label in labels) > _MAX_UNTILTED_LENGTH:
+        style |= {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    panel.ax.set_xticks(range(len(labels)), labels, **style)
+    panel.ax.set_xlim(-0.5, len(labels) - 0.5)
+
+
+def _least_stable_predictions(result: Influence) -> pd.DataFrame:
+    """The most variable output of each row of the data, with the least stable row first."""
     table = result.predictions
-    outputs = max(table["output"].nunique(), 1)
-    table = table.assign(width=table["high"] - table["low"], place=np.arange(len(table)) // outputs)
+    output_count = max(table["output"].nunique(), 1)
+    table = table.assign(
+        width=table["high"] - table["low"],
+        row_position=np.arange(len(table)) // output_count,
+    )
     table = table.dropna(subset="width").sort_values(["flip_rate", "width"], ascending=False)
-    return pd.DataFrame(table.drop_duplicates("place"))
+    return table.drop_duplicates("row_position")
 
 
-def predictions(panel: Panel, result: Influence) -> None:
-    ax, rows = panel.ax, least_stable(result)
-    top = rows.head(_BARS)
-    if (top["flip_rate"] > 0).any():
-        top = top[top["flip_rate"] > 0]
-        ax.barh(range(len(top)), top["flip_rate"], 0.7, color=BLUE)
-        _name_rows(panel, top["row"], len(rows))
-        ax.xaxis.set_major_formatter(lambda share, _: words.percent(share))
-        ax.set_xlabel(
-            f"share of resamples that change the label, {words.threshold(result.info, True)}"
-        )
-        return
-    low, high = top["low"] - top["prediction"], top["high"] - top["prediction"]
+def draw_least_stable(panel: Panel, result: Influence) -> None:
+    """Show the rows whose labels flip most under resampling, or else the widest intervals."""
+    rows = _least_stable_predictions(result)
+    top = rows.head(_MAX_BARS)
+    flipping = top[top["flip_rate"] > 0]
+    if flipping.empty:
+        _draw_intervals(panel, result, top, len(rows))
+    else:
+        _draw_flip_rates(panel, result, flipping, len(rows))
+
+
+def _draw_flip_rates(panel: Panel, result: Influence, top: pd.DataFrame, total: int) -> None:
+    ax = panel.ax
+    ax.barh(range(len(top)), top["flip_rate"], height=0.7, color=BLUE)
+    _label_bars(panel, top["row"], total)
+    ax.xaxis.set_major_formatter(lambda share, _: words.percent(share))
+    ax.set_xlabel(f"share of resamples that change the label, {words.threshold(result.info, True)}")
+
+
+def _draw_intervals(panel: Panel, result: Influence, top: pd.DataFrame, total: int) -> None:
+    """Draw the range of each row's refitted predictions, around its prediction from all rows."""
+    ax = panel.ax
+    low = top["low"] - top["prediction"]
+    high = top["high"] - top["prediction"]
     bars = ax.hlines(range(len(top)), low, high, color=BLUE, linewidth=5)
     panel.legend["middle 95% of the refits"] = bars
     panel.legend["the fit on all rows"] = ax.axvline(0, color=INK, linewidth=1.2)
-    several = result.predictions["output"].nunique() > 1
-    labels = [f"{r.row} → {r.output}" if several else r.row for r in top.itertuples()]
-    _name_rows(panel, labels, len(rows))
-    reach = 1.05 * max(-low.min(), high.max(), 0) or 1
-    ax.set_xlim(-reach, reach)
-    outputs = next(iter(result.info["learners"].values()))["outputs"]
-    ax.set_xlabel(f"change in the {outputs} under resampling")
+
+    if result.predictions["output"].nunique() > 1:
+        labels = [f"{line.row} → {line.output}" for line in top.itertuples()]
+    else:
+        labels = list(top["row"])
+    _label_bars(panel, labels, total)
+    largest = max(-low.min(), high.max(), 0)
+    limit = 1.05 * largest if largest else 1
+    ax.set_xlim(-limit, limit)
+    ax.set_xlabel(f"change in the {instability.output_kind(result)} under resampling")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _InfluenceFigure:
+    draw: Callable[[Panel, Influence], None]
+    data: Callable[[Influence], pd.DataFrame]  # the rows to draw; with none there is no figure
+    why_no_data: str
+
+
+_NEEDS_ONE_OUTPUT = "it needs resamples and one output"
+_NEEDS_PROBABILITIES = "it needs resamples of two-class probabilities on the table’s rows"
+_FIGURES = {
+    "ranking": _InfluenceFigure(
+        draw=draw_ranking,
+        data=_ranked_rows,
+        why_no_data="no row was ranked",
+    ),
+    "coefficients": _InfluenceFigure(
+        draw=draw_coefficients,
+        data=lambda result: result.coefficients,
+        why_no_data="no coefficients were compared",
+    ),
+    "predictions": _InfluenceFigure(
+        draw=draw_least_stable,
+        data=lambda result: result.predictions.dropna(subset="low"),
+        why_no_data="no resample was fitted",
+    ),
+    "prediction_instability": _InfluenceFigure(
+        draw=instability.draw_predictions,
+        data=lambda result: instability.stored_points(result, "prediction"),
+        why_no_data=_NEEDS_ONE_OUTPUT,
+    ),
+    "mape": _InfluenceFigure(
+        draw=instability.draw_mape,
+        data=lambda result: instability.sorted_predictions(result, "mape"),
+        why_no_data=_NEEDS_ONE_OUTPUT,
+    ),
+    "classification_instability": _InfluenceFigure(
+        draw=instability.draw_classification,
+        data=lambda result: instability.sorted_predictions(result, "flip_rate"),
+        why_no_data="it needs resamples and two classes",
+    ),
+    "calibration_instability": _InfluenceFigure(
+        draw=instability.draw_calibration,
+        data=lambda result: instability.stored_points(result, "calibration"),
+        why_no_data=_NEEDS_PROBABILITIES,
+    ),
+    "decision_curve": _InfluenceFigure(
+        draw=instability.draw_decision_curve,
+        data=lambda result: instability.stored_points(result, "net_benefit"),
+        why_no_data=_NEEDS_PROBABILITIES,
+    ),
+}
+
+
+def drawing(result: Influence, name: str) -> Drawing:
+    """Prepare the named figure. Raises NoDataError if the result has nothing to show in it."""
+    figure = _FIGURES[name]
+    if figure.data(result).empty:
+        raise catalogue.NoDataError(figure.why_no_data)
+    return Drawing(lambda panel, _curves: figure.draw(panel, result))

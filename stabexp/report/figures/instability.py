@@ -1,8 +1,9 @@
 """The instability plots of Riley and Collins: predictions, labels and curves under resampling."""
 
-from typing import Any
+import math
 
 import numpy as np
+import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
@@ -10,105 +11,134 @@ from stabexp.analysis.digest import prediction_in
 from stabexp.analysis.results import Influence
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import BLUE, GREY, INK, VERMILION, Panel, literal
+from stabexp.report.figures.labels import literal
+from stabexp.report.figures.panel import Panel
+from stabexp.report.figures.style import BLUE, GREY, INK, VERMILION
 
-_MOST_DOTS, _BINS = 3000, 12
+_MAX_DOTS = 3000
+_MAX_BINS = 12
 
 
-def stored(result: Influence, plot: str) -> Any:
+def stored_points(result: Influence, plot: str) -> pd.DataFrame:
+    """The points (x, y) that the result's `instability` table holds for one plot."""
     return result.instability[result.instability["plot"] == plot]
 
 
-def single_output(result: Influence, column: str) -> Any:
-    """The predictions in order, if there is one for each row and the `column` is known."""
-    table = result.predictions.dropna(subset=column).sort_values("prediction")
-    return table if table["output"].nunique() == 1 and _outputs(result) != "labels" else table[:0]
+def sorted_predictions(result: Influence, needed_column: str) -> pd.DataFrame:
+    """The rows of `predictions` that have the needed column, from the lowest prediction up.
+
+    There are none unless the model gives one number for each row of the data.
+    """
+    table = result.predictions.dropna(subset=needed_column).sort_values("prediction")
+    if table["output"].nunique() == 1 and output_kind(result) != "labels":
+        return table
+    return table.head(0)
 
 
-def _outputs(result: Influence) -> str:
-    return str(next(iter(result.info["learners"].values()))["outputs"])
+def output_kind(result: Influence) -> str:
+    """What the model's outputs are, such as "probabilities", "scores" or "labels"."""
+    learner = next(iter(result.info["learners"].values()))
+    return str(learner["outputs"])
 
 
-def _noun(result: Influence) -> str:
+def draw_predictions(panel: Panel, result: Influence) -> None:
+    """Draw each row's prediction after each refit, against its prediction from all rows."""
+    points = stored_points(result, "prediction")
+    _draw_dots(panel, points["x"], points["y"], "one row after one refit")
+    _draw_diagonal(panel, points["x"], "no change")
+
+    intervals = sorted_predictions(result, "low")[["prediction", "low", "high"]].to_numpy()
+    bins = np.array_split(intervals, min(_MAX_BINS, len(intervals)))
+    prediction, low, high = np.array([rows.mean(axis=0) for rows in bins]).T
+    label = "middle 95% of the refits, averaged over nearby rows"
+    style = {"color": INK, "linewidth": 1.2, "linestyle": "--"}
+    panel.line(prediction, low, label, style)
+    panel.line(prediction, high, label, style)
+    noun = _prediction_noun(result)
+    _finish(panel, f"{noun} from all rows", f"{noun} after a refit")
+
+
+def draw_mape(panel: Panel, result: Influence) -> None:
+    """Draw each row's mean absolute prediction error: its mean change over the refits."""
+    table = sorted_predictions(result, "mape")
+    changes = table["mape"]
+    y_label = "mean absolute change"
+    if output_kind(result) == "probabilities":
+        changes = 100 * changes
+        y_label += ", percentage points"
+    _draw_dots(panel, table["prediction"], changes, "one row")
+    mean_line = panel.ax.axhline(changes.mean(), color=INK, linewidth=1.2)
+    panel.legend[f"mean: {words.number(changes.mean())}"] = mean_line
+    panel.ax.set_ylim(bottom=0)
+    _finish(panel, f"{_prediction_noun(result)} from all rows", y_label)
+
+
+def draw_classification(panel: Panel, result: Influence) -> None:
+    """Draw the share of refits that change each row's label, against the row's prediction."""
+    table = sorted_predictions(result, "flip_rate")
+    label = f"one row, {words.threshold(result.info, True)}"
+    _draw_dots(panel, table["prediction"], 100 * table["flip_rate"], label)
+    threshold = result.info["settings"].get("threshold")
+    if threshold:
+        panel.legend["the threshold"] = panel.ax.axvline(threshold, color=INK, linewidth=1.2)
+    _finish(panel, f"{_prediction_noun(result)} from all rows", "refits that change the label, %")
+
+
+def draw_calibration(panel: Panel, result: Influence) -> None:
+    points = stored_points(result, "calibration")
+    _draw_refit_curves(panel, points)
+    _draw_diagonal(panel, points["x"], "perfect calibration")
+    _finish(panel, "mean predicted probability", "observed share")
+
+
+def draw_decision_curve(panel: Panel, result: Influence) -> None:
+    """Draw the net benefit at each threshold, beside that of acting on every row or on none."""
+    points = stored_points(result, "net_benefit")
+    _draw_refit_curves(panel, points)
+    treat_all = stored_points(result, "treat_all")
+    thresholds = treat_all["x"]
+    benefit = treat_all["y"]
+    panel.line(thresholds, benefit, "act on every row", {"color": VERMILION, "linestyle": "--"})
+    panel.line(thresholds, 0 * benefit, "act on none", {"color": GREY, "linestyle": ":"})
+    largest = max(points["y"].max(), benefit.max())
+    panel.ax.set_ylim(-0.25 * largest, 1.08 * largest if largest else 1)
+    _finish(panel, "threshold", "net benefit")
+
+
+def _prediction_noun(result: Influence) -> str:
+    """What the model predicts, with no article, for the label of an axis."""
     return literal(prediction_in(result).removeprefix("the ").removeprefix("a "), 34)
 
 
-def _finish(panel: Panel, x: str, y: str) -> None:
-    panel.ax.set(xlabel=x, ylabel=y)
-    for axis in (panel.ax.xaxis, panel.ax.yaxis):
-        scales.linear(axis)
-
-
-def _dots(panel: Panel, x: Any, y: Any, label: str) -> None:
-    every = -(-len(x) // _MOST_DOTS)
-    shade = float(np.clip(8 / np.sqrt(len(x) / every), 0.12, 0.8))
-    panel.ax.scatter(x[::every], y[::every], s=7, color=BLUE, alpha=shade, linewidths=0)
+def _draw_dots(panel: Panel, x: pd.Series, y: pd.Series, label: str) -> None:
+    """Draw a scatter plot, thinned to `_MAX_DOTS`. The more dots there are, the paler each is."""
+    stride = math.ceil(len(x) / _MAX_DOTS)
+    dot_count = len(x) / stride
+    opacity = float(np.clip(8 / np.sqrt(dot_count), 0.12, 0.8))
+    panel.ax.scatter(x[::stride], y[::stride], s=7, color=BLUE, alpha=opacity, linewidths=0)
     panel.legend[label] = Line2D([], [], color=BLUE, marker=".", linestyle="")
 
 
-def _diagonal(panel: Panel, x: Any, label: str) -> None:
+def _draw_diagonal(panel: Panel, x: pd.Series, label: str) -> None:
     ends = [x.min(), x.max()]
     panel.line(ends, ends, label, {"color": GREY, "linewidth": 1.1, "linestyle": ":"})
 
 
-def predictions(panel: Panel, result: Influence) -> None:
-    dots, table = stored(result, "prediction"), single_output(result, "low")
-    _dots(panel, dots["x"], dots["y"], "one row after one refit")
-    _diagonal(panel, dots["x"], "no change")
-    bins = np.array_split(table[["prediction", "low", "high"]].to_numpy(), min(_BINS, len(table)))
-    x, *limits = np.array([each.mean(axis=0) for each in bins]).T
-    for limit in limits:
-        look = {"color": INK, "linewidth": 1.2, "linestyle": "--"}
-        panel.line(x, limit, "middle 95% of the refits, averaged over nearby rows", look)
-    _finish(panel, f"{_noun(result)} from all rows", f"{_noun(result)} after a refit")
-
-
-def mape(panel: Panel, result: Influence) -> None:
-    table, in_points = single_output(result, "mape"), _outputs(result) == "probabilities"
-    changes = table["mape"] * (100 if in_points else 1)
-    _dots(panel, table["prediction"], changes, "one row")
-    line = panel.ax.axhline(changes.mean(), color=INK, linewidth=1.2)
-    panel.legend[f"mean: {words.number(changes.mean())}"] = line
-    panel.ax.set_ylim(bottom=0)
-    unit = ", percentage points" if in_points else ""
-    _finish(panel, f"{_noun(result)} from all rows", f"mean absolute change{unit}")
-
-
-def classification(panel: Panel, result: Influence) -> None:
-    table = single_output(result, "flip_rate")
-    _dots(
-        panel,
-        table["prediction"],
-        100 * table["flip_rate"],
-        f"one row, {words.threshold(result.info, True)}",
-    )
-    if threshold := result.info["settings"].get("threshold"):
-        panel.legend["the threshold"] = panel.ax.axvline(threshold, color=INK, linewidth=1.2)
-    _finish(panel, f"{_noun(result)} from all rows", "refits that change the label, %")
-
-
-def _curves(panel: Panel, table: Any) -> None:
-    refits = [own[["x", "y"]].to_numpy() for k, own in table.groupby("resample") if k >= 0]
+def _draw_refit_curves(panel: Panel, points: pd.DataFrame) -> None:
+    """Draw a pale curve for each resample, and a dark one for the fit on all rows."""
+    is_full_fit = points["resample"] < 0
+    resamples = points[~is_full_fit].groupby("resample")
+    refits = [rows[["x", "y"]].to_numpy() for _, rows in resamples]
     panel.ax.add_collection(LineCollection(refits, color=BLUE, alpha=0.25, linewidth=0.8))
     panel.legend[f"{len(refits)} refits"] = Line2D([], [], color=BLUE, linewidth=0.8)
-    full = table[table["resample"] < 0]
-    panel.line(full["x"], full["y"], "the fit on all rows", {"color": INK, "linewidth": 1.7})
+
+    full_fit = points[is_full_fit]
+    style = {"color": INK, "linewidth": 1.7}
+    panel.line(full_fit["x"], full_fit["y"], "the fit on all rows", style)
     panel.ax.autoscale_view()
 
 
-def calibration(panel: Panel, result: Influence) -> None:
-    _curves(panel, table := stored(result, "calibration"))
-    _diagonal(panel, table["x"], "perfect calibration")
-    _finish(panel, "mean predicted probability", "observed share")
-
-
-def decision_curve(panel: Panel, result: Influence) -> None:
-    _curves(panel, table := stored(result, "net_benefit"))
-    everyone = stored(result, "treat_all")
-    panel.line(
-        everyone["x"], everyone["y"], "act on every row", {"color": VERMILION, "linestyle": "--"}
-    )
-    panel.line(everyone["x"], 0 * everyone["y"], "act on none", {"color": GREY, "linestyle": ":"})
-    top = max(table["y"].max(), everyone["y"].max())
-    panel.ax.set_ylim(-0.25 * top, 1.08 * top or 1)
-    _finish(panel, "threshold", "net benefit")
+def _finish(panel: Panel, x_label: str, y_label: str) -> None:
+    ax = panel.ax
+    ax.set(xlabel=x_label, ylabel=y_label)
+    scales.set_linear_ticks(ax.xaxis, ax.yaxis)

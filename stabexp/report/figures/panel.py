@@ -1,248 +1,221 @@
-"""One set of axes, and the look that every figure shares."""
+"""`Panel`, the set of axes on which a figure is drawn, and `Drawing`, a figure yet to be drawn."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from stabexp._types import Array
-from stabexp.analysis.measurands import OfPair
 from stabexp.analysis.sweeps import Curve
-from stabexp.data.perturbations import Replace, recorded_in
 from stabexp.report import words
 from stabexp.report.figures import scales
+from stabexp.report.figures.labels import CONFIDENCE_INTERVAL, curve_labels, literal
+from stabexp.report.figures.style import INK, ORANGE, RED, Style, forecast_style, series_colour
 
-# Okabe and Ito's colours, then three of Tol's. No meaning rests on colour alone.
-BLUE, VERMILION, GREEN, PURPLE, ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
-INK, GREY, RED = "#1A1A1A", "#777777", "#C00020"
-SKY, GOLD = "#56B4E9", "#D4B400"
-PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK, "#882255", "#999933", "#332288")
-SHAPES = "osD^vP<X>*h"
-LOOKS: dict[str, dict[str, Any]] = {
-    "printed": {"color": VERMILION, "linestyle": "--", "zorder": 2.6},
-    "corrected": {"color": BLUE, "linestyle": "-", "zorder": 2.4},
-    "sharp": {"color": SKY, "linestyle": (0, (7, 1.5, 1, 1.5, 1, 1.5)), "zorder": 2.45},
-    "user": {"color": PURPLE, "linestyle": "-.", "zorder": 2.5},
-    "plug_in": {"color": GREY, "linestyle": ":", "zorder": 2.5},
+_BAND_OPACITY = 0.17
+_OPEN_MARKER: Style = {
+    "markerfacecolor": "none",
+    "markeredgewidth": 1.5,
+    "linestyle": "",
+    "zorder": 4,
 }
-MARKERS = {"sure": "^", "mean": "o", "probability": "s"}
-_PLURALS = {"loss": "losses", "norm": "norms", "outputs": "outputs", "change": "changes"}
-INTERVAL = "95% confidence interval"
 
 
-def literal(text: Any, width: int = 60, lines: int = 1) -> str:
-    """A user's text, so that Matplotlib sees no formula in it and no label to hide."""
-    shown = words.fitted(text, width, lines).replace("$", r"\$")
-    return f"\N{ZERO WIDTH SPACE}{shown}" if shown.startswith("_") else shown
-
-
-def colour(k: int, count: int) -> str:
-    """No two curves share one: past the palette, they come from an ordered scale."""
-    return PALETTE[k] if count <= len(PALETTE) else to_hex(colormaps["viridis"](0.92 * k / count))
-
-
-def are_points(curves: Sequence[Curve]) -> bool:
+def are_single_points(curves: Sequence[Curve]) -> bool:
     """Whether these are several learners with one size each, which an axis for n would pile up."""
-    return len(curves) > 1 and all(c.x_name == "n" and len(c.points) == 1 for c in curves)
-
-
-def bound_look(version: str, marker: str = "") -> dict[str, Any]:
-    """Bounds have open markers, and measurements filled ones."""
-    return LOOKS[version] | {
-        "marker": marker,
-        "markerfacecolor": "white",
-        "markersize": 5.5,
-        "linewidth": 1.7,
-    }
-
-
-def measured_look(marker: str) -> dict[str, Any]:
-    return {"color": INK, "marker": marker, "markersize": 4, "linewidth": 0.9, "zorder": 3}
-
-
-FORECAST = "forecast, which is no bound"
-
-
-def forecast_look(x: Array) -> dict[str, Any]:
-    """A wide, pale stroke under the measurement, which it should nearly hide."""
-    look = {"color": GOLD, "linewidth": 6, "alpha": 0.45, "zorder": 1.9, "solid_capstyle": "round"}
-    return look | ({"marker": "o", "markersize": 13, "markeredgewidth": 0} if len(x) == 1 else {})
+    if len(curves) < 2:
+        return False
+    return all(curve.x_name == "n" and len(curve.points) == 1 for curve in curves)
 
 
 class Panel:
-    """Collects what is drawn, for the scales and the legend.
+    """A Matplotlib `Axes` that remembers what is drawn on it, to choose its scales and its legend.
 
-    With several curves on one panel, colour tells the curves apart and the legend has one entry
-    for each curve and one for each kind of line.
+    A typical figure loops over `iterate(curves, ...)`, calls `line` and `band` for each curve, and
+    ends with `finish_sweep`. With several curves on one panel, colour tells the curves apart, and
+    the legend has one entry for each curve and one for each kind of line.
+
+    Attributes
+    ----------
+    legend : the legend's artist for each curve and each kind of line, by label.
+    annotations : likewise for bands, marks and notes, which the legend lists last.
+    curve_colour : the colour of the curve now being drawn, or None if lines keep their own.
+    height_in_lines : the lines of text in a chart with a named row for each item, or else 0.
     """
 
     def __init__(self, ax: Axes) -> None:
         self.ax = ax
-        self.legend: dict[str, Any] = {}
-        self.keys: dict[str, Any] = {}  # the marks that are explained after the lines
-        self.rows = 0.0  # the height, in lines, of a chart that names each item
-        self.tint, self.subject = "", ""
+        self.legend: dict[str, Artist] = {}
+        self.annotations: dict[str, Artist] = {}
+        self.curve_colour: str | None = None
+        self.height_in_lines = 0.0
+        self._label_prefix = ""  # names the current curve in the labels of its artists
+        self._row_labels: list[str] = []  # empty unless each curve is one row of a chart
         self._xs: list[Array] = []
         self._ys: list[Array] = []
-        self._named: list[str] = []
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="0.92", linewidth=0.7)
         ax.set_axisbelow(True)
         ax.margins(0.06, 0.09)
 
-    def each(
-        self, curves: Sequence[Curve], quantity: str, *, as_rows: bool = False
+    def iterate(
+        self, curves: Sequence[Curve], quantity: str, *, allow_rows: bool = False
     ) -> Iterator[Curve]:
-        """Go through the curves, giving each its colour if there are several.
+        """Yield the curves in turn. If there are several, each is drawn in a colour of its own.
 
-        With `as_rows`, learners measured at one size each get a line of a chart instead.
+        With `allow_rows`, learners that were measured at one size each become the rows of a chart
+        instead. A curve's x is then the number of its row, and `line` and `band` swap the axes.
         """
-        labels = names(curves, quantity)
-        if as_rows and are_points(curves):
-            sizes = (curve.points[0].n for curve in curves)
-            self._named = [
-                f"{literal(a, 38, 3)}\nn = {n:,}" for a, n in zip(labels, sizes, strict=True)
+        labels = curve_labels(curves, quantity)
+        has_several = len(curves) > 1
+        if allow_rows and are_single_points(curves):
+            self._row_labels = [
+                f"{literal(label, 38, 3)}\nn = {curve.points[0].n:,}"
+                for curve, label in zip(curves, labels, strict=True)
             ]
-        for k, (curve, name) in enumerate(zip(curves, labels, strict=True)):
-            self.subject = f"{name}: " if len(curves) > 1 else ""
-            if self.subject and not self._named:
-                self.tint = colour(k, len(curves))
-                self.legend[literal(name, 44, 3)] = Patch(color=self.tint)
-            yield replace(curve, place=k) if self._named else curve
+        for index, (curve, label) in enumerate(zip(curves, labels, strict=True)):
+            self._label_prefix = f"{label}: " if has_several else ""
+            if self._row_labels:
+                yield replace(curve, place=index)
+                continue
+            if has_several:
+                self.curve_colour = series_colour(index, len(curves))
+                self.legend[literal(label, 44, 3)] = Patch(color=self.curve_colour)
+            yield curve
 
-    def line(self, x: Any, y: Any, label: str, look: dict[str, Any], *, key: bool = False) -> None:
-        """A `key` keeps its colour whatever the curve."""
-        x, y = np.asarray(x, dtype=float), np.where(np.isfinite(y), y, np.nan)
+    def line(
+        self, x: ArrayLike, y: ArrayLike, label: str, style: Style, *, is_annotation: bool = False
+    ) -> None:
+        """Draw a line that breaks where `y` is not finite, and list it in the legend.
+
+        A line with no finite value is left out. An annotation keeps its colour whatever the curve.
+        """
+        x = np.asarray(x, dtype=float)
+        y = np.where(np.isfinite(y), y, np.nan)
         if np.isnan(y).all():
             return
         self._xs.append(x)
         self._ys.append(y)
-        if self._named:
-            x, y, look = y, x, look | {"linestyle": ""}
-        tinted = bool(self.tint) and not key
-        drawn: dict[str, Any] = look | {"color": self.tint} if tinted else look
-        shown: dict[str, Any] = look | {"color": INK} if tinted else look
-        self.ax.plot(x, y, label=literal(self.subject + label, 300), **drawn)
-        (self.keys if key else self.legend).setdefault(
-            literal(label, 60, 3), Line2D([], [], **shown)
-        )
+        if self._row_labels:
+            x, y = y, x
+            style = style | {"linestyle": ""}
+
+        legend_style = style
+        if self.curve_colour and not is_annotation:
+            legend_style = style | {"color": INK}
+            style = style | {"color": self.curve_colour}
+        self.ax.plot(x, y, label=self._artist_label(label), **style)
+        entries = self.annotations if is_annotation else self.legend
+        entries.setdefault(literal(label, 60, 3), Line2D([], [], **legend_style))
 
     def band(
-        self, x: Array, low: Array, high: Array, label: str = INTERVAL, shade: str = INK
+        self, x: Array, low: Array, high: Array, label: str = CONFIDENCE_INTERVAL, colour: str = INK
     ) -> None:
-        """Drawn only where both limits exist. A point with no neighbour gets a bar."""
-        known = np.isfinite(low) & np.isfinite(high)
-        if not known.any():
+        """Shade from `low` to `high` where both are finite. An isolated point gets a bar."""
+        is_known = np.isfinite(low) & np.isfinite(high)
+        if not is_known.any():
             return
-        look: dict[str, Any] = {"color": self.tint or shade, "alpha": 0.17}
-        look["label"] = "_" + literal(self.subject + label, 300)
-        alone = known & ~np.append(known[1:], False) & ~np.append(False, known[:-1])
-        if (known & ~alone).any():
-            self.ax.fill_between(x, low, high, where=list(known), linewidth=0, **look)
-        if alone.any():
-            bars = self.ax.hlines if self._named else self.ax.vlines
-            bars(x[alone], low[alone], high[alone], linewidth=12, **look)
-        self._ys.append(high[known])
-        self.keys.setdefault(
-            label, Patch(color=INK if self.tint or label == INTERVAL else shade, alpha=0.17, lw=0)
-        )
+        next_is_known = np.append(is_known[1:], False)
+        previous_is_known = np.append(False, is_known[:-1])
+        is_isolated = is_known & ~next_is_known & ~previous_is_known
 
-    def ring(self, x: Any, y: Any, label: str = "violated") -> None:
-        look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.5}
-        self.line(x, y, label, look | {"color": RED, "linestyle": "", "zorder": 4}, key=True)
+        style: Style = {
+            "color": colour if self.curve_colour is None else self.curve_colour,
+            "alpha": _BAND_OPACITY,
+            "label": "_" + self._artist_label(label),
+        }
+        if (is_known & ~is_isolated).any():
+            self.ax.fill_between(x, low, high, where=list(is_known), linewidth=0, **style)
+        if is_isolated.any():
+            draw_bars = self.ax.hlines if self._row_labels else self.ax.vlines
+            draw_bars(x[is_isolated], low[is_isolated], high[is_isolated], linewidth=12, **style)
+        self._ys.append(high[is_known])
+
+        stands_for_several_colours = self.curve_colour is not None or label == CONFIDENCE_INTERVAL
+        legend_colour = INK if stands_for_several_colours else colour
+        self.annotations.setdefault(label, Patch(color=legend_colour, alpha=_BAND_OPACITY, lw=0))
 
     def forecast(self, x: Array, y: Array) -> None:
-        self.line(x, y, FORECAST, forecast_look(x), key=True)
+        self.line(x, y, "forecast, which is no bound", forecast_style(x), is_annotation=True)
 
-    def query(self, x: Any, y: Any, label: str) -> None:
-        """Around a measurement that is above its bound, but inconclusively."""
-        look = {"marker": "D", "markersize": 10, "markerfacecolor": "none", "markeredgewidth": 1.5}
-        self.line(x, y, label, look | {"color": ORANGE, "linestyle": "", "zorder": 4}, key=True)
+    def mark_violated(self, x: ArrayLike, y: ArrayLike, label: str = "violated") -> None:
+        """Draw a red ring around measurements that violate their bound."""
+        style = _OPEN_MARKER | {"marker": "o", "markersize": 12, "color": RED}
+        self.line(x, y, label, style, is_annotation=True)
 
-    def remark(self, text: str) -> None:
-        self.keys[literal(text, 48, 4)] = Patch(color="none")
+    def mark_inconclusive(self, x: ArrayLike, y: ArrayLike, label: str) -> None:
+        """Draw an orange diamond around measurements whose check is inconclusive."""
+        style = _OPEN_MARKER | {"marker": "D", "markersize": 10, "color": ORANGE}
+        self.line(x, y, label, style, is_annotation=True)
+
+    def note(self, text: str) -> None:
+        """Add text with no symbol to the legend."""
+        self.annotations[literal(text, 48, 4)] = Patch(color="none")
 
     @property
-    def xs(self) -> Array:
+    def x_values(self) -> Array:
+        """The x of every point that `line` has drawn."""
         return np.concatenate([np.empty(0), *self._xs])
 
-    def finish(self, x_name: str, label: str, *, signed: bool = False) -> None:
-        """Scale and label the axes of a sweep."""
-        if self._named:
-            is_symlog = scales.scale(self.ax, "x", np.concatenate(self._ys), signed=signed)
-            self.ax.set_xlabel(label.replace("\n", ", ") + (", symlog" if is_symlog else ""))
-            self.ax.autoscale_view()
-            self.name_rows(self._named)
-            return
-        scales.along(self.ax, x_name, self.xs)
-        self.ax.set_xlabel(literal(words.axis(x_name), 40))
-        self.scale_y(label, signed=signed)
+    def finish_sweep(self, x_name: str, quantity_label: str, *, signed: bool = False) -> None:
+        """Scale and label both axes of a quantity drawn against the parameter `x_name`.
 
-    def scale_y(self, label: str, *, signed: bool = False) -> None:
+        The quantity's axis shows 0 in any case if it is `signed`.
+        """
+        if self._row_labels:
+            self._finish_rows(quantity_label, signed)
+        else:
+            self.finish_x(x_name)
+            self.finish_y(quantity_label, signed=signed)
+
+    def finish_x(self, x_name: str) -> None:
+        """Scale and label the x axis for the parameter `x_name`."""
+        scales.set_sweep_axis(self.ax, x_name, self.x_values)
+        self.ax.set_xlabel(literal(words.axis(x_name), 40))
+
+    def finish_y(self, label: str, *, signed: bool = False) -> None:
+        """Give the y axis its label, and a logarithmic scale that shows all that was drawn."""
         values = np.concatenate([np.empty(0), *self._ys])
-        is_symlog = scales.scale(self.ax, "y", values, signed=signed)
+        is_symlog = scales.set_log_scale(self.ax, "y", values, signed=signed)
         self.ax.set_ylabel(f"{label}, symlog" if is_symlog else label)
         self.ax.autoscale_view()
 
-    def name_rows(self, labels: Sequence[str]) -> None:
-        """One line for each item, the first on top."""
-        self.rows = len(labels) * (1 + 0.8 * max(label.count("\n") for label in labels))
+    def label_rows(self, labels: Sequence[str]) -> None:
+        """Make the y axis a list of items, at y = 0, 1, ... from the top down."""
+        extra_lines = max(label.count("\n") for label in labels)
+        self.height_in_lines = len(labels) * (1 + 0.8 * extra_lines)
         self.ax.set_yticks(range(len(labels)), labels)
         self.ax.set_ylim(len(labels) - 0.4, -0.6)
         self.ax.tick_params(axis="y", length=0)
 
+    def _finish_rows(self, quantity_label: str, signed: bool) -> None:
+        """With one row for each curve, the quantity runs along the x axis."""
+        is_symlog = scales.set_log_scale(self.ax, "x", np.concatenate(self._ys), signed=signed)
+        label = quantity_label.replace("\n", ", ")
+        self.ax.set_xlabel(f"{label}, symlog" if is_symlog else label)
+        self.ax.autoscale_view()
+        self.label_rows(self._row_labels)
 
-Draw = Callable[[Panel, Sequence[Curve]], None]
+    def _artist_label(self, label: str) -> str:
+        """The label by which a user finds an artist on the axes. The legend has a shorter one."""
+        return literal(self._label_prefix + label, 300)
+
+
+DrawFunction: TypeAlias = Callable[[Panel, Sequence[Curve]], None]
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """`apart`: a saved figure gives each curve a panel. `left_out`: learners without data."""
+    """A figure that is ready to be drawn, on a user's axes or on a sheet of its own."""
 
-    draw: Draw
-    curves: Sequence[Curve] = ()
-    apart: bool = False
-    left_out: str = ""
+    draw: DrawFunction
+    curves: Sequence[Curve] = ()  # an influence result has none
+    apart: bool = False  # whether a saved figure gives each curve a panel of its own
+    left_out: str = ""  # names the learners that have no data for the figure, and says why
     title: str = ""
-
-
-def _units(curve: Curve, quantity: str) -> dict[str, str]:
-    """What the size of a quantity depends on. One that is not measured, a risk, is in the loss."""
-    about, known = curve.about, curve.quantities.get(quantity)
-    words_for = {
-        "loss": f"{about['loss']} loss",
-        "norm": words.norm(about["norm"]),
-        "outputs": about.get("outputs", "").replace("predictions", ""),
-    }
-    units = {name: words_for[name] for name in (known.units if known else ("loss", "norm"))}
-    if isinstance(known, OfPair) and (change := recorded_in(about)) != Replace():
-        units["change"] = change._phrase
-    return units
-
-
-def names(curves: Sequence[Curve], quantity: str) -> list[str]:
-    """Each curve's label, with its norm or its loss where the curves differ in that."""
-    units = [_units(curve, quantity).values() for curve in curves]
-    found = []
-    for curve, own in zip(curves, units, strict=True):
-        differing = [u for u in own if u not in curve.label and any(u not in o for o in units)]
-        found.append(f"{curve.label} ({', '.join(differing)})" if differing else curve.label)
-    return found
-
-
-def axis_label(curves: Sequence[Curve], quantity: str, prefix: str = "") -> str:
-    """The quantity, and under it the norm and the loss."""
-    units, shown = [_units(curve, quantity) for curve in curves], {}
-    for name in dict.fromkeys(name for each in units for name in each):
-        is_shared = len({each.get(name) for each in units}) == 1
-        shown[name] = units[0][name] if is_shared else f"{_PLURALS[name]} differ"
-    known, change = curves[0].quantities.get(quantity), shown.pop("change", "")
-    name = f"{literal(known.label, 30, 2)} {known.formula}".strip() if known else quantity
-    lines = [prefix + name, literal(", ".join(filter(None, shown.values())), 36), change]
-    return "\n".join(filter(None, lines))

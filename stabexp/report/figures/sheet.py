@@ -1,7 +1,8 @@
-"""Panels, a title and a legend on one sheet, and the sheet as a file.
+"""Turns a `Drawing` into a picture: on a user's axes, or on a sheet that is saved as PNG or PDF.
 
-Saved figures are laid out by measuring their few labels. Matplotlib's layout engines would
-double the time that a figure takes.
+A sheet is a Matplotlib figure with a title, a grid of panels and one legend. It is laid out by
+measuring its few labels, since Matplotlib's layout engines would double the time that it takes.
+All lengths are in inches.
 """
 
 import contextlib
@@ -9,21 +10,29 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib import style
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from PIL import Image
 
 from stabexp.errors import InputError
-from stabexp.report.figures.panel import Drawing, Panel, literal
+from stabexp.report.figures.labels import literal
+from stabexp.report.figures.panel import Drawing, Panel
+from stabexp.report.figures.style import Style
 
 DPI = 150
-MOST_PANELS = 12
-_STYLE = {
+MAX_PANELS = 12
+_CHARACTERS_PER_INCH = 10  # in a sheet's title
+_RC_PARAMS = {
     "font.size": 9.5,
     "axes.titlesize": 9.5,
     "xtick.labelsize": 8.5,
@@ -31,137 +40,264 @@ _STYLE = {
     "axes.titley": 1.0,  # a fixed place spares measuring the axes on each draw
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
-_LEGEND: dict[str, Any] = {
+_LEGEND_STYLE: Style = {
     "frameon": False,
     "fontsize": 8.5,
     "handlelength": 2.8,
     "columnspacing": 1.4,
     "labelspacing": 0.55,
 }
-
-
-def _entries(panels: list[Panel]) -> dict[str, Any]:
-    parts = [panel.legend for panel in panels] + [panel.keys for panel in panels]
-    return {label: handle for part in parts for label, handle in part.items()}
-
-
-def _row_height(rows: float) -> float:
-    return max(0.23 * rows, 1.0)
+_LEGEND_ON_AXES: Style = _LEGEND_STYLE | {"frameon": True, "fontsize": "x-small"}
+_LEGEND_UNDER_AXES: Style = _LEGEND_STYLE | {
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, 0),
+    "borderaxespad": 5,
+    "ncols": 2,
+}
 
 
 def on_axes(drawing: Drawing, ax: Axes | None) -> Axes:
-    """All curves on one set of axes, in the user's own Matplotlib style."""
-    is_new = ax is None
+    """Draw all curves on `ax`, or on a new pyplot figure, in the user's own Matplotlib style."""
+    new_figure = None
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(layout="constrained").add_subplot()
+        new_figure = pyplot.figure(layout="constrained")
+        ax = new_figure.add_subplot()
     elif not isinstance(ax, Axes):
         raise InputError(f"ax must be one Matplotlib Axes, but it is a {type(ax).__name__}.")
+
     panel = Panel(ax)
     drawing.draw(panel, drawing.curves)
     title = literal(drawing.title, 60, 2)
     if drawing.apart and len(drawing.curves) == 1:
         title += "\n" + literal(drawing.curves[0].label, 60, 2)
     ax.set_title(title, fontsize="medium")
-    entries = _entries([panel])
-    place: dict[str, Any] = {"frameon": True, "fontsize": "x-small"}
-    if is_new:  # the sheet is ours, so there is room under the axes
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 5, "ncols": 2}
-        lines = sum(label.count("\n") + 1 for label in entries) / 2
-        height = _row_height(panel.rows) if panel.rows else 3.5
-        sheet: Any = ax.figure
-        sheet.set_size_inches(9 if panel.rows else 7.5, height + 1.4 + 0.2 * lines)
+
+    entries = _legend_entries([panel])
+    legend_style = _LEGEND_ON_AXES
+    if new_figure is not None:  # the figure is ours, so we can make room under the axes
+        legend_style = _LEGEND_UNDER_AXES
+        legend_lines = sum(label.count("\n") + 1 for label in entries) / legend_style["ncols"]
+        width = 9 if panel.height_in_lines else 7.5
+        axes_height = _axes_height(panel, default=3.5)
+        new_figure.set_size_inches(width, axes_height + 1.4 + 0.2 * legend_lines)
     if entries:
-        ax.legend(list(entries.values()), list(entries), **(_LEGEND | place))
+        ax.legend(list(entries.values()), list(entries), **legend_style)
     return ax
+
+
+def _legend_entries(panels: list[Panel]) -> dict[str, Artist]:
+    """The lines of all panels, then their annotations, with each label once."""
+    entries: dict[str, Artist] = {}
+    for panel in panels:
+        entries |= panel.legend
+    for panel in panels:
+        entries |= panel.annotations
+    return entries
+
+
+def _axes_height(panel: Panel, default: float) -> float:
+    """A chart with a named row for each item grows with its rows."""
+    if panel.height_in_lines:
+        return max(0.23 * panel.height_in_lines, 1.0)
+    return default
 
 
 @contextlib.contextmanager
 def own_style() -> Iterator[None]:
-    """Saved figures do not depend on the user's Matplotlib settings, which come back after."""
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    """Set the user's Matplotlib settings aside, so that saved figures do not depend on them."""
+    with style.context(["default", _RC_PARAMS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
         yield
 
 
+@dataclass(frozen=True)
+class _Cell:
+    """One cell of a sheet's grid: the size of the axes, and the margins that their text needs."""
+
+    axes_width: float
+    axes_height: float
+    left: float
+    right: float
+    top: float
+    bottom: float
+    x_label_offset: float  # from the bottom edge of the axes
+    y_label_offset: float  # from their left edge
+
+    @property
+    def width(self) -> float:
+        return self.left + self.axes_width + self.right
+
+    @property
+    def height(self) -> float:
+        return self.top + self.axes_height + self.bottom
+
+
 def compose(drawing: Drawing) -> Figure:
-    """Call it, and the functions that save its result, inside `own_style`."""
+    """Lay a drawing out on a sheet. Call this function, `png` and `pdf` inside `own_style`."""
     figure = Figure(dpi=DPI)
     renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
+    panels = _draw_panels(figure, drawing)
+    columns = _column_count(len(panels))
+    rows = math.ceil(len(panels) / columns)
+    cell = _measure_cell(panels, renderer, has_titles=drawing.apart)
+    sheet_width = columns * cell.width
 
-    def inches(artist: Any) -> Any:
-        return artist.get_window_extent(renderer).size / DPI
+    title = _add_title(figure, drawing, sheet_width)
+    title_height = _height(title, renderer) + 0.14
+    legend_height = _add_legend(figure, panels, renderer, sheet_width, max_columns=columns + 1)
+    sheet_height = title_height + rows * cell.height + legend_height
+    figure.set_size_inches(sheet_width, sheet_height)
+    title.set_y(1 - 0.1 / sheet_height)
 
-    groups = [[c] for c in drawing.curves[:MOST_PANELS]] if drawing.apart else [drawing.curves]
-    columns = 1 if len(groups) == 1 else 2 if len(groups) in (2, 4) else 3
-    panels = [Panel(figure.add_axes((0, 0, 1, 1))) for _ in groups]
-    for panel, group in zip(panels, groups, strict=True):
-        drawing.draw(panel, group)
-        if drawing.apart:
-            panel.ax.set_title(literal(group[0].label, 60 if columns == 1 else 34, 3))
-    axes = [panel.ax for panel in panels]
-
-    # All in inches: the margins around one panel, then the panel, then the sheet.
-    ticks = max(inches(text)[0] for ax in axes for text in _ticks(ax.yaxis))
-    under = max(inches(text)[1] for ax in axes for text in _ticks(axes[0].xaxis)) + 0.16
-    left = ticks + 0.3 + max(inches(ax.yaxis.label)[0] for ax in axes)
-    top = 0.12 + (max(inches(ax.title)[1] for ax in axes) if drawing.apart else 0)
-    bottom, right = under + 0.28, 0.25
-    width, height = (max(6.4 - left - right, 4.4), 3.1) if columns == 1 else (2.7, 2.2)
-    height = _row_height(panels[0].rows) if panels[0].rows else height
-    across, down = left + width + right, top + height + bottom
-    total = columns * across
-
-    title = drawing.title
-    if drawing.apart and len(drawing.curves) > MOST_PANELS:
-        title += f" (the first {MOST_PANELS} of {len(drawing.curves)} learners)"
-    heading = figure.text(0.5, 1, literal(title, int(total * 10), 2), ha="center", va="top")
-    heading.set(fontsize=10.5, fontweight="bold")
-    head, foot = inches(heading)[1] + 0.14, 0.0
-    if entries := _entries(panels):
-        for count in range(min(columns + 1, len(entries)), 0, -1):
-            legend = figure.legend(
-                list(entries.values()), list(entries), loc="lower center", ncols=count, **_LEGEND
-            )
-            needed, foot = inches(legend) + 0.08
-            if needed <= total or count == 1:
-                break
-            legend.remove()
-    tall = head + math.ceil(len(axes) / columns) * down + foot
-    figure.set_size_inches(total, tall)
-    heading.set_y(1 - 0.1 / tall)
-    for k, ax in enumerate(axes):
-        x, y = k % columns * across + left, tall - head - (k // columns + 1) * down + bottom
-        ax.set_position((x / total, y / tall, width / total, height / tall))
-        if ax.get_aspect() == "auto":
-            ax.yaxis.set_label_coords(-(ticks + 0.17) / width, 0.5)
-            ax.xaxis.set_label_coords(0.5, -under / height)
+    for index, panel in enumerate(panels):
+        row, column = divmod(index, columns)
+        x = column * cell.width + cell.left
+        y = sheet_height - title_height - (row + 1) * cell.height + cell.bottom
+        relative_size = (cell.axes_width / sheet_width, cell.axes_height / sheet_height)
+        panel.ax.set_position((x / sheet_width, y / sheet_height, *relative_size))
+        if panel.ax.get_aspect() == "auto":  # axes with a fixed aspect may not fill their place
+            panel.ax.yaxis.set_label_coords(-cell.y_label_offset / cell.axes_width, 0.5)
+            panel.ax.xaxis.set_label_coords(0.5, -cell.x_label_offset / cell.axes_height)
     return figure
 
 
-def _ticks(axis: Any) -> list[Any]:
+def _draw_panels(figure: Figure, drawing: Drawing) -> list[Panel]:
+    """Draw every panel. Each covers the whole figure until `compose` moves it into place."""
+    if not drawing.apart:
+        panel = Panel(figure.add_axes((0, 0, 1, 1)))
+        drawing.draw(panel, drawing.curves)
+        return [panel]
+
+    curves = drawing.curves[:MAX_PANELS]
+    title_width = 60 if len(curves) == 1 else 34
+    panels = []
+    for curve in curves:
+        panel = Panel(figure.add_axes((0, 0, 1, 1)))
+        drawing.draw(panel, [curve])
+        panel.ax.set_title(literal(curve.label, title_width, 3))
+        panels.append(panel)
+    return panels
+
+
+def _column_count(panel_count: int) -> int:
+    if panel_count == 1:
+        return 1
+    return 2 if panel_count in (2, 4) else 3
+
+
+def _measure_cell(panels: list[Panel], renderer: RendererBase, *, has_titles: bool) -> _Cell:
+    """The one cell size that has room for the text of every panel."""
+    all_axes = [panel.ax for panel in panels]
+    y_ticks = [text for ax in all_axes for text in _visible_tick_labels(ax.yaxis)]
+    x_ticks = _visible_tick_labels(all_axes[0].xaxis)
+    y_tick_width = max(_width(text, renderer) for text in y_ticks)
+    x_tick_height = max(_height(text, renderer) for text in x_ticks)
+    y_label_width = max(_width(ax.yaxis.label, renderer) for ax in all_axes)
+
+    x_label_offset = x_tick_height + 0.16
+    left = y_tick_width + 0.3 + y_label_width
+    right = 0.25
+    top = 0.12
+    if has_titles:
+        top += max(_height(ax.title, renderer) for ax in all_axes)
+
+    if len(panels) == 1:
+        axes_width = max(6.4 - left - right, 4.4)
+        axes_height = _axes_height(panels[0], default=3.1)
+    else:
+        axes_width = 2.7
+        axes_height = _axes_height(panels[0], default=2.2)
+    return _Cell(
+        axes_width=axes_width,
+        axes_height=axes_height,
+        left=left,
+        right=right,
+        top=top,
+        bottom=x_label_offset + 0.28,
+        x_label_offset=x_label_offset,
+        y_label_offset=y_tick_width + 0.17,
+    )
+
+
+def _visible_tick_labels(axis: Axis) -> list[Text]:
+    """The tick labels within the limits. If there are none, the axis label stands in for them."""
     low, high = sorted(axis.get_view_interval())
-    places, texts = axis.get_majorticklocs(), axis.get_majorticklabels()
-    return [t for at, t in zip(places, texts, strict=True) if low <= at <= high] or [axis.label]
+    ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=True)
+    visible = [text for position, text in ticks if low <= position <= high]
+    return visible if visible else [axis.label]
+
+
+def _width(artist: Artist, renderer: RendererBase) -> float:
+    return artist.get_window_extent(renderer).width / DPI
+
+
+def _height(artist: Artist, renderer: RendererBase) -> float:
+    return artist.get_window_extent(renderer).height / DPI
+
+
+def _add_title(figure: Figure, drawing: Drawing, sheet_width: float) -> Text:
+    title = drawing.title
+    if drawing.apart and len(drawing.curves) > MAX_PANELS:
+        title += f" (the first {MAX_PANELS} of {len(drawing.curves)} learners)"
+    wrapped = literal(title, int(sheet_width * _CHARACTERS_PER_INCH), 2)
+    return figure.text(0.5, 1, wrapped, ha="center", va="top", fontsize=10.5, fontweight="bold")
+
+
+def _add_legend(
+    figure: Figure,
+    panels: list[Panel],
+    renderer: RendererBase,
+    sheet_width: float,
+    max_columns: int,
+) -> float:
+    """Add a legend at the bottom, in as many columns as fit, and return the height it needs."""
+    entries = _legend_entries(panels)
+    if not entries:
+        return 0.0
+    padding = 0.08
+    columns = min(max_columns, len(entries))
+    while True:
+        legend = figure.legend(
+            list(entries.values()),
+            list(entries),
+            loc="lower center",
+            ncols=columns,
+            **_LEGEND_STYLE,
+        )
+        box = legend.get_window_extent(renderer)
+        if box.width / DPI + padding <= sheet_width or columns == 1:
+            return box.height / DPI + padding
+        legend.remove()
+        columns -= 1
 
 
 def png(figure: Figure) -> bytes:
-    """With a palette, which makes the file about a third of the size."""
-    canvas: Any = figure.canvas
+    """Encode a sheet from `compose` with a palette, which makes the file about a third the size."""
+    canvas: Any = figure.canvas  # a FigureCanvasAgg, for whose methods Matplotlib has no types
     canvas.draw()
     pixels = np.asarray(canvas.buffer_rgba())[..., :3]
-    image = Image.fromarray(pixels).quantize(255, Image.Quantize.FASTOCTREE)
-    # The palette holds averages, which would leave the paper a shade off white.
-    indices = np.where(pixels.min(axis=2) == 255, np.uint8(255), np.asarray(image))
-    result = Image.fromarray(indices)
-    result.putpalette([*[*(image.getpalette() or ()), *[0] * 765][:765], 255, 255, 255])
+
+    # A palette holds averages, which would leave the background a shade off white. So the last of
+    # its 256 entries is kept for pure white.
+    colour_count = 255
+    quantised = Image.fromarray(pixels).quantize(colour_count, Image.Quantize.FASTOCTREE)
+    is_white = pixels.min(axis=2) == 255
+    indices = np.where(is_white, np.uint8(colour_count), np.asarray(quantised))
+    palette = quantised.getpalette()  # red, green and blue of each colour in turn
+    assert palette is not None
+    padded_palette = (palette + [0] * 3 * colour_count)[: 3 * colour_count]
+
+    image = Image.fromarray(indices)
+    image.putpalette([*padded_palette, 255, 255, 255])
     buffer = io.BytesIO()
-    result.save(buffer, "png", dpi=(DPI, DPI))
+    image.save(buffer, "png", dpi=(DPI, DPI))
     return buffer.getvalue()
 
 
 def pdf(figure: Figure) -> bytes:
+    """Encode a sheet with no date in it, so that equal figures give equal files."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
     return buffer.getvalue()

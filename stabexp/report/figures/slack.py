@@ -1,105 +1,134 @@
-"""Where a bound's slack goes, and how close the hardest of several cases comes."""
+"""Where a bound's slack goes, and how close the hardest of several cases comes to its bound."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.patches import Patch
 
+from stabexp._types import Array
 from stabexp.analysis import estimates
 from stabexp.analysis.slack import STEPS
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
 from stabexp.report.figures import scales
-from stabexp.report.figures.panel import (
+from stabexp.report.figures.labels import axis_label, literal
+from stabexp.report.figures.panel import Panel
+from stabexp.report.figures.style import (
     BLUE,
     GREEN,
-    INK,
     ORANGE,
     PURPLE,
     SKY,
-    Panel,
-    axis_label,
-    bound_look,
-    literal,
-    measured_look,
+    bound_style,
+    measured_style,
 )
 from stabexp.theory.statements import STATEMENTS
 
-WITH_TERMS = [statement for statement in STATEMENTS.values() if statement.has_two_terms]
-_TINTS = dict(zip(STEPS, (SKY, ORANGE, "#7FCFB9", "#E0AECA", "#CCCCCC"), strict=True))
+# The bounds on a gap that are the sum of a term from α and a term from sampling.
+TWO_TERM_STATEMENTS = [statement for statement in STATEMENTS.values() if statement.has_two_terms]
+
+_STEP_COLOURS = dict(zip(STEPS, (SKY, ORANGE, "#7FCFB9", "#E0AECA", "#CCCCCC"), strict=True))
+_MIN_LABELLED_SHARE = 0.075  # of the bars' range; a shorter segment has no room for its number
 
 
-def factors(panel: Panel, curves: Sequence[Curve]) -> None:
-    """On a log axis the lengths add as the factors multiply."""
-    ax, labels, bars = panel.ax, [], []
-    for curve in curves:
-        for at, own in curve.table("slack").groupby(level=0):
-            size = f"n = {curve.points[at].n:,}"
-            labels.append(f"{literal(curve.label, 34)}, {size}" if curves[1:] else size)
-            bars.append(own.set_index("step")["factor"][list(STEPS)].to_numpy())
-    ends = np.cumprod(np.column_stack([np.ones(len(bars)), bars]), axis=1)
-    span = np.log(ends.max() / ends.min()) or 1.0
-    for k, (step, (what, _)) in enumerate(STEPS.items()):
-        ax.barh(range(len(bars)), ends[:, k + 1] - ends[:, k], 0.72, ends[:, k], color=_TINTS[step])
-        panel.legend[literal(f"{step}: {what}", 70, 2)] = Patch(color=_TINTS[step])
-        for line, (low, high) in enumerate(ends[:, k : k + 2]):
-            if np.log(high / low) > 0.075 * span:
-                text = words.number(high / low, 2)
-                ax.text(np.sqrt(low * high), line, text, ha="center", va="center", fontsize=7)
-    for line, row in enumerate(ends):
-        ax.text(row.max(), line, f" {words.number(row[-1], 2)}×", va="center", fontsize=8)
-    ax.set_xlim(ends.min(), ends.max() * np.exp(0.2 * span))
-    scales.scale(ax, "x", ends.ravel())
-    panel.name_rows(labels)
+def draw_factors(panel: Panel, curves: Sequence[Curve]) -> None:
+    """Split bound / measured into the factors of `STEPS`, as one stacked bar for each size.
+
+    On a log axis the lengths of the segments add as the factors multiply.
+    """
+    ax = panel.ax
+    labels, factors = _factors_by_size(curves)
+    # Shape (bars, steps + 1). Segment k of a bar runs from its edge k to its edge k + 1.
+    edges = np.cumprod(np.column_stack([np.ones(len(factors)), factors]), axis=1)
+    log_range = np.log(edges.max() / edges.min())
+    if log_range == 0:
+        log_range = 1.0
+
+    for k, (step, (meaning, _)) in enumerate(STEPS.items()):
+        starts = edges[:, k]
+        ends = edges[:, k + 1]
+        colour = _STEP_COLOURS[step]
+        ax.barh(range(len(edges)), ends - starts, height=0.72, left=starts, color=colour)
+        panel.legend[literal(f"{step}: {meaning}", 70, 2)] = Patch(color=colour)
+        for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            if np.log(end / start) > _MIN_LABELLED_SHARE * log_range:
+                middle = np.sqrt(start * end)
+                text = words.number(end / start, 2)
+                ax.text(middle, row, text, ha="center", va="center", fontsize=7)
+    for row, bar_edges in enumerate(edges):
+        product = words.number(bar_edges[-1], 2)
+        ax.text(bar_edges.max(), row, f" {product}×", va="center", fontsize=8)
+
+    ax.set_xlim(edges.min(), edges.max() * np.exp(0.2 * log_range))  # with room for the products
+    scales.set_log_scale(ax, "x", edges.ravel())
+    panel.label_rows(labels)
     ax.grid(False, axis="y")
     ax.set_xlabel("bound / measured")
 
 
-def terms_of(curve: Curve, statement: str) -> Any:
+def _factors_by_size(curves: Sequence[Curve]) -> tuple[list[str], Array]:
+    """A label for each learner and size, and their factors in an array of shape (labels, steps)."""
+    labels = []
+    factors = []
+    for curve in curves:
+        for point, rows in curve.table("slack").groupby(level=0):
+            size = f"n = {curve.points[point].n:,}"
+            labels.append(f"{literal(curve.label, 34)}, {size}" if len(curves) > 1 else size)
+            factor_by_step = rows.set_index("step")["factor"]
+            factors.append(factor_by_step[list(STEPS)].to_numpy())
+    return labels, np.array(factors)
+
+
+def term_rows(curve: Curve, statement_id: str) -> pd.DataFrame:
     rows = curve.table("bound_terms")
-    return rows[rows["statement"] == statement]
+    return rows[rows["statement"] == statement_id]
 
 
-def terms(panel: Panel, curves: Sequence[Curve], statement: str) -> None:
-    quantity = STATEMENTS[statement].quantity
-    for curve in panel.each(curves, quantity):
-        rows = terms_of(curve, statement)
-        for column, label, look in (
-            ("stability", "the bound’s term from α", bound_look("corrected", "o")),
-            (
-                "sampling",
-                "its term from sampling",
-                bound_look("corrected", "v") | {"color": ORANGE},
-            ),
-            ("spread", "measured standard deviation", measured_look("v") | {"color": GREEN}),
-            ("mean", "measured mean", measured_look("o")),
-        ):
-            panel.line(curve.x, curve.along(rows, column), label, look)
-    panel.finish(curves[0].x_name, axis_label(curves, quantity), signed=True)
+def draw_terms(panel: Panel, curves: Sequence[Curve], statement_id: str) -> None:
+    """Draw a bound's two terms, beside the mean and the spread of the gap that they must cover."""
+    quantity = STATEMENTS[statement_id].quantity
+    lines = [
+        ("stability", "the bound’s term from α", bound_style("corrected", "o")),
+        ("sampling", "its term from sampling", bound_style("corrected", "v") | {"color": ORANGE}),
+        ("spread", "measured standard deviation", measured_style("v") | {"color": GREEN}),
+        ("mean", "measured mean", measured_style("o")),
+    ]
+    for curve in panel.iterate(curves, quantity):
+        rows = term_rows(curve, statement_id)
+        for column, label, style in lines:
+            panel.line(curve.x, curve.along(rows, column), label, style)
+    panel.finish_sweep(curves[0].x_name, axis_label(curves, quantity), signed=True)
 
 
-def guarantees(curve: Curve) -> Any:
-    rows = curve.checks(*(statement.id for statement in WITH_TERMS))
-    return rows[rows["version"].isin(["corrected", "user"])]
+def guarantee_checks(curve: Curve) -> pd.DataFrame:
+    """The checks of the two-term bounds with a valid α: the corrected one, or the user's."""
+    checks = curve.checks(*(statement.id for statement in TWO_TERM_STATEMENTS))
+    return checks[checks["version"].isin(["corrected", "user"])]
 
 
-def worst_gaps(panel: Panel, curves: Sequence[Curve]) -> None:
-    """At each x the learner whose quantile is largest, with its own bound."""
-    for statement, tint, marker in zip(WITH_TERMS, (ORANGE, BLUE, PURPLE), "sDo", strict=False):
-        found = [
-            (curve.x[row.Index], row.measured, row.bound)
-            for curve in curves
-            for row in guarantees(curve).itertuples()
-            if row.statement == statement.id
-        ]
-        x, measured, bound = (
-            np.array(list({each[0]: each for each in sorted(found)}.values())).reshape(-1, 3).T
-        )
+def draw_worst_gaps(panel: Panel, curves: Sequence[Curve]) -> None:
+    """At each x, draw the largest quantile of a gap over all learners, and that learner's bound."""
+    colours = (ORANGE, BLUE, PURPLE)
+    for statement, colour, marker in zip(TWO_TERM_STATEMENTS, colours, "sDo", strict=False):
+        x, measured, bound = _worst_cases(curves, statement.id).T
+        panel.line(x, bound, statement.title, bound_style("corrected", marker) | {"color": colour})
+
         label = f"worst {curves[0].quantities[statement.quantity].label}"
         if len(x) > 1 and measured.min() > 0 and x.min() > 0:
             label += f": slope {words.slope(estimates.overall_slope(x, measured))}"
-        panel.line(x, bound, statement.title, bound_look("corrected", marker) | {"color": tint})
-        look = measured_look(marker) | {"markerfacecolor": tint, "markersize": 6, "color": INK}
-        panel.line(x, measured, label, look)
-    panel.finish(curves[0].x_name, axis_label(curves, "quantile of the gap"))
+        style = measured_style(marker) | {"markerfacecolor": colour, "markersize": 6}
+        panel.line(x, measured, label, style)
+    panel.finish_sweep(curves[0].x_name, axis_label(curves, "quantile of the gap"))
+
+
+def _worst_cases(curves: Sequence[Curve], statement_id: str) -> Array:
+    """One row (x, measured, bound) for each x in order, from the check that measured the most."""
+    cases = []
+    for curve in curves:
+        for check in guarantee_checks(curve).itertuples():
+            if check.statement == statement_id:
+                cases.append((curve.x[check.Index], check.measured, check.bound))
+    # After the sort, the last case at each x is the worst, and it overwrites the others.
+    worst_by_x = {x: (x, measured, bound) for x, measured, bound in sorted(cases)}
+    return np.array(list(worst_by_x.values())).reshape(-1, 3)

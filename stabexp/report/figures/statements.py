@@ -1,181 +1,267 @@
-"""A claim's bounds beside the measurements that they limit."""
+"""The bounds of statements and of a user's claims, beside the measurements that they limit.
 
-from collections.abc import Sequence
+An argument named `checks` holds some of one curve's rows of the study's table of that name. Their
+index is the position of their point on the curve.
+"""
+
+from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from stabexp._types import Array
 from stabexp.analysis import estimates
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.sweeps import Curve
 from stabexp.analysis.verdicts import doubt, is_above
 from stabexp.report import words
-from stabexp.report.figures.panel import (
+from stabexp.report.figures.labels import axis_label, bound_label
+from stabexp.report.figures.panel import Panel
+from stabexp.report.figures.style import (
     BLUE,
     GREEN,
     GREY,
     INK,
-    LOOKS,
-    MARKERS,
+    KIND_MARKERS,
     PALETTE,
     RED,
-    Panel,
-    axis_label,
-    bound_look,
-    measured_look,
+    VERSION_STYLES,
+    Style,
+    bound_style,
+    measured_style,
 )
 from stabexp.theory.claims import KINDS
 from stabexp.theory.statements import STATEMENTS
-from stabexp.theory.versions import VERSIONS
 
-_COLOURS = [each for each in PALETTE if each != INK]
-ALPHAS = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
+# The statements that bound the distance, and so give a value of α.
+ALPHA_STATEMENTS = [name for name in STATEMENTS if STATEMENTS[name].quantity == "distance"]
+# The statements about the complexity of a ball around the mean fit.
+_BALL_STATEMENTS = [name for name in STATEMENTS if STATEMENTS[name].ball]
 
-
-def bound_label(name: str, version: str) -> str:
-    known = STATEMENTS.get(name)
-    if known is None or known.family == "user":
-        return words.statement(name)
-    if version == "corrected" and "printed" not in known.versions:  # it is not the paper's
-        return f"{known.title}, with the corrected α"
-    return f"{known.title}, {VERSIONS[version]}"
-
-
-def claims(panel: Panel, curves: Sequence[Curve], names: Sequence[str]) -> None:
-    """One claim comes with its companion, in green; several each get a colour."""
-    quantities = list(dict.fromkeys(q for c in curves for q in c.checks(*names)["quantity"]))
-    looks: dict[str, dict[str, Any]] = {}
-    if names[1:]:
-        looks = {name: {"color": _COLOURS[k % len(_COLOURS)]} for k, name in enumerate(names)}
-    elif names[0] in STATEMENTS and (companion := STATEMENTS[names[0]].companion):
-        looks = {companion: {"color": GREEN, "linewidth": 1.1, "zorder": 2.2}}
-    for curve in panel.each(curves, quantities[0]):
-        if panel.tint:  # colour is taken by the curves
-            looks = {k: v | {"marker": m} for (k, v), m in zip(looks.items(), cycle("vP<X>h"))}
-        for quantity, own in curve.checks(*names, *looks).groupby("quantity", sort=False):
-            of = f" ({curve.quantities[quantity].label})" if len(quantities) > 1 else ""
-            _measurements(panel, curve, own, of)
-            _bounds(panel, curve, own, looks)
-    label = axis_label(curves, quantities[0] if len(quantities) == 1 else "value")
-    panel.finish(curves[0].x_name, label, signed=any(is_signed(curves[0], q) for q in quantities))
+_CLAIM_COLOURS = [colour for colour in PALETTE if colour != INK]
+_CLAIM_MARKERS = "vP<X>h"
+_RADIUS_NAMES = {"user": "stated", "plug_in": "plug-in"}  # other versions keep their name
 
 
 def is_signed(curve: Curve, quantity: str) -> bool:
-    """Whether its axis shows 0 in any case. That of a user's quantity follows the values."""
+    """Whether the quantity's axis always shows 0. For a user's quantity, the values decide."""
     return curve.quantities[quantity].signed and quantity in QUANTITIES
 
 
-def mark(panel: Panel, curve: Curve, checks: Any, x: Any) -> None:
-    """Ring one claim's violated checks, and its inconclusive ones; `x` has the place of each."""
-    first, measured = checks.iloc[0], checks["measured"].to_numpy()
-    label, at = bound_label(first["statement"], first["version"]), np.asarray(x)
-    violated, unsure = (
-        (checks["verdict"] == "violated").to_numpy(),
-        checks["inconclusive"].to_numpy(),
-    )
-    panel.ring(at[violated], measured[violated], f"violates {label}")
-    why = doubt(first["kind"], curve.quantities[first["quantity"]].remedy, is_above(first))
-    panel.query(at[unsure], measured[unsure], f"inconclusive: {why}")
+def draw_claims(panel: Panel, curves: Sequence[Curve], names: Sequence[str]) -> None:
+    """Draw the named statements or claims, and the measurements with which they are checked."""
+    quantities = _bounded_quantities(curves, names)
+    has_several_quantities = len(quantities) > 1
+    claim_styles = _claim_styles(names)
+    for curve in panel.iterate(curves, quantities[0]):
+        if panel.curve_colour:  # colour tells the curves apart, so markers tell the claims apart
+            for style, marker in zip(claim_styles.values(), cycle(_CLAIM_MARKERS)):
+                style["marker"] = marker
+        all_checks = curve.checks(*names, *claim_styles)
+        for quantity, checks in all_checks.groupby("quantity", sort=False):
+            suffix = f" ({curve.quantities[quantity].label})" if has_several_quantities else ""
+            _draw_measurements(panel, curve, checks, suffix)
+            _draw_bounds(panel, curve, checks, claim_styles)
+    label = axis_label(curves, "value" if has_several_quantities else quantities[0])
+    signed = any(is_signed(curves[0], quantity) for quantity in quantities)
+    panel.finish_sweep(curves[0].x_name, label, signed=signed)
 
 
-def bracket(panel: Panel, curves: Sequence[Curve]) -> None:
-    for curve in panel.each(curves, "distance", as_rows=True):
-        rows = curve.checks(*ALPHAS)
-        rows = rows[rows["kind"] == "sure"]
-        if (rows["version"] == "sharp").any():  # it is never above the corrected α
-            rows = rows[rows["version"] != "corrected"]
+def _bounded_quantities(curves: Sequence[Curve], names: Sequence[str]) -> list[str]:
+    quantities: list[str] = []
+    for curve in curves:
+        quantities.extend(curve.checks(*names)["quantity"])
+    return list(dict.fromkeys(quantities))
+
+
+def _claim_styles(names: Sequence[str]) -> dict[str, Style]:
+    """How the claims differ from the usual style of a bound, by name.
+
+    Several claims each get a colour. A single statement keeps the usual style, and brings its
+    companion into the figure, in green.
+    """
+    if len(names) > 1:
+        return {name: {"color": colour} for name, colour in zip(names, cycle(_CLAIM_COLOURS))}
+    statement = STATEMENTS.get(names[0])
+    if statement is not None and statement.companion:
+        return {statement.companion: {"color": GREEN, "linewidth": 1.1, "zorder": 2.2}}
+    return {}
+
+
+def draw_bracket(panel: Panel, curves: Sequence[Curve]) -> None:
+    """Show the range of the true α: above every measured distance, and below a sure bound."""
+    for curve in panel.iterate(curves, "distance", allow_rows=True):
+        checks = curve.checks(*ALPHA_STATEMENTS)
+        checks = checks[checks["kind"] == "sure"]
+        if (checks["version"] == "sharp").any():  # the sharp α is never above the corrected α
+            checks = checks[checks["version"] != "corrected"]
         largest = curve.along(curve.summary("distance"), "max")
-        witness = curve.along(curve.table("witnesses"), "distance")
-        _mean(panel, curve, "distance", "mean of random pairs")
-        panel.line(curve.x, largest, "largest of random pairs", measured_look("^"))
-        _witness(panel, curve)
-        _bounds(panel, curve, rows, {})
+        witness = _witness_distances(curve)
+        _draw_mean(panel, curve, "distance", "mean of random pairs")
+        panel.line(curve.x, largest, "largest of random pairs", measured_style("^"))
+        _draw_witness(panel, curve, witness)
+        _draw_bounds(panel, curve, checks, claim_styles={})
         # A bound that depends on the seed limits only the seeds that were drawn.
-        valid = rows[rows["version"] != "printed"]
         if not curve.about["randomised"]:
-            upper = curve.along(valid[valid["verdict"] != "violated"], "bound_max")
-            panel.band(curve.x, np.fmax(witness, largest), upper, "range of the true α", BLUE)
-    panel.finish(curves[0].x_name, axis_label(curves, "distance"))
+            valid = checks[(checks["version"] != "printed") & (checks["verdict"] != "violated")]
+            lower = np.fmax(witness, largest)
+            upper = curve.along(valid, "bound_max")
+            panel.band(curve.x, lower, upper, "range of the true α", BLUE)
+    panel.finish_sweep(curves[0].x_name, axis_label(curves, "distance"))
 
 
-def _witness(panel: Panel, curve: Curve, values: Any = None) -> None:
-    values = curve.along(curve.table("witnesses"), "distance") if values is None else values
-    panel.line(curve.x, values, "witness of the search", measured_look("*") | {"markersize": 9})
+def _witness_distances(curve: Curve) -> Array:
+    return curve.along(curve.table("witnesses"), "distance")
 
 
-def _mean(panel: Panel, curve: Curve, quantity: str, label: str) -> None:
+def _draw_witness(panel: Panel, curve: Curve, values: Array) -> None:
+    panel.line(curve.x, values, "witness of the search", measured_style("*") | {"markersize": 9})
+
+
+def _draw_mean(panel: Panel, curve: Curve, quantity: str, label: str) -> None:
     mean, low, high = estimates.stored(curve, quantity, "mean")
-    panel.line(curve.x, mean, label, measured_look("o"))
+    panel.line(curve.x, mean, label, measured_style("o"))
     panel.band(curve.x, low, high)
 
 
-def _is_ball(rows: Any) -> Any:
-    return rows["statement"].isin([name for name, each in STATEMENTS.items() if each.ball])
+def _is_about_a_ball(checks: pd.DataFrame) -> bool:
+    return bool(checks["statement"].isin(_BALL_STATEMENTS).any())
 
 
-def _measurements(panel: Panel, curve: Curve, rows: Any, of: str) -> None:
-    quantity, kinds = rows["quantity"].iloc[0], set(rows["kind"])
-    if "sure" in kinds:
-        largest = curve.along(curve.summary(quantity), "max")
-        panel.line(curve.x, largest, f"largest measured{of}", measured_look("^"))
-        if quantity == "distance":
-            _witness(panel, curve)
-        else:  # a check reports the witness only where that came closest to the bound
-            closest = curve.along(rows[rows["kind"] == "sure"].sort_values("measured"), "measured")
-            _witness(panel, curve, np.where(closest > largest, closest, np.nan))
-    if _is_ball(rows).any():
-        _mean(panel, curve, quantity, "measured, ball of the measured radius")
-    elif kinds & {"sure", "mean"}:
-        _mean(panel, curve, quantity, f"measured mean{of}")
-        panel.forecast(curve.x, estimates.forecast(curve, quantity, "mean"))
-    for allowed, own in rows.groupby("allowed"):
-        label = f"measured {words.percent(1 - allowed)} quantile{of}"
-        measured = curve.along(own, "measured")
-        panel.line(curve.x, measured, label, measured_look(_marker(curve, own)))
-        panel.forecast(curve.x, estimates.forecast_quantile(curve, quantity, allowed))
-        limits = estimates.quantile(curve, curve.quantities[quantity], 1 - allowed)
-        panel.band(curve.x, *np.where(np.isnan(measured), np.nan, limits[1:]))
-
-
-def _marker(curve: Curve, rows: Any) -> str:
-    first = rows.iloc[0]
-    if first["kind"] == "probability" and first["allowed"] != curve.parameter("delta")[first.name]:
+def _marker(curve: Curve, checks: pd.DataFrame) -> str:
+    """The marker of a bound and its measurement. A level other than 1 − δ gets a diamond."""
+    first = checks.iloc[0]
+    point = checks.index[0]
+    if first["kind"] == "probability" and first["allowed"] != curve.parameter("delta")[point]:
         return "D"
-    return MARKERS[first["kind"]]
+    return KIND_MARKERS[first["kind"]]
 
 
-def _bounds(panel: Panel, curve: Curve, rows: Any, looks: dict[str, dict[str, Any]]) -> None:
-    several = rows["kind"].nunique() > 1
-    for (name, version, kind), own in rows.groupby(["statement", "version", "kind"], sort=False):
-        label = bound_label(name, version) + (f", {KINDS[kind]}" if several else "")
-        look = bound_look(version, _marker(curve, own))
-        look |= looks.get(name, {})
-        if several and kind == "sure":  # it may coincide with the bound on the mean
-            look["markersize"] = 9
+def _draw_measurements(panel: Panel, curve: Curve, checks: pd.DataFrame, suffix: str) -> None:
+    """Draw the statistics of one quantity that `checks` limit: maximum, mean or quantiles.
+
+    The `suffix` of the labels names the quantity, where the figure has several.
+    """
+    quantity = checks["quantity"].iloc[0]
+    kinds = set(checks["kind"])
+    if "sure" in kinds:
+        _draw_maximum(panel, curve, checks[checks["kind"] == "sure"], suffix)
+    if _is_about_a_ball(checks):
+        _draw_mean(panel, curve, quantity, "measured, ball of the measured radius")
+    elif "sure" in kinds or "mean" in kinds:
+        _draw_mean(panel, curve, quantity, f"measured mean{suffix}")
+        panel.forecast(curve.x, estimates.forecast(curve, quantity, "mean"))
+    for failure_probability, checks_at_level in checks.groupby("allowed"):
+        _draw_quantile(panel, curve, checks_at_level, failure_probability, suffix)
+
+
+def _draw_maximum(panel: Panel, curve: Curve, checks: pd.DataFrame, suffix: str) -> None:
+    """Draw the largest value among the random trials, and the witness of a search."""
+    quantity = checks["quantity"].iloc[0]
+    largest = curve.along(curve.summary(quantity), "max")
+    panel.line(curve.x, largest, f"largest measured{suffix}", measured_style("^"))
+    if quantity == "distance":
+        witness = _witness_distances(curve)
+    else:
+        # A check reports the witness only where the witness came closest to the bound. After the
+        # sort, `along` keeps the largest report at each point.
+        reported = curve.along(checks.sort_values("measured"), "measured")
+        witness = np.where(reported > largest, reported, np.nan)
+    _draw_witness(panel, curve, witness)
+
+
+def _draw_quantile(
+    panel: Panel, curve: Curve, checks: pd.DataFrame, failure_probability: float, suffix: str
+) -> None:
+    quantity = checks["quantity"].iloc[0]
+    level = 1 - failure_probability
+    measured = curve.along(checks, "measured")
+    label = f"measured {words.percent(level)} quantile{suffix}"
+    panel.line(curve.x, measured, label, measured_style(_marker(curve, checks)))
+    panel.forecast(curve.x, estimates.forecast_quantile(curve, quantity, failure_probability))
+
+    estimate = estimates.quantile(curve, curve.quantities[quantity], level)
+    _, low, high = np.where(np.isnan(measured), np.nan, estimate)
+    panel.band(curve.x, low, high)
+
+
+def _draw_bounds(
+    panel: Panel, curve: Curve, checks: pd.DataFrame, claim_styles: Mapping[str, Style]
+) -> None:
+    """Draw one line for each statement, version and kind of bound in `checks`."""
+    has_several_kinds = checks["kind"].nunique() > 1
+    bounds = checks.groupby(["statement", "version", "kind"], sort=False)
+    for (name, version, kind), bound_checks in bounds:
+        label = bound_label(name, version)
+        style = bound_style(version, _marker(curve, bound_checks)) | claim_styles.get(name, {})
+        if has_several_kinds:
+            label += f", {KINDS[kind]}"
+            if kind == "sure":  # the sure bound may coincide with the bound on the mean
+                style["markersize"] = 9
         if version == "printed" and len(curve.points) == 1:  # a single point shows no dashes
-            look |= {"fillstyle": "left", "markerfacecoloralt": look["color"]}
-        bound, measured = curve.along(own, "bound"), curve.along(own, "measured")
-        drawn = curve.along(own, "bound_max") if kind == "sure" else bound
-        # Each draw may have its own bound. Only the largest limits the largest measurement.
-        varies = ~np.isclose(drawn, bound, rtol=1e-9, atol=0, equal_nan=True)
-        by_stream = (version, kind) == ("corrected", "sure") and curve.about["randomised"]
-        if by_stream or varies.any():
-            label += " (its maximum)"
-        panel.line(curve.x, drawn, label, look)
-        if np.isinf(drawn).any():
-            panel.remark(f"{bound_label(name, version)}: not drawn where infinite")
-        if _is_ball(own).any():
-            cross = {"marker": "+", "markersize": 11, "linestyle": "", "zorder": 3}
-            radius = {"user": "stated", "plug_in": "plug-in"}.get(version, version)
-            label = f"measured, ball of the {radius} radius"
-            panel.line(curve.x, measured, label, LOOKS[version] | cross)
-        at = own.index[own["verdict"] == "vacuous"]
-        crossed = {"marker": "x", "markersize": 9, "color": GREY, "linestyle": "", "zorder": 2.9}
-        panel.line(curve.x[at], drawn[at], "vacuous: above the trivial bound", crossed, key=True)
-        mark(panel, curve, own, curve.x[own.index])
-        at = own.index[own["verdict"] == "violated"].to_numpy()
-        at = at[varies[at]]
-        dash = {"marker": "_", "markersize": 12, "markeredgewidth": 1.5, "linestyle": ""}
-        label = "the ringed draw’s own bound"
-        panel.line(curve.x[at], bound[at], label, dash | {"color": RED, "zorder": 4}, key=True)
+            style |= {"fillstyle": "left", "markerfacecoloralt": style["color"]}
+        _draw_bound(panel, curve, bound_checks, label, style)
+
+
+def _draw_bound(panel: Panel, curve: Curve, checks: pd.DataFrame, label: str, style: Style) -> None:
+    """Draw one bound, and mark where it is vacuous, violated or inconclusive."""
+    name, version, kind = checks.iloc[0][["statement", "version", "kind"]]
+    # Each draw may have its own sure bound. Only the largest limits the largest measurement.
+    checked_bound = curve.along(checks, "bound")
+    drawn_bound = curve.along(checks, "bound_max") if kind == "sure" else checked_bound
+    varies = ~np.isclose(drawn_bound, checked_bound, rtol=1e-9, atol=0, equal_nan=True)
+    depends_on_seed = version == "corrected" and kind == "sure" and curve.about["randomised"]
+    if depends_on_seed or varies.any():
+        label += " (its maximum)"
+    panel.line(curve.x, drawn_bound, label, style)
+    if np.isinf(drawn_bound).any():
+        panel.note(f"{bound_label(name, version)}: not drawn where infinite")
+
+    if _is_about_a_ball(checks):
+        _draw_ball_measurement(panel, curve, checks, version)
+    _mark_vacuous(panel, curve, drawn_bound, _points_with(checks, "vacuous"))
+    mark_verdicts(panel, curve, checks, curve.x[checks.index])
+    violated = _points_with(checks, "violated")
+    _mark_exceeded_bound(panel, curve, checked_bound, violated[varies[violated]])
+
+
+def _points_with(checks: pd.DataFrame, verdict: str) -> Array:
+    """The positions on the curve at which the checks have this verdict."""
+    return np.asarray(checks.index[checks["verdict"] == verdict])
+
+
+def _draw_ball_measurement(panel: Panel, curve: Curve, checks: pd.DataFrame, version: str) -> None:
+    """Each version of a bound on a ball has its own radius, and so its own measurement."""
+    label = f"measured, ball of the {_RADIUS_NAMES.get(version, version)} radius"
+    cross = {"marker": "+", "markersize": 11, "linestyle": "", "zorder": 3}
+    panel.line(curve.x, curve.along(checks, "measured"), label, VERSION_STYLES[version] | cross)
+
+
+def _mark_vacuous(panel: Panel, curve: Curve, bound: Array, points: Array) -> None:
+    label = "vacuous: above the trivial bound"
+    cross = {"marker": "x", "markersize": 9, "color": GREY, "linestyle": "", "zorder": 2.9}
+    panel.line(curve.x[points], bound[points], label, cross, is_annotation=True)
+
+
+def _mark_exceeded_bound(panel: Panel, curve: Curve, bound: Array, points: Array) -> None:
+    """Where the line shows a maximum over draws, add the bound of the draw that violated it."""
+    label = "the ringed draw’s own bound"
+    dash = {"marker": "_", "markersize": 12, "markeredgewidth": 1.5, "linestyle": ""}
+    style = dash | {"color": RED, "zorder": 4}
+    panel.line(curve.x[points], bound[points], label, style, is_annotation=True)
+
+
+def mark_verdicts(panel: Panel, curve: Curve, checks: pd.DataFrame, x: Array) -> None:
+    """Mark the violated and the inconclusive `checks` of one bound. `x` has one value for each."""
+    first = checks.iloc[0]
+    measured = checks["measured"].to_numpy()
+
+    is_violated = (checks["verdict"] == "violated").to_numpy()
+    label = f"violates {bound_label(first['statement'], first['version'])}"
+    panel.mark_violated(x[is_violated], measured[is_violated], label)
+
+    is_inconclusive = checks["inconclusive"].to_numpy()
+    remedy = curve.quantities[first["quantity"]].remedy
+    label = f"inconclusive: {doubt(first['kind'], remedy, is_above(first))}"
+    panel.mark_inconclusive(x[is_inconclusive], measured[is_inconclusive], label)
