@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -27,7 +28,8 @@ from stabexp.execution.fingerprint import digest
 )
 def test_the_least_limit_above_this_process_counts(tmp_path, membership, limits):
     files = {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
-    for name, content in (files | {"proc/self/cgroup": membership}).items():
+    files["proc/self/cgroup"] = membership
+    for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
     assert memory.capacity(tmp_path) == 5000
@@ -41,15 +43,21 @@ def test_an_upgrade_shows_without_a_version_attribute(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(site)
     monkeypatch.setitem(sys.modules, "tidy_learner", importlib.import_module("tidy_learner"))
 
-    def at(version):
+    def digest_at(version):
         (site / "tidy-1.dist-info/METADATA").write_text(f"Name: tidy\nVersion: {version}\n")
         return digest(sys.modules["tidy_learner"].Learner())
 
-    assert at("1.0") == at("1.0") != at("1.1")
+    assert digest_at("1.0") == digest_at("1.0") != digest_at("1.1")
 
 
 def test_the_order_of_categories_counts():
-    frames = [
-        pd.DataFrame({"a": pd.Categorical(["x", "y"], order)}) for order in (["x", "y"], ["y", "x"])
-    ]
-    assert digest(frames[0]) == digest(frames[0].copy()) != digest(frames[1])
+    x_first = pd.DataFrame({"a": pd.Categorical(["x", "y"], categories=["x", "y"])})
+    y_first = pd.DataFrame({"a": pd.Categorical(["x", "y"], categories=["y", "x"])})
+    assert digest(x_first) == digest(x_first.copy()) != digest(y_first)
+
+
+def test_looking_at_a_partial_does_not_change_its_digest():
+    function = partial(round, ndigits=2)
+    before = digest(function)
+    vars(function)
+    assert digest(function) == before
