@@ -1,4 +1,7 @@
-"""Finished units on disk: one small file a task, JSON under a checksum, never pickle."""
+"""Saves finished units on disk, so that an interrupted run can resume.
+
+Each task gives one small file: a line with a checksum, then JSON. Pickle is never used.
+"""
 
 import base64
 import hashlib
@@ -10,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from stabexp._types import Array
 from stabexp.errors import RunError, write_remedy
 from stabexp.execution.records import Record, Unit
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Array | Record | np.generic) -> object:
+    """Translate a value that JSON has no type for."""
     if isinstance(value, np.ndarray):
         content = base64.b64encode(value.tobytes()).decode()
         return {"__array__": [content, value.dtype.str, value.shape]}
@@ -23,40 +28,47 @@ def _encode(value: Any) -> Any:
     return value.item()
 
 
-def _decode(entries: dict[str, Any]) -> Any:
+def _decode(entries: dict[str, Any]) -> object:
+    """Undo `_encode`, for one JSON object."""
     if "__record__" in entries:
-        kind, fields = entries["__record__"]
-        return Record.kinds[kind](**fields)
-    if "__array__" not in entries:
-        return entries
-    content, dtype, shape = entries["__array__"]
-    return np.frombuffer(base64.b64decode(content), dtype).reshape(shape).copy()
+        class_name, fields = entries["__record__"]
+        return Record.classes_by_name[class_name](**fields)
+    if "__array__" in entries:
+        content, dtype, shape = entries["__array__"]
+        read_only = np.frombuffer(base64.b64decode(content), dtype)
+        return read_only.reshape(shape).copy()
+    return entries
 
 
 class Checkpoints:
-    """The saved work of the run with this `fingerprint`, under `root`."""
+    """The saved work of the run with this `fingerprint`, in a folder of that name under `root`."""
 
     def __init__(self, root: Path, fingerprint: str) -> None:
-        self.root, self.folder = root, root / fingerprint
+        self.root = root
+        self.folder = root / fingerprint
 
     def _checksum(self, body: bytes) -> bytes:
-        return hashlib.sha256(self.folder.name.encode() + body).hexdigest().encode()
+        """The fingerprint counts too, so that a file from another run does not pass."""
+        fingerprint = self.folder.name.encode()
+        return hashlib.sha256(fingerprint + body).hexdigest().encode()
 
     def load(self) -> dict[Unit, Record]:
-        """The units that are whole. A damaged file is passed over, so its work is done again."""
+        """Read the saved units. A damaged file is passed over, so its work is done again."""
         records: dict[Unit, Record] = {}
         for path in sorted(self.folder.glob("*.part")):
             checksum, _, body = path.read_bytes().partition(b"\n")
-            if checksum == self._checksum(body):
-                records |= {Unit(*u): r for u, r in json.loads(body, object_hook=_decode)}
+            if checksum != self._checksum(body):
+                continue
+            for unit_fields, record in json.loads(body, object_hook=_decode):
+                records[Unit(*unit_fields)] = record
         return records
 
     def save(self, records: dict[Unit, Record]) -> None:
-        # A failure may not happen again, so it is never saved.
-        whole = [(unit, record) for unit, record in records.items() if not record.failures]
-        if not whole:
+        """Write one file. A failure may not happen again, so a record with one is never saved."""
+        successes = [(unit, record) for unit, record in records.items() if not record.failures]
+        if not successes:
             return
-        body = json.dumps(whole, default=_encode).encode()
+        body = json.dumps(successes, default=_encode).encode()
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             path = self.folder / f"{uuid.uuid4().hex}.part"
@@ -68,4 +80,5 @@ class Checkpoints:
             ) from None
 
     def clear(self) -> None:
+        """Delete all saved work under `root`, whichever run it belongs to."""
         shutil.rmtree(self.root, ignore_errors=True)

@@ -1,144 +1,169 @@
-"""Running units of work here, on local processes or on a cluster, and keeping what is done."""
+"""Runs units of work in this process, on local processes or on a cluster, and keeps the records."""
 
 import math
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import joblib
 import sklearn
-from tqdm import tqdm
 
 from stabexp.errors import InputError
 from stabexp.execution import cluster, workers
 from stabexp.execution.checkpoints import Checkpoints
+from stabexp.execution.progress import Progress
 from stabexp.execution.records import Record, Unit
-from stabexp.execution.workers import Task
+from stabexp.execution.workers import PickledJob, Task, TaskResults
 
-_TASK_SECONDS = 0.25  # long enough to hide the cost of sending it, short enough to lose
-_YEAR = 365 * 86_400
+if TYPE_CHECKING:  # Dask is optional
+    from distributed import Future
+
 R = TypeVar("R", bound=Record, covariant=True)
+
+_TASK_SECONDS = 0.25  # long enough to hide the cost of sending a task, short enough to lose
+_MIN_ANNOUNCED_SECONDS = 10  # a shorter run gets no estimate of its time
+_SECONDS_IN = {"years": 365 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60}
 
 
 @dataclass(frozen=True)
 class Work(Generic[R]):
-    """`count` units of one `step`, all `given` the same input; each takes about `seconds`."""
+    """`count` units of one step. Unit k is the call `step(job, k, given)`, which gives a record."""
 
     step: Callable[[Any, int, Any], R]
-    subject: str
+    subject: str  # see `Unit.subject`
     count: int
-    seconds: float
-    given: Any = None
+    seconds: float  # the estimated time of one unit
+    given: object = None  # the input that all these units share, beyond the job
 
     @cached_property
     def units(self) -> list[Unit]:
         return [Unit(self.step.__name__, self.subject, number) for number in range(self.count)]
 
 
-def _duration(seconds: float) -> str:
-    units = {"years": _YEAR, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
-    unit = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
-    return f"{seconds / units[unit]:,.0f} {unit}"
+class _SentJob(NamedTuple):
+    job: object
+    for_workers: "PickledJob | Future"  # a Future if the workers are those of a cluster
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """How many processes on this machine will fit at once."""
+    """How many processes on this machine will fit models at once."""
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
         raise InputError(
             f"n_jobs must be a whole number, or -1 for all cores, but it is {n_jobs!r}."
         )
-    return 1 if cluster.active_client() else int(joblib.effective_n_jobs(n_jobs))
+    if cluster.active_client() is not None:
+        return 1
+    return int(joblib.effective_n_jobs(n_jobs))
 
 
 class Runner:
-    """A unit's record depends on its key alone, so how units are grouped changes no number."""
+    """Runs each unit of work once, and keeps its record.
+
+    Call `expect` with all the work of a run, then `run` for each phase, and read the results with
+    `records`. Units that the `checkpoints` hold are not run again. A unit's record depends on its
+    key alone, so the way in which units are grouped into tasks changes no number.
+    """
 
     def __init__(
         self, n_jobs: int | None, progress: bool | None, checkpoints: Checkpoints | None = None
     ) -> None:
-        self.workers, self.client = worker_count(n_jobs), cluster.active_client()
-        self.checkpoints, self.config = checkpoints, sklearn.get_config()
-        self.done: dict[Unit, Record] = checkpoints.load() if checkpoints else {}
-        self.saved = set(self.done)
-        interactive = sys.stderr is not None and sys.stderr.isatty()
-        self.shows = interactive or "ipykernel" in sys.modules if progress is None else progress
-        self.interval = 0.2 if interactive else 5.0
-        self.bar: Any = None
-        self._sent: tuple[object, Any] | None = None
+        self.workers = worker_count(n_jobs)
+        self._client = cluster.active_client()
+        self._sklearn_config = sklearn.get_config()
+        self._checkpoints = checkpoints
+        self._records: dict[Unit, Record] = {} if checkpoints is None else checkpoints.load()
+        self._resumed_units = set(self._records)
+        self._progress = Progress(progress)
+        self._sent_job: _SentJob | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self._sent = None
-        if self.bar is not None:
-            self.bar.close()
+    def __exit__(self, error_type: object, error: object, trace: TracebackType | None) -> None:
+        self._sent_job = None
+        self._progress.close()
 
     def say(self, message: str) -> None:
-        if self.shows:
-            tqdm.write(message, file=sys.stderr)
+        """Tell the user something, if progress is shown."""
+        self._progress.say(message)
 
     def expect(self, works: Sequence[Work[Record]]) -> None:
-        """Announce all the work to come, so that the time left covers every phase."""
-        total = sum(len(work.units) for work in works)
-        if reused := sum(unit in self.saved for work in works for unit in work.units):
-            message = f"Resuming: reused {reused:,} of {total:,} saved units of work."
-            tqdm.write(message, file=sys.stderr)
-        left = sum(work.seconds for work in works for unit in work.units if unit not in self.done)
-        if left / self.workers > _YEAR and not self.client:
-            raise InputError(
-                f"This would take about {_duration(left / self.workers)}. Ask for less."
-            )
-        if left / self.workers > 10 and not self.client:
-            self.say(f"Estimated time: about {_duration(left / self.workers)}.")
-        if self.shows and left and self.bar is None:
-            layout = "{percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
-            self.bar = tqdm(
-                total=left * (1 + 1e-9), bar_format=layout, mininterval=self.interval, leave=False
-            )
-        elif self.bar is not None:
-            self.bar.reset(left * (1 + 1e-9))
+        """Announce all the work to come, so that the time left covers every phase.
+
+        Raises InputError if the work would take this machine more than a year.
+        """
+        units = [unit for work in works for unit in work.units]
+        reused = sum(unit in self._resumed_units for unit in units)
+        if reused:
+            message = f"Resuming: reused {reused:,} of {len(units):,} saved units of work."
+            self._progress.say(message, even_if_hidden=True)
+
+        seconds_left = sum(work.seconds for work in works for _ in self._unfinished_units(work))
+        if self._client is None:  # the speed of a cluster is not known
+            wait = seconds_left / self.workers
+            if wait > _SECONDS_IN["years"]:
+                raise InputError(f"This would take about {_duration(wait)}. Ask for less.")
+            if wait > _MIN_ANNOUNCED_SECONDS:
+                self.say(f"Estimated time: about {_duration(wait)}.")
+        self._progress.start(seconds_left)
 
     def run(self, job: object, works: Sequence[Work[Record]]) -> None:
-        seconds = {unit: work.seconds for work in works for unit in work.units}
-        if tasks := self._tasks(works):
-            with closing(self._execute(job, tasks)) as results:
-                for records in results:
-                    self.done.update(records)
-                    if self.checkpoints:
-                        self.checkpoints.save(records)
-                    if self.bar is not None:
-                        gained = sum(seconds[unit] for unit in records)
-                        self.bar.update(min(gained, self.bar.total - self.bar.n))
+        """Run the unfinished units of `works`, and save the records as each task ends."""
+        tasks = [task for work in works for task in self._split_into_tasks(work)]
+        if not tasks:
+            return
+        unit_seconds = {unit: work.seconds for work in works for unit in work.units}
+        with closing(self._execute(job, tasks)) as results:
+            for records in results:
+                self._records.update(records)
+                if self._checkpoints is not None:
+                    self._checkpoints.save(records)
+                self._progress.advance(sum(unit_seconds[unit] for unit in records))
 
     def records(self, work: Work[R]) -> list[R]:
-        """Those of a work that has run, in order."""
-        return [cast(R, self.done[unit]) for unit in work.units]
+        """The records of a work that has run, in the order of its units."""
+        return [cast(R, self._records[unit]) for unit in work.units]
 
-    def _tasks(self, works: Sequence[Work[Record]]) -> list[Task]:
-        tasks = []
-        for work in works:
-            left = [unit for unit in work.units if unit not in self.done]
-            size = max(min(int(_TASK_SECONDS / (work.seconds or 1)), math.ceil(len(left) / 2)), 1)
-            tasks += [
-                Task(work.step, left[i : i + size], work.given) for i in range(0, len(left), size)
-            ]
-        return tasks
+    def _unfinished_units(self, work: Work[Record]) -> list[Unit]:
+        return [unit for unit in work.units if unit not in self._records]
 
-    def _execute(self, job: object, tasks: list[Task]) -> Any:
-        if not self.client and (self.workers == 1 or len(tasks) == 1):
-            return self._here(job, tasks)
-        if self._sent is None or self._sent[0] is not job:
-            parcel = workers.pack(job, self.config)
-            self._sent = job, cluster.send(self.client, parcel) if self.client else parcel
-        if self.client:
-            return cluster.run(self.client, self._sent[1], tasks)
-        return workers.run_locally(self._sent[1], tasks, self.workers)
+    def _split_into_tasks(self, work: Work[Record]) -> list[Task]:
+        """Tasks of about `_TASK_SECONDS`, and at least two of them if there are two units."""
+        units = self._unfinished_units(work)
+        affordable = int(_TASK_SECONDS / work.seconds) if work.seconds else 1
+        half = math.ceil(len(units) / 2)
+        size = max(min(affordable, half), 1)
+        starts = range(0, len(units), size)
+        return [Task(work.step, units[start : start + size], work.given) for start in starts]
 
-    def _here(self, job: object, tasks: list[Task]) -> Iterator[dict[Unit, Record]]:
+    def _execute(self, job: object, tasks: list[Task]) -> TaskResults:
+        if self._client is not None:
+            return cluster.run(self._client, self._send_once(job), tasks)
+        if self.workers == 1 or len(tasks) == 1:
+            return self._run_in_this_process(job, tasks)
+        return workers.run_on_processes(self._send_once(job), tasks, self.workers)
+
+    def _send_once(self, job: object) -> "PickledJob | Future":
+        """Pickle the job, and send it to the cluster if there is one. Later phases reuse that."""
+        if self._sent_job is None or self._sent_job.job is not job:
+            pickled_job = workers.pickle_job(job, self._sklearn_config)
+            if self._client is None:
+                self._sent_job = _SentJob(job, pickled_job)
+            else:
+                self._sent_job = _SentJob(job, cluster.send_job(self._client, pickled_job))
+        return self._sent_job.for_workers
+
+    def _run_in_this_process(self, job: object, tasks: list[Task]) -> TaskResults:
         for task in tasks:
-            yield workers.perform(job, self.config, task)
+            yield workers.run_task(job, self._sklearn_config, task)
+
+
+def _duration(seconds: float) -> str:
+    """A time in the largest unit of which it holds at least two, such as "90 minutes"."""
+    for unit, unit_seconds in _SECONDS_IN.items():
+        if seconds >= 2 * unit_seconds:
+            return f"{seconds / unit_seconds:,.0f} {unit}"
+    return f"{seconds:,.0f} seconds"

@@ -1,4 +1,7 @@
-"""What runs in a worker, how a job gets there, and the pool of local processes."""
+"""What runs in a worker, how a job gets there, and the pool of local processes.
+
+A job is the object that all units of a run share: it holds the learners, the data and the settings.
+"""
 
 import contextlib
 import os
@@ -8,9 +11,9 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 import joblib
@@ -23,59 +26,76 @@ from stabexp.execution.fingerprint import user_modules
 from stabexp.execution.guard import guarded, take_warnings
 from stabexp.execution.records import Record, Unit
 
+# The records of each task, as the tasks finish. Closing the generator cancels the remaining tasks.
+TaskResults: TypeAlias = Generator[dict[Unit, Record], None, None]
+
+_PARENT_POLL_SECONDS = 0.25
+
 
 class Task(NamedTuple):
-    step: Callable[[Any, int, Any], Record]  # of the job, a unit's number and what is `given`
+    """Some units of one step, which go to a worker together."""
+
+    step: Callable[[Any, int, Any], Record]  # called as step(job, unit.number, step_input)
     units: list[Unit]
-    given: Any
+    step_input: object
 
 
-class Parcel(NamedTuple):
-    """A pickled job. As an array, joblib shares a large one between processes by memory map."""
+class PickledJob(NamedTuple):
+    """A job and scikit-learn's configuration, ready to be sent to workers."""
 
-    token: str
-    content: Array
-
-
-_unpacked: dict[str, tuple[object, dict[str, Any]]] = {}
-_unpacking = threading.Lock()
+    token: str  # unique, so that a worker can tell whether it has unpickled this job already
+    content: Array  # bytes; joblib shares a large array between processes by memory map
 
 
-def perform(job: object, config: dict[str, Any], task: Task) -> dict[Unit, Record]:
+# A worker's latest job and its scikit-learn configuration, under the job's token.
+_unpickled_jobs: dict[str, tuple[object, dict[str, Any]]] = {}
+_unpickling_lock = threading.Lock()
+
+
+def run_task(job: object, sklearn_config: dict[str, Any], task: Task) -> dict[Unit, Record]:
     records = {}
-    with guarded(config):
+    with guarded(sklearn_config):
         for unit in task.units:
-            records[unit] = task.step(job, unit.number, task.given)
-            records[unit].warnings = take_warnings()
+            record = task.step(job, unit.number, task.step_input)
+            record.warnings = take_warnings()
+            records[unit] = record
     return records
 
 
-def perform_parcel(parcel: Parcel, task: Task) -> dict[Unit, Record]:
-    """Unpack a job once in each worker. The worker gets its own copy, so no write can leak."""
-    with _unpacking:
-        if parcel.token not in _unpacked:
-            _unpacked.clear()
-            try:
-                _unpacked[parcel.token] = cloudpickle.loads(parcel.content.tobytes())
-            except Exception as error:
-                raise RunError(
-                    f"A worker cannot load the learner or the data ({one_line(error)}). "
-                    "Install the same packages on every worker."
-                ) from None
-        job, config = _unpacked[parcel.token]
-    return perform(job, config, task)
+def run_task_in_worker(pickled_job: PickledJob, task: Task) -> dict[Unit, Record]:
+    """Each worker unpickles a job once, into a copy of its own, so that no write can leak."""
+    with _unpickling_lock:
+        if pickled_job.token not in _unpickled_jobs:
+            _unpickled_jobs.clear()
+            _unpickled_jobs[pickled_job.token] = _unpickle_job(pickled_job)
+        job, sklearn_config = _unpickled_jobs[pickled_job.token]
+    return run_task(job, sklearn_config, task)
 
 
-def pack(job: object, config: dict[str, Any]) -> Parcel:
-    """Code that is not installed travels with the job, since a worker may not have its file."""
-    registered = cloudpickle.list_registry_pickle_by_value()
-    for by_value in (user_modules(job) - registered, set[str]()):
-        modules = [sys.modules[name] for name in sorted(by_value)]
+def _unpickle_job(pickled_job: PickledJob) -> tuple[object, dict[str, Any]]:
+    try:
+        job, sklearn_config = cloudpickle.loads(pickled_job.content.tobytes())
+    except Exception as error:
+        raise RunError(
+            f"A worker cannot load the learner or the data ({one_line(error)}). "
+            "Install the same packages on every worker."
+        ) from None
+    return job, sklearn_config
+
+
+def pickle_job(job: object, sklearn_config: dict[str, Any]) -> PickledJob:
+    """Pickle a job together with the user's own modules, since a worker may not have their files.
+
+    If those modules cannot be pickled, the job refers to them by name instead.
+    """
+    unregistered_modules = user_modules(job) - cloudpickle.list_registry_pickle_by_value()
+    for module_names in (sorted(unregistered_modules), []):
+        modules = [sys.modules[name] for name in module_names]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            content = np.frombuffer(cloudpickle.dumps((job, config)), dtype=np.uint8)
-            return Parcel(uuid.uuid4().hex, content)
+            content = np.frombuffer(cloudpickle.dumps((job, sklearn_config)), dtype=np.uint8)
+            return PickledJob(uuid.uuid4().hex, content)
         except Exception as error:
             reason = one_line(error)
         finally:
@@ -86,32 +106,37 @@ def pack(job: object, config: dict[str, Any]) -> Parcel:
     )
 
 
-def _follow(parent: int) -> None:
-    """In a new worker: leave Ctrl-C to the parent, and end when the parent does."""
+def _initialise_worker(parent_pid: int) -> None:
+    """Make a new worker leave Ctrl-C to its parent, and end when the parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def watch() -> None:
+    def exit_with_parent() -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
-            process = psutil.Process(parent)
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.25)
+            parent = psutil.Process(parent_pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_PARENT_POLL_SECONDS)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
-def run_locally(parcel: Parcel, tasks: list[Task], count: int) -> Iterator[dict[Unit, Record]]:
-    """Always on processes, whatever joblib's default: threads share the global generators."""
-    results = joblib.Parallel(
+def run_on_processes(pickled_job: PickledJob, tasks: list[Task], count: int) -> TaskResults:
+    """Run tasks on `count` local processes.
+
+    Threads are never used, whatever joblib's default, since they share the global generators.
+    """
+    parallel = joblib.Parallel(
         count,
         backend="loky",
         return_as="generator_unordered",
         batch_size=1,
-        initializer=_follow,
+        initializer=_initialise_worker,
         initargs=(os.getpid(),),
-    )(joblib.delayed(perform_parcel)(parcel, task) for task in tasks)
+    )
+    results = parallel(joblib.delayed(run_task_in_worker)(pickled_job, task) for task in tasks)
     try:
-        for records in results:  # noqa: UP028  (`yield from` would close it outside the filter below)
+        # `yield from` would close `results` outside the warning filter below.
+        for records in results:  # noqa: UP028
             yield records
     except BrokenExecutor:
         raise RunError(
