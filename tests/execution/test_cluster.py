@@ -27,7 +27,8 @@ class Careless:
 
     def fit(self, X, y):
         (self.folder / f"pid-{os.getpid()}").touch()
-        if os.getpid() != int((self.folder / "driver").read_text()) and len(y) == 60:
+        is_in_worker = os.getpid() != int((self.folder / "driver").read_text())
+        if is_in_worker and len(y) == 60:
             try:
                 (self.folder / "kill").unlink()
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -42,14 +43,13 @@ class Careless:
         return scores
 
 
-class Marked:
+class CountedTable:
     """A table that leaves a line in a file each time that a process unpacks it."""
 
     def __init__(self, folder):
         self.folder = folder
-        self.table = stabexp.Table(
-            *stabexp.SyntheticRegression(3).sample(500, np.random.default_rng(0))
-        )
+        X, y = stabexp.SyntheticRegression(3).sample(500, np.random.default_rng(0))
+        self.table = stabexp.Table(X, y)
 
     def __setstate__(self, state):
         vars(self).update(state)
@@ -73,10 +73,10 @@ def client():
 def test_the_tables_equal_the_serial_run_even_if_a_worker_is_killed(client, tmp_path):
     (tmp_path / "driver").write_text(str(os.getpid()))
     learners = {"careless": Careless(tmp_path), "ridge": stabexp.RERMRegressor()}
-    serial = stabexp.measure(learners, Marked(tmp_path), **RUN)
+    serial = stabexp.measure(learners, CountedTable(tmp_path), **RUN)
     (tmp_path / "kill").touch()
     with joblib.parallel_config(backend="dask"):
-        remote = stabexp.measure(learners, Marked(tmp_path), **RUN)
+        remote = stabexp.measure(learners, CountedTable(tmp_path), **RUN)
     assert not (tmp_path / "kill").exists()
     assert len(list(tmp_path.glob("pid-*"))) >= 3
     for name in ("pairs", "samples", "summary", "checks"):
@@ -90,11 +90,11 @@ def test_the_tables_equal_the_serial_run_even_if_a_worker_is_killed(client, tmp_
     (tmp_path / "mine.py").write_text(
         "from sklearn.linear_model import Ridge\nclass Mine(Ridge):\n    pass\n"
     )
-    words = ["measure", "--learner", f"{tmp_path / 'mine.py'}:Mine", "--sizes", "30", "--figures"]
-    words += ["--trials", "5", "--pilot", "3", "--quiet"]
+    argv = ["measure", "--learner", f"{tmp_path / 'mine.py'}:Mine", "--sizes", "30", "--figures"]
+    argv += ["--trials", "5", "--pilot", "3", "--quiet"]
     address = client.scheduler.address
-    assert main([*words, "--out", str(tmp_path / "remote"), "--scheduler", address]) == 0
-    assert main([*words, "--out", str(tmp_path / "serial"), "--jobs", "1"]) == 0
+    assert main([*argv, "--out", str(tmp_path / "remote"), "--scheduler", address]) == 0
+    assert main([*argv, "--out", str(tmp_path / "serial"), "--jobs", "1"]) == 0
     pairs = [(tmp_path / name / "pairs.csv").read_bytes() for name in ("remote", "serial")]
     assert pairs[0] == pairs[1]
 
@@ -111,15 +111,15 @@ def test_a_cluster_without_workers_fails_clearly_and_runs_nothing_in_the_driver(
 
 
 def test_users_functions_run_on_the_cluster(client):
-    more = {
+    options = {
         "quantities": [stabexp.Quantity("first", lambda pair: pair.after(pair.X)[0])],
         "norm": lambda model: {"head": model.coef_[:2], "rest": model.coef_[2:]},
         "data": lambda n: stabexp.SyntheticRegression(n // 10),
         "perturbation": stabexp.Remove(2),
     }
-    serial = stabexp.measure(stabexp.RERMRegressor(), **more, **RUN)
+    serial = stabexp.measure(stabexp.RERMRegressor(), **options, **RUN)
     with joblib.parallel_config(backend="dask"):
-        remote = stabexp.measure(stabexp.RERMRegressor(), **more, **RUN)
+        remote = stabexp.measure(stabexp.RERMRegressor(), **options, **RUN)
     for name in ("pairs", "parts"):
         pd.testing.assert_frame_equal(
             getattr(remote, name), getattr(serial, name), check_exact=True
@@ -137,9 +137,9 @@ class Slow:
 
 @pytest.mark.slow
 def test_an_adaptive_cluster_grows():
-    where = stabexp.Quantity("process", lambda pair: os.getpid())
+    process = stabexp.Quantity("process", lambda pair: os.getpid())
     with LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL) as cluster, Client(cluster):
         cluster.adapt(minimum=1, maximum=3)
         with joblib.parallel_config(backend="dask"):
-            study = stabexp.measure(Slow(), sizes=[20], trials=250, pilot=3, quantities=[where])
+            study = stabexp.measure(Slow(), sizes=[20], trials=250, pilot=3, quantities=[process])
     assert study.pairs["process"].nunique() > 1

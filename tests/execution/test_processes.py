@@ -27,11 +27,11 @@ class Slow:
     def predict(self, X):
         return X @ self.h
 """
-WORDS = ["measure", "--learner", "mine.py:Slow", "--sizes", "20", "30", "40", "--trials", "20"]
-WORDS += ["--pilot", "10", "--figures"]
+ARGV = ["measure", "--learner", "mine.py:Slow", "--sizes", "20", "30", "40", "--trials", "20"]
+ARGV += ["--pilot", "10", "--figures"]
 
 
-def until(condition):
+def wait_until(condition):
     for _ in range(1200):
         if condition():
             return
@@ -39,15 +39,15 @@ def until(condition):
     raise AssertionError("the condition never held")
 
 
-def alive(process):
+def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
-def start(*more):
+def start(*options):
     return subprocess.Popen(
-        [sys.executable, "-m", "stabexp", *WORDS, "--out", "cut", *more],
+        [sys.executable, "-m", "stabexp", *ARGV, "--out", "cut", *options],
         stderr=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         text=True,
@@ -66,10 +66,11 @@ def stalled(tmp_path, monkeypatch):
     (tmp_path / "helper.py").write_text("SCALE = 1.0\n")
     (tmp_path / "hold").touch()
     command = start("--jobs", "2")
-    until(lambda: len(list(tmp_path.glob("stalled-*"))) == 2 and any(tmp_path.rglob("*.part")))
-    family = [psutil.Process(command.pid), *psutil.Process(command.pid).children(recursive=True)]
-    yield command, family
-    for process in filter(alive, family):
+    wait_until(lambda: len(list(tmp_path.glob("stalled-*"))) == 2 and any(tmp_path.rglob("*.part")))
+    parent = psutil.Process(command.pid)
+    processes = [parent, *parent.children(recursive=True)]
+    yield command, processes
+    for process in filter(is_alive, processes):
         process.kill()
     command.stderr.close()
 
@@ -86,27 +87,29 @@ def tables(folder):
 def test_the_same_command_resumes_and_no_worker_is_left(
     stalled, tmp_path, capsys, how, status, message
 ):
-    command, family = stalled
-    assert main([*WORDS, "--out", "cut", "--jobs", "1"]) == 2
+    command, processes = stalled
+    assert main([*ARGV, "--out", "cut", "--jobs", "1"]) == 2
     assert "in use by another run" in capsys.readouterr().err
 
     if how == "ctrl-c":  # a terminal sends it to the whole group
-        for process in family:
+        for process in processes:
             process.send_signal(signal.SIGINT)
     elif how == "kill":
         command.kill()
     else:
-        psutil.Process(int(next(tmp_path.glob("stalled-*")).name.split("-")[1])).kill()
-    errors = command.communicate(timeout=60)[1]
+        marker_file = next(tmp_path.glob("stalled-*"))
+        worker_pid = int(marker_file.name.removeprefix("stalled-"))
+        psutil.Process(worker_pid).kill()
+    _, errors = command.communicate(timeout=60)
     assert command.returncode == status
     assert message in errors
     assert "Traceback" not in errors
-    until(lambda: not any(map(alive, family)))
+    wait_until(lambda: not any(map(is_alive, processes)))
 
     (tmp_path / "hold").unlink()
-    assert main([*WORDS, "--out", "cut", "--jobs", "1"]) == 0
+    assert main([*ARGV, "--out", "cut", "--jobs", "1"]) == 0
     assert "reused" in capsys.readouterr().err
-    assert main([*WORDS, "--out", "whole", "--jobs", "1"]) == 0
+    assert main([*ARGV, "--out", "whole", "--jobs", "1"]) == 0
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole") != {}
 
 
@@ -114,9 +117,10 @@ def test_the_same_command_resumes_and_no_worker_is_left(
 def test_work_is_not_reused_after_an_edit_to_a_file_that_the_learner_imports(
     stalled, tmp_path, capsys
 ):
-    stalled[0].kill()
-    stalled[0].wait()
+    command, _ = stalled
+    command.kill()
+    command.wait()
     (tmp_path / "hold").unlink()
     (tmp_path / "helper.py").write_text("SCALE = 2.25\n")
-    assert main([*WORDS, "--out", "cut", "--jobs", "1"]) == 0
+    assert main([*ARGV, "--out", "cut", "--jobs", "1"]) == 0
     assert "reused" not in capsys.readouterr().err

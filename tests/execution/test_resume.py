@@ -15,10 +15,15 @@ import stabexp
 from stabexp.execution.fingerprint import digest
 
 RUN = {"sizes": [20, 40], "trials": 8, "pilot": 4, "figures": []}
+NEVER = -1  # the number of the fit at which to stop, for a run that finishes
 
 
 class Counted(RegressorMixin, BaseEstimator):
-    """Counts its fits in the environment, which is no part of a run's identity."""
+    """Counts its fits in the environment, which is no part of a run's identity.
+
+    Fit number STOP_AT is interrupted. If HOW is "fail", that fit raises an ordinary error instead,
+    and the run is interrupted 20 fits later.
+    """
 
     def __init__(self, scale=1.0):
         self.scale = scale
@@ -26,9 +31,11 @@ class Counted(RegressorMixin, BaseEstimator):
     def fit(self, X, y):
         count = int(os.environ["FITS"]) + 1
         os.environ["FITS"] = str(count)
-        if count == int(os.environ["STOP_AT"]):
-            raise {"interrupt": KeyboardInterrupt, "fail": ValueError}[os.environ["HOW"]]
-        if os.environ["HOW"] == "fail" and count > int(os.environ["STOP_AT"]) + 20:
+        stop_at = int(os.environ["STOP_AT"])
+        fails_first = os.environ["HOW"] == "fail"
+        if count == stop_at:
+            raise ValueError if fails_first else KeyboardInterrupt
+        if fails_first and count > stop_at + 20:
             raise KeyboardInterrupt
         self.coef_ = self.scale * X.T @ y / len(y)
         return self
@@ -37,16 +44,25 @@ class Counted(RegressorMixin, BaseEstimator):
         return X @ self.coef_
 
 
+def reset_count(monkeypatch, stop_at, how="interrupt"):
+    monkeypatch.setenv("FITS", "0")
+    monkeypatch.setenv("STOP_AT", str(stop_at))
+    monkeypatch.setenv("HOW", how)
+
+
 @pytest.fixture
 def run(monkeypatch):
-    def run(out, stop_at=-1, how="interrupt", learner=None, **changed):
-        for name, value in {"FITS": 0, "STOP_AT": stop_at, "HOW": how}.items():
-            monkeypatch.setenv(name, str(value))
-        if stop_at < 0:
-            stabexp.measure(learner or Counted(), out=out, **RUN | changed)
+    """A function that runs a study, to its end or up to fit `stop_at`, and counts its fits."""
+
+    def run(out, stop_at=NEVER, how="interrupt", **changed):
+        reset_count(monkeypatch, stop_at, how)
+        options = RUN | changed
+        learner = options.pop("learner", Counted())
+        if stop_at == NEVER:
+            stabexp.measure(learner, out=out, **options)
         else:
             with pytest.raises(KeyboardInterrupt):
-                stabexp.measure(Counted(), out=out, **RUN | changed)
+                stabexp.measure(learner, out=out, **options)
         return int(os.environ["FITS"])
 
     return run
@@ -57,11 +73,11 @@ def tables(folder):
 
 
 def test_a_resumed_run_does_less_work_and_ends_with_identical_tables(run, tmp_path, capsys):
-    whole = run(tmp_path / "whole")
+    all_fits = run(tmp_path / "whole")
     run(tmp_path / "cut", stop_at=35)
     with pytest.raises(stabexp.InputError, match="has not finished"):
         stabexp.load(tmp_path / "cut")
-    assert run(tmp_path / "cut") <= whole - 20
+    assert run(tmp_path / "cut") <= all_fits - 20
     assert "reused" in capsys.readouterr().err
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole") != {}
     assert not (tmp_path / "cut" / ".stabexp").exists()
@@ -107,20 +123,22 @@ def test_a_failure_is_not_saved(run, tmp_path):
 
 @pytest.mark.parametrize(("method", "allowed"), [("write_bytes", 5), ("write_text", 0)])
 def test_a_full_disk_gives_a_clear_error_and_the_run_resumes(run, tmp_path, method, allowed):
-    whole, real, calls = run(tmp_path / "whole"), getattr(Path, method), []
+    all_fits = run(tmp_path / "whole")
+    real_write = getattr(Path, method)
+    calls = []
 
     def write(path, content, **keywords):
         calls.append(path)
         if len(calls) > allowed:
-            real(path, content[:10], **keywords)
+            real_write(path, content[:10], **keywords)
             raise OSError(errno.ENOSPC, "No space left on device")
-        return real(path, content, **keywords)
+        return real_write(path, content, **keywords)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Path, method, write)
         with pytest.raises(stabexp.RunError, match=r"No space left.*resumes"):
             run(tmp_path / "cut")
-    assert run(tmp_path / "cut") < whole
+    assert run(tmp_path / "cut") < all_fits
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole")
 
 
@@ -128,15 +146,14 @@ def test_influence_resumes_too(monkeypatch, tmp_path):
     X, y = stabexp.SyntheticRegression(3).sample(30, np.random.default_rng(0))
 
     def rank(folder, stop_at):
-        for name, value in {"FITS": 0, "STOP_AT": stop_at, "HOW": "interrupt"}.items():
-            monkeypatch.setenv(name, str(value))
+        reset_count(monkeypatch, stop_at)
         stabexp.influence(Counted(), X, y, resamples=10, out=tmp_path / folder, figures=[])
         return int(os.environ["FITS"])
 
-    whole = rank("whole", -1)
+    all_fits = rank("whole", NEVER)
     with pytest.raises(KeyboardInterrupt):
         rank("cut", 160)
-    assert rank("cut", -1) < whole / 2
+    assert rank("cut", NEVER) < all_fits / 2
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole")
 
 
@@ -170,6 +187,7 @@ def test_ctrl_c_that_a_learner_swallows_still_stops_the_run(monkeypatch):
 
 
 def define(source):
+    """An instance of the class `Learner` that `source` defines, as a script or notebook would."""
     namespace = {"__name__": "__main__"}
     exec(source, namespace)
     return namespace["Learner"]()

@@ -12,31 +12,39 @@ from stabexp import InputError
 
 SMALL = {"trials": 60, "pilot": 10, "n_jobs": 1}
 
+# The constants of Proposition 3 for the study `logistic`.
+PRINTED_ALPHA_TIMES_N = 10.08
+CORRECTED_ALPHA_TIMES_N = 97.66
 
-def draw(results, figure, **more):
+
+def draw(results, figure, **options):
     ax = Figure().add_subplot()
-    assert stabexp.plot(results, figure, ax=ax, **more) is ax
+    assert stabexp.plot(results, figure, ax=ax, **options) is ax
     return ax
 
 
 def line(ax, label):
-    (found,) = [line for line in ax.lines if line.get_label() == label]
-    return found
+    """The only line with this label."""
+    (match,) = [line for line in ax.lines if line.get_label() == label]
+    return match
 
 
 def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-def band(ax, index=0):
-    """The lower and the upper edge at each x."""
-    x, y = ax.collections[index].get_paths()[0].vertices.T
-    return np.array([(y[x == at].min(), y[x == at].max()) for at in np.unique(x)]).T
+def band(ax):
+    """The lower and the upper edge of the first band, each with one value for each x."""
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    lower = [y[x == position].min() for position in np.unique(x)]
+    upper = [y[x == position].max() for position in np.unique(x)]
+    return np.array([lower, upper])
 
 
-def checks(study, statement, version, **more):
+def checks(study, statement, version, **column_values):
+    """The rows of `checks` for one version of a statement, with these values in other columns."""
     rows = study.checks
-    for column, value in {"statement": statement, "version": version, **more}.items():
+    for column, value in {"statement": statement, "version": version, **column_values}.items():
         rows = rows[rows[column] == value]
     return rows
 
@@ -51,27 +59,33 @@ def logistic():
 
 
 def test_a_sure_bound_meets_the_maximum_and_its_violations_are_ringed(logistic):
-    ax, rows = draw(logistic, "prop3"), summary(logistic, "distance")
+    ax = draw(logistic, "prop3")
+    rows = summary(logistic, "distance")
     assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
     assert "ℓ2 norm" in ax.get_ylabel()
     np.testing.assert_array_equal(line(ax, "largest measured").get_data(), [rows["n"], rows["max"]])
     np.testing.assert_array_equal(line(ax, "measured mean").get_ydata(), rows["mean"])
     np.testing.assert_allclose(band(ax), [rows["mean_low"], rows["mean_high"]])
-    printed, corrected = (line(ax, f"Proposition 3, {v}") for v in ("as printed", "corrected"))
-    np.testing.assert_allclose(printed.get_ydata(), 10.08 / rows["n"], rtol=1e-3)
-    np.testing.assert_allclose(corrected.get_ydata(), 97.66 / rows["n"], rtol=1e-3)
+    printed = line(ax, "Proposition 3, as printed")
+    corrected = line(ax, "Proposition 3, corrected")
+    np.testing.assert_allclose(printed.get_ydata(), PRINTED_ALPHA_TIMES_N / rows["n"], rtol=1e-3)
+    np.testing.assert_allclose(
+        corrected.get_ydata(), CORRECTED_ALPHA_TIMES_N / rows["n"], rtol=1e-3
+    )
     assert (printed.get_linestyle(), corrected.get_linestyle()) == ("--", "-")
-    bad = checks(logistic, "prop3", "printed", verdict="violated")
+    violated = checks(logistic, "prop3", "printed", verdict="violated")
     rings = line(ax, "violates Proposition 3, as printed")
-    np.testing.assert_array_equal(rings.get_data(), [bad["n"], bad["measured"]])
+    np.testing.assert_array_equal(rings.get_data(), [violated["n"], violated["measured"]])
     assert "violates Proposition 3, corrected" not in legend(ax)
     assert "95% confidence interval" in legend(ax)
 
 
 def test_each_gap_bound_meets_the_quantile_of_its_own_level(logistic):
-    ax, gaps = draw(logistic, "cor1"), summary(logistic, "gap")
+    ax = draw(logistic, "cor1")
+    gaps = summary(logistic, "gap")
     assert ax.get_yscale() == "symlog"
-    ninety, ninety_five = (line(ax, f"measured {level}% quantile") for level in (90, 95))
+    ninety = line(ax, "measured 90% quantile")
+    ninety_five = line(ax, "measured 95% quantile")
     samples = logistic.samples
     by_n = (samples["risk"] - samples["empirical_risk"]).groupby(samples["n"])
     np.testing.assert_allclose(ninety.get_ydata(), by_n.quantile(0.9))
@@ -85,20 +99,21 @@ def test_a_negative_gap_stays_in_view_inside_its_band(logistic):
     ax = draw(logistic, "thm2")
     measured = line(ax, "measured 90% quantile").get_ydata()
     assert ax.get_ylim()[0] < measured.min() < 0
-    assert np.all((band(ax)[0] < measured) & (measured < band(ax)[1]))
+    low, high = band(ax)
+    assert np.all((low < measured) & (measured < high))
 
 
 def test_theorem_1_shows_both_balls(logistic):
     ax = draw(logistic, "thm1")
-    own, theirs = (line(ax, f"measured, ball of the {r} radius") for r in ("measured", "corrected"))
-    np.testing.assert_array_equal(own.get_ydata(), summary(logistic, "rademacher")["mean"])
-    np.testing.assert_array_equal(
-        theirs.get_ydata(), checks(logistic, "thm1", "corrected").measured
-    )
+    measured_ball = line(ax, "measured, ball of the measured radius").get_ydata()
+    corrected_ball = line(ax, "measured, ball of the corrected radius").get_ydata()
+    np.testing.assert_array_equal(measured_ball, summary(logistic, "rademacher")["mean"])
+    np.testing.assert_array_equal(corrected_ball, checks(logistic, "thm1", "corrected").measured)
 
 
 def test_bounds_on_the_risk_add_their_own_multiple_of_the_empirical_risk(logistic):
-    ax, means = draw(logistic, "risk_bounds"), logistic.samples.groupby("n").mean(numeric_only=True)
+    ax = draw(logistic, "risk_bounds")
+    means = logistic.samples.groupby("n").mean(numeric_only=True)
     for label, statement, weight in (("Theorem 2", "thm2", 2), ("Corollary 1", "cor1", 1)):
         bound = checks(logistic, statement, "corrected")["bound"].to_numpy()
         drawn = line(ax, f"{label}, corrected (90% of samples)").get_ydata()
@@ -107,18 +122,21 @@ def test_bounds_on_the_risk_add_their_own_multiple_of_the_empirical_risk(logisti
 
 
 def test_the_tail_follows_the_formulas_at_every_delta(logistic):
-    ax, alpha = draw(logistic, "tail"), 97.66 / 120
+    ax = draw(logistic, "tail")
+    alpha = CORRECTED_ALPHA_TIMES_N / 120
     deltas, radius = line(ax, "Lemma 1, corrected").get_data()
     np.testing.assert_allclose(radius, alpha * np.sqrt(2 * 120 * np.log(2 / deltas)), rtol=1e-3)
-    other = line(ax, "McDiarmid, with the corrected α").get_ydata()
-    np.testing.assert_allclose(other, alpha * 60**0.5 * (1 + np.sqrt(-np.log(deltas))), rtol=1e-3)
+    mcdiarmid = line(ax, "McDiarmid, with the corrected α").get_ydata()
+    expected = alpha * np.sqrt(120 / 2) * (1 + np.sqrt(-np.log(deltas)))
+    np.testing.assert_allclose(mcdiarmid, expected, rtol=1e-3)
     deviations = logistic.samples.query("n == 120")["deviation"]
     measured = line(ax, "measured 1 − δ quantile").get_ydata()
     np.testing.assert_allclose(measured, np.quantile(deviations, 1 - deltas))
 
 
 def test_the_cloud_lies_in_a_round_ball_and_is_enlarged(logistic):
-    ax, fits = draw(logistic, "cloud"), logistic.samples.query("n == 120")
+    ax = draw(logistic, "cloud")
+    fits = logistic.samples.query("n == 120")
     np.testing.assert_array_equal(
         line(ax, "one fit, projected").get_data(), [fits["view_x"], fits["view_y"]]
     )
@@ -133,10 +151,8 @@ def test_ratios_are_the_largest_over_the_sizes(logistic):
     worst = checks(logistic, "prop3", "printed")["ratio"].max()
     assert list(line(ax, "sure α, as printed").get_xdata()) == [worst]
     assert list(line(ax, "violated").get_xdata()) == [worst]
-    assert (
-        line(ax, "Lemma 1, corrected").get_xdata()
-        == checks(logistic, "lemma1", "corrected")["ratio"].max()
-    )
+    worst_of_lemma_1 = checks(logistic, "lemma1", "corrected")["ratio"].max()
+    assert line(ax, "Lemma 1, corrected").get_xdata() == worst_of_lemma_1
 
 
 def test_a_quantity_carries_its_rate(logistic):
@@ -158,9 +174,8 @@ def test_a_violation_of_a_bound_that_varies_shows_the_bound_that_failed():
     study = stabexp.measure(stabexp.RERMRegressor(), sizes=[20], claims=[claim], **SMALL)
     ax = draw(study, "odd")
     assert line(ax, "the ringed draw’s own bound").get_ydata() == [1e-9]
-    assert (
-        line(ax, "violates Claim “odd”").get_ydata() == checks(study, "odd", "user").measured.item()
-    )
+    measured = checks(study, "odd", "user").measured.item()
+    assert line(ax, "violates Claim “odd”").get_ydata() == measured
 
 
 def test_the_bracket_runs_from_the_witness_to_the_sharp_bound():
@@ -171,9 +186,8 @@ def test_the_bracket_runs_from_the_witness_to_the_sharp_bound():
     for place, name in enumerate(learners):
         witness = study.witnesses.set_index("learner")["distance"][name]
         bound = checks(study, "prop3", "sharp", learner=name)["bound"].item()
-        assert line(ax, f"{name}: witness of the search").get_xydata().tolist() == [
-            [witness, place]
-        ]
+        star = line(ax, f"{name}: witness of the search")
+        assert star.get_xydata().tolist() == [[witness, place]]
         (bar,) = [c for c in ax.collections if c.get_label() == f"_{name}: range of the true α"]
         assert bar.get_segments()[0].tolist() == [[witness, place], [bound, place]]
 

@@ -22,14 +22,18 @@ def data():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 2))
     y = X @ [1.0, -1.0] + 0.1 * rng.normal(size=30)
-    X[7], y[7] = (4.0, 0.0), 30.0
+    # Row 7 is an outlier with high leverage.
+    X[7] = (4.0, 0.0)
+    y[7] = 30.0
     return X, y
 
 
 @pytest.fixture(scope="module")
 def linear(data):
-    more = {"perturbation": "remove", "resamples": 20, "n_jobs": 1}
-    return stabexp.influence(LinearRegression(), *data, **more)
+    X, y = data
+    return stabexp.influence(
+        LinearRegression(), X, y, perturbation="remove", resamples=20, n_jobs=1
+    )
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +45,8 @@ def tree(data):
 
 
 def test_the_ranking_names_each_bar(linear):
-    ax, top = draw(linear, "ranking"), linear.rows.nlargest(20, "distance")
+    ax = draw(linear, "ranking")
+    top = linear.rows.nlargest(20, "distance")
     assert top["position"].iloc[0] == 7
     assert texts(ax.get_yticklabels()) == [str(row) for row in top["row"]]
     assert [bar.get_width() for bar in ax.patches] == list(top["distance"])
@@ -56,12 +61,13 @@ def test_the_ranking_shows_the_noise(tree):
 
 def test_a_coefficient_cell_holds_the_change_of_its_row_and_term(linear):
     ax = draw(linear, "coefficients")
-    rows, terms = texts(ax.get_xticklabels()), texts(ax.get_yticklabels())
+    rows = texts(ax.get_xticklabels())
+    terms = texts(ax.get_yticklabels())
     changes = linear.coefficients.astype({"row": str}).set_index(["row", "term"])["change"]
     assert len(ax.texts) == 7 * 3
     for cell in ax.texts:
         i, j = cell.get_position()
-        if "×" not in cell.get_text():
+        if "×" not in cell.get_text():  # a number with a power of ten cannot be parsed
             shown = float(cell.get_text().replace("−", "-"))
             assert shown == pytest.approx(changes[rows[i], terms[j]], rel=0.05)
 
