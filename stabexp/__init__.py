@@ -71,8 +71,9 @@ __all__ = [
     "worst_case",
 ]
 
-# Imported on first use, so that `stabexp --help` does not wait for scikit-learn.
-_HOMES = {
+# Each module with its public names, separated by spaces. A name is imported on first use, so that
+# `stabexp --help` does not wait for scikit-learn.
+_NAMES_BY_MODULE = {
     "analysis.claims": "Claim",
     "analysis.quantities": "Quantity",
     "analysis.results": "Distances Flip Influence Study Witness combine",
@@ -99,9 +100,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
+    for module_name, names in _NAMES_BY_MODULE.items():
         if name in names.split():
-            globals()[name] = value = getattr(import_module(f"stabexp.{home}"), name)
+            value = getattr(import_module(f"stabexp.{module_name}"), name)
+            globals()[name] = value  # later uses find it without this function
             return value
     raise AttributeError(f"module 'stabexp' has no attribute {name!r}")
 

@@ -1,4 +1,4 @@
-"""What stabexp raises, and the checks on plain arguments that every layer shares."""
+"""The exceptions and warnings of stabexp, and the argument checks that every layer shares."""
 
 import difflib
 import errno
@@ -7,7 +7,8 @@ import numbers
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+
+_MOST_LISTED_CHOICES = 30
 
 
 class InputError(ValueError):
@@ -27,7 +28,7 @@ class FastPathWarning(UserWarning):
 
 
 class Caution(str):
-    """A note of a table that a result repeats among its cautions."""
+    """A note on a table that matters enough for a result to repeat it among its own cautions."""
 
 
 @dataclass(frozen=True)
@@ -41,58 +42,82 @@ class Unsupported:
 
 
 def check_number(
-    name: str, value: Any, low: float = 0.0, high: float = math.inf, *, ends: str = "()"
+    name: str, value: object, low: float = 0.0, high: float = math.inf, *, ends: str = "()"
 ) -> float:
-    """Return `value` if it lies between `low` and `high`; `ends` says which ends are allowed."""
+    """Return `value` as a float if it lies between `low` and `high`, or raise InputError.
+
+    `ends` holds the brackets of the interval: "[)" allows `low` itself, but not `high`.
+    """
+    left_bracket = ends[0]
+    right_bracket = ends[1]
+    includes_low = left_bracket == "["
+    includes_high = right_bracket == "]"
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         number = float(value)
-        above = number >= low if ends[0] == "[" else number > low
-        below = number <= high if ends[1] == "]" else number < high
-        if above and below:
+        is_high_enough = number >= low if includes_low else number > low
+        is_low_enough = number <= high if includes_high else number < high
+        if is_high_enough and is_low_enough:
             return number
-    if high == math.inf:
-        wanted = f"a number {'of at least' if ends[0] == '[' else 'above'} {low:g}"
+
+    if high != math.inf:
+        wanted = f"a number in {left_bracket}{low:g}, {high:g}{right_bracket}"
+    elif includes_low:
+        wanted = f"a number of at least {low:g}"
     else:
-        wanted = f"a number in {ends[0]}{low:g}, {high:g}{ends[1]}"
+        wanted = f"a number above {low:g}"
     raise InputError(f"{name} must be {wanted}, but it is {value!r}.")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """Return `value` if it is a whole number of at least `least`."""
+def check_count(name: str, value: object, least: int = 1) -> int:
+    """Return `value` if it is a whole number of at least `least`, or raise InputError."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise InputError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
 
 
-def check_switch(name: str, value: Any) -> bool | None:
-    """Return `value` if it is True, False or None."""
-    if value is None or (type(value).__name__ in ("bool", "bool_")):
-        return None if value is None else bool(value)
+def check_switch(name: str, value: object) -> bool | None:
+    """Return `value` if it is True, False or None, or raise InputError."""
+    if value is None:
+        return None
+    # NumPy's boolean is recognised by its name, so that `import stabexp` need not load NumPy.
+    if type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
     raise InputError(f"{name} must be True, False or None, but it is {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
-    """Return `value` if it is one of `choices`; otherwise suggest the nearest."""
-    known = list(choices)
-    if isinstance(value, str) and value in known:
+def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
+    """Return `value` if it is one of `choices`, or raise InputError and suggest the nearest."""
+    choices = list(choices)
+    if isinstance(value, str) and value in choices:
         return value
-    near = difflib.get_close_matches(str(value), known, n=1)
-    hint = f" Did you mean {near[0]!r}?" if near else ""
-    listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
+    nearest = difflib.get_close_matches(str(value), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = ", ".join(choices[:_MOST_LISTED_CHOICES])
+    if len(choices) > _MOST_LISTED_CHOICES:
+        listed += ", ..."
     raise InputError(f"Unknown {name} {value!r}.{hint} Choose from: {listed}.")
 
 
 def write_remedy(error: OSError) -> str:
-    """What to do about a file that cannot be written."""
+    """Advice on a file that cannot be written, as the start of a sentence that the caller ends."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return "Free some space"
-    file = os.path.basename(str(error.filename2 or error.filename or "")) or "a file"
+    file = _unwritten_file(error)
     if isinstance(error, PermissionError):  # on Windows, also a file that a program has open
         return f"Close {file} if a program such as Excel has it open, or get the right to write it,"
     return f"Remove what stops the writing of {file}"
 
 
+def _unwritten_file(error: OSError) -> str:
+    """The name of the file in the error, without its folder. A move names its destination."""
+    path = error.filename2 if error.filename2 else error.filename
+    name = os.path.basename(str(path)) if path else ""
+    return name if name else "a file"
+
+
 def one_line(error: BaseException | Warning, limit: int = 300) -> str:
     """Someone else's exception as a short phrase that fits in one of our messages."""
     text = " ".join(str(error).split())
-    return f"{type(error).__name__}: {text[:limit]}{'...' if len(text) > limit else ''}"
+    if len(text) > limit:
+        text = text[:limit] + "..."
+    return f"{type(error).__name__}: {text}"
