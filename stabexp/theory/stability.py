@@ -1,4 +1,4 @@
-"""What a learner is asked, and what it answers, when it states its own stability."""
+"""The argument and the result of the `stability` method, by which a learner states its α."""
 
 import math
 from collections.abc import Mapping
@@ -73,6 +73,7 @@ class Stability:
 
     @property
     def _by_position(self) -> bool:
+        """Whether `alpha` holds one bound for each position of the sample."""
         return np.asarray(self.alpha).ndim > 0
 
     def __post_init__(self) -> None:
@@ -81,22 +82,27 @@ class Stability:
         if self.feature_bound is not None:
             check_number("feature_bound", self.feature_bound, ends="[]")
         check_number("exponent", self.exponent, 1, 2, ends="[]")
-        if self.alpha is not None and not (np.asarray(self.alpha, dtype=float) >= 0).all():
-            raise InputError("alpha must be a number of at least 0, or one for each position.")
+        if self.alpha is not None:
+            is_valid = np.asarray(self.alpha, dtype=float) >= 0  # False for NaN too
+            if not is_valid.all():
+                raise InputError("alpha must be a number of at least 0, or one for each position.")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PaperStability(Stability):
-    """The corrected α of a `family` of learners that the paper treats, with its printed one."""
+    """The stability of a learner that the paper treats. `alpha` is the corrected version of α."""
 
-    family: str
-    printed: float | None = None
-    printed_reason: str = ""
-    sharp: float | None = None
+    family: str  # "rerm" for Proposition 3, or "sgd" for Proposition 4
+    printed: float | None = None  # α as the paper prints it
+    printed_reason: str = ""  # why the paper gives no α for these settings, if it gives none
+    sharp: float | None = None  # for regularised ERM, a valid α that is at most the corrected one
 
 
 def missing_bounds(problem: Problem, loss: Loss) -> str:
-    """Why the paper does not cover this data, or an empty string if it does."""
+    """Say which bound, B or Y, the paper needs and the data does not declare.
+
+    The result is an empty string if none is missing. A margin loss needs no Y, since y is ±1.
+    """
     if math.isinf(problem.feature_bound):
         return "the data declares no feature_bound; add one, or use Table.standardized()"
     if not loss.margin and math.isinf(problem.target_bound):

@@ -1,136 +1,194 @@
-"""Each statement of the theory as one record. Checks, figures and pages loop over these."""
+"""The statements of the theory, each as one record of its formula, assumptions and wording.
+
+Checks, figures and pages loop over `STATEMENTS`. `versions.py` puts a learner's α into them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from stabexp.errors import Unsupported
 from stabexp.theory import bounds
-from stabexp.theory.bounds import Geometry
+from stabexp.theory.bounds import Geometry, TrialValues
 from stabexp.theory.claims import Context
 
-RANDOMISED = "the learner is randomised, and α does not bound the effect of its seed"
+RANDOMISED = Unsupported("the learner is randomised, and α does not bound the effect of its seed")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Situation:
-    """What decides whether a statement applies to one learner at one size."""
+    """The facts that decide whether a statement applies to one learner at one sample size.
+
+    Each text field is the reason that an assumption fails, or is empty if the assumption holds.
+    """
 
     geometry: Geometry
     delta: float
     randomised: bool
     wrong_norm: str = ""  # why α does not bound distances in the measured norm
-    unknown_features: str = ""  # why nothing bounds the features that α's space pairs with
-    replaced: int = 1  # how many examples a neighbour has anew
-    not_a_redraw: str = ""  # why it is no such sample, if it is not
-    has_spread: bool = False  # whether α comes with a bound on the seed's effect
+    unknown_features: str = ""  # why no B is known for the features of the space in which α holds
+    replaced: int = 1  # how many examples are drawn anew in a neighbouring sample
+    not_a_redraw: str = ""  # why a neighbouring sample is not made by drawing examples anew
+    seed_effect_bounded: bool = False  # whether α comes with a bound on the effect of the seed
 
 
-Assumption = Callable[[Situation], str]  # why it fails, or an empty string
-Formula = Callable[[Context, Any, Geometry], Any]  # of the constants, α and the space
+# Gives the reason that the assumption fails, or None if it holds.
+Assumption = Callable[[Situation], Unsupported | None]
+
+# Computes a bound from the constants, α and the space.
+Formula = Callable[[Context, TrialValues, Geometry], TrialValues]
+
+# The ways to reduce the bounds α_i of the positions to one α. Each is a field of `versions.Alpha`.
+AlphaForm = Literal["replaced_sum", "largest", "rms", "rms_with_seed"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Statement:
-    """`quantity` is at most `formula`, in which α takes the `form` of that name in `Alpha`."""
+    """The statement that `quantity` is at most `formula`, provided that the `assumptions` hold."""
 
     id: str
     title: str
-    subject: str  # {change} stands for the perturbation
-    reading: str  # how to read its figure
+    subject: str  # what is bounded, in words; {change} stands for the perturbation
+    reading: str  # how to read the statement's figure
     quantity: str
     formula: Formula
-    form: str = "rms"
-    kinds: tuple[str, ...] = ("probability",)
-    deltas: int = 1  # it fails with this many times δ
-    assumptions: tuple[Assumption, ...] = ()
-    versions: tuple[str, ...] = ("printed", "corrected", "user", "plug_in")
-    family: str | None = None  # of the learners that it is about; None for all
-    plug_in_needs: tuple[str, ...] = ()  # constants without which it is not even a guide
-    companion: str | None = None  # drawn beside it
-    ball: "Statement | None" = None  # gives the radius of the ball whose complexity it bounds
-    has_two_terms: bool = False  # one from α and one from sampling, worth showing apart
+    alpha_form: AlphaForm = "rms"  # the form of α that `formula` takes
+    kinds: tuple[str, ...] = ("probability",)  # the senses in which it is checked; keys of KINDS
+    delta_multiple: int = 1  # the bound may fail with this many times the probability δ
+    assumptions: tuple[Assumption, ...] = ()  # a report names the first that fails
+    versions: tuple[str, ...] = ("printed", "corrected", "user", "plug_in")  # of α, to check
+    family: str | None = None  # the family of learners that it is about, or None for all
+    plug_in_needs: tuple[str, ...] = ()  # constants without which the plug-in version is left out
+    companion: str | None = None  # the id of a statement that is drawn in the same figure
+    ball: "Statement | None" = None  # gives the radius of the ball whose complexity is bounded
+    has_two_terms: bool = False  # a stability term and a sampling term, which reports show apart
     separable: bool = False  # the formula is α·f(n)·g(δ), so one value gives it at every δ
 
-    def growth(self, old: float, new: float) -> float:
-        """By what factor a separable bound grows when δ goes from `old` to `new`."""
-        at = [self.formula(Context({"n": 1, "delta": d}), 1, Geometry("rkhs")) for d in (old, new)]
-        return float(at[1] / at[0])
+    def growth(self, old_delta: float, new_delta: float) -> float:
+        """The factor by which a separable bound grows when δ changes."""
+
+        def bound_at(delta: float) -> TrialValues:
+            # n, α and the space cancel in the ratio, so any values will do.
+            return self.formula(Context({"n": 1, "delta": delta}), 1, Geometry("rkhs"))
+
+        return float(bound_at(new_delta) / bound_at(old_delta))
 
 
-def _same_norm(s: Situation) -> str:
-    return s.wrong_norm
+# The assumptions.
 
 
-def _features(s: Situation) -> str:
-    return s.unknown_features
+def _alpha_in_measured_norm(situation: Situation) -> Unsupported | None:
+    return Unsupported(situation.wrong_norm) if situation.wrong_norm else None
 
 
-def _redrawn(s: Situation) -> str:
-    return s.not_a_redraw
+def _bounded_features(situation: Situation) -> Unsupported | None:
+    return Unsupported(situation.unknown_features) if situation.unknown_features else None
 
 
-def _smooth(s: Situation) -> str:
-    return s.geometry.not_smooth
+def _examples_redrawn(situation: Situation) -> Unsupported | None:
+    return Unsupported(situation.not_a_redraw) if situation.not_a_redraw else None
 
 
-def _hilbert(s: Situation) -> str:
-    return "" if s.geometry.q == 2 else "it needs a Hilbert space; use norm=2"
+def _smooth_space(situation: Situation) -> Unsupported | None:
+    return situation.geometry.why_not_smooth()
 
 
-def _deterministic(s: Situation) -> str:
-    return RANDOMISED if s.randomised else ""
+def _hilbert_space(situation: Situation) -> Unsupported | None:
+    if situation.geometry.q == 2:
+        return None
+    return Unsupported("it needs a Hilbert space; use norm=2")
 
 
-def _seed_covered(s: Situation) -> str:
-    return "" if s.has_spread else _deterministic(s)
+def _deterministic_learner(situation: Situation) -> Unsupported | None:
+    return RANDOMISED if situation.randomised else None
 
 
-def _small_delta(s: Situation) -> str:
-    return "" if s.delta < 0.5 else "it fails with probability 2δ, so it needs δ < 0.5"
+def _bounded_seed_effect(situation: Situation) -> Unsupported | None:
+    if situation.seed_effect_bounded:
+        return None
+    return _deterministic_learner(situation)
 
 
-def _beta(c: Context, alpha: Any) -> Any:
-    # 0·∞ is no number: where α is 0 the loss cannot move, whatever L is.
-    return np.where(np.equal(alpha, 0), 0.0, c.L * c.B) * alpha
+def _delta_below_half(situation: Situation) -> Unsupported | None:
+    if situation.delta < 0.5:
+        return None
+    return Unsupported("it fails with probability 2δ, so it needs δ < 0.5")
 
 
-def _theorem1(c: Context, alpha: Any, space: Geometry) -> Any:
-    B, D, p = space.dual_bound(c.B), space.smoothness, space.dual_exponent
-    return bounds.theorem1(alpha, n=c.n, delta=c.delta, B=B, D=D, p=p)
+# The formulas. Each takes from the context `c` the constants that its function in `bounds` needs.
 
 
-_QUANTILE = (
+def _alpha_itself(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return alpha
+
+
+def _beta(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    """The uniform stability β = LBα."""
+    # Where α is 0 the loss cannot move, even if L is infinite, but 0·∞ would give NaN.
+    lipschitz_in_h = np.where(np.equal(alpha, 0), 0.0, c.L * c.B)
+    return lipschitz_in_h * alpha
+
+
+def _lemma1(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return bounds.lemma1(alpha, n=c.n, delta=c.delta, D=space.smoothness)
+
+
+def _mcdiarmid(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return bounds.mcdiarmid(alpha, n=c.n, delta=c.delta)
+
+
+def _theorem1(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    B = space.dual_bound(c.B)
+    return bounds.theorem1(
+        alpha, n=c.n, delta=c.delta, B=B, D=space.smoothness, p=space.dual_exponent
+    )
+
+
+def _corollary1(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return bounds.corollary1(_beta(c, alpha, space), n=c.n, delta=c.delta, M=c.M)
+
+
+def _theorem2(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return bounds.theorem2(_beta(c, alpha, space), n=c.n, delta=c.delta, M=c.M, a=c.a)
+
+
+def _bousquet_elisseeff(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return bounds.bousquet_elisseeff(_beta(c, alpha, space), n=c.n, delta=c.delta, M=c.M)
+
+
+# The statements. One that is made by `replace` differs from its model only in the given fields.
+
+_QUANTILE_READING = (
     "The measured quantile should lie below the bound with the same marker. It is ringed only "
     "where it lies above by more than chance explains."
 )
-_SIGNED = f"{_QUANTILE} The axis is linear around 0 and logarithmic further out."
-_GUARANTEES = ("printed", "corrected", "user")
+_SIGNED_READING = f"{_QUANTILE_READING} The axis is linear around 0 and logarithmic further out."
 
-_ALPHA = Statement(
+_STATED_ALPHA = Statement(
     id="alpha",
     title="Stated α",
     subject="how far {change} moves the learner",
     reading="Each bound has the marker of the measurement that it limits. The largest distance "
     "seen can refute α but never confirm it.",
     quantity="distance",
-    formula=lambda c, alpha, _: alpha,
-    form="own",
+    formula=_alpha_itself,
+    alpha_form="replaced_sum",
     kinds=("sure", "mean"),
-    assumptions=(_redrawn, _same_norm),
-    versions=_GUARANTEES,
+    assumptions=(_examples_redrawn, _alpha_in_measured_norm),
+    versions=("printed", "corrected", "user"),
     family="user",
 )
 LEMMA_1 = Statement(
     id="lemma1",
     title="Lemma 1",
     subject="how far a fit lies from the mean fit",
-    reading=_QUANTILE,
+    reading=_QUANTILE_READING,
     quantity="deviation",
-    formula=lambda c, alpha, space: bounds.lemma1(alpha, n=c.n, delta=c.delta, D=space.smoothness),
-    form="overall",
-    assumptions=(_smooth, _same_norm, _seed_covered),
+    formula=_lemma1,
+    alpha_form="rms_with_seed",
+    assumptions=(_smooth_space, _alpha_in_measured_norm, _bounded_seed_effect),
     companion="mcdiarmid",
     separable=True,
 )
@@ -138,18 +196,18 @@ _THEOREM_2 = Statement(
     id="thm2",
     title="Theorem 2",
     subject="the deformed gap",
-    reading=f"{_SIGNED} The deformed gap is usually negative.",
+    reading=f"{_SIGNED_READING} The deformed gap is usually negative.",
     quantity="deformed_gap",
-    formula=lambda c, alpha, _: bounds.theorem2(
-        _beta(c, alpha), n=c.n, delta=c.delta, M=c.M, a=c.a
-    ),
-    deltas=2,
-    assumptions=(_features, _small_delta),
+    formula=_theorem2,
+    delta_multiple=2,
+    assumptions=(_bounded_features, _delta_below_half),
     plug_in_needs=("B", "L", "M"),
 )
+
+# In the order of the rows of `checks`.
 _ALL = (
     replace(
-        _ALPHA,
+        _STATED_ALPHA,
         id="prop3",
         title="Proposition 3",
         subject="how far {change} moves regularised ERM",
@@ -157,25 +215,25 @@ _ALL = (
         family="rerm",
     ),
     replace(
-        _ALPHA,
+        _STATED_ALPHA,
         id="prop4",
         title="Proposition 4",
         subject="how far {change} moves SGD",
-        reading=f"{_ALPHA.reading} The corrected sure bound depends on the index stream; its "
-        "line is the largest over the draws.",
+        reading=f"{_STATED_ALPHA.reading} The corrected sure bound depends on the index stream; "
+        "its line is the largest over the draws.",
         family="sgd",
     ),
-    _ALPHA,
+    _STATED_ALPHA,
     replace(
-        _ALPHA,
+        _STATED_ALPHA,
         id="uniform",
         title="Uniform stability",
         subject="how far {change} moves the loss",
         reading="The largest change of loss at a test point, against β = LBα. Each bound has "
         "the marker of the measurement that it limits.",
         quantity="loss_change",
-        formula=lambda c, alpha, _: _beta(c, alpha),
-        assumptions=(_redrawn, _features),
+        formula=_beta,
+        assumptions=(_examples_redrawn, _bounded_features),
         family=None,
     ),
     LEMMA_1,
@@ -183,9 +241,9 @@ _ALL = (
         LEMMA_1,
         id="mcdiarmid",
         title="McDiarmid",
-        formula=lambda c, alpha, _: bounds.mcdiarmid(alpha, n=c.n, delta=c.delta),
-        form="rms",
-        assumptions=(_same_norm, _hilbert, _deterministic),
+        formula=_mcdiarmid,
+        alpha_form="rms",
+        assumptions=(_alpha_in_measured_norm, _hilbert_space, _deterministic_learner),
         versions=("corrected", "user", "plug_in"),
         companion="lemma1",
     ),
@@ -198,7 +256,7 @@ _ALL = (
         quantity="rademacher",
         formula=_theorem1,
         kinds=("mean",),
-        assumptions=(_smooth, _same_norm),
+        assumptions=(_smooth_space, _alpha_in_measured_norm),
         plug_in_needs=("B",),
         ball=LEMMA_1,
     ),
@@ -207,9 +265,9 @@ _ALL = (
         id="cor1",
         title="Corollary 1",
         subject="the generalisation gap",
-        reading=_SIGNED,
+        reading=_SIGNED_READING,
         quantity="gap",
-        formula=lambda c, alpha, _: bounds.corollary1(_beta(c, alpha), n=c.n, delta=c.delta, M=c.M),
+        formula=_corollary1,
         companion="bousquet_elisseeff",
         has_two_terms=True,
     ),
@@ -228,13 +286,11 @@ _ALL = (
         id="bousquet_elisseeff",
         title="Bousquet–Elisseeff",
         subject="the generalisation gap",
-        reading=_SIGNED,
+        reading=_SIGNED_READING,
         quantity="gap",
-        formula=lambda c, alpha, _: bounds.bousquet_elisseeff(
-            _beta(c, alpha), n=c.n, delta=c.delta, M=c.M
-        ),
-        form="largest",
-        assumptions=(_features,),
+        formula=_bousquet_elisseeff,
+        alpha_form="largest",
+        assumptions=(_bounded_features,),
         versions=("corrected", "user"),
         companion="cor1",
     ),
