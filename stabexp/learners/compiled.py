@@ -1,10 +1,10 @@
-"""Compiling with Numba, and the slope of every loss in a form that it can vectorise."""
+"""Decorators that compile with Numba, and the slope of every loss in a form that it vectorises."""
 
 import hashlib
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 from numba import njit
 from numba.extending import overload
@@ -13,88 +13,152 @@ from stabexp._types import Array
 from stabexp.learners import lanes
 from stabexp.theory import losses
 
-F = TypeVar("F", bound=Callable[..., Any])
-_inlined = njit(inline="always", error_model="numpy")
-_SOURCES = "".join(map(inspect.getsource, (losses, lanes, sys.modules[__name__])))
+Function = TypeVar("Function", bound=Callable[..., Any])
+_Scores = TypeVar("_Scores")
+_Result = TypeVar("_Result")
+
+# Functions of (loss_index, tau, u, y). The second overwrites an array of scores with their slopes.
+_SlopeAtScore: TypeAlias = Callable[[int, float, float, float], float]
+_SlopesInPlace: TypeAlias = Callable[[int, float, Array, float], None]
+
+# e^−45 is below 1e-19, so the sigmoid is as good as constant beyond this score.
+_LARGEST_EXPONENT = 45.0
+_SQUARINGS = 7
 
 
-def compiled(function: F, **more: bool) -> F:
-    # Numba's cache notices an edit to a function's file, but not to what it takes from others.
-    function.__qualname__ += "_" + hashlib.sha256(_SOURCES.encode()).hexdigest()[:8]
-    options = {"nogil": True, "error_model": "numpy", **more}
+def _digest_of_inlined_code() -> str:
+    """A short hash of the modules whose code ends up inside the compiled functions."""
+    modules = (losses, lanes, sys.modules[__name__])
+    source = "".join(inspect.getsource(module) for module in modules)
+    return hashlib.sha256(source.encode()).hexdigest()[:8]
+
+
+_INLINED_CODE_DIGEST = _digest_of_inlined_code()
+
+
+def compiled(function: Function, **extra_options: bool) -> Function:
+    """Compile a function on its first call, and cache the machine code on disk where possible."""
+    # Numba's cache notices an edit to a function's own file, but not to code from other files. It
+    # is keyed by the function's name, so the digest in the name makes it notice those edits too.
+    function.__qualname__ += f"_{_INLINED_CODE_DIGEST}"
+    options = {"nogil": True, "error_model": "numpy", **extra_options}
     try:
-        return cast(F, njit(cache=True, **options)(function))
+        dispatcher: Function = njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder can be written to
-        return cast(F, njit(**options)(function))
+        dispatcher = njit(**options)(function)
+    return dispatcher
 
 
-def leaf(function: F) -> F:
-    """For one that makes no array. It skips reference counts, which cost as much as its work."""
+def compiled_without_refcounts(function: Function) -> Function:
+    """Compile a small function that makes no array. Reference counts would double its time."""
     return compiled(function, _nrt=False)
 
 
+def _inlined(function: Function) -> Function:
+    """Compile a function into the body of each compiled function that calls it."""
+    dispatcher: Function = njit(inline="always", error_model="numpy")(function)
+    return dispatcher
+
+
 @_inlined
-def _decay(m: float) -> float:
-    """e^−|m| to about 1e-14, in plain arithmetic, which the compiler can vectorise."""
-    x = -min(abs(m), 45.0) / 128
+def _exp_of_minus_abs(z: float) -> float:
+    """e^−|z| to about 1e-14, in plain arithmetic, which the compiler can vectorise.
+
+    The method is scaling and squaring. The Taylor polynomial of degree 11 gives e^x at
+    x = −|z|/128, by Estrin's scheme, and seven squarings raise that to the power 128.
+    """
+    x = -min(abs(z), _LARGEST_EXPONENT) / 2**_SQUARINGS
     x2 = x * x
     x4 = x2 * x2
     low = (1 + x) + x2 * (1 / 2 + x * (1 / 6))
     middle = (1 / 24 + x * (1 / 120)) + x2 * (1 / 720 + x * (1 / 5040))
     high = (1 / 40320 + x * (1 / 362880)) + x2 * (1 / 3628800 + x * (1 / 39916800))
-    e = low + x4 * (middle + x4 * high)
-    for _ in range(7):
+    e: float = low + x4 * (middle + x4 * high)
+    for _ in range(_SQUARINGS):
         e *= e
     return e
 
 
 @_inlined
 def _sigmoid(z: float) -> float:
-    e: float = _decay(z)
-    return (e if z < 0 else 1.0) / (1 + e)
+    e = _exp_of_minus_abs(z)
+    numerator = e if z < 0 else 1.0
+    return numerator / (1 + e)
 
 
 @_inlined
 def _sigmoid_slope(z: float) -> float:
-    e: float = _decay(z)
+    e = _exp_of_minus_abs(z)
     return e / ((1 + e) * (1 + e))
 
 
-overload(losses.sigmoid, inline="always")(lambda z: lambda z: _sigmoid(z))
-overload(losses.sigmoid_slope, inline="always")(lambda z: lambda z: _sigmoid_slope(z))
+# The losses' slope rules call two functions on arrays. Compiled code gets these versions instead.
 
 
-def _switch(kind: type[losses.Loss], *rest: type[losses.Loss]) -> tuple[Any, Any]:
-    """The slope of the loss at a place in this list: at one score, and in place at many."""
-    slope = _inlined(kind.slope_rule)
+@overload(losses.sigmoid, inline="always")
+def _compiled_sigmoid(z: float) -> Callable[[float], float]:
+    def implementation(z: float) -> float:
+        return _sigmoid(z)
+
+    return implementation
+
+
+@overload(losses.sigmoid_slope, inline="always")
+def _compiled_sigmoid_slope(z: float) -> Callable[[float], float]:
+    def implementation(z: float) -> float:
+        return _sigmoid_slope(z)
+
+    return implementation
+
+
+def _slope_dispatch(loss_types: list[type[losses.Loss]]) -> tuple[_SlopeAtScore, _SlopesInPlace]:
+    """Build the two functions that give the slope of loss_types[loss_index].
+
+    Compiled code cannot index a list of functions and still inline them, so this builds a chain of
+    branches by recursion: the first loss if the index is 0, and otherwise one of the rest.
+    """
+    first, *rest = loss_types
+    slope_rule = _inlined(first.slope_rule)
 
     @_inlined
-    def here(place: int, tau: float, u: float, y: float) -> Any:
-        return slope(u, y, tau)
+    def first_slope(loss_index: int, tau: float, u: float, y: float) -> float:
+        slope: float = slope_rule(u, y, tau)
+        return slope
 
     @_inlined
-    def all_here(place: int, tau: float, u: Array, y: float) -> None:
+    def first_slopes(loss_index: int, tau: float, u: Array, y: float) -> None:
         for k in range(len(u)):  # each loss has its own loop, so that it can be vectorised
-            u[k] = slope(u[k], y, tau)
+            u[k] = slope_rule(u[k], y, tau)
 
     if not rest:
-        return here, all_here
-
-    def either(first: Any, later: Any) -> Any:
-        return _inlined(lambda k, tau, u, y: later(k - 1, tau, u, y) if k else first(k, tau, u, y))
-
-    one, many = _switch(*rest)
-    return either(here, one), either(all_here, many)
+        return first_slope, first_slopes
+    later_slope, later_slopes = _slope_dispatch(rest)
+    return _branch(first_slope, later_slope), _branch(first_slopes, later_slopes)
 
 
-_one, _many = _switch(*losses.LOSSES.values())
+def _branch(
+    first: Callable[[int, float, _Scores, float], _Result],
+    later: Callable[[int, float, _Scores, float], _Result],
+) -> Callable[[int, float, _Scores, float], _Result]:
+    """One link of the chain: call `first` at index 0, and otherwise `later` with one less."""
+
+    @_inlined
+    def branch(loss_index: int, tau: float, u: _Scores, y: float) -> _Result:
+        return later(loss_index - 1, tau, u, y) if loss_index else first(loss_index, tau, u, y)
+
+    return branch
+
+
+_slope_at_score, _slopes_in_place = _slope_dispatch(list(losses.LOSSES.values()))
 
 
 @compiled
-def slope_at(place: int, tau: float, u: float, y: float) -> Any:
-    return _one(place, tau, u, y)
+def slope_at(loss_index: int, tau: float, u: float, y: float) -> float:
+    """The slope at the score u of the loss at position `loss_index` in LOSSES."""
+    return _slope_at_score(loss_index, tau, u, y)
 
 
-@leaf
-def slopes_at(place: int, tau: float, u: Array, y: float) -> None:
-    _many(place, tau, u, y)
+@compiled_without_refcounts
+def slopes_at(loss_index: int, tau: float, u: Array, y: float) -> None:
+    """Overwrite each score in u with the slope that `slope_at` gives for it."""
+    _slopes_in_place(loss_index, tau, u, y)

@@ -1,9 +1,13 @@
-"""Stochastic gradient descent on a linear model, from h = 0."""
+"""The estimators that train a linear model by stochastic gradient descent, from h = 0.
+
+This module checks their settings and plans a run. `sgd_run.py` carries the run out, and
+`theory/sgd.py` bounds its stability.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from stabexp._types import Array
@@ -14,59 +18,54 @@ from stabexp.theory.losses import LOSSES, Loss, get_loss
 from stabexp.theory.sgd import Descent, sgd_stability
 from stabexp.theory.stability import Problem, Stability
 
-VALUES_A_STEP = 8  # the index stream, the step sizes, and the arrays that α is made from
-_SCHEDULES = {"constant": 0.0, "inverse": 1.0, "inverse_sqrt": 0.5}  # η_t = step / t^power
+# How many 8-byte numbers a fit holds for each visit to a row: the index stream, the step sizes, and
+# the arrays that α is made from.
+VALUES_A_STEP = 8
+
+# The power of t in each schedule's step size, η_t = step / t^power.
+_SCHEDULE_POWERS = {"constant": 0.0, "inverse": 1.0, "inverse_sqrt": 0.5}
+
+# A run that exceeds both of these is refused, since it would take gigabytes for each fit.
+_MOST_EPOCHS = 1e4
+_MOST_VISITS = 1e8
 
 
 class _SGD(LinearModel):
+    """What the regressor and the classifier share: checks, the index stream, training and α."""
+
     def _loss(self) -> Loss:
+        """Check all the settings, and return the loss."""
+        self._check_descent_settings()
+        loss_names = [name for name, loss in LOSSES.items() if loss.margin == self._margin]
+        tau = check_number("tau", getattr(self, "tau", 1.0))
+        return get_loss(check_choice("loss", self.loss, loss_names), tau)
+
+    def _check_descent_settings(self) -> None:
         check_number("step", self.step)
         check_number("epochs", self.epochs)
         check_number("lam", self.lam, ends="[)")
-        check_choice("schedule", self.schedule, _SCHEDULES)
+        check_choice("schedule", self.schedule, _SCHEDULE_POWERS)
         check_choice("sampling", self.sampling, ("replacement", "shuffle"))
         check_count("batch_size", self.batch_size)
         check_number("momentum", self.momentum, 0, 1, ends="[)")
         if not isinstance(self.average, bool | np.bool_):
-            check_number(
-                "average (True, False, or the share of the last iterates)",
-                self.average,
-                0,
-                1,
-                ends="[]",
-            )
+            name = "average (True, False, or the share of the last iterates)"
+            check_number(name, self.average, 0, 1, ends="[]")
         if self.radius is not None:
             check_number("radius", self.radius)
         if not isinstance(self.random_state, np.random.RandomState | None):
             check_count("random_state", self.random_state, 0)
-        known = [name for name, loss in LOSSES.items() if loss.margin == self._margin]
-        tau = check_number("tau", getattr(self, "tau", 1.0))
-        return get_loss(check_choice("loss", self.loss, known), tau)
 
     def _descent(self, n: int) -> Descent:
-        loss, seed = self._loss(), self.random_state
-        if self.epochs > 1e4 and self.epochs * n > 1e8:
-            raise InputError(
-                f"epochs={self.epochs:g} makes {self.epochs * n:.3g} steps at n={n}, which need "
-                f"about {8e-9 * VALUES_A_STEP * self.epochs * n:,.3g} GB for each fit. Use fewer "
-                "epochs."
-            )
-        T = check_count(f"The number of steps, round(epochs·n) at n={n},", round(self.epochs * n))
-        if self.batch_size > n:
-            raise InputError(
-                f"batch_size={self.batch_size} is above the sample's {n} rows. Use at most {n}."
-            )
-        if isinstance(seed, np.random.RandomState | None):
-            seed = check_random_state(seed).randint(2**31)
-        rng = np.random.default_rng(seed)
-        if self.sampling == "shuffle":
-            stream = np.concatenate([rng.permutation(n) for _ in range(math.ceil(T / n))])[:T]
-        else:
-            stream = rng.integers(n, size=T)
+        """Plan a run on `n` rows: its step sizes, and the order in which it visits the rows."""
+        loss = self._loss()
+        visit_count = self._checked_visit_count(n)
+        stream = self._draw_stream(n, visit_count)
+        step_count = math.ceil(visit_count / self.batch_size)
+        t = np.arange(1.0, step_count + 1)
         return Descent(
             loss=loss,
-            steps=self.step
-            / np.arange(1.0, math.ceil(T / self.batch_size) + 1) ** _SCHEDULES[self.schedule],
+            steps=self.step / t ** _SCHEDULE_POWERS[self.schedule],
             stream=stream,
             schedule=self.schedule,
             shuffled=self.sampling == "shuffle",
@@ -77,6 +76,32 @@ class _SGD(LinearModel):
             average=float(self.average),
         )
 
+    def _checked_visit_count(self, n: int) -> int:
+        """The length of the index stream. Raises InputError if the settings do not suit n rows."""
+        visits = self.epochs * n
+        if self.epochs > _MOST_EPOCHS and visits > _MOST_VISITS:
+            gigabytes = 8e-9 * VALUES_A_STEP * self.epochs * n
+            raise InputError(
+                f"epochs={self.epochs:g} makes {visits:.3g} steps at n={n}, which need "
+                f"about {gigabytes:,.3g} GB for each fit. Use fewer epochs."
+            )
+        visit_count = check_count(f"The number of steps, round(epochs·n) at n={n},", round(visits))
+        if self.batch_size > n:
+            raise InputError(
+                f"batch_size={self.batch_size} is above the sample's {n} rows. Use at most {n}."
+            )
+        return visit_count
+
+    def _draw_stream(self, n: int, visit_count: int) -> Array:
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState | None):
+            seed = check_random_state(seed).randint(2**31)
+        rng = np.random.default_rng(seed)
+        if self.sampling == "shuffle":
+            epochs = [rng.permutation(n) for _ in range(math.ceil(visit_count / n))]
+            return np.concatenate(epochs)[:visit_count]
+        return rng.integers(n, size=visit_count)
+
     def _train(self, X: Array, y: Array) -> Trained:
         return Run(X, y, self._descent(len(y)))
 
@@ -86,7 +111,7 @@ class _SGD(LinearModel):
         return self._descent(check_count("n", n)).stream
 
     def stability(self, problem: Problem) -> Stability:
-        """The loss, the radius and Proposition 4's α_i for the stream of this `random_state`."""
+        """The loss, the radius and the corrected Proposition 4's α_i for this `random_state`."""
         return sgd_stability(self._descent(problem.n), problem)
 
 
@@ -103,7 +128,8 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
     radius : each iterate is projected on the ball of this radius.
     batch_size : a step takes the mean gradient of this many visits; the last may have fewer.
     momentum : v ← momentum·v + gradient, and h ← h − step·v. Above 0 there is no bound.
-    average : True gives the mean of the iterates, and a share the mean of that last share of them.
+    average : True gives the mean of all the iterates. A number between 0 and 1 gives the mean of
+        that share of them, counted from the last.
 
     Examples
     --------
@@ -123,17 +149,25 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
         sampling: str = "replacement",
         lam: float = 0.0,
         radius: float | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         *,
         tau: float = 1.0,
         batch_size: int = 1,
         momentum: float = 0.0,
         average: bool | float = False,
     ) -> None:
-        self.loss, self.step, self.schedule, self.epochs = loss, step, schedule, epochs
-        self.sampling, self.lam, self.radius = sampling, lam, radius
-        self.random_state, self.tau = random_state, tau
-        self.batch_size, self.momentum, self.average = batch_size, momentum, average
+        self.loss = loss
+        self.step = step
+        self.schedule = schedule
+        self.epochs = epochs
+        self.sampling = sampling
+        self.lam = lam
+        self.radius = radius
+        self.random_state = random_state
+        self.tau = tau
+        self.batch_size = batch_size
+        self.momentum = momentum
+        self.average = average
 
 
 class LinearSGDClassifier(_SGD, LinearClassifier):
@@ -160,14 +194,22 @@ class LinearSGDClassifier(_SGD, LinearClassifier):
         sampling: str = "replacement",
         lam: float = 0.0,
         radius: float | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         *,
-        classes: Any = None,
+        classes: ArrayLike | None = None,
         batch_size: int = 1,
         momentum: float = 0.0,
         average: bool | float = False,
     ) -> None:
-        self.loss, self.step, self.schedule, self.epochs = loss, step, schedule, epochs
-        self.sampling, self.lam, self.radius = sampling, lam, radius
-        self.random_state, self.classes = random_state, classes
-        self.batch_size, self.momentum, self.average = batch_size, momentum, average
+        self.loss = loss
+        self.step = step
+        self.schedule = schedule
+        self.epochs = epochs
+        self.sampling = sampling
+        self.lam = lam
+        self.radius = radius
+        self.random_state = random_state
+        self.classes = classes
+        self.batch_size = batch_size
+        self.momentum = momentum
+        self.average = average

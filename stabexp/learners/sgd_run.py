@@ -1,4 +1,7 @@
-"""One run of SGD on one sample, and its twins, which share its index stream."""
+"""One run of SGD on one sample, and its twins.
+
+A twin is the same run, with the same index stream, on a sample in which some rows are replaced.
+"""
 
 import math
 from functools import cached_property
@@ -12,94 +15,154 @@ from stabexp.learners.solvers.swaps import Swaps
 from stabexp.theory.losses import LOSSES
 from stabexp.theory.sgd import Descent
 
+# Fewer twins than this gain nothing from running side by side.
+_FEWEST_SIDE_BY_SIDE = 4
+
+# A run has diverged if ‖h‖ is this many times the most that stable steps could reach.
+_DIVERGED_NORM_RATIO = 100
+
+# So has a run whose root mean square score is this many times the largest target.
+_DIVERGED_SCORE_RATIO = 10
+_MOST_SCORED_ROWS = 256
+
 
 class DivergenceError(RunError, ValueError):
-    """SGD ran away. It is a ValueError too, as in scikit-learn."""
+    """SGD diverged. This is a ValueError too, as in scikit-learn."""
 
 
 class Run:
-    """`path` holds what it would give if it stopped after each of `ends` steps."""
+    """Runs SGD on (X, y) when it is made, and raises DivergenceError if the run diverges.
+
+    Attributes
+    ----------
+    ends : the number of steps at each snapshot. They are evenly spaced, and the last is T.
+    path : the output that the run would give if it stopped at each snapshot; shape (snapshots, d).
+    coef : the output of the whole run.
+    """
 
     error = 0.0  # the run is the algorithm itself, not an approximation to something else
 
     def __init__(self, X: Array, y: Array, descent: Descent, snapshots: int = 1) -> None:
         from stabexp.learners import sgd_loops  # importing numba takes half a second
 
-        self.descent, self.loops, T = descent, sgd_loops, len(descent.steps)
-        count = min(snapshots, T)
-        self.ends = marks = -(-T * np.arange(1, count + 1) // count)
-        if descent.average:
-            marks = np.union1d(self.ends, descent.window_starts(self.ends))
-        self.course = sgd_loops.Course(
-            X,
-            y,
-            descent.stream,
-            descent.steps,
-            marks,
-            list(LOSSES).index(descent.loss.name),
-            descent.loss.tau,
-            descent.lam,
-            descent.radius,
-            descent.batch,
-            descent.momentum,
-            descent.average > 0,
+        self.descent = descent
+        self.ends = _snapshot_ends(len(descent.steps), snapshots)
+        checkpoints = self.ends
+        if descent.average:  # a window's sum is the difference of the running sums at its two ends
+            checkpoints = np.union1d(self.ends, descent.window_starts(self.ends))
+        self._spec = sgd_loops.RunSpec(
+            X=X,
+            y=y,
+            stream=descent.stream,
+            steps=descent.steps,
+            checkpoints=checkpoints,
+            loss_index=list(LOSSES).index(descent.loss.name),
+            tau=descent.loss.tau,
+            lam=descent.lam,
+            radius=descent.radius,
+            batch=descent.batch,
+            momentum=descent.momentum,
+            sums_iterates=descent.average > 0,
         )
-        self.records = sgd_loops.descend(self.course)
-        self.largest = float(lengths(X).max()), float(np.abs(y).max())
-        self.path = self._checked(self.records, *self.largest)
+        self._records = sgd_loops.descend(self._spec)
+        self._largest_row_norm = float(lengths(X).max())
+        self._largest_target = float(np.abs(y).max())
+        self.path = self._path_from(self._records)
+        self._check_not_diverged(self.path, self._largest_row_norm, self._largest_target)
         self.coef = self.path[-1].copy()
 
     @cached_property
     def first_visits(self) -> Array:
-        """For each row, how many steps come before its first visit; all, if there is none."""
-        stream, run = self.descent.stream, self.descent
-        first = np.full(len(self.course.y), len(run.steps) * run.batch)
-        np.minimum.at(first, stream, np.arange(len(stream)))
-        return np.asarray(first // run.batch)
+        """For each row, the number of steps before its first visit, or T if it is never visited."""
+        stream = self.descent.stream
+        never = len(self.descent.steps) * self.descent.batch
+        first_positions = np.full(len(self._spec.y), never)
+        np.minimum.at(first_positions, stream, np.arange(len(stream)))
+        return np.asarray(first_positions // self.descent.batch)
 
     def paths(self, swaps: Swaps) -> Array:
-        """The `path` of each twin."""
-        if len(swaps) < 4:  # too few to gain from running side by side
-            samples = (swaps.sample(*self.course[:2], j) for j in range(len(swaps)))
-            records = np.array(
-                [self.loops.descend(self.course._replace(X=X, y=y)) for X, y in samples]
-            )
+        """The `path` of the twin for each swap, with the shape (twins, snapshots, d)."""
+        if len(swaps) < _FEWEST_SIDE_BY_SIDE:
+            records = self._run_twins_one_by_one(swaps)
         else:
-            parting = self.first_visits[swaps.rows].min(axis=1)
-            order = np.argsort(parting, kind="stable")
-            twins, records = swaps[order], np.tile(self.records, (len(swaps), 1, 1))
-            self.loops.descend_twins(
-                records, self.course, order, twins.rows, twins.X, twins.y, parting[order]
-            )
-        entering = lengths(swaps.X).max(), np.abs(swaps.y).max()
-        return self._checked(records, *np.maximum(self.largest, entering))
+            records = self._run_twins_side_by_side(swaps)
+        paths = self._path_from(records)
+        B = np.maximum(self._largest_row_norm, lengths(swaps.X).max())
+        Y = np.maximum(self._largest_target, np.abs(swaps.y).max())
+        self._check_not_diverged(paths, B, Y)
+        return paths
 
-    def _swings(self, ends: Array, Y: float) -> bool:
-        """Whether scores dwarf the targets. These variants can get there well below the limit."""
-        run = self.descent
-        is_variant = run.momentum or run.average or run.batch > 1
-        if not is_variant or min(run.radius, run.loss.lipschitz(math.inf, Y)) < math.inf:
-            return False
-        some = self.course.X[:: -(-len(self.course.y) // 256)]
-        return bool((np.square(ends @ some.T).mean(axis=-1) > (10 * Y) ** 2).any())
+    def _run_twins_one_by_one(self, swaps: Swaps) -> Array:
+        from stabexp.learners.sgd_loops import descend
 
-    def _checked(self, records: Array, B: float, Y: float) -> Array:
-        """The path from the records, unless it ran away."""
-        run, path = self.descent, records
-        # With stable steps ‖h‖ grows by at most η·‖gradient at 0‖ a step.
-        limit = 100 * run.steps.sum() * B * run.loss.lipschitz(0, Y) / (1 - run.momentum)
-        with np.errstate(all="ignore"):
-            if run.average:
-                starts = run.window_starts(self.ends)
-                late, early = np.searchsorted(self.course.marks, [self.ends, starts])
-                path = (records[..., late, :] - records[..., early, :]) / (self.ends - starts)[
-                    :, None
-                ]
-            if (lengths(path[..., -1, :]) <= limit).all() and not self._swings(path[..., -1, :], Y):
-                return path
-        s = (run.loss.max_curvature or 0) * B**2 + 2 * run.lam
-        raise DivergenceError(
-            f"SGD diverged with step={run.steps[0]:g}. Use a step size of at most "
-            f"{(1 - run.momentum) / s:.3g}{', lower the momentum' if run.momentum else ''}, scale "
-            "the features, or set radius."
+        records = []
+        for j in range(len(swaps)):
+            X, y = swaps.sample(self._spec.X, self._spec.y, j)
+            records.append(descend(self._spec._replace(X=X, y=y)))
+        return np.array(records)
+
+    def _run_twins_side_by_side(self, swaps: Swaps) -> Array:
+        from stabexp.learners.sgd_loops import descend_twins
+
+        shared_steps = self.first_visits[swaps.rows].min(axis=1)
+        order = np.argsort(shared_steps, kind="stable")
+        ordered = swaps[order]
+        records = np.tile(self._records, (len(swaps), 1, 1))
+        descend_twins(
+            records, self._spec, order, ordered.rows, ordered.X, ordered.y, shared_steps[order]
         )
+        return records
+
+    def _path_from(self, records: Array) -> Array:
+        """Turn records of shape (..., checkpoints, d) into outputs of shape (..., snapshots, d)."""
+        if not self.descent.average:
+            return records
+        starts = self.descent.window_starts(self.ends)
+        at_end = np.searchsorted(self._spec.checkpoints, self.ends)
+        at_start = np.searchsorted(self._spec.checkpoints, starts)
+        window_lengths = self.ends - starts
+        with np.errstate(all="ignore"):  # the sums of a run that diverged may be infinite
+            window_sums = records[..., at_end, :] - records[..., at_start, :]
+            return np.asarray(window_sums / window_lengths[:, None])
+
+    def _check_not_diverged(self, path: Array, B: float, Y: float) -> None:
+        """Raise DivergenceError if an output is far too large. B and Y bound ‖x‖ and |y|."""
+        descent = self.descent
+        outputs = path[..., -1, :]
+        # With stable steps, each one adds at most η·‖gradient at 0‖ to ‖h‖.
+        slope_at_origin = descent.loss.lipschitz(0, Y)
+        limit = _DIVERGED_NORM_RATIO * descent.steps.sum() * B * slope_at_origin
+        limit /= 1 - descent.momentum
+        with np.errstate(all="ignore"):
+            is_within_limit = (lengths(outputs) <= limit).all()  # False for NaN too
+            if is_within_limit and not self._scores_dwarf_targets(outputs, Y):
+                return
+
+        safe_step = (1 - descent.momentum) / descent.smoothness(B)
+        momentum_advice = ", lower the momentum" if descent.momentum else ""
+        raise DivergenceError(
+            f"SGD diverged with step={descent.steps[0]:g}. Use a step size of at most "
+            f"{safe_step:.3g}{momentum_advice}, scale the features, or set radius."
+        )
+
+    def _scores_dwarf_targets(self, outputs: Array, Y: float) -> bool:
+        """A second test of divergence, for runs with momentum, averaging or batches.
+
+        Those can diverge while ‖h‖ is still well below its limit, unless a projection or a bounded
+        slope holds them back.
+        """
+        descent = self.descent
+        if not (descent.momentum or descent.average or descent.batch > 1):
+            return False
+        if descent.radius < math.inf or descent.loss.lipschitz(math.inf, Y) < math.inf:
+            return False
+        stride = math.ceil(len(self._spec.y) / _MOST_SCORED_ROWS)
+        scores = outputs @ self._spec.X[::stride].T
+        mean_squares = np.square(scores).mean(axis=-1)
+        return bool((mean_squares > (_DIVERGED_SCORE_RATIO * Y) ** 2).any())
+
+
+def _snapshot_ends(T: int, snapshots: int) -> Array:
+    """⌈kT/count⌉ for k = 1, …, count, with at most one snapshot for each of the T steps."""
+    count = min(snapshots, T)
+    return (T * np.arange(1, count + 1) + count - 1) // count
