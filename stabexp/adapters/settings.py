@@ -1,4 +1,8 @@
-"""Fresh copies of someone else's estimator, and the settings nested anywhere inside it."""
+"""Copy, fit, seed and inspect someone else's estimator.
+
+An estimator may hold others, as a pipeline or a search does. These are its parts, and the functions
+here find a setting such as `random_state` or `tol` in any of them.
+"""
 
 import contextlib
 import copy
@@ -6,73 +10,131 @@ import inspect
 import random
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from stabexp._types import Array, Estimator, Features
 from stabexp.adapters import pytorch
 
-_SEED_NAMES = ("random_state", "seed")
+T = TypeVar("T")
+
+# An estimator, a transformer or a cross-validation splitter. They have no method in common.
+Part: TypeAlias = Any
+
+_PART_METHODS = ("fit", "get_params", "get_n_splits")  # a part has at least one of them
+_MOST_NESTING = 20  # also ends the search in an object that refers to itself
+
+_STANDARD_SEED_NAMES = ("random_state", "seed")
+_SEED_SPACING = 1_000_003  # between the seeds of one estimator's parts
+_SEED_LIMIT = 2**31
+
+_LONGEST_DESCRIPTION = 500
 
 
-def fresh(estimator: Any) -> Any:
+class Setting(NamedTuple):
+    """A setting of some part. Assigning to `holder[name]` changes it in the part itself."""
+
+    full_name: str  # in scikit-learn's `step__setting` notation
+    holder: dict[str, Any]  # the attributes of the part
+    name: str
+
+    @property
+    def value(self) -> Any:
+        return self.holder[self.name]
+
+
+class _NonstandardSeed(NamedTuple):
+    """A fixed seed that has an unusual name, or is kept in a dict such as a part's **kwargs."""
+
+    part: Part
+    holder: dict[str, Any]  # the attributes of the part, or a dict among them
+    name: str
+
+
+# Copying and fitting.
+
+
+def fresh(estimator: T) -> T:
     """An unfitted copy that shares nothing with `estimator`, so a warm start has no effect."""
     if hasattr(estimator, "get_params"):
         # clone refuses an __init__ that alters its arguments; then a deep copy must do.
         with contextlib.suppress(RuntimeError, TypeError, AttributeError):
-            if (cloned := clone(estimator)) is not estimator:
+            cloned: T = clone(estimator)
+            if cloned is not estimator:
                 return cloned
     return copy.deepcopy(estimator)
 
 
-def fitted(estimator: Any, X: Any, y: Any, weights: Any = None) -> Any:
-    """Fit in place, and give the model: `fit` may return itself, nothing or a new object."""
-    more = {} if weights is None else {weight_keyword(estimator): weights.copy()}
-    returned = estimator.fit(X, y, **more)
+def fitted(estimator: Estimator, X: Features, y: Array, weights: Array | None = None) -> Estimator:
+    """Fit the estimator in place, and return the fitted model.
+
+    Its `fit` may return the estimator itself, nothing or a new object.
+    """
+    keywords = {}
+    if weights is not None:
+        keywords[weight_keyword(estimator)] = weights.copy()
+    returned: Estimator = estimator.fit(X, y, **keywords)
     return returned if hasattr(returned, "predict") else estimator
 
 
-def weight_keyword(estimator: Any) -> str:
-    """How its `fit` takes weights, if it does. A pipeline gives them to its last step."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return (inner := weight_keyword(last)) and f"{name}__{inner}"
-    taken = inspect.signature(estimator.fit).parameters
-    if "sample_weight" in taken:
+def weight_keyword(estimator: Estimator) -> str:
+    """The keyword under which `fit` takes sample weights, or an empty string if it takes none."""
+    if isinstance(estimator, Pipeline):  # the weights go to its last step
+        step_name, last_step = estimator.steps[-1]
+        step_keyword = weight_keyword(last_step)
+        return f"{step_name}__{step_keyword}" if step_keyword else ""
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in parameters:
         return "sample_weight"
     # Searches and other wrappers hand their keywords on to the one estimator that they hold.
-    held = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    hands_on = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    return weight_keyword(held) if hands_on and hasattr(held, "fit") else ""
+    wrapped = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    takes_any_keyword = any(
+        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
+    )
+    if takes_any_keyword and wrapped is not None and hasattr(wrapped, "fit"):
+        return weight_keyword(wrapped)
+    return ""
 
 
-def as_fitted(estimator: Any, X: Any, **attributes: Any) -> Any:
-    """A copy with the `attributes` that a fit on X sets, and what scikit-learn notes of X."""
+def as_fitted(estimator: T, X: Features, **attributes: object) -> T:
+    """A shallow copy that looks fitted on X, with these fitted `attributes`, such as `coef_`.
+
+    It also gets the number and the names of the features, as scikit-learn records them.
+    """
     model = copy.copy(estimator)
     vars(model).update(attributes, n_features_in_=X.shape[1])
-    if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
-        model.feature_names_in_ = np.asarray(X.columns, dtype=object)
+    columns = getattr(X, "columns", None)
+    if columns is not None and all(isinstance(name, str) for name in columns):
+        vars(model)["feature_names_in_"] = np.asarray(columns, dtype=object)
     return model
 
 
-def forget_warm_starts(estimator: Any) -> None:
+def forget_warm_starts(estimator: Estimator) -> None:
     """Drop what a deep copy kept of an earlier fit, where the next fit would start from it."""
     for _, part in parts(estimator):
         if vars(part).get("warm_start") and hasattr(part, "get_params"):
             part.__dict__ = dict(vars(fresh(part)))
 
 
-def parts(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The estimator, and each estimator or splitter in its steps, grids and other settings."""
-    if depth > 20:
+# Finding the parts and their settings.
+
+
+def parts(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, Part]]:
+    """The estimator, and each estimator or splitter in its steps, grids and other attributes.
+
+    Each comes after its path, such as "ridge__", which is the prefix of its settings' full names.
+    """
+    if depth > _MOST_NESTING:
         return
     if isinstance(value, dict):
         children = [(f"{path}{key}__", item) for key, item in value.items()]
     elif isinstance(value, tuple) and len(value) > 1 and isinstance(value[0], str):
-        children = [(f"{path.removesuffix('steps__')}{value[0]}__", value[1])]  # a named step
+        step_name, step = value[:2]
+        children = [(f"{path.removesuffix('steps__')}{step_name}__", step)]
     elif isinstance(value, list | tuple):
         children = [(path, item) for item in value]
     elif _is_part(value):
@@ -87,77 +149,113 @@ def parts(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any
             yield from parts(child, child_path, depth + 1)
 
 
-def _is_part(value: Any) -> bool:
-    marks = ("fit", "get_params", "get_n_splits")
+def _is_part(value: object) -> bool:
     is_instance = hasattr(value, "__dict__") and not isinstance(value, type)
-    return is_instance and any(hasattr(type(value), mark) for mark in marks)
+    return is_instance and any(hasattr(type(value), method) for method in _PART_METHODS)
 
 
-def nested(estimator: Any, *names: str) -> list[tuple[str, dict[str, Any], str]]:
-    """(full name, the owner's attributes, name) for each nested setting with one of `names`."""
-    return [
-        (path + name, vars(part), name)
-        for path, part in parts(estimator)
-        for name in names
-        if name in vars(part)
-    ]
+def _settings_named(estimator: Estimator, *names: str) -> list[Setting]:
+    """The settings with one of these names, in all the parts of the estimator."""
+    matches = []
+    for path, part in parts(estimator):
+        attributes = part.__dict__
+        for name in names:
+            if name in attributes:
+                matches.append(Setting(path + name, attributes, name))
+    return matches
 
 
-def has_seed(estimator: Any, *, fixed: bool) -> bool:
-    """Whether some seed inside is set by the user (`fixed`), or left open."""
-    seeds = [own[name] for _, own, name in nested(estimator, *_SEED_NAMES)]
-    return any((seed is not None) == fixed for seed in seeds) or (
-        fixed and bool(_generators(estimator) or _other_seeds(estimator))
-    )
+# Seeds. An open seed is one that is None; a fixed seed is one that the user has set.
 
 
-def _generators(estimator: Any) -> list[tuple[dict[str, Any], str]]:
-    """Generators held under any name. Each copy starts from their state, as from a fixed seed."""
-    return [
-        (vars(part), name)
-        for _, part in parts(estimator)
-        for name, value in vars(part).items()
-        if isinstance(value, np.random.Generator | np.random.RandomState)
-    ]
+def has_seed(estimator: Estimator, *, fixed: bool) -> bool:
+    """Whether some part has a fixed seed, or with `fixed=False` whether some has an open one."""
+    seeds = [setting.value for setting in _settings_named(estimator, *_STANDARD_SEED_NAMES)]
+    if not fixed:
+        return any(seed is None for seed in seeds)
+    if any(seed is not None for seed in seeds):
+        return True
+    return bool(_generators(estimator) or _nonstandard_seeds(estimator))
 
 
-def _other_seeds(estimator: Any) -> list[tuple[Any, dict[str, Any], str]]:
-    """(part, holder, name) for fixed seeds with other names, or kept among a part's **kwargs."""
-    found = []
-    for _, part in parts(estimator):
-        own = vars(part)
-        for holder in [own, *(value for value in own.values() if isinstance(value, dict))]:
-            found += [
-                (part, holder, name)
-                for name, value in holder.items()
-                if isinstance(name, str)
-                and (name in (*_SEED_NAMES, "rng") or name.endswith("_seed"))
-                if isinstance(value, int | np.integer | str) and str(value).isdigit()
-                if holder is not own or name not in _SEED_NAMES
-            ]
-    return found
+def set_seeds(estimator: Estimator, seed: int, *, fixed_too: bool) -> None:
+    """Give each open seed a value of its own, derived from `seed`.
 
+    A fixed seed is part of the learner, so it is replaced only with `fixed_too`.
+    """
+    nonstandard_seeds = _nonstandard_seeds(estimator)
+    # These are listed first, while it can still be seen that their `random_state` was open.
+    aliases = [entry for entry in nonstandard_seeds if _is_alias_of_open_random_state(entry)]
 
-def set_seeds(estimator: Any, seed: int, *, fixed_too: bool) -> None:
-    """Give each open seed its own value. A seed that the user fixed is part of the learner."""
-    others = _other_seeds(estimator)
-    open_ = {id(part) for part, *_ in others if vars(part).get("random_state", 0) is None}
-    for offset, (_, own, name) in enumerate(nested(estimator, *_SEED_NAMES)):
-        if own[name] is None or (fixed_too and isinstance(own[name], int | np.integer)):
-            own[name] = (seed + offset * 1_000_003) % 2**31
-    for part, holder, name in others:
-        if fixed_too:
-            holder[name] = main if isinstance(main := vars(part).get("random_state"), int) else seed
-        elif holder is not vars(part) and name in ("seed", "random_seed") and id(part) in open_:
+    for position, setting in enumerate(_settings_named(estimator, *_STANDARD_SEED_NAMES)):
+        is_integer = isinstance(setting.value, int | np.integer)
+        if setting.value is None or (fixed_too and is_integer):
+            setting.holder[setting.name] = (seed + position * _SEED_SPACING) % _SEED_LIMIT
+
+    if not fixed_too:
+        for part, holder, name in aliases:
             part.random_state = holder[name]  # two names for one seed must not disagree
-    for offset, (own, name) in enumerate(_generators(estimator) if fixed_too else ()):
-        own[name] = type(own[name])(np.random.MT19937([seed, offset]))
+        return
+
+    for part, holder, name in nonstandard_seeds:
+        random_state = vars(part).get("random_state")
+        holder[name] = random_state if isinstance(random_state, int) else seed
+    for position, setting in enumerate(_generators(estimator)):
+        generator_type = type(setting.value)
+        setting.holder[setting.name] = generator_type(np.random.MT19937([seed, position]))
+
+
+def _generators(estimator: Estimator) -> list[Setting]:
+    """The random generators held under any name.
+
+    Each copy of the estimator starts from their state, so they act as fixed seeds.
+    """
+    generators = []
+    for path, part in parts(estimator):
+        attributes = part.__dict__
+        for name, value in attributes.items():
+            if isinstance(value, np.random.Generator | np.random.RandomState):
+                generators.append(Setting(f"{path}{name}", attributes, name))
+    return generators
+
+
+def _nonstandard_seeds(estimator: Estimator) -> list[_NonstandardSeed]:
+    """The fixed seeds other than attributes with a standard name."""
+    seeds = []
+    for _, part in parts(estimator):
+        attributes = part.__dict__
+        for name, value in attributes.items():
+            if _is_fixed_seed(name, value) and name not in _STANDARD_SEED_NAMES:
+                seeds.append(_NonstandardSeed(part, attributes, name))
+        dicts = [value for value in attributes.values() if isinstance(value, dict)]
+        for holder in dicts:
+            for name, value in holder.items():
+                if _is_fixed_seed(name, value):
+                    seeds.append(_NonstandardSeed(part, holder, name))
+    return seeds
+
+
+def _is_fixed_seed(name: object, value: object) -> bool:
+    """Whether the name is that of a seed, and the value a whole number or the digits of one."""
+    if not isinstance(name, str):
+        return False
+    if not (name in _STANDARD_SEED_NAMES or name == "rng" or name.endswith("_seed")):
+        return False
+    return isinstance(value, int | np.integer | str) and str(value).isdigit()
+
+
+def _is_alias_of_open_random_state(seed: _NonstandardSeed) -> bool:
+    """Whether a seed among a part's **kwargs is another name for its open `random_state`."""
+    attributes = seed.part.__dict__
+    is_alias = seed.holder is not attributes and seed.name in ("seed", "random_seed")
+    return is_alias and "random_state" in attributes and attributes["random_state"] is None
 
 
 @contextlib.contextmanager
 def global_seed(seed: int) -> Iterator[None]:
     """Seed NumPy's, Python's and PyTorch's global generators, and restore them afterwards."""
-    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    numpy_state = np.random.get_state()  # noqa: NPY002
+    python_state = random.getstate()
     np.random.seed(seed)  # noqa: NPY002
     random.seed(seed)
     try:
@@ -168,55 +266,82 @@ def global_seed(seed: int) -> Iterator[None]:
         random.setstate(python_state)
 
 
-def swallowed_interrupt(warning: Any) -> bool:
-    """scikit-learn's networks catch Ctrl-C and return half-trained, with only this warning."""
+# How the solver stops.
+
+
+def swallowed_interrupt(warning: Warning | str) -> bool:
+    """Whether a warning says that a fit caught Ctrl-C.
+
+    scikit-learn's networks then return half-trained, and this warning is the only sign of it.
+    """
     return "interrupted by user" in str(warning)
 
 
-def tolerances(estimator: Any) -> list[tuple[str, dict[str, Any], str]]:
-    """The nested `tol` settings that can be tightened."""
+def tolerances(estimator: Estimator) -> list[Setting]:
+    """The `tol` settings that can be tightened."""
     return [
-        s for s in nested(estimator, "tol") if isinstance(s[1]["tol"], float) and s[1]["tol"] > 0
+        setting
+        for setting in _settings_named(estimator, "tol")
+        if isinstance(setting.value, float) and setting.value > 0
     ]
 
 
-def stops_early(estimator: Any) -> bool:
+def stops_early(estimator: Estimator) -> bool:
     """Whether the number of iterations depends on a validation score or on slow progress."""
-    return any(
-        own[name] for _, own, name in nested(estimator, "early_stopping", "n_iter_no_change")
-    )
+    stopping_rules = _settings_named(estimator, "early_stopping", "n_iter_no_change")
+    return any(setting.value for setting in stopping_rules)
 
 
-def validates(estimator: Any) -> str:
-    """The setting by which it holds back some of its own rows, if it does."""
-    stops = [name for name, own, key in nested(estimator, "early_stopping") if own[key] is True]
-    return next(iter([name for name, *_ in nested(estimator, "cv")] + stops), "")
+def validates(estimator: Estimator) -> str:
+    """The full name of a setting by which a fit holds back rows to validate on.
+
+    The result is an empty string if there is no such setting.
+    """
+    splitters = _settings_named(estimator, "cv")
+    if splitters:
+        return splitters[0].full_name
+    for setting in _settings_named(estimator, "early_stopping"):
+        if setting.value is True:
+            return setting.full_name
+    return ""
 
 
-def iterations(model: Any) -> float:
-    """`n_iter_` of the model, or of the one that predicts inside it; else NaN."""
-    for name in ("best_estimator_", "regressor_"):
-        model = getattr(model, name, model)
+def iterations(model: object) -> float:
+    """The number of iterations of a fitted model, or of the one that predicts inside it, or NaN."""
+    for inner_model in ("best_estimator_", "regressor_"):
+        model = getattr(model, inner_model, model)
     if isinstance(model, Pipeline):
-        return iterations(model.steps[-1][1])
+        _, last_step = model.steps[-1]
+        return iterations(last_step)
     for name in ("n_iter_", "n_estimators_"):
-        count = np.asarray(getattr(model, name, None))
-        if count.size and count.dtype.kind in "iuf":
-            return float(count.max())
+        counts = np.asarray(getattr(model, name, None))
+        if counts.size and counts.dtype.kind in "iuf":
+            return float(counts.max())
     return np.nan
 
 
-def recorded(estimator: Any) -> dict[str, Any]:
-    """The settings that are plain numbers or words."""
+# What a result records of the estimator.
+
+
+def recorded(estimator: Estimator) -> dict[str, str | float]:
+    """The public settings whose values are plain numbers or text."""
     if hasattr(estimator, "get_params"):
-        values = estimator.get_params()
+        all_settings = estimator.get_params()
     else:
-        values = getattr(estimator, "__dict__", {})
-    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
-    return {k: v for k, v in plain.items() if isinstance(v, str | int | float) and k[0] != "_"}
+        all_settings = getattr(estimator, "__dict__", {})
+    plain_settings: dict[str, str | float] = {}
+    for name, value in all_settings.items():
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, str | int | float) and not name.startswith("_"):
+            plain_settings[name] = value
+    return plain_settings
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """A short `repr` with no memory address, so that equal runs describe themselves alike."""
-    text = re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(repr(value).split()))
-    return text if len(text) <= 500 else text[:497] + "..."
+    text = " ".join(repr(value).split())
+    text = re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+    if len(text) > _LONGEST_DESCRIPTION:
+        return text[: _LONGEST_DESCRIPTION - len("...")] + "..."
+    return text
