@@ -2,98 +2,134 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stabexp._types import Array
+from stabexp._types import Array, Estimator
 from stabexp.adapters.fits import Fits
 from stabexp.errors import InputError, one_line
 from stabexp.norms.space import VectorSpace
 
-# The shape of each part, and its labels if it has any. A lone vector has no name.
-Layout = dict[str | None, tuple[tuple[int, ...], list[list[str]]]]
-_WANTED = "It gets a fitted model, and must give numbers as an array or a dict of names to arrays."
+_USAGE = "It gets a fitted model, and must give numbers as an array or a dict of names to arrays."
+
+
+class PartLayout(NamedTuple):
+    """The shape of one array from the function, and the labels of its axes if it has any."""
+
+    shape: tuple[int, ...]
+    labels: list[list[str]]
+
+
+# The layout of each part by its name. A lone array has the name None.
+Layout = dict[str | None, PartLayout]
 
 
 class FunctionSpace(VectorSpace):
-    """Every fit must have the `layout`, which is that of the first one unless given."""
+    """A point holds all the numbers that `function` gives for a fitted model.
+
+    Every fit must give the same `layout`. If none is passed, the first fit sets it.
+    """
 
     is_faithful = False
 
-    def __init__(self, function: Callable[[Any], Any], layout: Layout | None = None) -> None:
-        self.function, self.layout = function, layout or {}
+    def __init__(
+        self, function: Callable[[Estimator], object], layout: Layout | None = None
+    ) -> None:
+        self.function = function
+        self.layout: Layout = {} if layout is None else layout
 
     def embed(self, fits: Fits) -> Array:
         return np.array([self._vector(model) for model in fits.estimators()])
 
-    def _vector(self, model: Any) -> Array:
-        try:
-            given = self.function(model)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"The norm's function failed ({one_line(error)}). {_WANTED}"
-            ) from error
-        ordered: dict[str | None, Any] = (
-            {str(name): _by_label(part) for name, part in given.items()}
-            if isinstance(given, Mapping)
-            else {None: _by_label(given)}
-        )
-        parts = {name: _numbers(part) for name, part in ordered.items()}
-        if not sum(part.size for part in parts.values()):
-            raise InputError(f"The norm's function gave no number. {_WANTED}")
-        layout = {name: (parts[name].shape, _labels(part)) for name, part in ordered.items()}
-        self.layout = self.layout or layout
-        if layout != self.layout:
-            raise ValueError(
-                f"the norm's function gave the shape {_shown(layout)} for one fit and "
-                f"{_shown(self.layout)} for another; read something that every fit has alike"
-            )
-        vector = np.concatenate([parts[name].ravel() for name in self.layout])
-        self.width = len(vector)
-        return vector
-
     def parts(self, base: Array, others: Array) -> dict[str, Array]:
-        ends = np.cumsum([math.prod(shape) for shape, _ in self.layout.values()])
-        pieces = zip(self.layout, np.split(others - base, ends[:-1], axis=1), strict=True)
-        return {name: self._norms(piece) for name, piece in pieces if name is not None}
+        part_ends = np.cumsum([math.prod(part.shape) for part in self.layout.values()])
+        differences = np.split(others - base, part_ends[:-1], axis=1)
+        return {
+            name: self._norms(difference)
+            for name, difference in zip(self.layout, differences, strict=True)
+            if name is not None
+        }
 
     def stretch(self, fits: Fits) -> float:
         return math.nan  # nothing says what the function makes of a solver's error
 
+    def _vector(self, model: Estimator) -> Array:
+        parts = self._read_parts(model)
+        arrays = {name: _finite_array(part) for name, part in parts.items()}
+        if all(array.size == 0 for array in arrays.values()):
+            raise InputError(f"The norm's function gave no number. {_USAGE}")
+        self._check_layout(
+            {name: PartLayout(arrays[name].shape, _axis_labels(parts[name])) for name in parts}
+        )
+        vector = np.concatenate([arrays[name].ravel() for name in self.layout])
+        self.width = len(vector)
+        return vector
 
-def _by_label(given: Any) -> Any:
-    """A Series or a frame in the order of its labels, so that like is compared with like."""
-    for axis in range(given.ndim if isinstance(given, pd.Series | pd.DataFrame) else 0):
-        given = given.take(np.argsort(_labels(given)[axis], kind="stable"), axis=axis)
-    return given
+    def _read_parts(self, model: Estimator) -> dict[str | None, object]:
+        """Call the function, and return what it gives by name, not yet checked."""
+        try:
+            result = self.function(model)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The norm's function failed ({one_line(error)}). {_USAGE}") from error
+        if isinstance(result, Mapping):
+            return {str(name): _sorted_by_label(part) for name, part in result.items()}
+        return {None: _sorted_by_label(result)}
+
+    def _check_layout(self, layout: Layout) -> None:
+        """Keep the first layout, and raise ValueError for a later one that differs."""
+        if not self.layout:
+            self.layout = layout
+        if layout != self.layout:
+            raise ValueError(
+                f"the norm's function gave the shape {_describe(layout)} for one fit and "
+                f"{_describe(self.layout)} for another; read something that every fit has alike"
+            )
 
 
-def _labels(given: Any) -> list[list[str]]:
-    axes = given.axes if isinstance(given, pd.Series | pd.DataFrame) else []
-    return [[str(label) for label in axis] for axis in axes]
+def _sorted_by_label(part: object) -> object:
+    """Sort a Series or a frame by its labels, so that like is compared with like."""
+    if not isinstance(part, pd.Series | pd.DataFrame):
+        return part
+    labelled: pd.Series | pd.DataFrame = part
+    for axis, labels in enumerate(_axis_labels(part)):
+        labelled = labelled.take(np.argsort(labels, kind="stable"), axis=axis)
+    return labelled
 
 
-def _numbers(given: Any) -> Array:
+def _axis_labels(part: object) -> list[list[str]]:
+    """The labels along each axis of a Series or a frame. Anything else has none."""
+    if not isinstance(part, pd.Series | pd.DataFrame):
+        return []
+    return [list(map(str, axis)) for axis in part.axes]
+
+
+def _finite_array(part: object) -> Array:
+    """The part as an array of floats. Raises InputError unless it holds finite numbers."""
     try:
-        values = np.asarray(given.toarray() if sparse.issparse(given) else given)
+        if isinstance(part, sparse.sparray | sparse.spmatrix):
+            values = np.asarray(part.toarray())
+        else:
+            values = np.asarray(part)
     except Exception as error:  # arrays of several shapes, or a tensor that tracks gradients
-        raise InputError(
-            f"The norm's function gave no array ({one_line(error)}). {_WANTED}"
-        ) from None
+        message = f"The norm's function gave no array ({one_line(error)}). {_USAGE}"
+        raise InputError(message) from None
     if values.dtype.kind not in "biuf":
-        raise InputError(f"The norm's function gave {given!r:.60}, which is no number. {_WANTED}")
+        raise InputError(f"The norm's function gave {part!r:.60}, which is no number. {_USAGE}")
     if not np.isfinite(values).all():
-        raise InputError(f"The norm's function gave NaN or infinite values. {_WANTED}")
+        raise InputError(f"The norm's function gave NaN or infinite values. {_USAGE}")
     return values.astype(float)
 
 
-def _shown(layout: Layout) -> str:
-    plain = {
-        name: (shape, *labels) if labels else shape for name, (shape, labels) in layout.items()
-    }
-    return f"{plain.get(None, plain)!s:.100}"
+def _describe(layout: Layout) -> str:
+    """A layout in at most 100 characters, for a message."""
+    descriptions: dict[str | None, object] = {}
+    for name, (shape, labels) in layout.items():
+        descriptions[name] = (shape, *labels) if labels else shape
+    is_lone_array = None in descriptions
+    text = str(descriptions[None] if is_lone_array else descriptions)
+    return text[:100]

@@ -1,4 +1,7 @@
-"""The RKHS of a kernel machine. An intercept counts as one more coordinate."""
+"""The reproducing kernel Hilbert space of a kernel machine.
+
+An intercept counts as one more coordinate, and several outputs are summed in squares.
+"""
 
 from typing import NamedTuple
 
@@ -11,96 +14,153 @@ from stabexp.adapters.kernel_machines import Kernel, expansion_of
 from stabexp.data import rows
 from stabexp.norms.space import Centre, NormMismatchError, Packed, Space, centre_weights
 
+_KERNEL_VALUES_PER_BLOCK = 2**21
+
+# An expansion must reproduce its model's scores on this many rows, within these tolerances.
+_ROWS_TO_VERIFY = 4
+_RELATIVE_TOLERANCE = 1e-5
+_ABSOLUTE_TOLERANCE = 1e-12
+
+# An eigenvalue below this share of the largest inner product is taken for rounding.
+_NEGLIGIBLE_EIGENVALUE = 1e-12
+
 
 class Expansion(NamedTuple):
-    """Σ coef[i]·k(points[i], ·) + intercept, with a column of `coef` for each output."""
+    """The function Σ coef[i]·k(points[i], ·) + intercept."""
 
-    points: Array
-    coef: Array
-    intercept: Array
+    points: Array  # shape (terms, d)
+    coef: Array  # shape (terms, outputs)
+    intercept: Array  # shape (outputs,)
 
 
-def _merged(points: Array, coef: Array, intercept: Array) -> Expansion:
-    # Subtracting the coefficients of equal points first keeps a small difference accurate;
-    # ‖f‖² − 2⟨f, g⟩ + ‖g‖² would cancel, and can even come out negative.
-    distinct, position = np.unique(points + 0.0, axis=0, return_inverse=True)
-    summed = np.zeros((len(distinct), coef.shape[1]))
-    np.add.at(summed, position.ravel(), coef)
-    used = summed.any(axis=1)
-    return Expansion(distinct[used], summed[used], intercept)
+def _merge_equal_points(points: Array, coef: Array, intercept: Array) -> Expansion:
+    """The expansion with one term for each distinct point, and none whose coefficients are 0."""
+    points = points + 0.0  # turns −0.0 into 0.0, so that the two count as equal
+    distinct_points, distinct_index = np.unique(points, axis=0, return_inverse=True)
+    summed_coef = np.zeros((len(distinct_points), coef.shape[1]))
+    np.add.at(summed_coef, distinct_index.ravel(), coef)
+    is_used = summed_coef.any(axis=1)
+    return Expansion(distinct_points[is_used], summed_coef[is_used], intercept)
+
+
+def _sum(expansions: list[Expansion]) -> Expansion:
+    points, coefs, intercepts = zip(*expansions, strict=True)
+    return _merge_equal_points(np.vstack(points), np.vstack(coefs), np.sum(intercepts, axis=0))
 
 
 class KernelSpace(Space):
+    """The RKHS of one kernel. A point is an `Expansion`, so fits are embedded one at a time."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
 
     def embed(self, fits: Fits) -> Expansion:
-        if fits.target.classes and len(fits.model.classes_) != len(fits.target.classes[0]):
+        classes = fits.target.classes
+        if classes and len(fits.model.classes_) != len(classes[0]):
             raise NormMismatchError("a sample lacks a class, and its model has no score for it")
-        found = Expansion(*expansion_of(fits.model))
-        if isinstance(fits, ModelFit) and (fits.target.is_binary or not fits.target.classes):
-            self._confirm(found, fits)
-        return found
+        expansion = Expansion(*expansion_of(fits.model))
+        if isinstance(fits, ModelFit) and (fits.target.is_binary or not classes):
+            self._verify(expansion, fits)
+        return expansion
 
-    def _confirm(self, found: Expansion, fit: ModelFit) -> None:
-        """The kernel and the coefficients are read from attributes, whose meaning may change."""
-        some = rows.take(fit.X, np.arange(min(len(fit.y), 4)))
-        scores, scale = found.intercept, np.abs(found.intercept)
-        if len(found.points):
-            gram = self.kernel(rows.dense(some), found.points)
-            scores, scale = scores + gram @ found.coef, scale + np.abs(gram) @ np.abs(found.coef)
-        if (np.abs(fit.outputs(some, "scores")[0] - scores) > 1e-5 * scale.max() + 1e-12).any():
+    def _verify(self, expansion: Expansion, fit: ModelFit) -> None:
+        """Raise NormMismatchError unless the expansion gives the model's scores on a few rows.
+
+        The kernel and the coefficients are read from attributes, whose meaning may change.
+        """
+        X = rows.take(fit.X, np.arange(min(len(fit.y), _ROWS_TO_VERIFY)))
+        scores = expansion.intercept
+        magnitudes = np.abs(expansion.intercept)
+        if len(expansion.points):
+            gram = self.kernel(rows.dense(X), expansion.points)
+            scores = scores + gram @ expansion.coef
+            magnitudes = magnitudes + np.abs(gram) @ np.abs(expansion.coef)
+        errors = np.abs(fit.outputs(X, "scores")[0] - scores)
+        tolerance = _RELATIVE_TOLERANCE * magnitudes.max() + _ABSOLUTE_TOLERANCE
+        if (errors > tolerance).any():
             raise NormMismatchError("its kernel and dual coefficients do not give its outputs")
 
-    def _inner(self, f: Expansion, g: Expansion) -> Array:
-        """The inner product of each column of f with each column of g."""
-        total = np.outer(f.intercept, g.intercept)
-        if len(g.points):
-            size = max(2**21 // len(g.points), 1)
-            for start in range(0, len(f.points), size):
-                block = self.kernel(f.points[start : start + size], g.points)
-                total = total + f.coef[start : start + size].T @ (block @ g.coef)
-        return total
+    def _inner_products(self, f: Expansion, g: Expansion) -> Array:
+        """The inner product of each output of f with each output of g, as a matrix."""
+        products = np.outer(f.intercept, g.intercept)
+        if not len(g.points):
+            return products
+        block_size = max(_KERNEL_VALUES_PER_BLOCK // len(g.points), 1)
+        for start in range(0, len(f.points), block_size):
+            block = slice(start, start + block_size)
+            gram = self.kernel(f.points[block], g.points)
+            products = products + f.coef[block].T @ (gram @ g.coef)
+        return products
 
     def size(self, point: Expansion) -> float:
-        return float(np.sqrt(max(np.trace(self._inner(point, point)), 0)))
+        squared_norm = np.trace(self._inner_products(point, point))
+        return float(np.sqrt(max(squared_norm, 0)))
 
     def distances(self, base: Expansion, others: Expansion) -> Array:
+        # Subtracting the coefficients of equal points first keeps a small difference accurate;
+        # ‖f‖² − 2⟨f, g⟩ + ‖g‖² would cancel, and can even come out negative.
         negated = Expansion(others.points, -others.coef, -others.intercept)
-        return np.array([self.size(Expansion(**self.total([base, negated])))])
+        difference = _sum([base, negated])
+        return np.array([self.size(difference)])
 
     def total(self, points: list[Expansion]) -> Packed:
-        at, coef, intercepts = zip(*points, strict=True)
-        return _merged(np.vstack(at), np.vstack(coef), np.sum(intercepts, axis=0))._asdict()
+        return _sum(points)._asdict()
 
     def centre(self, totals: list[Packed], counts: Array) -> Centre:
-        # One expansion holds all the groups, each in columns of its own.
-        groups = _merged(
+        """Each mean is held as weights on the groups' sums, whose Gram matrix gives its norm."""
+        group_count = len(totals)
+        output_count = len(totals[0]["intercept"])
+        # One expansion holds the sums of all the groups, each in columns of its own.
+        group_sums = _merge_equal_points(
             np.vstack([total["points"] for total in totals]),
             block_diag(*(total["coef"] for total in totals)),
             np.concatenate([total["intercept"] for total in totals]),
         )
-        weights, G, c = centre_weights(counts), len(totals), len(totals[0]["intercept"])
-        gram = np.einsum("acbc->ab", self._inner(groups, groups).reshape(G, c, G, c))
+        by_output = self._inner_products(group_sums, group_sums)
+        by_output = by_output.reshape(group_count, output_count, group_count, output_count)
+        gram = np.einsum("acbc->ab", by_output)  # shape (groups, groups), summed over the outputs
 
-        def squares(weights: Array) -> Array:
-            return np.asarray(np.einsum("ka,ab,kb->k", weights, gram, weights))
-
-        offsets = weights - weights[0]
-        spreads, vectors = np.linalg.eigh(offsets @ gram @ offsets.T)
-        spreads = np.where(spreads > 1e-12 * np.abs(gram).max(), spreads, np.inf)
-        axes = (vectors / np.sqrt(spreads)).T[:-3:-1] @ offsets
+        means = centre_weights(counts)
+        offsets = means - means[0]
+        directions = _principal_directions(offsets, gram)
 
         def locate(point: Expansion) -> tuple[Array, Array]:
-            cross = np.einsum("cgc->g", self._inner(point, groups).reshape(c, G, c))
-            expanded = self.size(point) ** 2 - 2 * weights @ cross + squares(weights)
-            return np.sqrt(np.maximum(expanded, 0)), axes @ (cross - gram @ weights[0])
+            products = self._inner_products(point, group_sums)
+            products = products.reshape(output_count, group_count, output_count)
+            with_groups = np.einsum("cgc->g", products)
+            squared_distances = (
+                self.size(point) ** 2 - 2 * means @ with_groups + _squared_norms(means, gram)
+            )
+            distances = np.sqrt(np.maximum(squared_distances, 0))
+            return distances, directions @ (with_groups - gram @ means[0])
 
-        return Centre(locate, np.sqrt(np.maximum(squares(offsets), 0)))
+        shifts = np.sqrt(np.maximum(_squared_norms(offsets, gram), 0))
+        return Centre(locate, shifts)
 
     def has_intercept(self, point: Expansion) -> bool:
         return bool(point.intercept.any())
 
     def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
-        sums = Expansion(rows.dense(X), signs.T, intercept * signs.sum(axis=1))
-        return float(np.sqrt(np.maximum(np.diagonal(self._inner(sums, sums)), 0)).mean())
+        # Each row of signs gives one output of this expansion.
+        intercepts = signs.sum(axis=1) if intercept else np.zeros(len(signs))
+        sums = Expansion(rows.dense(X), signs.T, intercepts)
+        squared_norms = np.diagonal(self._inner_products(sums, sums))
+        return float(np.sqrt(np.maximum(squared_norms, 0)).mean())
+
+
+def _squared_norms(weights: Array, gram: Array) -> Array:
+    """For each row of `weights`, the squared norm of that combination of the `gram`'s functions."""
+    return np.asarray(np.einsum("ka,ab,kb->k", weights, gram, weights))
+
+
+def _principal_directions(offsets: Array, gram: Array) -> Array:
+    """The two unit directions in which the `offsets` vary most, by kernel PCA.
+
+    The rows of `offsets` and of the result are weights on the functions of the `gram` matrix. A
+    direction in which nothing varies comes out as 0.
+    """
+    eigenvalues, eigenvectors = np.linalg.eigh(offsets @ gram @ offsets.T)
+    is_real = eigenvalues > _NEGLIGIBLE_EIGENVALUE * np.abs(gram).max()
+    normalised = eigenvectors / np.sqrt(np.where(is_real, eigenvalues, np.inf))
+    largest_first = normalised.T[::-1]
+    return np.asarray(largest_first[:2] @ offsets)

@@ -1,11 +1,11 @@
-"""What the engine needs of a normed space, and the spaces whose points are plain vectors."""
+"""The interface of a normed space of fits, and the spaces whose points are plain vectors."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,89 +14,112 @@ from stabexp.adapters.fits import Fits, LinearFits, UnalignedError
 from stabexp.data import rows
 from stabexp.norms.linked import Linked, with_intercept
 
+# One or more fits as points of a space. Each space has a type of its own for them, and callers
+# only hand them back to the space that made them.
+Points: TypeAlias = Any
+
+# A sum of points as named arrays, the form in which a checkpoint can store it.
 Packed = dict[str, Array]
+
+_SMALLEST_SCALE = 1e-300  # keeps a zero vector from being divided by 0
 
 
 class NormMismatchError(Exception):
-    """A fit does not lie in the space: it is not affine, or it lacks a class."""
+    """A fit does not lie in the space, for example because it is not affine or lacks a class."""
 
-    ladder = ""  # the name of the ladder that must step down
+    ladder = ""  # the name of the `NormLadder` that must fall back to its next norm
 
 
 @dataclass(frozen=True)
 class Centre:
-    """The pilot's mean, then its means with one group left out, for the jackknife.
+    """The estimate of the mean fit E h_S from the pilot fits, which come in groups.
 
-    `locate` gives a point's distance to each, and its offset along the two directions in which
-    the pilot varies most. `shifts` are the means' distances to the first.
+    There are 1 + groups means: that of all the pilot fits, and then, for the jackknife, those with
+    one group left out. The two principal directions are those in which the means vary most.
     """
 
-    locate: Callable[[Any], tuple[Array, Array]]
-    shifts: Array
-    frame: Array | None = None  # the mean, then the two directions, where points are vectors
+    # Gives a point's distance to each mean, and its offset from the first mean along the two
+    # principal directions.
+    locate: Callable[[Points], tuple[Array, Array]]
+    shifts: Array  # each mean's distance to the first mean
+    frame: Array | None = None  # for vectors, three rows: the first mean and the two directions
 
 
 def centre_weights(counts: Array) -> Array:
-    """Weights on the groups' sums that give the means of a `Centre`."""
-    members = np.vstack([np.ones(len(counts)), 1 - np.eye(len(counts))])
-    return np.asarray(members / (members @ counts)[:, None])
+    """The weights that turn the groups' sums into the means of a `Centre`.
+
+    `counts` holds the number of fits in each group. The result has the shape (1 + groups, groups).
+    """
+    all_groups = np.ones(len(counts))
+    leave_one_out = 1 - np.eye(len(counts))
+    included = np.vstack([all_groups, leave_one_out])
+    fit_counts = included @ counts
+    return np.asarray(included / fit_counts[:, None])
 
 
 class Space(ABC):
-    width = 1  # how many values a point holds, to size batches
-    is_faithful = True  # two fits at a distance of 0 are the same function
+    """A normed space in which fits are points, with the operations that the engine needs."""
+
+    width = 1  # how many numbers a point holds, from which the size of a batch is chosen
+    is_faithful = True  # whether two fits at a distance of 0 are the same function
 
     @abstractmethod
-    def embed(self, fits: Fits) -> Any:
-        """The fits as points."""
+    def embed(self, fits: Fits) -> Points:
+        """The fits as points. Raises NormMismatchError if they do not lie in this space."""
 
     @abstractmethod
-    def distances(self, base: Any, others: Any) -> Array:
-        """From one point to each of the others."""
+    def distances(self, base: Points, others: Points) -> Array:
+        """The distance from the single point `base` to each of the `others`."""
 
     @abstractmethod
-    def size(self, point: Any) -> float:
-        """The norm of one point."""
+    def size(self, point: Points) -> float:
+        """The norm of a single point."""
 
     @abstractmethod
-    def total(self, points: list[Any]) -> Packed:
-        """The sum of single points, as arrays that can be stored."""
+    def total(self, points: list[Points]) -> Packed:
+        """The sum of a list of single points."""
 
     @abstractmethod
     def centre(self, totals: list[Packed], counts: Array) -> Centre:
-        """The centre from the sums of the pilot's groups."""
+        """Estimate the mean fit from the sum and the number of the fits in each pilot group."""
 
-    def parts(self, base: Any, others: Any) -> dict[str, Array]:
-        """The distances within each named part of a point, if it has any."""
+    def parts(self, base: Points, others: Points) -> dict[str, Array]:
+        """The `distances` within each named part of a point, such as a layer, if it has parts."""
         return {}
 
     def stretch(self, fits: Fits) -> float:
-        """The most that an error of 1 in the fits can count in this norm."""
-        axes = fits.axes if isinstance(fits, LinearFits) else None
-        return 1.0 if axes is None else float(np.linalg.norm(axes, 2))
+        """The factor that turns the solver's error bounds, `fits.errors`, into this norm."""
+        if isinstance(fits, LinearFits) and fits.axes is not None:
+            return float(np.linalg.norm(fits.axes, 2))
+        return 1.0
 
     def near(self, fit: Fits) -> Linked | None:
-        """A quicker way to measure the neighbours of this fit, if there is one."""
+        """A quicker way to measure distances from this fit to its neighbours, if there is one."""
         return None
 
     def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
-        """The mean of ‖Σ σ_i x_i‖ in the dual norm over the rows σ of `signs`, or NaN."""
+        """The mean of ‖Σσ_i·x_i‖ in the dual norm, over the rows σ of `signs`.
+
+        Divided by n, it estimates the Rademacher complexity of the unit ball. With `intercept`,
+        each x_i gets a further feature of 1. The result is NaN if the space has no such features.
+        """
         return math.nan
 
-    def has_intercept(self, point: Any) -> bool:
+    def has_intercept(self, point: Points) -> bool:
+        """Whether the point has an intercept that is not 0."""
         return False
 
 
 class VectorSpace(Space):
-    """Points are rows of an array, under the ℓq norm."""
+    """A space under the ℓq norm, whose points are the rows of an array of shape (fits, width)."""
 
     q = 2.0
 
     def _norms(self, vectors: Array) -> Array:
         if self.q == 2:
             return np.asarray(np.sqrt(np.einsum("kj,kj->k", vectors, vectors)))
-        # Scaled first, since a large power of a small distance would underflow to 0.
-        scale = np.maximum(np.abs(vectors).max(axis=1), 1e-300)
+        # Each row is scaled first, since a large power of a small distance would underflow to 0.
+        scale = np.maximum(np.abs(vectors).max(axis=1), _SMALLEST_SCALE)
         return np.asarray(scale * np.linalg.norm(vectors / scale[:, None], self.q, axis=1))
 
     def distances(self, base: Array, others: Array) -> Array:
@@ -111,63 +134,85 @@ class VectorSpace(Space):
         return {"sum": np.concatenate(points).sum(axis=0)}
 
     def centre(self, totals: list[Packed], counts: Array) -> Centre:
-        means = centre_weights(counts) @ np.array([total["sum"] for total in totals])
-        axes = np.linalg.svd(means - means[0], full_matrices=False)[2][:2]
-        if self.q != 2:  # only in a Hilbert space is the shadow of a ball a disc of its radius
-            axes = axes * np.nan
+        group_sums = np.array([total["sum"] for total in totals])
+        means = centre_weights(counts) @ group_sums
+        mean = means[0]
+        _, _, right_singular_vectors = np.linalg.svd(means - mean, full_matrices=False)
+        directions = right_singular_vectors[:2]
+        if self.q != 2:  # only in a Hilbert space does a ball project to a disc of the same radius
+            directions = directions * np.nan
 
+        # A space of one dimension has no second direction, so zeros stand in for it.
         def locate(point: Array) -> tuple[Array, Array]:
-            return self.distances(point, means), np.append(axes @ (point[0] - means[0]), 0.0)[:2]
+            distances = self.distances(point, means)
+            offsets = directions @ (point[0] - mean)
+            return distances, np.append(offsets, 0.0)[:2]
 
-        frame = np.vstack([means[0], axes, 0 * means[0]])[:3]
+        frame = np.vstack([mean, directions, 0 * mean])[:3]
         return Centre(locate, self.distances(means[:1], means), frame)
 
 
 class PredictionSpace(VectorSpace):
-    """L2(P): the root mean square over fixed points, with a model's outputs summed in squares."""
+    """L2(P): the root mean square of a model's outputs over fixed evaluation points.
+
+    Several outputs at one point are summed in squares. `kind` is one of `fits.OUTPUTS`. A fit with
+    no score for some class does not suit the space, or with `fails_unaligned` counts as failed.
+    """
 
     is_faithful = False
 
     def __init__(self, points: Features, kind: str, fails_unaligned: bool = False) -> None:
+        self.points = points
+        self.kind = kind
         self.fails_unaligned = fails_unaligned
-        self.points, self.kind, self.width = points, kind, points.shape[0]
+        self.width = points.shape[0]
 
     @cached_property
-    def _root(self) -> Array:
-        """With Z = QR, ‖Zh‖ = ‖Rh‖: an affine fit costs d² instead of d for each point."""
+    def _triangular_factor(self) -> Array:
+        """R in Z/√m = QR, where Z holds the m evaluation points and a column of ones.
+
+        The norm of an affine fit h is then ‖Rh‖, which costs d² operations instead of m·d.
+        """
         Z = np.column_stack([rows.dense(self.points), np.ones(self.points.shape[0])])
         return np.asarray(np.linalg.qr(Z / math.sqrt(len(Z)), mode="r"))
 
+    @cached_property
+    def _longest_point(self) -> float:
+        """The largest norm of an evaluation point, with a feature of 1 for the intercept."""
+        return math.hypot(rows.largest_norm(self.points), 1)
+
     def embed(self, fits: Fits) -> Array:
-        m = self.points.shape[0]
         if not fits.offers(self.kind):  # a search may pick another kind of model on each sample
             raise NormMismatchError(f"not every fit gives {self.kind}")
-        is_affine = isinstance(fits, LinearFits) and self.kind == "scores" and not fits.log_link
-        if is_affine and isinstance(fits, LinearFits) and fits.coef.shape[2] < m:
-            self.width = len(self._root)
-            return np.asarray(with_intercept(fits) @ self._root.T).reshape(len(fits), -1)
+        point_count = self.points.shape[0]
+        if isinstance(fits, LinearFits):
+            outputs_are_affine = self.kind == "scores" and not fits.log_link
+            d = fits.coef.shape[2]
+            if outputs_are_affine and d < point_count:
+                R = self._triangular_factor
+                self.width = len(R)
+                return np.asarray(with_intercept(fits) @ R.T).reshape(len(fits), -1)
         try:
-            return np.asarray(fits.outputs(self.points, self.kind) / math.sqrt(m)).reshape(
-                len(fits), -1
-            )
+            scaled_outputs = fits.outputs(self.points, self.kind) / math.sqrt(point_count)
         except UnalignedError as error:
             if self.fails_unaligned:
                 raise
             raise NormMismatchError(str(error)) from None
+        return np.asarray(scaled_outputs).reshape(len(fits), -1)
 
     def near(self, fit: Fits) -> Linked | None:
         if not isinstance(fit, LinearFits) or fit.axes is None:
             return None
-        is_linked = fit.log_link or self.kind == "probabilities"
-        return Linked(fit, rows.dense(self.points)) if is_linked else None
+        if fit.log_link or self.kind == "probabilities":
+            return Linked(fit, rows.dense(self.points))
+        return None
 
     def stretch(self, fits: Fits) -> float:
         if np.isnan(fits.errors).all() or self.kind == "labels":
             return math.nan
-        if isinstance(fits, LinearFits) and fits.axes is not None:
-            if linked := self.near(fits):
-                return linked.stretch(fits)
-            return float(np.linalg.norm(self._root @ fits.axes, 2))
-        if not hasattr(self, "_longest"):
-            self._longest = math.hypot(rows.largest_norm(self.points), 1)
-        return self._longest
+        if not isinstance(fits, LinearFits) or fits.axes is None:
+            return self._longest_point  # by the Cauchy–Schwarz inequality
+        linked = self.near(fits)
+        if linked is not None:
+            return linked.stretch(fits)
+        return float(np.linalg.norm(self._triangular_factor @ fits.axes, 2))
