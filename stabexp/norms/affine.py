@@ -1,79 +1,70 @@
-"""ℓq on the coefficients of an affine model, in the coordinates of its input.
+"""ℓq on the coefficients of an affine model, in the coordinates of the model's input.
 
-`coef_` is in other coordinates behind a scaler, a projection or a target transform. So the map
-is recovered from the model's outputs, and accepted only if it reproduces them.
+Behind a scaler, a projection or a target transform, `coef_` is in other coordinates. So the affine
+map is recovered from the model's outputs, and is accepted only if it reproduces them.
+
+A map is an array of shape (outputs, terms + 1), with the intercepts in its last column.
 """
 
 import warnings
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, Estimator, Features
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit, UnalignedError, is_scikit_linear
-from stabexp.data import encoding, rows
+from stabexp.data import rows
+from stabexp.norms.design_matrix import DummyCoding, Matrix
 from stabexp.norms.linked import with_intercept
 from stabexp.norms.space import NormMismatchError, VectorSpace
 from stabexp.theory.bounds import Geometry
 
+# A map is checked on this many rows of the data, and on as many at each of these multiples of the
+# data's scale.
+_CHECK_ROWS = 64
+_CHECK_SCALES = (1, 3, 10)
+_SPARSE_CHECK_SCALES = (1, -1, 3, 10)
 
-class Design:
-    """Rows of the input as numeric terms, and back. A text column gives one term a category."""
+_PROBES_PER_BLOCK = 512  # so that no d × d array is made
 
-    def __init__(self, X: Features) -> None:
-        self.X = X
-        self.levels: dict[Any, list[str]] = {}
-        self.terms = rows.column_names(X)
-        self.owners: list[tuple[Any, str | None]] = []
-        if isinstance(X, pd.DataFrame):
-            self.levels = {c: encoding.levels(X[c]) for c in X if encoding.is_text(X[c])}
-            for c in X:
-                self.owners += (
-                    [(c, v) for v in self.levels[c][1:]] if c in self.levels else [(c, None)]
-                )
-            self.terms = [str(c) if v is None else f"{c}={v}" for c, v in self.owners]
-            usable = all(t.kind not in "mM" for t in X.dtypes)
-        else:
-            usable = rows.is_numeric(X)
-        if not usable or len(self.terms) > max(encoding.MAX_COLUMNS, X.shape[-1]):
-            raise NormMismatchError("the input is not a table of numbers and categories")
-        self.is_category = np.zeros(len(self.terms), dtype=bool)
-        if self.levels:
-            self.is_category[:] = [level is not None for _, level in self.owners]
+# A map may miss the outputs by this share of their range, and by rounding.
+_RELATIVE_TOLERANCE = 1e-9
+_ROUNDING = 1e-12
 
-    def matrix(self, X: Features) -> Any:
-        if not self.levels:
-            return rows.matrix(X)
-        columns = [X[c] if v is None else encoding.labels(X[c]) == v for c, v in self.owners]
-        return rows.dense(pd.concat(columns, axis=1))
+_CANNOT_EVALUATE = "it cannot be evaluated away from the data"
 
-    def features(self, Z: Any) -> Features:
-        if not isinstance(self.X, pd.DataFrame):
-            return Z
-        columns = {c: Z[:, j] for j, (c, level) in enumerate(self.owners) if level is None}
-        for c, levels in self.levels.items():
-            own = Z[:, [owner == c for owner, _ in self.owners]]
-            texts = list(encoding.labels(self.X[c]))
-            examples = np.array([texts.index(level) for level in levels])
-            chosen = examples[(own @ np.arange(1, len(levels))).astype(int)]
-            columns[c] = self.X[c].iloc[chosen].reset_index(drop=True)
-        return pd.DataFrame(columns)[self.X.columns]
+
+class _ProbePlan(NamedTuple):
+    """Where a model is evaluated, in the coordinates of the design matrix."""
+
+    check_rows: Matrix  # a map must reproduce the model's outputs on these
+    origin: Array  # the point at which finite differences are taken
+    steps: Array  # the step of the finite difference for each term
+
+
+class _Evaluation(NamedTuple):
+    """A model's scores on the rows of the design matrix Z."""
+
+    Z: Matrix
+    scores: Array
 
 
 class CoefficientSpace(VectorSpace):
     """A point holds, for each output, the coefficients and then the intercept.
 
-    `on_link`, they are those of the logarithm of the prediction.
+    X holds rows that stand for the population. With `on_link`, the coefficients are those of the
+    logarithm of the prediction.
     """
 
     def __init__(self, X: Features, q: float, on_link: bool = False) -> None:
-        self.design, self.q, self.on_link = Design(X), q, on_link
+        self.design = DummyCoding(X)
+        self.q = q
+        self.on_link = on_link
         self.width = len(self.design.terms) + 1
-        self._trusted: set[Any] = set()
-        self.dual = Geometry("coefficients", q).dual_exponent
+        self._dual_exponent = Geometry("coefficients", q).dual_exponent
+        self._verified_kinds: set[tuple[object, ...]] = set()
 
     def embed(self, fits: Fits) -> Array:
         if isinstance(fits, LinearFits):
@@ -83,104 +74,160 @@ class CoefficientSpace(VectorSpace):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they would be about our probes, not the data
-                found = self._recover(fits)[None]
-            if not (self.design.levels or self.on_link):
-                fits.affine = LinearFits(found[..., :-1], fits.errors, fits.target, found[..., -1])
-            return found.reshape(1, -1)
+                maps = self._recover_map(fits)[None]
         except NormMismatchError:
             raise
         except UnalignedError as error:
             raise NormMismatchError(str(error)) from error
         except Exception as error:  # the probes leave the range of the data, which some refuse
-            raise NormMismatchError("it cannot be evaluated away from the data") from error
+            raise NormMismatchError(_CANNOT_EVALUATE) from error
 
-    @cached_property
-    def _frame(self) -> tuple[Any, Array, Array]:
-        """Rows to check on, and the origin and the steps of the probes."""
-        Z, fixed = self.design.matrix(self.design.X), self.design.is_category
-        if not np.isfinite(Z.data if sparse.issparse(Z) else Z).all():
-            raise NormMismatchError("the input has missing values")
-        some = Z[np.linspace(0, Z.shape[0] - 1, min(Z.shape[0], 64)).astype(int)]
-        if sparse.issparse(Z):
-            checks = sparse.vstack([some * far for far in (1, -1, 3, 10)], format="csr")
-            return checks, np.zeros(Z.shape[1]), np.ones(Z.shape[1])
-        origin, spread = np.where(fixed, 0, Z.mean(axis=0)), Z.std(axis=0)
-        steps = np.where(np.ptp(Z, axis=0) > 0, spread, np.maximum(np.abs(origin), 1))
-        noise = np.random.default_rng(0).standard_normal(some.shape) * steps
-        far = [np.where(fixed, some, origin + times * noise) for times in (1, 3, 10)]
-        return np.vstack([some, *far]), origin, np.where(fixed, 1, steps)
+        if not (self.design.levels or self.on_link):  # the map then gives the scores of raw rows
+            fits.affine = LinearFits(maps[..., :-1], fits.errors, fits.target, maps[..., -1])
+        return maps.reshape(1, -1)
 
-    @cached_property
-    def _check_points(self) -> Features:
-        return self.design.features(self._frame[0])
+    def stretch(self, fits: Fits) -> float:
+        # The errors are Euclidean, and for q < 2 the ℓq norm can be larger by this factor.
+        norm_ratio = self.width ** max(1 / self.q - 1 / 2, 0)
+        return float(super().stretch(fits) * norm_ratio)
+
+    def has_intercept(self, point: Array) -> bool:
+        intercepts = point.reshape(-1, self.width)[:, -1]
+        return bool(intercepts.any())
+
+    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
+        sums = signs @ self.design.to_matrix(X)
+        if intercept:
+            sums = np.column_stack([sums, signs.sum(axis=1)])
+        return float(np.linalg.norm(sums, self._dual_exponent, axis=1).mean())
+
+    def _recover_map(self, fit: ModelFit) -> Array:
+        """The affine map that gives the fit's scores. Raises NormMismatchError if there is none."""
+        kind = _linear_model_kind(fit.model)
+        if kind in self._verified_kinds:
+            stored_map = _map_from_attributes(fit.model)
+            if stored_map is not None:
+                return stored_map
+
+        at_checks = _Evaluation(self._probe_plan.check_rows, self._scores(fit, self._check_input))
+        evaluations = [at_checks]
+        if kind is None:  # any other model may depart from an affine map at its training rows alone
+            evaluations.append(_Evaluation(self.design.to_matrix(fit.X), self._scores(fit, fit.X)))
+        tolerance = self._tolerance(at_checks.scores)
+
+        # The model's own numbers are tried first, since they are free of the probes' rounding.
+        stored_map = _map_from_attributes(fit.model)
+        if stored_map is not None and self._reproduces(stored_map, evaluations, tolerance):
+            if kind is not None:
+                self._verified_kinds.add(kind)
+            return stored_map
+        probed_map = self._map_from_probes(fit)
+        if self._reproduces(probed_map, evaluations, tolerance):
+            return probed_map
+        raise NormMismatchError("its output is not an affine function of the input")
 
     def _scores(self, fit: ModelFit, X: Features) -> Array:
+        """The outputs that should be affine in X, with the shape (rows, outputs)."""
         outputs: Array = fit.outputs(X, "scores")[0]
         return np.log(outputs) if self.on_link else outputs
 
-    def _recover(self, fit: ModelFit) -> Array:
-        # What holds for one fit of such a model holds for all that know the same classes.
-        is_plain = is_scikit_linear(fit.model) and "coef_" in vars(fit.model)
-        kind = is_plain and (type(fit.model), *getattr(fit.model, "classes_", ()))
-        if kind in self._trusted and (declared := self._declared(fit)) is not None:
-            return declared
-        evidence = [(self._frame[0], self._scores(fit, self._check_points))]
-        if not is_plain:  # another may bend at its own rows
-            evidence.append((self.design.matrix(fit.X), self._scores(fit, fit.X)))
-        shape = (evidence[0][1].shape[1], self.width)
-        # Relative to how much the outputs vary, so that a large offset cannot hide a bend.
-        tolerance = 1e-9 * np.ptp(evidence[0][1], axis=0).max()
-        tolerance += 1e-12 * max(np.abs(evidence[0][1]).max(), self.on_link)
+    def _tolerance(self, scores: Array) -> float:
+        """By how much a map may miss these scores."""
+        # It rests on how much the scores vary, so that a large offset cannot hide a curve.
+        largest_range = np.ptp(scores, axis=0).max()
+        magnitude = np.abs(scores).max()
+        if self.on_link:  # a logarithm near 0 still carries the rounding of a prediction near 1
+            magnitude = max(magnitude, 1.0)
+        tolerance: float = _RELATIVE_TOLERANCE * largest_range + _ROUNDING * magnitude
         if not np.isfinite(tolerance):
-            raise NormMismatchError("it cannot be evaluated away from the data")
-        # The model's own numbers are free of the probes' rounding, if they pass the same test.
-        for guess in (self._declared, self._probed):
-            found = guess(fit)
-            if found is None or found.shape != shape:
-                continue
-            misfits = (Z @ found[:, :-1].T + found[:, -1] - seen for Z, seen in evidence)
-            if all(np.abs(misfit).max() <= tolerance for misfit in misfits):
-                if is_plain and guess == self._declared:
-                    self._trusted.add(kind)
-                return found
-        raise NormMismatchError("its output is not an affine function of the input")
+            raise NormMismatchError(_CANNOT_EVALUATE)
+        return tolerance
 
-    def _declared(self, fit: ModelFit) -> Array | None:
-        own = vars(fit.model) if hasattr(fit.model, "__dict__") else {}
-        try:
-            coef = np.atleast_2d(rows.dense(own["coef_"]))
-            intercept = np.broadcast_to(np.asarray(own.get("intercept_", 0), float), len(coef))
-        except (KeyError, AttributeError, TypeError, ValueError):
-            return None
-        return np.column_stack([coef, intercept])
+    def _reproduces(
+        self, affine_map: Array, evaluations: list[_Evaluation], tolerance: float
+    ) -> bool:
+        """Whether the map gives the scores of all the evaluations."""
+        output_count = evaluations[0].scores.shape[1]
+        if affine_map.shape != (output_count, self.width):
+            return False
+        coef = affine_map[:, :-1]
+        intercept = affine_map[:, -1]
+        residuals = (Z @ coef.T + intercept - scores for Z, scores in evaluations)
+        return all(np.abs(residual).max() <= tolerance for residual in residuals)
 
-    def _probed(self, fit: ModelFit) -> Array:
-        checks, origin, steps = self._frame
+    @cached_property
+    def _probe_plan(self) -> _ProbePlan:
+        Z = self.design.to_matrix(self.design.X)
+        n, d = Z.shape
+        values = Z.data if sparse.issparse(Z) else Z
+        if not np.isfinite(values).all():
+            raise NormMismatchError("the input has missing values")
+        data_rows = Z[np.linspace(0, n - 1, min(n, _CHECK_ROWS)).astype(int)]
+
+        if sparse.issparse(Z):  # multiples of the rows stay sparse, which added noise would not
+            multiples = [data_rows * scale for scale in _SPARSE_CHECK_SCALES]
+            return _ProbePlan(sparse.vstack(multiples, format="csr"), np.zeros(d), np.ones(d))
+
+        # An indicator must stay 0 or 1. Any other term moves about its mean, by its standard
+        # deviation if it has one.
+        is_indicator = self.design.is_indicator
+        origin = np.where(is_indicator, 0, Z.mean(axis=0))
+        varies = np.ptp(Z, axis=0) > 0
+        steps = np.where(varies, Z.std(axis=0), np.maximum(np.abs(origin), 1))
+        noise = np.random.default_rng(0).standard_normal(data_rows.shape) * steps
+        check_rows = [data_rows]
+        for scale in _CHECK_SCALES:
+            check_rows.append(np.where(is_indicator, data_rows, origin + scale * noise))
+        return _ProbePlan(np.vstack(check_rows), origin, np.where(is_indicator, 1, steps))
+
+    @cached_property
+    def _check_input(self) -> Features:
+        """The check rows in the form that the model takes."""
+        return self.design.to_features(self._probe_plan.check_rows)
+
+    def _map_from_probes(self, fit: ModelFit) -> Array:
+        """The map by finite differences: one step along each term from the origin."""
+        check_rows, origin, steps = self._probe_plan
         d = len(steps)
-        if sparse.issparse(checks):
-            probes = sparse.eye(d + 1, d, format="csr")
-            values = self._scores(fit, probes)
-            return np.vstack([values[:-1] - values[-1], values[-1]]).T
+        if sparse.issparse(check_rows):
+            unit_vectors_then_origin = sparse.eye(d + 1, d, format="csr")
+            scores = self._scores(fit, unit_vectors_then_origin)
+            at_origin = scores[-1]
+            return np.vstack([scores[:-1] - at_origin, at_origin]).T
+
         slopes = []
-        for start in range(0, d, 512):  # in blocks, so that no d×d array is made
-            shifts = np.eye(min(512, d - start), d, start) * steps
-            probes = origin + np.vstack([shifts, np.zeros(d)])
-            values = self._scores(fit, self.design.features(probes))
-            slopes.append((values[:-1] - values[-1]) / steps[start : start + 512, None])
+        for start in range(0, d, _PROBES_PER_BLOCK):
+            block_steps = steps[start : start + _PROBES_PER_BLOCK]
+            shifts = np.eye(len(block_steps), d, start) * steps
+            probes_then_origin = origin + np.vstack([shifts, np.zeros(d)])
+            scores = self._scores(fit, self.design.to_features(probes_then_origin))
+            at_origin = scores[-1]
+            slopes.append((scores[:-1] - at_origin) / block_steps[:, None])
         coef = np.vstack(slopes).T
-        intercept = values[-1] - coef @ origin
+        intercept = at_origin - coef @ origin
         # What is left of a zero intercept is rounding, and must not count as a feature.
-        intercept[np.abs(intercept) <= 1e-12 * (np.abs(coef) @ (np.abs(origin) + steps))] = 0
+        rounding = _ROUNDING * (np.abs(coef) @ (np.abs(origin) + steps))
+        intercept[np.abs(intercept) <= rounding] = 0
         return np.column_stack([coef, intercept])
 
-    def stretch(self, fits: Fits) -> float:
-        return float(super().stretch(fits) * self.width ** max(1 / self.q - 1 / 2, 0))
 
-    def has_intercept(self, point: Array) -> bool:
-        return bool(point.reshape(-1, self.width)[:, -1].any())
+def _linear_model_kind(model: Estimator) -> tuple[object, ...] | None:
+    """The type and the classes of a scikit-learn linear model, or None for any other model.
 
-    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
-        sums = signs @ self.design.matrix(X)
-        if intercept:
-            sums = np.column_stack([sums, signs.sum(axis=1)])
-        return float(np.linalg.norm(sums, self.dual, axis=1).mean())
+    If the attributes of one such fit give its map, so do those of every fit of the same kind.
+    """
+    if is_scikit_linear(model) and "coef_" in vars(model):
+        return (type(model), *getattr(model, "classes_", ()))
+    return None
+
+
+def _map_from_attributes(model: Estimator) -> Array | None:
+    """The map that `coef_` and `intercept_` describe, or None if they describe none."""
+    attributes = vars(model) if hasattr(model, "__dict__") else {}
+    try:
+        coef = np.atleast_2d(rows.dense(attributes["coef_"]))
+        intercept = np.asarray(attributes.get("intercept_", 0), float)
+        intercept = np.broadcast_to(intercept, len(coef))
+    except (KeyError, AttributeError, TypeError, ValueError):
+        return None
+    return np.column_stack([coef, intercept])
