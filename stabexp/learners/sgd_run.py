@@ -38,6 +38,7 @@ class Run:
     ends : the number of steps at each snapshot. They are evenly spaced, and the last is T.
     path : the output that the run would give if it stopped at each snapshot; shape (snapshots, d).
     coef : the output of the whole run.
+    largest : the largest ‖x‖ and the largest |y| in the sample.
     """
 
     error = 0.0  # the run is the algorithm itself, not an approximation to something else
@@ -65,10 +66,11 @@ class Run:
             sums_iterates=descent.average > 0,
         )
         self._records = sgd_loops.descend(self._spec)
-        self._largest_row_norm = float(lengths(X).max())
-        self._largest_target = float(np.abs(y).max())
+        B = float(lengths(X).max())
+        Y = float(np.abs(y).max())
+        self.largest = (B, Y)
         self.path = self._path_from(self._records)
-        self._check_not_diverged(self.path, self._largest_row_norm, self._largest_target)
+        self._check_not_diverged(self.path, B, Y)
         self.coef = self.path[-1].copy()
 
     @cached_property
@@ -87,8 +89,8 @@ class Run:
         else:
             records = self._run_twins_side_by_side(swaps)
         paths = self._path_from(records)
-        B = np.maximum(self._largest_row_norm, lengths(swaps.X).max())
-        Y = np.maximum(self._largest_target, np.abs(swaps.y).max())
+        largest_of_new_rows = (lengths(swaps.X).max(), np.abs(swaps.y).max())
+        B, Y = np.maximum(self.largest, largest_of_new_rows)
         self._check_not_diverged(paths, B, Y)
         return paths
 
