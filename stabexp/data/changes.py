@@ -1,64 +1,77 @@
-"""Batches of changes to one sample. Each change gives one neighbour."""
+"""Batches of changes to one sample. Each change turns the sample into one neighbouring sample."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from stabexp._types import Array, Features, Sample
 from stabexp.data import rows
 
+# What picks some changes out of a batch.
+Selection: TypeAlias = slice | list[int] | Array
+
 
 @dataclass(frozen=True)
 class Changes(ABC):
-    """Change j is about the positions at[j] of the sample."""
+    """A batch of changes of one kind.
+
+    `at` has shape (changes, k). Change j concerns the rows at the positions at[j] of the sample.
+    """
 
     at: Array
 
     def __len__(self) -> int:
         return len(self.at)
 
-    def __getitem__(self, which: Any) -> Self:
-        return replace(self, at=self.at[which])
+    def __getitem__(self, selection: Selection) -> Self:
+        return replace(self, at=self.at[selection])
 
     @abstractmethod
     def sources(self, n: int, j: int) -> Array:
-        """After change j, the place in the sample of `n` rows that each row came from."""
+        """For each row after change j, its position in the original sample of `n` rows."""
 
     def apply(self, X: Features, y: Array, j: int) -> Sample:
         """The sample after change j."""
-        kept = self.sources(len(y), j)
-        return rows.take(X, kept), y[kept]
+        positions = self.sources(len(y), j)
+        return rows.take(X, positions), y[positions]
 
     def lost(self, j: int) -> int:
-        """How many rows change j leaves out, if it is a removal."""
+        """The number of rows that change j removes, or 0 if the change is not a removal."""
         return 0
 
     def uniform(self) -> Iterator[tuple[Array, "Changes"]]:
-        """In batches that each touch equally many rows, with their places among all."""
+        """Split into batches within which every change touches the same number of rows.
+
+        Yields the positions of a batch's changes among all the changes, and the batch.
+        """
         yield np.arange(len(self)), self
 
     @property
     def losses(self) -> set[int]:
+        """The distinct numbers of rows that the changes remove, apart from 0."""
         return {batch.lost(0) for _, batch in self.uniform() if len(batch)} - {0}
 
     @property
     def newcomers(self) -> list[Sample]:
-        """The rows from outside the sample that the changes draw on."""
+        """The samples from which the changes take their new rows."""
         return []
 
     def touched(self, X: Features, y: Array) -> Sample:
         """The examples that leave, change by change, then in the same order any that enter."""
-        return rows.take(X, self.at.ravel()), y[self.at.ravel()]
+        positions = self.at.ravel()
+        return rows.take(X, positions), y[positions]
 
     def idle(self, X: Features, y: Array) -> Array:
-        """The changes that leave the sample as it is."""
+        """The positions of the changes that leave the sample as it is."""
         return np.arange(0)
 
 
 class Removals(Changes):
+    """Change j removes the rows at[j]."""
+
     def sources(self, n: int, j: int) -> Array:
         return np.delete(np.arange(n), self.at[j])
 
@@ -68,7 +81,7 @@ class Removals(Changes):
 
 @dataclass(frozen=True)
 class GroupRemovals(Changes):
-    """Change j leaves out the rows members[at[j, 0]]."""
+    """Change j removes the group g = at[j, 0], whose rows are members[g]."""
 
     members: Sequence[Array]
 
@@ -81,12 +94,13 @@ class GroupRemovals(Changes):
     def uniform(self) -> Iterator[tuple[Array, Changes]]:
         sizes = np.array([self.lost(j) for j in range(len(self))])
         for size in np.unique(sizes):
-            which = np.flatnonzero(sizes == size)
-            yield which, Removals(np.array([self.members[g] for g in self.at[which, 0]]))
+            positions = np.flatnonzero(sizes == size)
+            removed_rows = [self.members[group] for group in self.at[positions, 0]]
+            yield positions, Removals(np.array(removed_rows))
 
 
 class Resamples(Changes):
-    """The neighbour consists of the rows at[j], which may repeat."""
+    """After change j the sample consists of the rows at[j], which may repeat."""
 
     def sources(self, n: int, j: int) -> Array:
         return np.asarray(self.at[j])
@@ -94,32 +108,39 @@ class Resamples(Changes):
 
 @dataclass(frozen=True)
 class Replacements(Changes):
-    """Rows picks[j] of (X, y) go to the positions at[j]; without `picks`, all rows in turn."""
+    """Change j puts the rows picks[j] of (X, y) at the positions at[j] of the sample.
+
+    `picks` has the shape of `at`. Without it, the changes use the rows of (X, y) in turn.
+    """
 
     X: Features
     y: Array
     picks: Array | None = None
 
-    def __getitem__(self, which: Any) -> Self:
-        if isinstance(which, slice) and len(self.at[which]) == len(self):
-            return self  # no copy of the incoming rows
-        picks = np.arange(self.at.size).reshape(self.at.shape) if self.picks is None else self.picks
-        return replace(self, at=self.at[which], picks=picks[which])
+    def __getitem__(self, selection: Selection) -> Self:
+        if isinstance(selection, slice) and len(self.at[selection]) == len(self):
+            return self  # saves a copy of the incoming rows
+        picks = self.picks
+        if picks is None:
+            picks = np.arange(self.at.size).reshape(self.at.shape)
+        return replace(self, at=self.at[selection], picks=picks[selection])
 
     def incoming(self) -> Sample:
+        """The new examples, change by change."""
         if self.picks is None:
             return self.X, self.y
-        return rows.take(self.X, self.picks.ravel()), self.y[self.picks.ravel()]
+        positions = self.picks.ravel()
+        return rows.take(self.X, positions), self.y[positions]
 
     def sources(self, n: int, j: int) -> Array:
-        """Only where the new rows are picked from the sample itself."""
+        """Defined only if the new rows are picked from the sample itself."""
         assert self.picks is not None
         positions = np.arange(n)
         positions[self.at[j]] = self.picks[j]
         return positions
 
     def apply(self, X: Features, y: Array, j: int) -> Sample:
-        # The new row takes the old one's place: order matters to many learners.
+        # The new row takes the old one's place, because many learners depend on row order.
         X_new, y_new = self[[j]].incoming()
         return rows.put(X, self.at[j], X_new), rows.put(y, self.at[j], y_new)
 
@@ -132,7 +153,7 @@ class Replacements(Changes):
 
     def idle(self, X: Features, y: Array) -> Array:
         X_new, y_new = self.incoming()
-        same = rows.matching(X, self.at.ravel(), X_new)
-        if same.any():
-            same &= rows.matching(y, self.at.ravel(), y_new)
-        return np.flatnonzero(same.reshape(self.at.shape).all(axis=1))
+        is_same_row = rows.matching(X, self.at.ravel(), X_new)
+        if is_same_row.any():
+            is_same_row &= rows.matching(y, self.at.ravel(), y_new)
+        return np.flatnonzero(is_same_row.reshape(self.at.shape).all(axis=1))

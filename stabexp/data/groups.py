@@ -1,8 +1,8 @@
-"""What a table's rows may carry beside X and y: a group, and a weight."""
+"""The group and the sample weight that each row of a table may carry beside X and y."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,66 +14,82 @@ from stabexp.errors import InputError
 
 @dataclass(frozen=True)
 class Groups:
-    """Row i is in the group names[codes[i]]. They are numbered as they first appear."""
+    """Row i is in the group names[codes[i]]. Groups are numbered in order of first appearance."""
 
     names: Array
     codes: Array
 
     @cached_property
     def members(self) -> list[Array]:
-        return np.split(
-            np.argsort(self.codes, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1]
-        )
+        """For each group, the positions of its rows in increasing order."""
+        rows_by_group = np.argsort(self.codes, kind="stable")
+        group_ends = np.cumsum(np.bincount(self.codes))
+        return np.split(rows_by_group, group_ends[:-1])
 
-    def removals(self, which: Array) -> Changes:
+    def removals(self, groups: Array) -> Changes:
+        """One change for each of the numbered `groups`, which removes that group's rows."""
         sizes = np.bincount(self.codes)
-        if (sizes[which] > 1).any():
-            return GroupRemovals(which[:, None], self.members)
-        row_of = np.empty(len(sizes), dtype=int)
-        row_of[self.codes] = np.arange(len(self.codes))
-        return Removals(row_of[which, None])
+        if (sizes[groups] > 1).any():
+            return GroupRemovals(groups[:, None], self.members)
+        row_of_group = np.empty(len(sizes), dtype=int)
+        row_of_group[self.codes] = np.arange(len(self.codes))
+        return Removals(row_of_group[groups, None])
 
-    def rows_of(self, which: Array) -> Array:
-        return np.concatenate([np.arange(0), *(self.members[g] for g in which)])
-
-
-def _one_each(given: Any, n: int, name: str) -> Any:
-    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
-        given = given.iloc[:, 0]
-    if isinstance(given, str) or not hasattr(given, "__len__") or getattr(given, "ndim", 1) != 1:
-        raise InputError(f"{name} must hold one value for each row, such as a column of a frame.")
-    if len(given) != n:
-        raise InputError(f"The lengths differ: {n} rows but {len(given)} in {name}. Give one each.")
-    values = pd.Series(list(given) if isinstance(given, list | tuple | range) else given)
-    if (gaps := np.flatnonzero(values.isna())).size:
-        raise InputError(
-            f"{name} has {len(gaps):,} missing values (first at position {gaps[0]}). "
-            "Drop those rows or fill them in."
-        )
-    return values
+    def rows_of(self, groups: Array) -> Array:
+        """The positions of the rows in the numbered `groups`, group by group."""
+        if len(groups) == 0:
+            return np.arange(0)
+        return np.concatenate([self.members[group] for group in groups])
 
 
-def as_groups(given: Any, n: int) -> Groups | None:
-    if given is None:
+def as_groups(labels: object, n: int) -> Groups | None:
+    """Check the user's `groups` argument for a table of `n` rows."""
+    if labels is None:
         return None
-    codes, names = pd.factorize(_one_each(given, n, "groups").infer_objects())
+    codes, names = pd.factorize(_one_value_per_row(labels, n, "groups").infer_objects())
     if len(names) < 2:
         raise InputError("All rows are in one group, so none can be removed. Give two or more.")
     return Groups(np.asarray(names), codes)
 
 
-def as_weights(given: Any, n: int) -> Array | None:
-    if given is None:
+def as_weights(sample_weight: object, n: int) -> Array | None:
+    """Check the user's `sample_weight` argument for a table of `n` rows."""
+    if sample_weight is None:
         return None
-    values = _one_each(given, n, "sample_weight").infer_objects()
-    weights: Array = (
-        values.to_numpy(float, copy=True) if values.dtype.kind in "biuf" else np.full(n, np.nan)
-    )
-    if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
+    values = _one_value_per_row(sample_weight, n, "sample_weight").infer_objects()
+    weights: Array
+    if values.dtype.kind in "biuf":
+        weights = values.to_numpy(float, copy=True)
+    else:
+        weights = np.full(n, np.nan)  # not numbers, so refused below
+    invalid = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if invalid.size:
         raise InputError(
-            f"sample_weight must hold finite numbers of at least 0, but at position {bad[0]} it is "
-            f"{values.iloc[bad[0]]}. Fix it, or drop the row."
+            f"sample_weight must hold finite numbers of at least 0, but at position {invalid[0]} "
+            f"it is {values.iloc[invalid[0]]}. Fix it, or drop the row."
         )
     if not weights.any():
         raise InputError("Every sample_weight is 0. Give some rows a weight.")
     return weights
+
+
+def _one_value_per_row(values: object, n: int, name: str) -> pd.Series:
+    """The argument called `name` as a Series of `n` values, none of them missing."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, str) or not isinstance(values, Sized) or getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{name} must hold one value for each row, such as a column of a frame.")
+    if len(values) != n:
+        raise InputError(
+            f"The lengths differ: {n} rows but {len(values)} in {name}. Give one each."
+        )
+    if isinstance(values, list | tuple | range):
+        values = list(values)
+    series = pd.Series(values)
+    missing = np.flatnonzero(series.isna())
+    if missing.size:
+        raise InputError(
+            f"{name} has {len(missing):,} missing values (first at position {missing[0]}). "
+            "Drop those rows or fill them in."
+        )
+    return series

@@ -1,4 +1,4 @@
-"""The ways to change a sample. Each names itself and draws its changes."""
+"""The ways to perturb a sample. Each draws random changes, and has words to describe them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -12,17 +12,22 @@ from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import InputError, check_choice, check_count
 
+# A function that draws a given number of new examples.
 Draw = Callable[[int, np.random.Generator], Sample]
 
 
 @dataclass(frozen=True)
 class Perturbation(ABC):
+    """A way to change `k` rows of a sample."""
+
     k: int = 1
 
+    # The verb for reports, in three forms: "remove", "removing" and "removed".
     _name: ClassVar[str]
     _doing: ClassVar[str]
     _done: ClassVar[str]
-    # Why the neighbour is not a sample like S with k examples drawn anew, which α is about.
+    # The stability α is about a sample in which k examples are drawn anew. This is the reason why
+    # the perturbed sample is not of that kind, or "" if it is.
     _not_a_redraw: ClassVar[str] = "the perturbation is no replacement by new examples"
 
     def __post_init__(self) -> None:
@@ -34,15 +39,18 @@ class Perturbation(ABC):
 
     @property
     def _rows_lost(self) -> int:
+        """The number of rows by which a change shrinks the sample."""
         return 0
 
     @property
     def _phrase(self) -> str:
-        return f"{self._doing} one example" if self.k == 1 else f"{self._doing} {self.k:,} examples"
+        """The change in words, such as "removing 3 examples"."""
+        examples = "one example" if self.k == 1 else f"{self.k:,} examples"
+        return f"{self._doing} {examples}"
 
     @property
-    def _record(self) -> dict[str, Any]:
-        """As a result keeps it."""
+    def _record(self) -> dict[str, str | int]:
+        """The entries under which a result stores the perturbation. `recorded_in` reads them."""
         return {"perturbation": self._name, "k": self.k}
 
     def _check(self, n: int) -> None:
@@ -54,19 +62,21 @@ class Perturbation(ABC):
         at = rng.integers(n, size=(count, 1))
         if self.k > 1:
             others = np.array([rng.choice(n - 1, self.k - 1, replace=False) for _ in range(count)])
-            at = np.hstack([at, others + (others >= at)])
+            others = np.where(others >= at, others + 1, others)  # skip the first position
+            at = np.hstack([at, others])
         return self._changes(at, draw, rng)
 
     def _of_rows(
-        self, table: Sample, shown: Array, draws: int, rng: np.random.Generator
+        self, table: Sample, positions: Array, draws: int, rng: np.random.Generator
     ) -> Changes:
-        """Equally many changes for each of the rows `shown` of a table."""
+        """The same number of changes for each row of a table at `positions`."""
+        X, y = table
 
         def draw(count: int, rng: np.random.Generator) -> Sample:
-            picks = rng.integers(len(table[1]), size=count)
-            return rows.take(table[0], picks), table[1][picks]
+            picks = rng.integers(len(y), size=count)
+            return rows.take(X, picks), y[picks]
 
-        return self._changes(shown[:, None], draw, rng)
+        return self._changes(positions[:, None], draw, rng)
 
 
 class Replace(Perturbation):
@@ -74,7 +84,7 @@ class Replace(Perturbation):
 
     Parameters
     ----------
-    k : how many rows each neighbour has anew.
+    k : how many rows are replaced at a time.
 
     Examples
     --------
@@ -85,20 +95,27 @@ class Replace(Perturbation):
     4
     """
 
-    _name, _doing, _done, _not_a_redraw = "replace", "replacing", "replaced", ""
+    _name = "replace"
+    _doing = "replacing"
+    _done = "replaced"
+    _not_a_redraw = ""
 
     def _changes(self, at: Array, draw: Draw, rng: np.random.Generator) -> Changes:
-        return Replacements(at, *draw(at.size, rng))
+        X_new, y_new = draw(at.size, rng)
+        return Replacements(at, X_new, y_new)
 
     def _of_rows(
-        self, table: Sample, shown: Array, draws: int, rng: np.random.Generator
+        self, table: Sample, positions: Array, draws: int, rng: np.random.Generator
     ) -> Changes:
-        # All rows meet the same replacements, so that their luck cannot decide the ranking. A row
-        # that is one of them takes the spare one in its own place.
-        *donors, spare = rng.permutation(len(table[1]))[: check_count("draws", draws) + 1]
-        at = np.repeat(shown, len(donors))[:, None]
-        picks = np.tile(np.array(donors, int), len(shown))[:, None]
-        return Replacements(at, *table, np.where(picks == at, spare, picks))
+        # Every row is replaced by the same donor rows, so that the random choice of donors cannot
+        # decide the ranking. A row that is itself a donor gets a spare donor in place of itself.
+        X, y = table
+        drawn = rng.permutation(len(y))[: check_count("draws", draws) + 1]
+        donors = drawn[:-1]
+        spare_donor = drawn[-1]
+        at = np.repeat(positions, len(donors))[:, None]
+        picks = np.tile(donors, len(positions))[:, None]
+        return Replacements(at, X, y, np.where(picks == at, spare_donor, picks))
 
 
 class Remove(Perturbation):
@@ -106,7 +123,7 @@ class Remove(Perturbation):
 
     Parameters
     ----------
-    k : how many rows each neighbour lacks.
+    k : how many rows are removed at a time.
 
     Examples
     --------
@@ -116,7 +133,9 @@ class Remove(Perturbation):
     {'not_applicable'}
     """
 
-    _name, _doing, _done = "remove", "removing", "removed"
+    _name = "remove"
+    _doing = "removing"
+    _done = "removed"
     _not_a_redraw = "removal changes n, and the theory is about replacement"
 
     @property
@@ -130,12 +149,14 @@ class Remove(Perturbation):
 PERTURBATIONS: dict[str, type[Perturbation]] = {kind._name: kind for kind in (Replace, Remove)}
 
 
-def as_perturbation(given: Any, k: int = 1) -> Perturbation:
-    if isinstance(given, Perturbation):
-        return given
-    return PERTURBATIONS[check_choice("perturbation", given, PERTURBATIONS)](k)
+def as_perturbation(perturbation: object, k: int = 1) -> Perturbation:
+    """Check a `perturbation` argument, which is an instance or a name. `k` goes with a name."""
+    if isinstance(perturbation, Perturbation):
+        return perturbation
+    name = check_choice("perturbation", perturbation, PERTURBATIONS)
+    return PERTURBATIONS[name](k)
 
 
 def recorded_in(entry: Mapping[str, Any]) -> Perturbation:
-    """The first release recorded no k, and for a study no perturbation."""
+    """The perturbation that a stored result describes. An older result may lack either key."""
     return as_perturbation(entry.get("perturbation", "replace"), entry.get("k", 1))

@@ -1,25 +1,36 @@
-"""Distributions whose bounds B and Y hold by construction, with no clipping."""
+"""Synthetic distributions in which ‖x‖ ≤ B and |y| ≤ Y hold by construction, with no clipping."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stabexp._types import Array
+from stabexp._types import Array, SeedLike
 from stabexp.errors import check_count, check_number
 
-Support = tuple[Array, Array, Array]  # every possible example, and the chance of each
+
+class Support(NamedTuple):
+    """Every example that a finite distribution can give, and the probability of each."""
+
+    X: Array
+    y: Array
+    probabilities: Array
 
 
 def _on_sphere(n: int, d: int, radius: float, condition: float, rng: np.random.Generator) -> Array:
+    """Gaussian vectors of shape (n, d), rescaled to length `radius`.
+
+    Before the rescaling, the variances of the coordinates fall geometrically to 1/`condition`.
+    """
     X = rng.standard_normal((n, d))
     if condition != 1:
         X *= np.geomspace(1, condition**-0.5, d)
-    X *= (radius / np.sqrt(np.einsum("ij,ij->i", X, X)))[:, None]
+    lengths = np.sqrt(np.einsum("ij,ij->i", X, X))
+    X *= (radius / lengths)[:, None]
     return X
 
 
-def _check(d: int, noise: float, condition: float, feature_bound: float) -> None:
+def _check_settings(d: int, noise: float, condition: float, feature_bound: float) -> None:
     check_count("d", d)
     check_number("noise", noise, 0, 1, ends="[]")
     check_number("condition", condition, 1, ends="[)")
@@ -54,10 +65,10 @@ class SyntheticRegression:
     target_bound: float = 1.0
 
     def __post_init__(self) -> None:
-        _check(self.d, self.noise, self.condition, self.feature_bound)
+        _check_settings(self.d, self.noise, self.condition, self.feature_bound)
         check_number("target_bound", self.target_bound)
 
-    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def sample(self, n: int, rng: SeedLike) -> tuple[Array, Array]:
         """Draw `n` independent examples."""
         rng = np.random.default_rng(rng)
         X = _on_sphere(n, self.d, self.feature_bound, self.condition, rng)
@@ -93,29 +104,35 @@ class SyntheticClassification:
     target_bound: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
-        _check(self.d, self.noise, self.condition, self.feature_bound)
+        _check_settings(self.d, self.noise, self.condition, self.feature_bound)
         check_number("margin", self.margin, 0, 1, ends="[)")
 
-    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def sample(self, n: int, rng: SeedLike) -> tuple[Array, Array]:
         """Draw `n` independent examples."""
         rng = np.random.default_rng(rng)
-        B, w = self.feature_bound, np.full(self.d, self.d**-0.5)
+        B = self.feature_bound
+        w = np.full(self.d, self.d**-0.5)
         X = _on_sphere(n, self.d, B, self.condition, rng)
-        along = X @ w
-        y = np.where(along >= 0, 1, -1)
+        projection = X @ w
+        y = np.where(projection >= 0, 1, -1)
         if self.margin and self.d > 1:
-            # Push each point away from the boundary, and shrink the rest to stay on the sphere.
-            pushed = B * self.margin + (1 - self.margin) * np.abs(along)
-            X -= np.outer(along, w)
-            X *= (np.sqrt(np.maximum(B**2 - pushed**2, 0)) / np.linalg.norm(X, axis=1))[:, None]
-            X += np.outer(y * pushed, w)
-        return X, np.where(rng.random(n) < self.noise, -y, y)
+            # Push each point away from the boundary along w. Its part orthogonal to w shrinks, so
+            # that the point stays on the sphere.
+            distance = B * self.margin + (1 - self.margin) * np.abs(projection)
+            orthogonal_length = np.sqrt(np.maximum(B**2 - distance**2, 0))
+            X -= np.outer(projection, w)
+            X *= (orthogonal_length / np.linalg.norm(X, axis=1))[:, None]
+            X += np.outer(y * distance, w)
+        is_flipped = rng.random(n) < self.noise
+        return X, np.where(is_flipped, -y, y)
 
     def _support(self) -> Support | None:
+        """In one dimension there are four examples: x = ±B, with a true or a flipped label."""
         if self.d > 1:
             return None
-        X, y = self.feature_bound * np.array([[1.0], [-1], [1], [-1]]), np.array([1, -1, -1, 1])
-        return X, y, np.repeat([1 - self.noise, self.noise], 2) / 2
+        X = self.feature_bound * np.array([[1.0], [-1], [1], [-1]])
+        y = np.array([1, -1, -1, 1])
+        return Support(X, y, np.repeat([1 - self.noise, self.noise], 2) / 2)
 
 
 @dataclass(frozen=True)
@@ -144,14 +161,16 @@ class SyntheticOneHot:
         check_count("d", self.d, 2)
         check_number("feature_bound", self.feature_bound)
 
-    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def sample(self, n: int, rng: SeedLike) -> tuple[Array, Array]:
         """Draw `n` independent examples."""
-        return self._examples(np.random.default_rng(rng).integers(self.d, size=n))
+        coordinates = np.random.default_rng(rng).integers(self.d, size=n)
+        return self._examples(coordinates)
 
-    def _examples(self, at: Array) -> tuple[Array, Array]:
-        X = np.zeros((len(at), self.d))
-        X[np.arange(len(at)), at] = self.feature_bound
-        return X, at % 2 * 2 - 1
+    def _examples(self, coordinates: Array) -> tuple[Array, Array]:
+        X = np.zeros((len(coordinates), self.d))
+        X[np.arange(len(coordinates)), coordinates] = self.feature_bound
+        return X, np.where(coordinates % 2 == 1, 1, -1)
 
     def _support(self) -> Support:
-        return *self._examples(np.arange(self.d)), np.full(self.d, 1 / self.d)
+        X, y = self._examples(np.arange(self.d))
+        return Support(X, y, np.full(self.d, 1 / self.d))
