@@ -1,8 +1,10 @@
-"""Rows of arrays, DataFrames and sparse matrices, always addressed by position."""
+"""Operations on rows that work alike for arrays, DataFrames and sparse matrices.
+
+Rows are always addressed by position, never by a frame's index.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,35 +13,54 @@ from scipy import sparse
 from stabexp._types import Array, Features, Sample
 from stabexp.errors import Caution, InputError
 
+_SPARSE = (sparse.sparray, sparse.spmatrix)
 
-def as_features(X: Any, name: str = "X") -> Features:
-    """Keep the kind of container, but widen short floats: float32 hides small distances."""
+
+def as_features(X: object, name: str = "X") -> Features:
+    """Check the user's features, and keep their kind of container.
+
+    Floats are widened to float64, because float32 hides small distances between fits.
+    """
     if isinstance(X, pd.DataFrame):
-        if X.columns.has_duplicates:
-            twice = X.columns[X.columns.duplicated()][0]
-            raise InputError(f"{name} has two columns named {twice!r}. Rename or drop one.")
-        short = {c: float for c, t in X.dtypes.items() if t.kind == "f" and t != np.float64}
-        X = X.astype(short) if short else X
-    elif sparse.issparse(X):
-        X = X.tocsr().astype(float, copy=False)
+        features = _checked_frame(X, name)
+    elif isinstance(X, _SPARSE):
+        features = X.tocsr().astype(float, copy=False)
     else:
-        try:
-            given, X = X, np.asarray(X)
-        except ValueError:
-            raise InputError(f"The rows of {name} differ in length. Make them equal.") from None
-        if X.dtype.kind == "U" and X.ndim == 2 and X is not given:
-            X = np.array(given, dtype=object)  # or the numbers beside the text become text
-        if X.dtype.kind == "f" or (X.dtype == object and _all_numbers(X)):
-            X = X.astype(float, copy=False)
-        # One text a row is a valid input for a pipeline that starts with a vectoriser.
-        if X.dtype.kind == "c" or not (X.ndim == 2 or (X.ndim == 1 and X.dtype.kind in "OUS")):
-            raise InputError(
-                f"{name} must hold real numbers or text, one row for each example, but it is "
-                f"{X.dtype} of shape {X.shape}. For one feature use reshape(-1, 1), and for "
-                "one example reshape(1, -1)."
-            )
-    if 0 in X.shape:
-        raise InputError(f"{name} is empty (shape {X.shape}). Give it rows and columns.")
+        features = _checked_array(X, name)
+    if 0 in features.shape:
+        raise InputError(f"{name} is empty (shape {features.shape}). Give it rows and columns.")
+    return features
+
+
+def _checked_frame(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    if frame.columns.has_duplicates:
+        duplicate = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"{name} has two columns named {duplicate!r}. Rename or drop one.")
+    widened = {
+        column: float
+        for column, dtype in frame.dtypes.items()
+        if dtype.kind == "f" and dtype != np.float64
+    }
+    return frame.astype(widened) if widened else frame
+
+
+def _checked_array(values: object, name: str) -> Array:
+    try:
+        X = np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Make them equal.") from None
+    if X.dtype.kind == "U" and X.ndim == 2 and X is not values:
+        X = np.array(values, dtype=object)  # otherwise the numbers beside the text become text
+    if X.dtype.kind == "f" or (X.dtype == object and _all_numbers(X)):
+        X = X.astype(float, copy=False)
+    # One text a row is a valid input for a pipeline that starts with a vectoriser.
+    is_text_column = X.ndim == 1 and X.dtype.kind in "OUS"
+    if X.dtype.kind == "c" or not (X.ndim == 2 or is_text_column):
+        raise InputError(
+            f"{name} must hold real numbers or text, one row for each example, but it is "
+            f"{X.dtype} of shape {X.shape}. For one feature use reshape(-1, 1), and for "
+            "one example reshape(1, -1)."
+        )
     return X
 
 
@@ -47,9 +68,11 @@ def _all_numbers(X: Array) -> bool:
     return pd.api.types.infer_dtype(X.ravel()) in ("floating", "integer", "mixed-integer-float")
 
 
-def as_targets(y: Any, n: int, name: str = "y") -> Array:
+def as_targets(y: object, n: int, name: str = "y") -> Array:
     """Targets as an array with one entry or one row for each of `n` examples."""
-    values = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    if isinstance(y, _SPARSE):
+        y = y.toarray()
+    values = np.asarray(y)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2):
@@ -59,23 +82,23 @@ def as_targets(y: Any, n: int, name: str = "y") -> Array:
             f"The lengths differ: {n} rows of features but {len(values)} in {name}. "
             "Give one target for each row."
         )
-    bad = pd.isna(values)
-    if values.dtype == object and not bad.any():
+    invalid = pd.isna(values)
+    if values.dtype == object and not invalid.any():
         values = np.asarray(values.tolist())
     if values.dtype.kind == "f":
         values = values.astype(float, copy=False)
-        bad = ~np.isfinite(values)
-    if bad.any():
+        invalid = ~np.isfinite(values)
+    if invalid.any():
         raise InputError(
-            f"{name} has {int(bad.sum())} missing (NaN) or infinite values (first at position "
-            f"{int(np.nonzero(bad)[0][0])}). Drop those rows or fill them in."
+            f"{name} has {int(invalid.sum())} missing (NaN) or infinite values (first at position "
+            f"{int(np.nonzero(invalid)[0][0])}). Drop those rows or fill them in."
         )
     return values
 
 
-def on_pairing(X: Any, y: Any, names: str = "X and y", second: str = "y") -> list[str]:
-    """A caution if pandas would pair these rows otherwise than their positions do."""
-    if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (X, y)):
+def on_pairing(X: object, y: object, names: str = "X and y", second: str = "y") -> list[str]:
+    """A caution if X and y have the same index labels in different orders, or else no notes."""
+    if not isinstance(X, pd.DataFrame | pd.Series) or not isinstance(y, pd.DataFrame | pd.Series):
         return []
     if X.index.equals(y.index) or set(X.index) != set(y.index):
         return []
@@ -91,11 +114,13 @@ def take(X: Features, positions: Array) -> Features:
     """A copy of the rows at `positions`. Frames are renumbered, so their index stays unique."""
     if isinstance(X, pd.DataFrame):
         return X.iloc[positions].reset_index(drop=True)
-    return X.take(positions, axis=0) if isinstance(X, np.ndarray) else X[positions]
+    if isinstance(X, np.ndarray):
+        return X.take(positions, axis=0)
+    return X[positions]
 
 
 def copy(X: Features) -> Features:
-    """A copy for a learner, numbered as by `take`: pandas code would align on the index."""
+    """A copy for a learner. Frames are renumbered as in `take`, since pandas aligns on an index."""
     X = X.copy()
     if isinstance(X, pd.DataFrame):
         X.index = pd.RangeIndex(len(X))
@@ -103,7 +128,7 @@ def copy(X: Features) -> Features:
 
 
 def stack(top: Features, bottom: Features) -> Features:
-    """Join rows in a type that holds both: assignment would cut text short and round 0.7 to 0."""
+    """Stack rows in a dtype that holds both parts, so no text is cut short and 0.7 is not 0."""
     if isinstance(top, pd.DataFrame):
         return _with_categories(pd.concat([top, bottom], ignore_index=True), top)
     if sparse.issparse(top):
@@ -122,37 +147,54 @@ def put(X: Features, positions: Array, new: Features) -> Features:
     return take(stack(X, new), order)
 
 
-def _with_categories(frame: Any, model: Any) -> Any:
-    """A learner may read codes, so `model`'s categories keep theirs and new ones go last."""
-    for c, t in model.dtypes.items():
-        own = frame[c].dtype
-        # Unordered categories compare equal in any order.
-        if isinstance(t, pd.CategoricalDtype) and not (
-            own == t and own.categories.equals(t.categories)
-        ):
-            new = [v for v in frame[c].dropna().unique() if v not in t.categories]
-            kind = pd.CategoricalDtype([*t.categories, *new], t.ordered) if new else t
-            frame[c] = frame[c].astype(object).astype(kind)
+def _with_categories(frame: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
+    """Give `frame`, in place, the categorical dtypes of `reference`.
+
+    A learner may read category codes, so known categories keep theirs and new ones go last.
+    """
+    for column, dtype in reference.dtypes.items():
+        if not isinstance(dtype, pd.CategoricalDtype):
+            continue
+        current = frame[column].dtype
+        # Unordered categories compare equal in any order, so the order is checked separately.
+        if current == dtype and current.categories.equals(dtype.categories):
+            continue
+        labels = frame[column].dropna().unique()
+        new_labels = [label for label in labels if label not in dtype.categories]
+        if new_labels:
+            dtype = pd.CategoricalDtype([*dtype.categories, *new_labels], dtype.ordered)
+        frame[column] = frame[column].astype(object).astype(dtype)
     return frame
 
 
 def join(samples: Sequence[Sample]) -> Sample:
-    return reduce(stack, (X for X, _ in samples)), reduce(stack, (y for _, y in samples))
+    """Stack several samples into one."""
+    features = reduce(stack, [X for X, _ in samples])
+    targets = reduce(stack, [y for _, y in samples])
+    return features, targets
 
 
 def matching(X: Features, positions: Array, other: Features) -> Array:
-    """For each k, whether row positions[k] of X equals row k of `other`, missing cells included."""
+    """For each k, whether row positions[k] of X equals row k of `other`. NaN equals NaN."""
     if sparse.issparse(X):
-        return np.asarray(np.diff((X[positions] != other).tocsr().indptr) == 0)
-    same = np.ones(len(positions), dtype=bool)
-    for j in range(X.shape[1] if X.ndim == 2 else 1):  # most rows differ in the first column
-        a, b = _column(X, j)[positions[same]], _column(other, j)[same]
-        equal, known = pd.isna(a) & pd.isna(b), ~(pd.isna(a) | pd.isna(b))
-        equal[known] = a[known] == b[known]
-        same[same] = equal
-        if not same.any():
+        differences = (X[positions] != other).tocsr()
+        return np.asarray(np.diff(differences.indptr) == 0)
+    # Each column is compared only in the rows that still match. Most differ in the first column.
+    matches = np.ones(len(positions), dtype=bool)
+    for j in range(_column_count(X)):
+        left = _column(X, j)[positions[matches]]
+        right = _column(other, j)[matches]
+        equal = pd.isna(left) & pd.isna(right)
+        both_present = ~(pd.isna(left) | pd.isna(right))
+        equal[both_present] = left[both_present] == right[both_present]
+        matches[matches] = equal
+        if not matches.any():
             break
-    return same
+    return matches
+
+
+def _column_count(X: Features) -> int:
+    return int(X.shape[1]) if X.ndim == 2 else 1
 
 
 def _column(X: Features, j: int) -> Array:
@@ -162,15 +204,15 @@ def _column(X: Features, j: int) -> Array:
 
 
 def like(X: Features, other: Features, name: str) -> Features:
-    """`other` in the container and the column order of `X`."""
+    """Convert `other`, the argument called `name`, to the container and column order of `X`."""
     if other.shape[1:] != X.shape[1:]:
         raise InputError(f"{name} has shape {other.shape} but X has {X.shape}. Match the columns.")
     if is_numeric(X) and not is_numeric(other):
         raise InputError(f"{name} holds text but X holds only numbers. Give it numbers too.")
     if sparse.issparse(X):
         return type(X)(other, dtype=float)
-    if sparse.issparse(other):
-        other = cast(sparse.sparray, other).toarray()
+    if isinstance(other, _SPARSE):
+        other = other.toarray()
     if not isinstance(X, pd.DataFrame):
         return np.asarray(other)
     if not isinstance(other, pd.DataFrame):
@@ -180,18 +222,20 @@ def like(X: Features, other: Features, name: str) -> Features:
     return other[X.columns]
 
 
-def as_points(given: Any, X: Features, name: str = "points") -> Features:
-    """Rows at which models that were fitted on rows like X can be asked for their outputs."""
-    points = like(X, as_features(given, name), name)
+def as_points(values: object, X: Features, name: str = "points") -> Features:
+    """Check the user's evaluation points, and convert them for models fitted on rows like X."""
+    points = like(X, as_features(values, name), name)
     if is_numeric(points) and not is_finite(points) and is_finite(X):
         raise InputError(f"{name} holds NaN or infinite values. Drop those rows or fill them in.")
-    return _with_categories(copy(points), X) if isinstance(X, pd.DataFrame) else copy(points)
+    if isinstance(X, pd.DataFrame):
+        return _with_categories(copy(points), X)
+    return copy(points)
 
 
 def is_numeric(X: Features) -> bool:
     """Whether every column holds numbers."""
     if isinstance(X, pd.DataFrame):
-        return all(t.kind in "biuf" for t in X.dtypes)
+        return all(dtype.kind in "biuf" for dtype in X.dtypes)
     return bool(X.dtype.kind in "biuf")
 
 
@@ -199,31 +243,36 @@ def dense(X: Features) -> Array:
     """Numeric rows as a float64 array."""
     if isinstance(X, pd.DataFrame):
         return np.ascontiguousarray(X.to_numpy(dtype=float, na_value=np.nan))
-    if sparse.issparse(X):
-        X = cast(sparse.sparray, X).toarray()
+    if isinstance(X, _SPARSE):
+        X = X.toarray()
     return np.asarray(X, dtype=float)
 
 
-def matrix(X: Features) -> Any:
+def matrix(X: Features) -> Array | sparse.sparray | sparse.spmatrix:
     """Numeric rows as something that supports `@`, without making a sparse matrix dense."""
     return X if sparse.issparse(X) else dense(X)
 
 
 def is_finite(X: Features) -> bool:
     """Whether the rows are numbers with no NaN and no infinity."""
-    return is_numeric(X) and bool(np.isfinite(X.data if sparse.issparse(X) else dense(X)).all())
+    if not is_numeric(X):
+        return False
+    values = X.data if sparse.issparse(X) else dense(X)
+    return bool(np.isfinite(values).all())
 
 
 def largest_norm(X: Features) -> float:
     """The largest Euclidean length of a numeric row."""
     rows = matrix(X)
-    if sparse.issparse(rows):
-        return float(np.sqrt(rows.multiply(rows).sum(axis=1).max()))
-    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max()))
+    if isinstance(rows, np.ndarray):
+        squared_lengths = np.einsum("ij,ij->i", rows, rows)
+    else:
+        squared_lengths = rows.multiply(rows).sum(axis=1)
+    return float(np.sqrt(squared_lengths.max()))
 
 
 def column_names(X: Features) -> list[str]:
-    """The user's own names where there are any."""
+    """A frame's column names, or else x0, x1, ..."""
     if isinstance(X, pd.DataFrame):
-        return [str(c) for c in X.columns]
-    return [f"x{j}" for j in range(X.shape[1] if X.ndim == 2 else 1)]
+        return [str(column) for column in X.columns]
+    return [f"x{j}" for j in range(_column_count(X))]

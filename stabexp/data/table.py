@@ -1,19 +1,18 @@
-"""A table of rows as a population."""
+"""`Table`: a finite set of rows that serves as the population from which samples are drawn."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, DataLike, Features, SeedLike
 from stabexp.data import rows
-from stabexp.data.encoding import MAX_CELLS, Encoding, Scaling, encoding_of
+from stabexp.data.encoding import MAX_CELLS, Encoding, Scaling, fit_encoding
 from stabexp.errors import InputError
 
-_MOST_CLASSES = 20
+_MAX_CLASSES = 20
 
 
 class Table:
@@ -25,7 +24,7 @@ class Table:
     ----------
     X, y : an array, a DataFrame or a sparse matrix, and its targets.
     row_names : by default the frame's index, or else the positions.
-    name, notes : what results call the table, and say of it.
+    name, notes : the table's name in results, and notes that results repeat.
 
     Examples
     --------
@@ -36,10 +35,10 @@ class Table:
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: DataLike,
+        y: DataLike,
         *,
-        row_names: Iterable[Any] | None = None,
+        row_names: Iterable[Hashable] | None = None,
         name: str = "table",
         notes: Iterable[str] = (),
     ) -> None:
@@ -58,7 +57,8 @@ class Table:
         self._encoding: Encoding | None = None
         self._scaling: Scaling | None = None
         self._as_given = self.X, self.y  # before any encoding and scaling
-        self._groups: Array | None = None  # these two are columns that `read_table` set aside
+        # The columns that `read_table` set aside for its options `group` and `weight`.
+        self._groups: Array | None = None
         self._weights: Array | None = None
 
     def __len__(self) -> int:
@@ -67,12 +67,13 @@ class Table:
     def __repr__(self) -> str:
         return f"Table({self.name!r}, {len(self)} rows, {len(rows.column_names(self.X))} columns)"
 
-    def sample(self, n: int, rng: np.random.Generator) -> tuple[Features, Array]:
+    def sample(self, n: int, rng: SeedLike) -> tuple[Features, Array]:
         """Draw `n` rows with replacement."""
         positions = self._drawn(n, rng)
         return rows.take(self.X, positions), self.y[positions]
 
-    def _drawn(self, n: int, rng: np.random.Generator) -> Array:
+    def _drawn(self, n: int, rng: SeedLike) -> Array:
+        """The positions of `n` rows drawn with replacement."""
         return np.random.default_rng(rng).integers(len(self), size=n)
 
     @cached_property
@@ -83,29 +84,43 @@ class Table:
     @cached_property
     def target_bound(self) -> float | None:
         """Y: the largest absolute target, or None if the targets are not numbers."""
-        return float(np.abs(self.y.astype(float)).max()) if rows.is_numeric(self.y) else None
+        if not rows.is_numeric(self.y):
+            return None
+        return float(np.abs(self.y.astype(float)).max())
 
     def encoded(self) -> "Table":
         """The table with numeric columns in their own units, and missing values filled."""
         if sparse.issparse(self.X) or self._scaling:
             return self
-        encoding, notes = encoding_of(frame := _as_frame(self.X))
+        frame = _as_frame(self.X)
+        encoding, notes = fit_encoding(frame)
         table = self._derive(encoding(frame), self.y, notes)
-        table._encoding = self._encoding or encoding
+        if self._encoding is None:  # otherwise keep the encoding of the original columns
+            table._encoding = encoding
         return table
 
-    def _points(self, given: Any) -> Features:
-        """New rows in the columns of X. Those in the original columns are encoded and scaled."""
-        points, original = rows.as_features(given, "points"), self._as_given[0]
-        is_named = isinstance(points, pd.DataFrame)
-        is_ready = points.shape[1:] == self.X.shape[1:] and (
-            not is_named or set(rows.column_names(points)) == set(rows.column_names(self.X))
-        )
-        if not is_ready or not (rows.is_finite(points) or self.X is original):
-            points = rows.like(original, points, "points")
-            points = self._encoding(_as_frame(points)) if self._encoding else points
-            points = self._scaling(rows.dense(points)) if self._scaling else points
+    def _points(self, values: object) -> Features:
+        """Convert the user's evaluation points to the columns of X.
+
+        Points that come in the table's original columns are encoded and scaled as the table was.
+        """
+        points = rows.as_features(values, "points")
+        original_X = self._as_given[0]
+        needs_no_imputation = self.X is original_X or rows.is_finite(points)
+        if not (self._has_same_columns(points) and needs_no_imputation):
+            points = rows.like(original_X, points, "points")
+            if self._encoding:
+                points = self._encoding(_as_frame(points))
+            if self._scaling:
+                points = self._scaling(rows.dense(points))
         return rows.as_points(points, self.X)
+
+    def _has_same_columns(self, points: Features) -> bool:
+        if points.shape[1:] != self.X.shape[1:]:
+            return False
+        if not isinstance(points, pd.DataFrame):
+            return True
+        return set(rows.column_names(points)) == set(rows.column_names(self.X))
 
     def standardized(self, *, scale_target: bool | None = None) -> "Table":
         """The table encoded, scaled and given a constant feature, so that ‖x‖ ≤ 1.
@@ -123,63 +138,91 @@ class Table:
                 f"Centring this sparse table would fill more than {MAX_CELLS:,} cells. "
                 "Use it without standardized()."
             )
-        Z, terms = rows.dense(table.X), rows.column_names(table.X)
+        if scale_target is None:
+            scale_target = not looks_like_classes(self.y)
+        return table._scaled(scale_target)
+
+    def _scaled(self, scale_target: bool) -> "Table":
+        """Standardize a table that is already encoded."""
+        Z = rows.dense(self.X)
+        terms = rows.column_names(self.X)
         varies = np.ptp(Z, axis=0) > 0
-        centre, spread = np.where(varies, Z.mean(axis=0), Z[0]), np.where(varies, Z.std(axis=0), 1)
+        centre = np.where(varies, Z.mean(axis=0), Z[0])
+        spread = np.where(varies, Z.std(axis=0), 1)
         X = np.column_stack([(Z - centre) / spread, np.ones(len(Z))])
         radius = rows.largest_norm(X)
         notes = [
             "The features were centred, scaled to unit variance, given a constant feature and "
             f"divided by {radius:.4g}, so that no row is longer than 1."
         ]
-        y, y_centre, y_spread = self.y, np.zeros(()), 1.0
-        if not looks_like_classes(y) if scale_target is None else scale_target:
-            if not rows.is_numeric(y):
-                raise InputError("The target holds text and cannot be scaled. Use a classifier.")
-            y_centre = y.mean(axis=0)
-            y_spread = float(np.abs(y - y_centre).max()) or 1.0
+
+        y = self.y
+        y_centre = np.zeros(())
+        y_spread = 1.0
+        if scale_target:
+            y_centre, y_spread = _centre_and_spread(y)
             y = (y - y_centre) / y_spread
             notes.append(f"The target was centred and divided by {y_spread:.4g}, so that |y| ≤ 1.")
-        constant = "(constant)" + "'" * sum(t.startswith("(constant)") for t in terms)
-        result = table._derive(pd.DataFrame(X / radius, columns=[*terms, constant]), y, notes)
-        result._scaling = Scaling(tuple(terms), centre, spread, radius, y_centre, y_spread)
-        return result
 
-    def _part(self, at: Array) -> "Table":
-        """Some of the rows, in the same units."""
+        # Primes keep the constant feature's name distinct from the table's own names.
+        clashes = sum(term.startswith("(constant)") for term in terms)
+        constant_name = "(constant)" + "'" * clashes
+        table = self._derive(pd.DataFrame(X / radius, columns=[*terms, constant_name]), y, notes)
+        table._scaling = Scaling(tuple(terms), centre, spread, radius, y_centre, y_spread)
+        return table
+
+    def _part(self, positions: Array) -> "Table":
+        """The rows at `positions` as a table in the same units."""
         part = Table(
-            rows.take(self.X, at),
-            self.y[at],
-            row_names=self.row_names[at],
+            rows.take(self.X, positions),
+            self.y[positions],
+            row_names=self.row_names[positions],
             name=self.name,
             notes=self.notes,
         )
-        part._targets, part._scaling = self._targets, self._scaling
+        part._targets = self._targets
+        part._scaling = self._scaling
         return part
 
     def _derive(self, X: Features, y: Array, notes: list[str]) -> "Table":
+        """The same rows with transformed values, and with `notes` added."""
         table = Table(X, y, row_names=self.row_names, name=self.name, notes=[*self.notes, *notes])
-        table._targets, table._as_given = self._targets, self._as_given
-        table._groups, table._weights, table._encoding = self._groups, self._weights, self._encoding
+        table._targets = self._targets
+        table._as_given = self._as_given
+        table._groups = self._groups
+        table._weights = self._weights
+        table._encoding = self._encoding
         return table
 
 
-def _as_frame(X: Features) -> Any:
+def _as_frame(X: Features) -> pd.DataFrame:
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=rows.column_names(X))
     return frame.infer_objects()
+
+
+def _centre_and_spread(y: Array) -> tuple[Array, float]:
+    """The mean of the targets, and the largest deviation from it (1 if they are constant)."""
+    if not rows.is_numeric(y):
+        raise InputError("The target holds text and cannot be scaled. Use a classifier.")
+    centre = y.mean(axis=0)
+    spread = float(np.abs(y - centre).max())
+    if spread == 0:
+        spread = 1.0
+    return centre, spread
 
 
 def looks_like_classes(y: Array) -> bool:
     """Whether targets are text, or a few distinct whole numbers."""
     if y.dtype.kind not in "iuf":
         return True
-    return bool((y == np.round(y)).all()) and len(np.unique(y)) <= _MOST_CLASSES
+    return bool((y == np.round(y)).all()) and len(np.unique(y)) <= _MAX_CLASSES
 
 
-def _target_names(given: Any, y: Array) -> list[str]:
-    if isinstance(given, pd.DataFrame):
-        return [str(name) for name in given.columns]
+def _target_names(original: object, y: Array) -> list[str]:
+    """The names that the user's `original` targets carry, or else y, or y0, y1, ..."""
+    if isinstance(original, pd.DataFrame):
+        return [str(name) for name in original.columns]
     if y.ndim == 2:
         return [f"y{j}" for j in range(y.shape[1])]
-    name = getattr(given, "name", None)
+    name = getattr(original, "name", None)
     return ["y" if name is None else str(name)]
