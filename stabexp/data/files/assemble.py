@@ -1,8 +1,9 @@
-"""Giving each column its role: target, feature, row name or left out."""
+"""Building the parts of a table from a file's columns: features, targets and row names."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,48 +11,81 @@ import pandas as pd
 from stabexp._types import Array
 from stabexp.data.files import identifiers
 from stabexp.data.files.cells import Column
-from stabexp.data.files.gaps import gaps_in_text
-from stabexp.data.files.kinds import Conventions, convert
+from stabexp.data.files.kinds import Conventions, convert_columns
 from stabexp.data.files.labels import read_labels
+from stabexp.data.files.missing import missing_labels
 from stabexp.data.files.options import option
-from stabexp.data.files.phrases import count, listed, show
-from stabexp.data.files.totals import warn_of_sums
+from stabexp.data.files.phrases import count, listed, plural, show
+from stabexp.data.files.roles import Roles
+from stabexp.data.files.totals import warn_of_unlabelled_total
 from stabexp.errors import InputError
 
+# The names of the columns that are left out, under a reason that completes "Left out as ...".
+_LeftOut: TypeAlias = defaultdict[str, list[str]]
 
-@dataclass(frozen=True)
-class Roles:
-    """The columns that the user named, under the file's own names."""
-
-    targets: list[str]
-    id: str | None
-    drop: list[str]
-    categorical: list[str]
-    group: str | None = None
-    weight: str | None = None
+_MAX_EXACT_INTEGER = 2**53  # past this, a float is whole whatever was written
 
 
 @dataclass(frozen=True)
-class Parts:
-    X: Any
-    y: Any
-    row_names: list[Any]
-    decimal: str | None
+class TableParts:
+    X: pd.DataFrame
+    y: pd.Series | pd.DataFrame
+    row_names: list[Hashable]
+    decimal: str | None  # the file's decimal mark, if any number needed one
     groups: Array | None
     weights: Array | None
 
 
-def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: list[str]) -> Parts:
+def assemble(
+    columns: list[Column], roles: Roles, conventions: Conventions, notes: list[str]
+) -> TableParts:
+    """Convert the useful columns, and keep the rows that have a target.
+
+    Throughout this module, `kept` is the mask of those rows.
+    """
     by_name = {column.name: column for column in columns}
-    numbers = [*roles.targets, *filter(None, [roles.weight])]  # no guess may leave these out
-    asked = {*numbers, *roles.categorical}
-    left_out: dict[str, list[str]] = defaultdict(list)
-    used, counters = [], identifiers.row_counters(columns, roles.targets)
+    left_out: _LeftOut = defaultdict(list)
+    selected = _select_columns(columns, roles, left_out)
+    values, decimal = convert_columns(
+        selected, roles.required, roles.categorical, conventions, notes
+    )
+    for column in selected:
+        if column.name not in values:
+            left_out["codes of digits and letters"].append(column.name)
+
+    kept = _rows_with_target([by_name[name] for name in roles.targets], values, notes)
+    features = _select_features(values, roles, kept, left_out)
+    _report_left_out(left_out, features, notes)
+    _note_features(features, by_name, kept, notes)
+    all_row_names = _row_names(columns, roles.id, left_out, notes)
+    row_names = [all_row_names[i] for i in np.flatnonzero(kept)]
+
+    X = _as_frame(features)
+    y = _as_frame({name: _as_target(values[name][kept]) for name in roles.targets})
+    last_place = f"{columns[0].line_word} {columns[0].lines[kept][-1]}"
+    warn_of_unlabelled_total(pd.concat([X, y], axis=1), last_place, notes)
+    if len(roles.targets) == 1:
+        y = y[roles.targets[0]]
+
+    groups = None
+    if roles.group is not None:
+        merge = roles.group not in roles.categorical
+        groups = _read_groups(by_name[roles.group], conventions, kept, notes, merge=merge)
+    weights = None
+    if roles.weight is not None:
+        weights = _read_weights(by_name[roles.weight], values[roles.weight], kept, notes)
+    return TableParts(X, y, row_names, decimal, groups, weights)
+
+
+def _select_columns(columns: list[Column], roles: Roles, left_out: _LeftOut) -> list[Column]:
+    """The columns to convert. Those that are dropped or only name the rows go to `left_out`."""
+    counters = identifiers.row_counters(columns, roles.targets)
+    selected = []
     for column in columns:
         if column.name in roles.drop:
             left_out["asked"].append(column.name)
-        elif column.name in asked:
-            used.append(column)
+        elif roles.must_keep(column.name):
+            selected.append(column)
         elif column.name in (roles.id, roles.group):
             continue
         elif column.is_index:
@@ -60,162 +94,121 @@ def assemble(columns: list[Column], roles: Roles, given: Conventions, notes: lis
             left_out["identifier"].append(column.name)
         elif column.name in counters:
             left_out["row counter"].append(column.name)
-        elif not column.named:
+        elif not column.is_named:
             left_out["unnamed"].append(column.name)
         else:
-            used.append(column)
-    values, mark = convert(used, numbers, roles.categorical, given, notes)
-    if codes := [column.name for column in used if column.name not in values]:
-        left_out["codes of digits and letters"] = codes
-    kept = _rows_with_target([by_name[name] for name in roles.targets], values, notes)
-    features = {}
-    for name, cells in values.items():
-        if name in numbers:
-            continue
-        if reason := None if name in asked else _why_useless(name, cells, kept):
-            left_out[reason].append(name)
-        else:
-            features[name] = cells[kept]
-    reasons = [f"as {why}: {listed(map(show, names))}" for why, names in left_out.items()]
-    if not features:
-        raise InputError(
-            "No column is left to serve as a feature"
-            + (f" (left out {'; '.join(reasons)})" if reasons else "")
-            + f". The table needs one that varies, besides the target; {option('categorical')} "
-            "keeps one."
-        )
-    notes += [f"Left out {reason}." for reason in reasons]
-    _note_features(features, by_name, kept, notes)
-    names = _row_names(columns, roles.id, left_out, notes)
-    X = _frame(features)
-    y = _frame({name: _as_target(values[name][kept]) for name in roles.targets})
-    last = f"{columns[0].unit} {columns[0].lines[kept][-1]}"
-    warn_of_sums(pd.concat([X, y], axis=1), last, notes)
-    y = y if len(roles.targets) > 1 else y[roles.targets[0]]
-    groups = (
-        None
-        if roles.group is None
-        else _groups(by_name[roles.group], given, kept, notes, roles.group not in roles.categorical)
-    )
-    weights = None
-    if roles.weight is not None:
-        weights = _weights(by_name[roles.weight], values[roles.weight], kept, notes)
-    return Parts(X, y, [names[i] for i in np.flatnonzero(kept)], mark, groups, weights)
-
-
-def _groups(
-    column: Column, given: Conventions, kept: Array, notes: list[str], merges: bool
-) -> Array:
-    cells = column.texts()
-    _require(column, ~gaps_in_text(cells, given.missing) | ~kept, "group", "a name")
-    cells = cells[kept]
-    for merge in (False, True) if merges else (False,):  # 1.0 is 1, and then 'ACME' is 'Acme'
-        cells = read_labels(column.name, cells, np.zeros(len(cells), bool), notes, merge=merge)
-    notes.append(f"Column {show(column.name)} puts the rows in {count(len(set(cells)), 'group')}.")
-    return identifiers.as_names(cells.tolist())
-
-
-def _weights(column: Column, values: Array, kept: Array, notes: list[str]) -> Array:
-    if values.dtype.kind != "f":
-        raise InputError(
-            f"Column {show(column.name)} does not hold numbers. Choose another {option('weight')}."
-        )
-    _require(column, (values >= 0) | ~kept, "weight", "a number of at least 0")
-    notes.append(f"Rows are weighted by column {show(column.name)}.")
-    return np.asarray(values[kept])
-
-
-def _require(column: Column, is_fine: Array, keyword: str, what: str) -> None:
-    if not is_fine.all():
-        raise InputError(
-            f"For {option(keyword)}, each row needs {what} in column {show(column.name)}, but it "
-            f"has {column.cite(~is_fine)}. Fix the cell, or drop the row."
-        )
-
-
-def _frame(columns: dict[str, Array]) -> Any:
-    # The explicit dtype stops pandas 3 from turning text into its own string type.
-    return pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in columns.items()})
+            selected.append(column)
+    return selected
 
 
 def _rows_with_target(targets: list[Column], values: dict[str, Array], notes: list[str]) -> Array:
+    """A mask of the rows that have a value for every target."""
     for column in targets:
         if values[column.name].dtype.kind == "M":
             raise InputError(
                 f"The target {show(column.name)} holds dates. Choose another {option('target')}, "
                 f"or pass {option('categorical', column.name)} to treat them as classes."
             )
-    gaps = np.any([pd.isna(values[column.name]) for column in targets], axis=0)
+    missing = np.any([pd.isna(values[column.name]) for column in targets], axis=0)
     names = listed(show(column.name) for column in targets)
-    if gaps.all():
+    if missing.all():
         raise InputError(
             f"No row has a value for the target {names}. Choose another {option('target')}."
         )
-    if gaps.any():
-        unit = targets[0].unit + "s" * int(gaps.sum() > 1)
+    missing_count = int(missing.sum())
+    if missing_count:
+        line_word = plural(targets[0].line_word, missing_count)
         notes.append(
-            f"Left out {count(int(gaps.sum()), 'row')} with no value for the target {names} "
-            f"({unit} {listed(targets[0].lines[gaps])})."
+            f"Left out {count(missing_count, 'row')} with no value for the target {names} "
+            f"({line_word} {listed(targets[0].lines[missing])})."
         )
-    return np.asarray(~gaps)
+    return np.asarray(~missing)
 
 
-def _as_target(values: Array) -> Array:
-    if values.dtype.kind != "f":
-        return values
-    # Past 2^53 a float is whole whatever was written.
-    is_whole = (values == np.round(values)).all() and np.abs(values).max() <= 2**53
-    return values.astype(np.int64) if is_whole else values
+def _select_features(
+    values: dict[str, Array], roles: Roles, kept: Array, left_out: _LeftOut
+) -> dict[str, Array]:
+    """The kept rows of each column that can serve as a feature. The others go to `left_out`."""
+    features = {}
+    for name, cells in values.items():
+        if name in roles.required:
+            continue
+        reason = None if name in roles.categorical else _why_useless(name, cells, kept)
+        if reason:
+            left_out[reason].append(name)
+        else:
+            features[name] = cells[kept]
+    return features
 
 
 def _why_useless(name: str, cells: Array, kept: Array) -> str | None:
-    gaps = pd.isna(cells[kept])
-    present = cells[kept][~gaps]
+    """The reason to leave out a converted column, or None if it is a useful feature."""
+    missing = pd.isna(cells[kept])
+    present = cells[kept][~missing]
     if not len(present):
         return "empty"
     is_text = cells.dtype == object
     # One label beside blanks is a tick box, and so it varies.
-    if (present == present[0]).all() and not (is_text and gaps.any()):
+    if (present == present[0]).all() and not (is_text and missing.any()):
         return "constant"
     return identifiers.text_role(name, cells) if is_text else None
+
+
+def _report_left_out(left_out: _LeftOut, features: dict[str, Array], notes: list[str]) -> None:
+    """Note the columns that were left out, or refuse the table if no feature remains."""
+    reasons = [f"as {reason}: {listed(map(show, names))}" for reason, names in left_out.items()]
+    if not features:
+        details = f" (left out {'; '.join(reasons)})" if reasons else ""
+        raise InputError(
+            f"No column is left to serve as a feature{details}. The table needs one that varies, "
+            f"besides the target; {option('categorical')} keeps one."
+        )
+    notes.extend(f"Left out {reason}." for reason in reasons)
 
 
 def _note_features(
     features: dict[str, Array], columns: dict[str, Column], kept: Array, notes: list[str]
 ) -> None:
-    holes = []
-    spellings: dict[str, None] = {}
+    """Note the features that may be identifiers, have missing values, or are categories."""
     for name, values in features.items():
-        gaps = pd.isna(values)
-        if gaps.any():
-            holes.append(f"{gaps.sum():,} in {show(name)}")
-            if not columns[name].is_typed:
-                spellings |= dict.fromkeys(columns[name].cells[kept][gaps].tolist())
         is_like_id = identifiers.named_like_id(name) or identifiers.may_be_counter(name, values)
         if values.dtype.kind == "f" and is_like_id:
             notes.append(
                 f"Column {show(name)} is named like an identifier but was kept as numbers. If it "
                 f"is one, pass {option('drop', name)} or {option('categorical', name)}."
             )
-    if holes:
-        written = listed(show(cell) if cell else "a blank" for cell in spellings)
-        notes.append(f"Missing values: {listed(holes)}{written and f' (written as {written})'}.")
-    if text := [name for name, values in features.items() if values.dtype == object]:
-        notes.append(f"Read as categories: {listed(map(show, text))}.")
+    _note_missing_values(features, columns, kept, notes)
+    text_columns = [name for name, values in features.items() if values.dtype == object]
+    if text_columns:
+        notes.append(f"Read as categories: {listed(map(show, text_columns))}.")
+
+
+def _note_missing_values(
+    features: dict[str, Array], columns: dict[str, Column], kept: Array, notes: list[str]
+) -> None:
+    counts = []
+    spellings: dict[str, None] = {}  # a set that keeps its order
+    for name, values in features.items():
+        missing = pd.isna(values)
+        if missing.any():
+            counts.append(f"{missing.sum():,} in {show(name)}")
+            if not columns[name].is_typed:
+                spellings |= dict.fromkeys(columns[name].cells[kept][missing].tolist())
+    if not counts:
+        return
+    note = f"Missing values: {listed(counts)}"
+    if spellings:
+        note += f" (written as {listed(show(cell) if cell else 'a blank' for cell in spellings)})"
+    notes.append(f"{note}.")
 
 
 def _row_names(
-    columns: list[Column], id: str | None, left_out: dict[str, list[str]], notes: list[str]
-) -> list[Any]:
+    columns: list[Column], id: str | None, left_out: _LeftOut, notes: list[str]
+) -> list[Hashable]:
+    """A name for every row of data, kept or not."""
     if id is None:
-        # An unnamed column is an index only at the edge; a name says more than an index does.
-        index = [c for c in (columns[0], columns[-1]) if c.name in left_out.get("unnamed", ())]
-        index = [c for c in index if c is columns[0] or c.name.startswith("__index_level_")]
-        index += [c for c in columns if c.name in left_out.get("row counter", ())]
-        found = [c for c in columns if c.name in left_out.get("identifier", ())]
-        found.sort(key=lambda c: not identifiers.is_identifier(c))
-        declared = [c for c in columns if c.name in left_out.get("the index", ())]
-        source = next(filter(identifiers.tells_rows_apart, declared + found + index), None)
+        candidates = _row_name_candidates(columns, left_out)
+        source = next(filter(identifiers.tells_rows_apart, candidates), None)
     else:
         source = next(column for column in columns if column.name == id)
     if source is None:
@@ -223,3 +216,69 @@ def _row_names(
         return list(range(1, len(columns[0].lines) + 1))
     notes.append(f"Rows are named by column {show(source.name)}.")
     return identifiers.row_names(source, notes)
+
+
+def _row_name_candidates(columns: list[Column], left_out: _LeftOut) -> list[Column]:
+    """The left-out columns that may name the rows, best first: a name says more than a number."""
+
+    def left_out_as(reason: str) -> list[Column]:
+        return [column for column in columns if column.name in left_out.get(reason, ())]
+
+    # A column that is called an identifier comes before text that merely differs in each row.
+    id_columns = left_out_as("identifier")
+    id_columns.sort(key=identifiers.is_identifier, reverse=True)
+    # An unnamed column is an index only at the edge: first, or last as Parquet stores it.
+    unnamed_indexes = [
+        column
+        for column in left_out_as("unnamed")
+        if column is columns[0]
+        or (column is columns[-1] and column.name.startswith("__index_level_"))
+    ]
+    return [*left_out_as("the index"), *id_columns, *unnamed_indexes, *left_out_as("row counter")]
+
+
+def _as_frame(columns: dict[str, Array]) -> pd.DataFrame:
+    # The explicit dtype stops pandas 3 from turning text into its own string type.
+    series = {name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()}
+    return pd.DataFrame(series)
+
+
+def _as_target(values: Array) -> Array:
+    """A target of whole numbers as integers, and any other as it is."""
+    if values.dtype.kind != "f":
+        return values
+    is_whole = (values == np.round(values)).all() and np.abs(values).max() <= _MAX_EXACT_INTEGER
+    return values.astype(np.int64) if is_whole else values
+
+
+def _read_groups(
+    column: Column, conventions: Conventions, kept: Array, notes: list[str], *, merge: bool
+) -> Array:
+    """The group of each kept row. 1.0 is the group 1, and with `merge` 'ACME' is 'Acme'."""
+    cells = column.texts()
+    _check_cells(column, ~missing_labels(cells, conventions.missing) | ~kept, "group", "a name")
+    cells = cells[kept]
+    none_missing = np.zeros(len(cells), bool)
+    cells = read_labels(column.name, cells, none_missing, notes, merge=False)
+    if merge:
+        cells = read_labels(column.name, cells, none_missing, notes, merge=True)
+    notes.append(f"Column {show(column.name)} puts the rows in {count(len(set(cells)), 'group')}.")
+    return identifiers.as_names(cells.tolist())
+
+
+def _read_weights(column: Column, values: Array, kept: Array, notes: list[str]) -> Array:
+    if values.dtype.kind != "f":
+        raise InputError(
+            f"Column {show(column.name)} does not hold numbers. Choose another {option('weight')}."
+        )
+    _check_cells(column, (values >= 0) | ~kept, "weight", "a number of at least 0")
+    notes.append(f"Rows are weighted by column {show(column.name)}.")
+    return np.asarray(values[kept])
+
+
+def _check_cells(column: Column, is_valid: Array, keyword: str, requirement: str) -> None:
+    if not is_valid.all():
+        raise InputError(
+            f"For {option(keyword)}, each row needs {requirement} in column {show(column.name)}, "
+            f"but it has {column.cite(~is_valid)}. Fix the cell, or drop the row."
+        )

@@ -1,4 +1,4 @@
-"""A library's complaint about a damaged file, as one clear error."""
+"""Turning a library's complaint about a damaged file into one clear error."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,8 +8,12 @@ from stabexp.errors import InputError, one_line
 
 
 @contextmanager
-def reading(what: str, remedy: str = "Save it again") -> Iterator[None]:
-    """Damage surfaces as any exception. Warnings are about styles, leap seconds and the like."""
+def reporting_damage(what: str, remedy: str = "Save it again") -> Iterator[None]:
+    """Within this context, report an exception as "The file is not {what}".
+
+    Damage can surface as any exception. Warnings are silenced, as they are about styles, leap
+    seconds and the like.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

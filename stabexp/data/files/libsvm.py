@@ -1,4 +1,4 @@
-"""A LIBSVM (svmlight) file to columns."""
+"""Reading the columns of a LIBSVM (svmlight) file."""
 
 import io
 import re
@@ -17,18 +17,24 @@ from stabexp.errors import InputError, one_line
 TARGET = "label"
 _NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan|inf))"
 _ROW = re.compile(rf"{_NUMBER}(?:\s+qid:\d+)?(?:\s+\d+:{_NUMBER})*+")
-_LABEL = rf"{_NUMBER}|\d+(?:,\d+)+|[A-Za-z]+"  # the last two only so as to be refused
-_START = re.compile(rf"(?:(?:{_LABEL})\s+)?(?:qid:\d+\s+)?\d+:{_NUMBER}(?:\s+\d+:|$)")
-_CONTENT = re.compile(r"^[ \t]*+([^#\s][^#\r\n]*)", re.MULTILINE)
+# Lists of labels and words are recognised only so that they get a clear refusal.
+_LABEL = rf"{_NUMBER}|\d+(?:,\d+)+|[A-Za-z]+"
+_ROW_START = re.compile(rf"(?:(?:{_LABEL})\s+)?(?:qid:\d+\s+)?\d+:{_NUMBER}(?:\s+\d+:|$)")
+_LINE_WITHOUT_COMMENT = re.compile(r"^[ \t]*+([^#\s][^#\r\n]*)", re.MULTILINE)
+_SEARCHED_ROWS = 200
+_JUDGED_ROWS = 5
 
 
 def is_libsvm(text: str) -> bool:
     """Whether most of the first rows that have more than a label go on with index:value pairs."""
-    rows = (found[1].strip() for found in islice(_CONTENT.finditer(text), 200))
-    first = list(islice((row for row in rows if not re.fullmatch(_NUMBER, row)), 5))
-    paired = [bool(_START.match(row)) for row in first]
+    lines = islice(_LINE_WITHOUT_COMMENT.finditer(text), _SEARCHED_ROWS)
+    rows = (line[1].strip() for line in lines)
+    rows_beyond_label = (row for row in rows if not re.fullmatch(_NUMBER, row))
+    has_pairs = [bool(_ROW_START.match(row)) for row in islice(rows_beyond_label, _JUDGED_ROWS)]
+    if not has_pairs:
+        return False
     # Times look like pairs too, so neither a header of them nor a column under a name counts.
-    return any(paired[:1]) and 2 * sum(paired) > len(paired)
+    return has_pairs[0] and 2 * sum(has_pairs) > len(has_pairs)
 
 
 def read_libsvm(text: str, targets: Sequence[str], notes: list[str]) -> list[Column]:
@@ -49,22 +55,26 @@ def read_libsvm(text: str, targets: Sequence[str], notes: list[str]) -> list[Col
     except (ValueError, OverflowError) as error:
         _check_rows(text)
         raise InputError(f"The file is not readable as LIBSVM ({one_line(error)}).") from None
-    first = 0 if 0 in X.indices else 1
-    limits.check_shape(X.shape[0], X.shape[1] - first + 1)
+    first_index = 0 if 0 in X.indices else 1
+    limits.check_shape(X.shape[0], X.shape[1] - first_index + 1)
     if "qid:" in text:
         notes.append("The query numbers (qid) were left out.")
-    values, rows = X.toarray(order="F"), np.arange(1, len(y) + 1)
-    named = {TARGET: y} | {str(j): values[:, j] for j in range(first, X.shape[1])}
-    return [Column(name, pd.Series(cells), rows, "row") for name, cells in named.items()]
+    values = X.toarray(order="F")
+    row_numbers = np.arange(1, len(y) + 1)
+    columns = [Column(TARGET, pd.Series(y), row_numbers, "row")]
+    for j in range(first_index, X.shape[1]):
+        columns.append(Column(str(j), pd.Series(values[:, j]), row_numbers, "row"))
+    return columns
 
 
 def _check_rows(text: str) -> None:
-    """scikit-learn's errors do not name the line."""
+    """Refuse the first faulty row with its line number, which scikit-learn's errors lack."""
     for line, written in enumerate(text.split("\n"), 1):
         row = written.partition("#")[0].strip()
         indices = [int(index) for index in re.findall(r"\s(\d{1,30}):", row)]
         limits.check_columns(max(indices, default=0))
-        if row and not (_ROW.fullmatch(row) and all(a < b for a, b in pairwise(indices))):
+        indices_rise = all(before < after for before, after in pairwise(indices))
+        if row and not (_ROW.fullmatch(row) and indices_rise):
             raise InputError(
                 f"Line {line} ({show(row)}) is not a LIBSVM row: one numeric label, then "
                 "index:value pairs with rising indices. Fix the line or, if the file is a plain "

@@ -13,10 +13,12 @@ def check_bytes(size: int) -> None:
 
 
 def check_decompressed(size: int) -> None:
+    """Check the bytes that gzip, bzip2 or xz has produced so far."""
     _check("The file unpacks to at least", size, min(MAX_BYTES, MAX_UNPACKED_BYTES), "bytes")
 
 
 def check_unpacked(size: int) -> None:
+    """Check the bytes that a compact format, such as xlsx or Parquet, will take in memory."""
     _check("The file unpacks to", size, MAX_UNPACKED_BYTES, "bytes")
 
 

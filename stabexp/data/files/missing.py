@@ -5,33 +5,38 @@ from collections.abc import Collection
 from itertools import product
 
 from stabexp._types import Array
-from stabexp.data.files.cells import among
+from stabexp.data.files.cells import is_in
 
 
 def _in_any_case(words: str) -> frozenset[str]:
-    choices = ([{mark.lower(), mark.upper()} for mark in word] for word in words.split())
-    return frozenset("".join(marks) for word in choices for marks in product(*word))
+    """Every mix of upper and lower case of each of the space-separated words."""
+    spellings: set[str] = set()
+    for word in words.split():
+        cases = [{character.lower(), character.upper()} for character in word]
+        spellings.update("".join(characters) for characters in product(*cases))
+    return frozenset(spellings)
 
 
-_ERRORS = "#N/A #NA #NV #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #WERT! #ZAHL! #BEZUG!"
+_SPREADSHEET_ERRORS = "#N/A #NA #NV #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #WERT! #ZAHL! #BEZUG!"
 _DASHES = frozenset({"-", "--", "---", "–", "—", "−"})
-_ANYWHERE = (
+_MISSING_IN_ANY_COLUMN = (
     _DASHES
     | {"", "NA", "NaT", "\\N", "?", ".", ":"}
-    | _in_any_case(f"{_ERRORS} n/a n.a. nan null <na>") - {"Nan"}
+    | (_in_any_case(f"{_SPREADSHEET_ERRORS} n/a n.a. nan null <na>") - {"Nan"})
 )
-# Among labels these can be real values: 'None' for no garage, 'Na' for sodium, 'Nan' for Nancy.
-NO_VALUE = _ANYWHERE | _in_any_case(
+# What is missing among numbers and dates. Among labels the added spellings can be real values:
+# 'None' for no garage, 'Na' for sodium, 'Nan' for Nancy.
+NO_VALUE = _MISSING_IN_ANY_COLUMN | _in_any_case(
     "na n.a nan -nan nat (null) none nil missing n.d. nd k.a. .. ... …"
 )
 
 
-def gaps_in_text(cells: Array, extra: Collection[str]) -> Array:
-    """Which cells of a column of labels are missing."""
-    spellings = set(_ANYWHERE)
-    labels = set(cells.tolist()) - _ANYWHERE
+def missing_labels(cells: Array, extra_spellings: Collection[str]) -> Array:
+    """A mask of the missing cells in a column of labels."""
+    spellings = set(_MISSING_IN_ANY_COLUMN)
+    labels = set(cells.tolist()) - _MISSING_IN_ANY_COLUMN
     if "+" in labels:
-        spellings -= _DASHES
+        spellings -= _DASHES  # beside a plus, a dash is a minus
     if len(labels) > 2 and all(re.fullmatch("[A-Z]{2}", label) for label in labels):
         spellings.remove("NA")  # Namibia, or North America
-    return among(cells, spellings | set(extra))
+    return is_in(cells, spellings | set(extra_spellings))

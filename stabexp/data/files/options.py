@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from stabexp.data.files.phrases import MAX_SHOWN_CHARACTERS
+
 _AS_FLAGS = ContextVar("as_flags", default=False)
-_LISTS = ("drop", "categorical", "missing")
+_LIST_OPTIONS = ("drop", "categorical", "missing")
 
 
 @contextmanager
 def as_flags() -> Iterator[None]:
-    """Within this, errors and notes name the flags of the command line."""
+    """Within this context, errors and notes name the flags of the command line."""
     token = _AS_FLAGS.set(True)
     try:
         yield
@@ -20,10 +22,21 @@ def as_flags() -> Iterator[None]:
 
 
 def option(keyword: str, value: str | int | None = None) -> str:
-    """`header_line=3` or `--header-line 3`, ready to paste. Without a value, only the name."""
+    """An option as `header_line=3` or `--header-line 3`, ready to paste.
+
+    Only the option's name is given if there is no value, or the value is unfit to print.
+    """
     text = str(value)
-    is_bare = value is None or len(text) > 60 or not text.isprintable()
+    name_only = value is None or len(text) > MAX_SHOWN_CHARACTERS or not text.isprintable()
     if _AS_FLAGS.get():
         flag = "--" + keyword.replace("_", "-")
-        return flag if is_bare else flag + ("=" if text[:1] == "-" else " ") + shlex.quote(text)
-    return f"`{keyword}`" if is_bare else f"{keyword}={[value] if keyword in _LISTS else value!r}"
+        if name_only:
+            return flag
+        # After a space, a value that starts with a dash would be taken for another flag.
+        separator = "=" if text.startswith("-") else " "
+        return flag + separator + shlex.quote(text)
+    if name_only:
+        return f"`{keyword}`"
+    if keyword in _LIST_OPTIONS:
+        return f"{keyword}=[{value!r}]"
+    return f"{keyword}={value!r}"

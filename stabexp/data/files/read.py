@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from stabexp.data.files import dates, decimals, source
-from stabexp.data.files.assemble import Roles, assemble
-from stabexp.data.files.cells import Column, tidy
-from stabexp.data.files.formats import Layout, read_columns
-from stabexp.data.files.header import resolve
+from stabexp.data.files.assemble import TableParts, assemble
+from stabexp.data.files.cells import tidy
+from stabexp.data.files.formats import FileContent, FormatOptions, read_columns
 from stabexp.data.files.kinds import Conventions
 from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
+from stabexp.data.files.roles import resolve_roles
 from stabexp.data.table import Table
 from stabexp.errors import InputError, check_choice, check_count
 
@@ -44,7 +43,7 @@ def read_table(
     id, drop, categorical : the column that names the rows, those to leave out, and those to keep
         as labels.
     group, weight : the columns that `influence` and `flip_sign` take as `groups` and
-        `sample_weight`. They are no features, unless `categorical` names the group too.
+        `sample_weight`. They are not features, unless `categorical` names the group too.
     missing : further spellings of a missing value.
     delimiter, decimal, encoding, sheet : detected unless given.
     header_line : from 1; 0 if there is no header, which names the columns "1", "2", ...
@@ -62,7 +61,7 @@ def read_table(
     >>> stabexp.read_table("shops.csv", target="sales").X["area"].tolist()
     [12.5, 20.0, 31.5]
     """
-    targets = _texts(target)
+    targets = _as_strings(target)
     if not targets:
         raise InputError(f"Name the column to predict with {option('target')}.")
     if decimal is not None and decimal not in (".", ","):
@@ -71,52 +70,63 @@ def read_table(
         check_choice(option("date_order"), date_order, dates.ORDERS)
     if header_line is not None:
         header_line = check_count(option("header_line"), header_line, least=0)
-    data, name, packing = source.load(path)
+    if sheet is not None:
+        sheet = str(sheet)
+
+    file = source.load(path)
     notes: list[str] = []
-    layout = Layout(delimiter, encoding, header_line, None if sheet is None else str(sheet))
-    columns, form, delimiter = read_columns(data, targets, layout, notes)
-    form = f"{packing}, {form}" if packing else form
+    options = FormatOptions(delimiter, encoding, header_line, sheet)
+    content = read_columns(file.data, targets, options, notes)
+    columns = content.columns
     if not columns or not len(columns[0].lines):
         raise InputError("The file has no rows of data.")
-    wanted = {"target": targets, "id": id, "drop": drop, "categorical": categorical}
-    roles = _roles(columns, wanted | {"group": group, "weight": weight}, notes)
-    given = Conventions(
-        frozenset(map(tidy, _texts(missing))), decimal, date_order, delimiter == ","
+
+    requested_names = {
+        "target": targets,
+        "id": _as_strings(id),
+        "drop": _as_strings(drop),
+        "categorical": _as_strings(categorical),
+        "group": _as_strings(group),
+        "weight": _as_strings(weight),
+    }
+    roles = resolve_roles(columns, requested_names, notes)
+    conventions = Conventions(
+        missing=frozenset(map(tidy, _as_strings(missing))),
+        decimal=decimal,
+        date_order=date_order,
+        comma_separated=content.delimiter == ",",
     )
-    parts = assemble(columns, roles, given, notes)
-    if parts.decimal:
-        form += f", decimal {decimals.NAMES[parts.decimal]}"
-    width = sum(not column.is_index for column in columns)
-    summary = (
-        f"Read {count(len(columns[0].lines), 'row')} and {count(width, 'column')} from "
-        f"{name} ({form}). Kept {count(len(parts.X), 'row')}, "
-        f"{count(parts.X.shape[1], 'feature')} and the target {listed(map(show, roles.targets))}."
-    )
-    table = Table(parts.X, parts.y, row_names=parts.row_names, name=name, notes=[summary, *notes])
-    table._groups, table._weights = parts.groups, parts.weights
+    parts = assemble(columns, roles, conventions, notes)
+
+    notes.insert(0, _summary(file, content, parts, roles.targets))
+    table = Table(parts.X, parts.y, row_names=parts.row_names, name=file.name, notes=notes)
+    table._groups = parts.groups
+    table._weights = parts.weights
     return table
 
 
-def _texts(given: object) -> list[str]:
-    if given is None:
+def _as_strings(argument: object) -> list[str]:
+    """An option that takes nothing, one value or several, as a list of strings."""
+    if argument is None:
         return []
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [str(item) for item in items]
+    if isinstance(argument, str) or not isinstance(argument, Iterable):
+        return [str(argument)]
+    return [str(item) for item in argument]
 
 
-def _roles(columns: list[Column], wanted: dict[str, Any], notes: list[str]) -> Roles:
-    names = [column.name for column in columns]
-    found = {
-        keyword: list(dict.fromkeys(resolve(name, names, keyword, notes) for name in _texts(given)))
-        for keyword, given in wanted.items()
-    }
-    apart = "target-drop target-id categorical-drop target-group target-weight group-weight "
-    apart += "weight-drop weight-categorical"
-    for one, other in (pair.split("-") for pair in apart.split()):
-        if both := [name for name in found[one] if name in found[other]]:
-            raise InputError(
-                f"Column {show(both[0])} is given to {option(one)} and to {option(other)}. Choose "
-                "one."
-            )
-    id, group, weight = (next(iter(found[k]), None) for k in ("id", "group", "weight"))
-    return Roles(found["target"], id, found["drop"], found["categorical"], group, weight)
+def _summary(
+    file: source.LoadedFile, content: FileContent, parts: TableParts, targets: list[str]
+) -> str:
+    """The table's first note: what was read, in which format, and what was kept."""
+    description = content.description
+    if file.compression:
+        description = f"{file.compression}, {description}"
+    if parts.decimal:
+        description += f", decimal {decimals.MARK_NAMES[parts.decimal]}"
+    row_count = len(content.columns[0].lines)
+    column_count = sum(not column.is_index for column in content.columns)
+    return (
+        f"Read {count(row_count, 'row')} and {count(column_count, 'column')} from "
+        f"{file.name} ({description}). Kept {count(len(parts.X), 'row')}, "
+        f"{count(parts.X.shape[1], 'feature')} and the target {listed(map(show, targets))}."
+    )
