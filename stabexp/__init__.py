@@ -8,8 +8,9 @@ from stabexp.errors import InputError, RunError, StabilityWarning
 
 if TYPE_CHECKING:
     from stabexp.analysis.claims import Claim
+    from stabexp.analysis.combining import combine
     from stabexp.analysis.quantities import Quantity
-    from stabexp.analysis.results import Distances, Flip, Influence, Study, Witness, combine
+    from stabexp.analysis.results import Distances, Flip, Influence, Study, Witness
     from stabexp.data.files.read import read_table
     from stabexp.data.perturbations import Remove, Replace
     from stabexp.data.synthetic import SyntheticClassification, SyntheticOneHot, SyntheticRegression
@@ -74,8 +75,9 @@ __all__ = [
 # Imported on first use, so that `stabexp --help` does not wait for scikit-learn.
 _HOMES = {
     "analysis.claims": "Claim",
+    "analysis.combining": "combine",
     "analysis.quantities": "Quantity",
-    "analysis.results": "Distances Flip Influence Study Witness combine",
+    "analysis.results": "Distances Flip Influence Study Witness",
     "data.files.read": "read_table",
     "data.perturbations": "Remove Replace",
     "data.synthetic": "SyntheticClassification SyntheticOneHot SyntheticRegression",
