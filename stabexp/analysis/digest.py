@@ -1,148 +1,206 @@
-"""The few numbers that stand for a stored result, for the terminal and for its page alike."""
+"""The few numbers that summarise a stored result. `report/digest.py` puts them into words."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from stabexp.analysis import intervals
+from stabexp.analysis import estimates, intervals
 from stabexp.analysis.intervals import Interval
+from stabexp.analysis.results import Influence, Study
 from stabexp.analysis.terms import INTERCEPT
-from stabexp.data.perturbations import recorded_in
+from stabexp.analysis.verdicts import VERDICTS
 from stabexp.theory.statements import STATEMENTS
 
-if TYPE_CHECKING:
-    from stabexp.analysis.results import Influence, Study
+# One row of a DataFrame, as `itertuples` gives it: each column is an attribute.
+TableRow: TypeAlias = Any
 
-_FEWEST_HELD_OUT = 0.5  # the share of trials that must have left some row undrawn
+# A size has a held-out risk only if at least this share of its trials left some row undrawn.
+_MIN_SHARE_WITH_HELD_OUT_ROWS = 0.5
 
 
 class MeanRisks(NamedTuple):
+    """One learner's risks at one size, averaged over the trials."""
+
     learner: str
     loss: str
+    is_target_scaled: bool
     n: int
     held_out: Interval
     risk: float
     empirical: float
 
 
-def change_in(info: Mapping[str, Any]) -> str:
-    """The perturbation of a study, as in "replacing one example"."""
-    phrases = {recorded_in(about)._phrase for about in info.get("learners", {}).values()}
-    return phrases.pop() if len(phrases) == 1 else "a change to the sample"
+class ForecastError(NamedTuple):
+    """How far the forecasts of the distance and the deviation are from their measurements."""
+
+    typical: float  # the median of the absolute relative errors
+    worst: TableRow  # the row of `estimates.forecast_misses` with the largest one
 
 
-def risks(study: "Study") -> Iterator[MeanRisks]:
-    """For each learner, at the largest size at which most trials left rows to test on."""
-    for learner, own in study.samples.groupby("learner", sort=False):
-        tested = own.groupby("n")["held_out_risk"].agg(lambda values: values.notna().mean())
-        n = max(tested.index[tested >= _FEWEST_HELD_OUT], default=tested.index.max())
-        rows, loss = own[own["n"] == n], study.info["learners"][learner]["loss"]
-        held_out = intervals.mean_interval(rows["held_out_risk"].dropna().to_numpy())
-        held_out = held_out.widened(intervals.Z * rows["risk_error"].mean())
-        if study.info["learners"][learner].get("target_unit", 1) != 1:
-            loss += ", of the scaled target"
+class Resampling(NamedTuple):
+    """How much the predictions vary over the bootstrap refits. NaN stands for not measured.
+
+    A point's change is its mean absolute change over the refits, and its flip rate is the share of
+    refits that change its label. The means and the maxima are over the points.
+    """
+
+    mean_change: float
+    largest_change: float
+    least_stable_row: str | None
+    mean_flip_rate: float
+    largest_flip_rate: float
+
+
+def largest_n_only(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a study's table that are at their learner's largest size."""
+    return table[table["n"] == table.groupby("learner")["n"].transform("max")]
+
+
+def at_largest_n(study: Study, *quantities: str) -> pd.DataFrame:
+    """For each learner and quantity, its row of `summary` at the largest n, joined with `rates`."""
+    keys = ["learner", "quantity"]
+    rows = study.summary[study.summary["quantity"].isin(quantities)].reset_index(drop=True)
+    largest = rows.loc[rows.groupby(keys, sort=False)["n"].idxmax()]
+    return pd.merge(largest, study.rates.drop(columns="norm"), how="left", on=keys)
+
+
+def risks(study: Study) -> Iterator[MeanRisks]:
+    """Each learner's risks, at the largest size at which most trials left rows to test on."""
+    for learner, samples in study.samples.groupby("learner", sort=False):
+        share_tested = samples["held_out_risk"].notna().groupby(samples["n"]).mean()
+        tested_sizes = share_tested.index[share_tested >= _MIN_SHARE_WITH_HELD_OUT_ROWS]
+        n = max(tested_sizes, default=share_tested.index.max())
+        trials = samples[samples["n"] == n]
+        held_out = intervals.mean_interval(trials["held_out_risk"].dropna().to_numpy())
+        learner_info = study.info["learners"][learner]
         yield MeanRisks(
-            learner, loss, n, held_out, rows["risk"].mean(), rows["empirical_risk"].mean()
+            learner=learner,
+            loss=learner_info["loss"],
+            is_target_scaled=learner_info.get("target_unit", 1) != 1,
+            n=n,
+            held_out=held_out.widened(intervals.Z * trials["risk_error"].mean()),
+            risk=trials["risk"].mean(),
+            empirical=trials["empirical_risk"].mean(),
         )
 
 
-def with_leading_ratio(study: "Study") -> Any:
-    """The checks with a column `leading`: the ratio that says most about the learner.
+def compared(study: Study) -> pd.DataFrame:
+    """Each learner's row of `comparison`, at the largest size that left rows to test on."""
+    return largest_n_only(study.comparison.dropna(subset="instability"))
 
-    A bound on the complexity is checked on a ball of its own radius, which the fits do not set.
-    The ball of the measured radius leads instead.
+
+def leads_with_predictions(study: Study) -> bool:
+    """Whether a summary should open with the predictions, and not with the bounds.
+
+    It should where rows were held out, or where no bound applies.
     """
-    checks, keys = study.checks, ["learner", "n", "quantity"]
+    checks = study.checks
+    holds_out_rows = any(entry.get("held_out_rows") for entry in study.info["learners"].values())
+    has_bound = (checks["version"].ne("plug_in") & checks["verdict"].ne("not_applicable")).any()
+    return (holds_out_rows or not has_bound) and len(compared(study)) > 0
+
+
+def verdict_counts(checks: pd.DataFrame) -> dict[str, int]:
+    """How many checks have each verdict that occurs, and how many are also "inconclusive"."""
+    occurrences = checks["verdict"].value_counts()
+    counts = {verdict: int(occurrences[verdict]) for verdict in VERDICTS if verdict in occurrences}
+    inconclusive = int(checks["inconclusive"].sum())
+    if inconclusive:
+        counts["inconclusive"] = inconclusive
+    return counts
+
+
+def with_leading_ratio(study: Study) -> pd.DataFrame:
+    """The checks with a column `leading`: the measured/bound that says most about the learner.
+
+    That is `ratio`, except for a bound on the complexity, which the new column `of_ball` marks.
+    Such a bound is checked on a ball of its own radius, which the fits do not set. Its leading
+    ratio uses the complexity of the ball of the measured radius instead.
+    """
+    checks = study.checks
+    keys = ["learner", "n", "quantity"]
     means = checks[keys].merge(study.summary[[*keys, "mean"]], how="left", on=keys)["mean"]
-    of_ball = checks["statement"].isin([name for name, s in STATEMENTS.items() if s.ball])
+    about_a_ball = [name for name, statement in STATEMENTS.items() if statement.ball]
+    of_ball = checks["statement"].isin(about_a_ball)
     leading = np.where(of_ball, means.to_numpy() / checks["bound"], checks["ratio"])
     return checks.assign(leading=leading, of_ball=of_ball)
 
 
-def largest_ratio(rows: Any, show: Callable[[float], str]) -> str:
-    """Over some rows of `with_leading_ratio`. A ratio to a bound below 0 means nothing."""
-    leading, own = rows.loc[rows["bound"] > 0, ["leading", "ratio"]].max()
-    if math.isnan(own):
-        return ""
-    return f"{show(leading)} (own ball: {show(own)})" if rows["of_ball"].any() else show(own)
+def split_by_applicability(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of `with_leading_ratio` that are worth listing, and the others.
 
-
-def in_units(value: float, outputs: str, show: Callable[[float], str] = "{:.3g}".format) -> str:
-    """A change of a model's outputs, as its user would say it."""
-    if math.isnan(value):
-        return "–"
-    if outputs == "probabilities":
-        return f"{show(float(f'{100 * value:.2g}'))} percentage points"
-    return show(value) + {"scores": " in the score", "labels": " in the labels"}.get(outputs, "")
-
-
-def share(value: float) -> str:
-    return "–" if math.isnan(value) else f"{float(f'{100 * value:.2g}'):g}%"
-
-
-def compared(study: "Study") -> Any:
-    """Each learner's line of `comparison` at the largest size that left rows to test on."""
-    table = study.comparison.dropna(subset="instability")
-    return table[table["n"] == table.groupby("learner")["n"].transform("max")]
-
-
-def leads_with_predictions(study: "Study") -> bool:
-    """Where rows were held out or no bound applies, the predictions are the news."""
-    checks, about = study.checks, study.info["learners"].values()
-    bounded = checks["version"].ne("plug_in") & checks["verdict"].ne("not_applicable")
-    is_wanted = any(each.get("held_out_rows") for each in about) or not bounded.any()
-    return is_wanted and bool(len(compared(study)))
-
-
-def inapplicable(checks: Any) -> tuple[Any, str]:
-    """The checks without the theory's claims that apply nowhere, and one line on those."""
-    keys = [checks[key] for key in ("statement", "version", "kind")]
-    idle = checks["verdict"].eq("not_applicable").groupby(keys).transform("all").astype(bool)
-    idle &= checks["statement"].isin(STATEMENTS)
-    if not idle.any():
-        return checks, ""
-    left, own = checks[~idle], checks[idle]
-    titles = [STATEMENTS[name].title for name in own["statement"].unique()]
-    reasons = own["reason"].value_counts().index
-    some = " in some version" if own["statement"].isin(left["statement"]).any() else ""
-    who = ", ".join(titles) if len(titles) < 4 else f"{len(titles)} statements"
-    return (
-        left,
-        f"Not applicable{some}: {who}, {'mostly ' if len(reasons) > 1 else ''}since {reasons[0]}.",
-    )
-
-
-def largest_effects(result: "Influence", count: int) -> Any:
-    """For the `count` top rows, the term that each moves most: `before`, and `after` its change.
-
-    Terms differ in units, so a change counts against the standard error, or else the estimate.
+    The others belong to claims of the theory that apply to no learner at any size.
     """
-    terms, ranked = result.terms, result.rows.dropna(subset="distance")
-    ranked = ranked[ranked["row"].isin(result.coefficients["row"])]
-    if not len(terms) or len(result.coefficients) != len(ranked) * len(terms):
-        return terms[:0].assign(row="", position=0, before=0.0, after=0.0)
-    top = np.argsort(ranked["rank"].to_numpy())[:count]
-    changes = result.coefficients["change"].to_numpy().reshape(len(ranked), len(terms))[top]
-    scale = terms["std_error"].fillna(terms["estimate"].abs()).to_numpy()
-    weights = np.where((terms["term"] == INTERCEPT) & (terms["term"].nunique() > 1), 0, 1)
-    which = np.argmax(np.abs(changes) * weights / np.where(scale > 0, scale, np.inf), axis=1)
-    found = terms.iloc[which].reset_index(drop=True)
-    return found.assign(
-        row=ranked["row"].to_numpy()[top],
-        position=ranked["position"].to_numpy()[top],
-        before=found["estimate"],
-        after=found["estimate"] - changes[np.arange(len(top)), which],
+    checks = with_leading_ratio(study)
+    claim = [checks[key] for key in ("statement", "version", "kind")]
+    never_applies = checks["verdict"].eq("not_applicable").groupby(claim).transform("all")
+    left_out = never_applies.astype(bool) & checks["statement"].isin(STATEMENTS)
+    return checks[~left_out], checks[left_out]
+
+
+def forecast_error(study: Study) -> ForecastError | None:
+    """None if the study has no forecast of the distance or the deviation to compare."""
+    misses = estimates.forecast_misses(study).dropna(subset="miss")
+    misses = misses[misses["quantity"] != "paired_gap"]
+    if misses.empty:
+        return None
+    worst = next(misses.sort_values("miss", key=abs, ascending=False).itertuples())
+    return ForecastError(typical=misses["miss"].abs().median(), worst=worst)
+
+
+def learner_info(result: Influence) -> Mapping[str, Any]:
+    """What an influence result records of its only learner."""
+    entry: Mapping[str, Any] = next(iter(result.info["learners"].values()))
+    return entry
+
+
+def ranked_rows(result: Influence) -> pd.DataFrame:
+    """The rows that have a distance, the most influential first."""
+    return result.rows.dropna(subset="distance").sort_values("rank")
+
+
+def resampling(result: Influence) -> Resampling:
+    points = result.predictions.dropna(subset="low")
+    mean_change = points["mape"].mean()
+    has_changes = not math.isnan(mean_change)
+    return Resampling(
+        mean_change=mean_change,
+        largest_change=points["mape"].max(),
+        least_stable_row=points["row"][points["mape"].idxmax()] if has_changes else None,
+        mean_flip_rate=points["flip_rate"].mean(),
+        largest_flip_rate=points["flip_rate"].max(),
     )
 
 
-def unit_of(result: "Influence") -> str:
-    return "group" if result.info["settings"].get("groups") else "row"
+def largest_effects(result: Influence, count: int) -> pd.DataFrame:
+    """For each of the `count` top rows, the term that the row's removal or replacement moves most.
 
+    Returns that term's row of `terms`, with the columns `row` and `position` of the data row and
+    the estimates `before` and `after` the change. Terms differ in units, so a change is measured in
+    standard errors, or else relative to the estimate. The intercept counts only if it is alone.
+    """
+    terms = result.terms
+    rows = result.rows.dropna(subset="distance")
+    rows = rows[rows["row"].isin(result.coefficients["row"])]
+    if terms.empty or len(result.coefficients) != len(rows) * len(terms):
+        return terms[:0].assign(row="", position=0, before=0.0, after=0.0)
 
-def prediction_in(result: "Influence") -> str:
-    about = next(iter(result.info["learners"].values()))
-    noun = {"probabilities": "probability of", "scores": "score for"}.get(about["outputs"])
-    label = about.get("positive_class")
-    return f"the {noun} “{label}”" if noun and label is not None else "a prediction"
+    top = np.argsort(rows["rank"].to_numpy())[:count]
+    all_changes = result.coefficients["change"].to_numpy().reshape(len(rows), len(terms))
+    changes = all_changes[top]  # (top rows, terms)
+    scale = terms["std_error"].fillna(terms["estimate"].abs()).to_numpy()
+    is_ignored = (terms["term"] == INTERCEPT) & (terms["term"].nunique() > 1)
+    weights = np.where(is_ignored, 0, 1)
+    relative_changes = np.abs(changes) * weights / np.where(scale > 0, scale, np.inf)
+    most_moved = np.argmax(relative_changes, axis=1)
+
+    effects = terms.iloc[most_moved].reset_index(drop=True)
+    return effects.assign(
+        row=rows["row"].to_numpy()[top],
+        position=rows["position"].to_numpy()[top],
+        before=effects["estimate"],
+        after=effects["estimate"] - changes[np.arange(len(top)), most_moved],
+    )

@@ -1,34 +1,41 @@
 """How each statement of the paper has fared over several studies."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from stabexp.analysis import digest
+from stabexp.analysis.digest import TableRow
 from stabexp.analysis.results import Study
 
-_OF_THE_PAPER = ("prop3", "prop4", "lemma1", "thm1", "cor1", "thm2", "thm3", "thm4")
+_PAPER_STATEMENTS = ("prop3", "prop4", "lemma1", "thm1", "cor1", "thm2", "thm3", "thm4")
 
 
 class Standing(NamedTuple):
+    """The applicable checks of one statement. The column `result` names each check's study."""
+
     statement: str
-    printed: Any  # the checks that apply
-    corrected: Any
-    closest: Any  # the line with the largest ratio to a corrected bound that is not vacuous
+    printed: pd.DataFrame
+    corrected: pd.DataFrame
+    closest: TableRow | None  # has the largest ratio to a corrected bound that is not vacuous
 
 
 def standings(studies: Mapping[str, Study]) -> Iterator[Standing]:
-    """Each check gains the column `result`, with the name of its study."""
-    each = [digest.with_leading_ratio(s).assign(result=name) for name, s in studies.items()]
-    if not (each := [checks for checks in each if len(checks)]):
+    """One standing for each statement of the paper that applies in some study."""
+    checks_by_study = [
+        digest.with_leading_ratio(study).assign(result=name)
+        for name, study in studies.items()
+        if len(study.checks)
+    ]
+    if not checks_by_study:
         return
-    checks = pd.concat(each, ignore_index=True).query("verdict != 'not_applicable'")
-    for name in _OF_THE_PAPER:
-        own = checks[checks["statement"] == name]
-        printed, corrected = (own[own["version"] == v] for v in ("printed", "corrected"))
-        telling = corrected[(corrected["verdict"] != "vacuous") & (corrected["bound"] > 0)]
+    applicable = pd.concat(checks_by_study, ignore_index=True).query("verdict != 'not_applicable'")
+    for statement in _PAPER_STATEMENTS:
+        checks = applicable[applicable["statement"] == statement]
+        printed = checks[checks["version"] == "printed"]
+        corrected = checks[checks["version"] == "corrected"]
         if len(printed) or len(corrected):
-            yield Standing(
-                name, printed, corrected, next(telling.nlargest(1, "leading").itertuples(), None)
-            )
+            informative = corrected[(corrected["verdict"] != "vacuous") & (corrected["bound"] > 0)]
+            closest = next(informative.nlargest(1, "leading").itertuples(), None)
+            yield Standing(statement, printed, corrected, closest)

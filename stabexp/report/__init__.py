@@ -1,1 +1,1 @@
-"""From results to a folder, figures and a page. Never fits."""
+"""From results to text, figures, a page and a folder, and from a folder back. Never fits."""

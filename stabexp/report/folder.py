@@ -11,76 +11,119 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import filelock
 
 from stabexp.analysis.results import TABLE_NAMES
 from stabexp.errors import InputError, RunError, write_remedy
 
-INDEX = "study.json"
+# The content of `study.json`: a result's `info`, with the format, the tables and the files.
+Manifest: TypeAlias = dict[str, Any]
+
+MANIFEST = "study.json"
 _HIDDEN = ".stabexp"
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep"}
-_RESERVED = {INDEX, "report.html", *(f"{name}.csv" for name in TABLE_NAMES)}
+_IGNORED_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep"}
+_RESERVED_FILES = {MANIFEST, "report.html", *(f"{name}.csv" for name in TABLE_NAMES)}
 
 
-def read_index(folder: Path) -> dict[str, Any] | None:
-    """The content of `study.json`, if it is there and is ours."""
+def read_manifest(folder: Path) -> Manifest | None:
+    """The content of `study.json`, or None if that is missing or stabexp did not write it."""
     try:
-        index = json.loads((folder / INDEX).read_bytes())
+        manifest = json.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError):
         return None
-    return index if isinstance(index, dict) and index.get("tool") == "stabexp" else None
+    if isinstance(manifest, dict) and manifest.get("tool") == "stabexp":
+        return manifest
+    return None
 
 
-def _files_in(folder: Path) -> set[str]:
-    found = (p.relative_to(folder) for p in folder.rglob("*") if p.is_symlink() or not p.is_dir())
-    return {p.as_posix() for p in found if p.parts[0] != _HIDDEN and p.name not in _LITTER}
+def _files_present(folder: Path) -> set[str]:
+    """The relative paths of the files and links under `folder`, outside its hidden part."""
+    names = set()
+    for path in folder.rglob("*"):
+        relative = path.relative_to(folder)
+        is_file = path.is_symlink() or not path.is_dir()
+        if is_file and relative.parts[0] != _HIDDEN and path.name not in _IGNORED_FILES:
+            names.add(relative.as_posix())
+    return names
 
 
-def _listed(folder: Path) -> set[str]:
-    index = read_index(folder)
-    return {INDEX, *index.get("files", ())} if index else set()
+def _files_listed(folder: Path) -> set[str]:
+    """The relative paths that the manifest of `folder` names as parts of its result."""
+    manifest = read_manifest(folder)
+    if manifest is None:
+        return set()
+    return {MANIFEST, *manifest.get("files", ())}
 
 
 class Folder:
+    """The place of one result. Making a `Folder` creates nothing on disk."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.hidden = self.path / _HIDDEN
-        self.work, self.staged = self.hidden / "work", self.hidden / "staged"
+        self.work = self.hidden / "work"  # the checkpoints of unfinished runs
+        self.staged = self.hidden / "staged"
+        self._lock_file = self.hidden / "lock"
 
     @property
     def readable(self) -> Path:
         """Where the newest complete result is."""
-        return self.staged if read_index(self.staged) else self.path
+        return self.staged if read_manifest(self.staged) else self.path
 
     def check(self, overwrite: bool, fingerprint: str = "") -> None:
-        """Refuse a folder that writing would damage. This creates nothing."""
+        """Refuse a folder that writing would damage. This creates nothing.
+
+        The run with this `fingerprint` may finish installing its own result without `overwrite`.
+        """
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose a folder for the output.")
-        ours = _listed(self.path) | _listed(self.staged)
-        others = sorted(_files_in(self.path) - ours)
-        if ours:  # beside a result, the user's files stay unless they could be in its way
-            others = [name for name in others if name in _RESERVED or name.startswith("figures/")]
-        if others:
+        result_files = _files_listed(self.path) | _files_listed(self.staged)
+        other_files = sorted(_files_present(self.path) - result_files)
+        if result_files:  # beside a result, the user's files stay unless they could be in its way
+            other_files = [
+                name
+                for name in other_files
+                if name in _RESERVED_FILES or name.startswith("figures/")
+            ]
+        if other_files:
             raise InputError(
-                f"The output folder {self.path} holds other files (such as {others[0]}). "
+                f"The output folder {self.path} holds other files (such as {other_files[0]}). "
                 "Move them, or choose a new or empty folder."
             )
-        unfinished = (
-            bool(fingerprint and read_index(self.staged)) and (self.work / fingerprint).exists()
-        )
-        if ours and not overwrite and not unfinished:
+        if result_files and not overwrite and not self._stopped_while_installing(fingerprint):
             raise InputError(
                 f"{self.path} already holds a finished result. To replace it pass overwrite=True "
                 "(--overwrite), or choose another folder."
             )
 
+    def _stopped_while_installing(self, fingerprint: str) -> bool:
+        if not fingerprint or read_manifest(self.staged) is None:
+            return False
+        return (self.work / fingerprint).exists()
+
     @contextlib.contextmanager
     def claimed(self, overwrite: bool, fingerprint: str = "") -> Iterator[None]:
-        """Hold the folder's lock. The system frees it if the process dies."""
+        """Check the folder and hold its lock. The system frees the lock if the process dies."""
         self.check(overwrite, fingerprint)
-        is_new, lock = not self.path.exists(), filelock.FileLock(self.hidden / "lock", timeout=0)
+        is_new = not self.path.exists()
+        lock = self._acquire_lock()
+        try:
+            self.check(overwrite, fingerprint)  # another run may have finished meanwhile
+            yield
+        finally:
+            nothing_to_resume = not self.work.exists() and not self.staged.exists()
+            lock.release()
+            if nothing_to_resume:
+                with contextlib.suppress(OSError):
+                    self._lock_file.unlink(missing_ok=True)
+                    self.hidden.rmdir()
+                    if is_new:
+                        self.path.rmdir()  # succeeds only if the run wrote nothing
+
+    def _acquire_lock(self) -> filelock.BaseFileLock:
+        lock = filelock.FileLock(self._lock_file, timeout=0)
         try:
             self.hidden.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -92,56 +135,58 @@ class Folder:
             raise InputError(
                 f"{self.path} cannot be written to ({error.strerror}). Choose another folder."
             ) from None
-        try:
-            self.check(overwrite, fingerprint)  # another run may have finished meanwhile
-            yield
-        finally:
-            is_idle = not self.work.exists() and not self.staged.exists()
-            lock.release()
-            with contextlib.suppress(OSError):
-                if is_idle:
-                    (self.hidden / "lock").unlink(missing_ok=True)
-                    self.hidden.rmdir()
-                    if is_new:
-                        self.path.rmdir()
+        return lock
 
-    def publish(self, write: Callable[[Path], dict[str, Any]]) -> None:
-        """`write` fills a folder and returns the content of `study.json`."""
+    def publish(self, write: Callable[[Path], Manifest]) -> None:
+        """Replace the folder's result. `write` fills an empty folder and returns its manifest."""
         try:
-            self._install()  # what an earlier run had completed
-            self.staged.mkdir()
-            index = write(self.staged) | {"files": sorted(_files_in(self.staged))}
-            if clash := sorted((_files_in(self.path) - _listed(self.path)) & {*index["files"]}):
-                raise InputError(f"{self.path / clash[0]} is not part of the result. Move it away.")
-            draft = self.hidden / INDEX
-            draft.write_text(
-                json.dumps(index, indent=1, ensure_ascii=False) + "\n", encoding="utf-8"
-            )
-            draft.replace(self.staged / INDEX)
-            self._install()
+            self._install_staged()  # what an earlier run had completed
+            self._stage(write)
+            self._install_staged()
         except OSError as error:
             raise RunError(
                 f"The result cannot be written to {self.path} ({error.strerror}). "
                 f"{write_remedy(error)} and run the same command again; it resumes."
             ) from None
         finally:
-            if not read_index(self.staged):
+            if read_manifest(self.staged) is None:
                 shutil.rmtree(self.staged, ignore_errors=True)
 
-    def _install(self) -> None:
-        if new := _listed(self.staged):
+    def _stage(self, write: Callable[[Path], Manifest]) -> None:
+        self.staged.mkdir()
+        manifest = write(self.staged)
+        new_files = _files_present(self.staged)
+        users_files = _files_present(self.path) - _files_listed(self.path)
+        clashes = sorted(users_files & new_files)
+        if clashes:
+            raise InputError(f"{self.path / clashes[0]} is not part of the result. Move it away.")
+        text = json.dumps(manifest | {"files": sorted(new_files)}, indent=1, ensure_ascii=False)
+        draft = self.hidden / MANIFEST
+        draft.write_text(text + "\n", encoding="utf-8")
+        draft.replace(self.staged / MANIFEST)
+
+    def _install_staged(self) -> None:
+        """Move a complete staged result into place, and delete an incomplete one."""
+        new_files = _files_listed(self.staged)
+        if new_files:
+            outdated = _files_listed(self.path) - new_files
             # Only files that are really here: someone else's list could name any path.
-            for name in (_listed(self.path) - new) & _files_in(self.path):
+            for name in outdated & _files_present(self.path):
                 (self.path / name).unlink()
-            for name in sorted(_files_in(self.staged), key=lambda name: name == INDEX):
-                spare = self.hidden / "spare"
-                spare.unlink(missing_ok=True)
-                try:
-                    os.link(self.staged / name, spare)
-                except OSError:  # a file system without hard links
-                    shutil.copyfile(self.staged / name, spare)
-                (self.path / name).parent.mkdir(exist_ok=True)
-                spare.replace(self.path / name)
-                spare.unlink(missing_ok=True)  # renaming onto the same file leaves both names
-            (self.staged / INDEX).unlink()
+            manifest_last = sorted(_files_present(self.staged), key=lambda name: name == MANIFEST)
+            for name in manifest_last:
+                self._install_file(name)
+            (self.staged / MANIFEST).unlink()
         shutil.rmtree(self.staged, ignore_errors=True)
+
+    def _install_file(self, name: str) -> None:
+        """Replace one file atomically. The staged result keeps its copy, and so stays whole."""
+        spare = self.hidden / "spare"
+        spare.unlink(missing_ok=True)
+        try:
+            os.link(self.staged / name, spare)
+        except OSError:  # a file system without hard links
+            shutil.copyfile(self.staged / name, spare)
+        (self.path / name).parent.mkdir(exist_ok=True)
+        spare.replace(self.path / name)
+        spare.unlink(missing_ok=True)  # renaming onto the same file leaves both names

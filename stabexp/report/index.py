@@ -3,17 +3,21 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import quote
 
+from stabexp.analysis.digest import verdict_counts
 from stabexp.analysis.results import Result, Study
 from stabexp.analysis.standings import Standing, standings
 from stabexp.errors import InputError, RunError
-from stabexp.report import findings, gallery, headlines, page, tour, words
+from stabexp.report import headlines, page, tour, words
 from stabexp.report.loading import load
+from stabexp.report.picture import Picture, is_png
 from stabexp.report.presenters import presenter_of
 
-_MARK = b'<meta name="generator" content="stabexp index">'
+# An index page that stabexp wrote has this tag within its first bytes.
+_GENERATOR_TAG = b'<meta name="generator" content="stabexp index">'
+_HEAD_BYTES = 1000
 
 
 def write_index(folder: str | os.PathLike[str]) -> Path:
@@ -22,103 +26,156 @@ def write_index(folder: str | os.PathLike[str]) -> Path:
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the result folders.")
     target = root / "index.html"
-    if target.is_symlink() or (target.exists() and not _is_ours(target)):
+    if target.is_symlink() or (target.exists() and not _was_written_by_stabexp(target)):
         raise InputError(f"{target} was not written by stabexp. Move it away.")
     results: dict[str, Result] = {}
-    for place in sorted(path for path in root.iterdir() if path.is_dir()):
+    for subfolder in sorted(path for path in root.iterdir() if path.is_dir()):
         with contextlib.suppress(InputError):
-            results[place.name] = load(place)
+            results[subfolder.name] = load(subfolder)
     if not results:
         raise InputError(f"No folder directly under {root} holds a whole result. Run one first.")
-    text = page.templates().get_template("index.html").render(_content(root, results))
-    draft = root / f".index-{os.getpid()}.html"
+    _write_atomically(target, page.fill_template("index.html", _content(root, results)))
+    return target
+
+
+def _was_written_by_stabexp(path: Path) -> bool:
     try:
-        draft.write_bytes(page.encoded(text))
+        with path.open("rb") as file:
+            return _GENERATOR_TAG in file.read(_HEAD_BYTES)
+    except OSError:
+        return False
+
+
+def _write_atomically(target: Path, content: bytes) -> None:
+    draft = target.with_name(f".index-{os.getpid()}.html")
+    try:
+        draft.write_bytes(content)
         draft.replace(target)
     except OSError as error:
         if os.path.exists(draft):
             draft.unlink()
         raise RunError(f"{target} cannot be written ({error.strerror}).") from None
-    return target
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return _MARK in file.read(1000)
-    except OSError:
-        return False
 
 
 class _Entry:
-    """One result folder."""
+    """One result folder, as the index shows it."""
 
-    def __init__(self, result: Result, place: Path) -> None:
-        self.result, self.place, self.presenter = result, place, presenter_of(result)
-        self.name, self.title = place.name, self.presenter.title
-        has_page = (place / "report.html").is_file()
-        self.link = f"{quote(os.fsencode(place.name))}/report.html" if has_page else None
+    def __init__(self, result: Result, folder: Path) -> None:
+        self.result = result
+        self.folder = folder
+        self.name = folder.name
+        self.presenter = presenter_of(result)
+        self.title = self.presenter.title
+        has_page = (folder / "report.html").is_file()
+        self.link = f"{quote(os.fsencode(folder.name))}/report.html" if has_page else None
 
-    def picture(self, stem: str | None = None) -> gallery.Picture | None:
-        """That one, or else its first."""
-        for own, wanted in self.presenter.planned().items():
-            path = self.place / "figures" / f"{own}.png"
-            is_wanted = stem in (own, None) and path.is_file()
-            if is_wanted and (png := path.read_bytes()).startswith(b"\x89PNG") and len(png) > 24:
-                return gallery.picture(self.presenter, own, wanted, png)
+    def figure_file(self, stem: str) -> Path:
+        return self.folder / "figures" / f"{stem}.png"
+
+    def picture(self, stem: str | None = None) -> Picture | None:
+        """The saved figure with this file stem, or by default the first that was saved."""
+        for planned_stem, wanted in self.presenter.planned_figures().items():
+            path = self.figure_file(planned_stem)
+            if stem in (planned_stem, None) and path.is_file():
+                content = path.read_bytes()
+                if is_png(content):
+                    return self.presenter.picture(planned_stem, wanted, content)
         return None
 
-    def finding(self, statements: list[str]) -> list[str]:
-        """One sentence on those statements, or else its first line."""
+    def finding(self, statements: list[str]) -> str:
+        """The verdict on these statements' corrected bounds, or else the result's first line."""
         if isinstance(self.result, Study):
-            checks = self.result.checks.query(
+            corrected = self.result.checks.query(
                 "verdict != 'not_applicable' and version == 'corrected'"
             )
-            if len(own := checks[checks["statement"].isin(statements)]):
-                return [headlines.verdict_on(own, "corrected bound")]
-        return self.presenter.answer()[:1]
+            checks = corrected[corrected["statement"].isin(statements)]
+            if len(checks):
+                return headlines.verdict_on(checks, "corrected bound")
+        answer = self.presenter.answer()
+        return answer[0] if answer else ""
 
 
-def _content(root: Path, results: dict[str, Result]) -> dict[str, Any]:
+class _TourSection(NamedTuple):
+    """One stop of the tour, with what it shows of its folders."""
+
+    stop: tour.Stop
+    entry: _Entry
+    picture: Picture | None
+    finding: str
+    related: list[_Entry]
+
+
+class _StatementLine(NamedTuple):
+    """One line of the table of statements."""
+
+    title: str
+    printed: dict[str, int]  # the count of each verdict
+    corrected: dict[str, int]
+    closest_ratio: str
+    closest_entry: _Entry | None
+    figure_link: str | None
+
+
+def _content(root: Path, results: dict[str, Result]) -> dict[str, object]:
+    """What `templates/index.html` needs."""
     plan = tour.read(root)
     entries = {name: _Entry(result, root / name) for name, result in results.items()}
-    stops = [
-        {
-            "stop": stop,
-            "entry": entries[stop.result],
-            "picture": entries[stop.result].picture(stop.figure),
-            "finding": entries[stop.result].finding(stop.statements),
-            "more": [entries[name] for name in stop.more if name in entries],
-        }
-        for stop in plan.stops
-        if stop.result in entries
-    ]
-    shown = [stop for stop in plan.stops if stop.result in entries]
-    told = {name for stop in shown for name in (stop.result, *stop.more)}
+    stops = [stop for stop in plan.stops if stop.result in entries]
+    on_tour = set()
+    for stop in stops:
+        on_tour.update([stop.result, *stop.more])
     studies = {name: result for name, result in results.items() if isinstance(result, Study)}
     return {
         "title": plan.title,
-        "standings": [_standing(each, shown, entries) for each in standings(studies)],
-        "stops": stops,
-        "entries": [entry for name, entry in entries.items() if name not in told],
+        "tour_sections": [_tour_section(stop, entries) for stop in stops],
+        "statements": [
+            _statement_line(standing, stops, entries) for standing in standings(studies)
+        ],
+        "other_entries": [entry for name, entry in entries.items() if name not in on_tour],
     }
 
 
-def _standing(
-    found: Standing, stops: list[tour.Stop], entries: dict[str, _Entry]
-) -> dict[str, Any]:
-    name, closest = found.statement, found.closest
-    links = [f"#stop-{k}" for k, stop in enumerate(stops, 1) if name in stop.statements]
-    for folder in dict.fromkeys(
-        [*([closest.result] if closest else []), *found.corrected["result"]]
-    ):
-        if entries[folder].link and (entries[folder].place / "figures" / f"{name}.png").is_file():
-            links.append(f"{entries[folder].link}#figure-{name}")
-    return {
-        "title": words.statement(name),
-        "printed": findings.verdict_counts(found.printed),
-        "corrected": findings.verdict_counts(found.corrected),
-        "ratio": words.ratio(closest.leading) if closest else "–",
-        "where": entries[closest.result] if closest else None,
-        "link": next(iter(links), None),
-    }
+def _tour_section(stop: tour.Stop, entries: dict[str, _Entry]) -> _TourSection:
+    entry = entries[stop.result]
+    return _TourSection(
+        stop=stop,
+        entry=entry,
+        picture=entry.picture(stop.figure),
+        finding=entry.finding(stop.statements),
+        related=[entries[name] for name in stop.more if name in entries],
+    )
+
+
+def _statement_line(
+    standing: Standing, stops: list[tour.Stop], entries: dict[str, _Entry]
+) -> _StatementLine:
+    closest = standing.closest
+    return _StatementLine(
+        title=words.statement(standing.statement),
+        printed=verdict_counts(standing.printed),
+        corrected=verdict_counts(standing.corrected),
+        closest_ratio=words.DASH if closest is None else words.ratio(closest.leading),
+        closest_entry=None if closest is None else entries[closest.result],
+        figure_link=_figure_link(standing, stops, entries),
+    )
+
+
+def _figure_link(
+    standing: Standing, stops: list[tour.Stop], entries: dict[str, _Entry]
+) -> str | None:
+    """Link to the tour's stop on a statement, or else to the statement's figure in a report.
+
+    The report of the closest check is tried first.
+    """
+    statement = standing.statement
+    for number, stop in enumerate(stops, 1):
+        if statement in stop.statements:
+            return f"#stop-{number}"
+    folders = list(standing.corrected["result"].unique())
+    if standing.closest is not None:
+        folders.insert(0, standing.closest.result)
+    for folder in folders:
+        entry = entries[folder]
+        if entry.link and entry.figure_file(statement).is_file():
+            return f"{entry.link}#figure-{statement}"
+    return None

@@ -2,12 +2,14 @@
 
 import csv
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stabexp.analysis import verdicts
 from stabexp.analysis.quantities import of_result
@@ -16,14 +18,17 @@ from stabexp.analysis.tables import INFLUENCE_TABLES, LATER_COLUMNS, STUDY_TABLE
 from stabexp.data.perturbations import recorded_in
 from stabexp.errors import InputError, check_choice, one_line
 from stabexp.report import extras
-from stabexp.report.folder import INDEX, Folder, read_index
+from stabexp.report.folder import MANIFEST, Folder, Manifest, read_manifest
 from stabexp.report.requests import request
 from stabexp.theory.claims import KINDS
 from stabexp.theory.versions import VERSIONS
 
 FORMAT = 1
-_OF_THE_FOLDER = ("tool", "format", "kind", "tables", "files")
-_FIELDS: dict[str, Any] = {
+
+# These keys of the manifest describe the folder. All the others become the result's `info`.
+_FOLDER_KEYS = ("tool", "format", "kind", "tables", "files")
+_MANIFEST_TYPES: dict[str, type | UnionType] = {
+    "format": int,
     "settings": dict,
     "seed": int | None,
     "norm": str,
@@ -34,6 +39,17 @@ _FIELDS: dict[str, Any] = {
     "versions": dict,
     "tables": dict,
 }
+# The keys that each part of a combined study records for itself.
+_RUN_TYPES = {key: _MANIFEST_TYPES[key] for key in ("settings", "seed", "data")}
+_ERRORS_FROM_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    csv.Error,
+)
 
 
 def load(folder: str | os.PathLike[str]) -> Any:
@@ -55,103 +71,137 @@ def load(folder: str | os.PathLike[str]) -> Any:
     True
     """
     place = Folder(folder)
-    index = read_index(place.readable)
-    if index is None:
-        if place.work.exists():
-            raise InputError(f"The run in {folder} has not finished. Run it again to resume.")
-        raise InputError(f"{folder} holds no readable {INDEX}. Give a folder that stabexp wrote.")
-    if isinstance(index.get("format"), int) and index["format"] > FORMAT:
-        raise InputError(
-            f"{folder} has format {index['format']}, but this stabexp reads up to format "
-            f"{FORMAT}. Upgrade stabexp to open it."
-        )
-    with _blaming(place.readable / INDEX):
-        _require(index, {"format": int} | _FIELDS)
-        kind = RESULTS[check_choice("kind of result", index.get("kind"), RESULTS)]
-        info = _info(index, kind)
-        holders = {stem: entry.get("holds") for stem, entry in index["tables"].items()}
-        first = [name for name in kind._table_names() if name not in kind._later_tables()]
-        _require(index["tables"], dict.fromkeys(first, dict))
-    own, users = {}, {}
-    for stem, holds in holders.items():
-        with _blaming(path := place.readable / f"{stem}.csv"):
+    manifest = _supported_manifest(place, folder)
+    with _reported_as_damage_to(place.readable / MANIFEST):
+        _require_types(manifest, _MANIFEST_TYPES)
+        result_type = RESULTS[check_choice("kind of result", manifest.get("kind"), RESULTS)]
+        info = _checked_info(manifest, result_type)
+        # An optional table's entry names the field that it fills, since a user's table may have
+        # taken the file name.
+        field_of_file = {stem: entry.get("holds") for stem, entry in manifest["tables"].items()}
+        _require_types(manifest["tables"], dict.fromkeys(result_type._required_tables(), dict))
+
+    result_tables = {}
+    users_tables = {}
+    for stem, field in field_of_file.items():
+        path = place.readable / f"{stem}.csv"
+        with _reported_as_damage_to(path):
             if path.parent != place.readable:
                 raise ValueError("a table's name may not be a path")
-            table = extras.from_csv(path.read_bytes(), index["tables"][stem])
-            if stem in first or holds in kind._later_tables():
-                own[holds or stem] = _checked(holds or stem, table, info)
+            table = extras.from_csv(path.read_bytes(), manifest["tables"][stem])
+            if stem in result_type._required_tables() or field in result_type._optional_tables():
+                name = field if field else stem
+                _check_columns(name, table, info)
+                _add_later_columns(name, table)
+                result_tables[name] = table
             else:
-                users[stem] = table
-    return kind(info=info, extras=users, **own)
+                users_tables[stem] = table
+    return result_type(info=info, extras=users_tables, **result_tables)
+
+
+def _supported_manifest(place: Folder, path_as_typed: str | os.PathLike[str]) -> Manifest:
+    manifest = read_manifest(place.readable)
+    if manifest is None:
+        if place.work.exists():
+            raise InputError(
+                f"The run in {path_as_typed} has not finished. Run it again to resume."
+            )
+        raise InputError(
+            f"{path_as_typed} holds no readable {MANIFEST}. Give a folder that stabexp wrote."
+        )
+    if isinstance(manifest.get("format"), int) and manifest["format"] > FORMAT:
+        raise InputError(
+            f"{path_as_typed} has format {manifest['format']}, but this stabexp reads up to format "
+            f"{FORMAT}. Upgrade stabexp to open it."
+        )
+    return manifest
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _reported_as_damage_to(path: Path) -> Iterator[None]:
+    """Turn an error from reading the file into an `InputError` that names the file."""
     try:
         yield
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        csv.Error,
-    ) as error:
+    except _ERRORS_FROM_DAMAGE as error:
         cause = str(error).rstrip(".") if isinstance(error, InputError) else one_line(error, 160)
         raise InputError(
             f"{path} is missing or damaged ({cause}). Restore it, or run the experiment again."
         ) from None
 
 
-def _require(entry: dict[str, Any], fields: dict[str, Any]) -> None:
-    for key, kind in fields.items():
-        if key not in entry or not isinstance(entry[key], kind):
+def _require_types(entry: Mapping[str, Any], types: Mapping[str, type | UnionType]) -> None:
+    for key, expected_type in types.items():
+        if key not in entry or not isinstance(entry[key], expected_type):
             raise InputError(f"it lacks a usable {key!r}")
 
 
-def _info(index: dict[str, Any], kind: type[Result]) -> dict[str, Any]:
-    info = {key: value for key, value in index.items() if key not in _OF_THE_FOLDER}
+def _require_keys(entry: Mapping[str, Any], keys: Iterable[str]) -> None:
+    _require_types(entry, dict.fromkeys(keys, object))
+
+
+def _checked_info(manifest: Manifest, result_type: type[Result]) -> dict[str, Any]:
+    """The result's `info`, once it is known to hold all that the page and the terminal read."""
+    info = {key: value for key, value in manifest.items() if key not in _FOLDER_KEYS}
     for run in [info, *info.get("parts", {}).values()]:
-        _require(run, {key: _FIELDS[key] for key in ("settings", "seed", "data")})
+        _require_types(run, _RUN_TYPES)
         if run["data"]:
-            _require(run["data"], {"name": str, "fingerprint": str})
-    _require(info["settings"], dict.fromkeys(kind._settings, object))
+            _require_types(run["data"], {"name": str, "fingerprint": str})
+    _require_keys(info["settings"], result_type._required_settings)
     if not info["learners"]:
         raise InputError("it names no learner")
-    for name, about in info["learners"].items():
-        _require(
-            about, dict.fromkeys(("estimator", "norm", "norm_description", *kind._facts), object)
-        )
-        recorded_in(about)
-        # The first release did not record these.
-        label = next((p for p in info.get("parts", ()) if name.startswith(f"{p}, ")), None)
-        about.setdefault("path", [name] if label is None else [label, name[len(label) + 2 :]])
-        about.setdefault("on_table", about.get("data", "").startswith("Table("))
-        about.setdefault("type", about["estimator"].partition("(")[0])
-    for entry in info.get("figures") or ():
-        request(entry)
-    of_result(info)
+    learner_keys = ("estimator", "norm", "norm_description", *result_type._required_learner_keys)
+    for name, learner_info in info["learners"].items():
+        _require_keys(learner_info, learner_keys)
+        recorded_in(learner_info)  # raises for an unknown perturbation
+        _add_later_keys(name, learner_info, info.get("parts", ()))
+    for figure in info.get("figures") or ():
+        request(figure)  # raises for a malformed figure
+    of_result(info)  # raises for malformed quantities
     return info
 
 
-def _checked(name: str, table: Any, info: dict[str, Any]) -> Any:
-    """One of our tables, with the columns that joined the format after it was written."""
-    known = {
+def _add_later_keys(name: str, learner_info: dict[str, Any], part_labels: Iterable[str]) -> None:
+    """Work out what the first release did not record of a learner."""
+    path = [name]
+    for label in part_labels:
+        if name.startswith(f"{label}, "):
+            path = [label, name.removeprefix(f"{label}, ")]
+            break
+    learner_info.setdefault("path", path)
+    learner_info.setdefault("on_table", learner_info.get("data", "").startswith("Table("))
+    learner_info.setdefault("type", learner_info["estimator"].partition("(")[0])
+
+
+def _later_columns(table_name: str) -> dict[str, str]:
+    """The columns that joined the format after the first release, each with its type's letter."""
+    return dict(entry.split(":") for entry in LATER_COLUMNS.get(table_name, "").split())
+
+
+def _check_columns(table_name: str, table: pd.DataFrame, info: Mapping[str, Any]) -> None:
+    """Refuse a table that lacks a column, or that names an unknown learner, verdict or the like."""
+    if table_name not in STUDY_TABLES | INFLUENCE_TABLES:
+        return
+    allowed_values = {
         "learner": info["learners"],
         "quantity": of_result(info),
         "version": VERSIONS,
         "kind": KINDS,
         "verdict": verdicts.VERDICTS,
     }
-    later = dict(entry.split(":") for entry in LATER_COLUMNS.get(name, "").split())
-    for column in columns_of(name) if name in STUDY_TABLES | INFLUENCE_TABLES else ():
-        if column not in table and column not in later:
+    for column in columns_of(table_name):
+        if column not in table and column not in _later_columns(table_name):
             raise InputError(f"it lacks the column {column!r}")
-        for value in table[column].unique() if column in known else ():
-            check_choice(f"{column} (by {INDEX})", value, known[column])
-    for column in (column for column in later if column not in table):
-        table[column] = "" if later[column] == "t" else np.nan
+        if column in allowed_values:
+            for value in table[column].unique():
+                check_choice(f"{column} (by {MANIFEST})", value, allowed_values[column])
+
+
+def _add_later_columns(table_name: str, table: pd.DataFrame) -> None:
+    """Add, in place, the columns that joined the format after the table was written."""
+    for column, type_letter in _later_columns(table_name).items():
+        if column in table:
+            continue
         if column == "inconclusive":  # a blank would read as false
             table[column] = verdicts.is_above(table) & (table["verdict"] != "violated")
-    return table
+        else:
+            table[column] = "" if type_letter == "t" else np.nan

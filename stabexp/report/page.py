@@ -1,19 +1,55 @@
 """The figures and the page of one result."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from stabexp.analysis.results import Result
 from stabexp.report import gallery, sections
-from stabexp.report.extras import flattened
+from stabexp.report.extras import index_as_columns
 from stabexp.report.presenters import presenter_of
+from stabexp.report.text_table import of_frame
+
+
+def render(result: Result, folder: Path) -> None:
+    """Write `figures/` and `report.html` into `folder`."""
+    presenter = presenter_of(result)
+    pictures, skipped = gallery.draw_all(presenter, folder)
+    shown = presenter.figures_unfolded()
+    extras = {
+        name: of_frame(index_as_columns(table), name) for name, table in result.extras.items()
+    }
+    common_content = {
+        "title": presenter.title,
+        "description": result.info.get("description"),
+        "answer": presenter.answer(),
+        "cautions": result.cautions,
+        "caveat": presenter.caveat,
+        "pictures": pictures[:shown],
+        "more_pictures": pictures[shown:],
+        "skipped": skipped,
+        "extras": extras,
+        "notes": [note for note in result.notes if note not in result.cautions],
+        "command": result.info.get("command"),
+        "learners": sections.learners(result),
+        "settings": sections.settings(result),
+        "versions": result.info["versions"],
+    }
+    page = fill_template(presenter.template, common_content | presenter.content())
+    (folder / "report.html").write_bytes(page)
+
+
+def fill_template(name: str, content: Mapping[str, object]) -> bytes:
+    """Render a file of `templates/` as UTF-8."""
+    page = _templates().get_template(name).render(content)
+    # A name from a file system may hold half a character, which UTF-8 cannot write.
+    return page.encode("utf-8", "replace")
 
 
 @cache
-def templates() -> jinja2.Environment:
+def _templates() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.PackageLoader("stabexp.report"),
         autoescape=True,
@@ -22,34 +58,3 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-
-
-def render(result: Result, folder: Path) -> None:
-    """Write `figures/` and `report.html` into `folder`."""
-    presenter = presenter_of(result)
-    pictures, skipped = gallery.draw_all(presenter, folder)
-    content: dict[str, Any] = {
-        "title": presenter.title,
-        "description": result.info.get("description"),
-        "answer": presenter.answer(),
-        "cautions": result.cautions,
-        "limits": [presenter.limit],
-        "pictures": (leading := presenter.leading(pictures)),
-        "more_pictures": pictures[len(leading) :],
-        "skipped": skipped,
-        "extras": {
-            name: sections.of_frame(flattened(table), name) for name, table in result.extras.items()
-        },
-        "notes": [note for note in result.notes if note not in result.cautions],
-        "command": result.info.get("command"),
-        "learners": sections.learners(result),
-        "settings": sections.settings(result),
-        "versions": result.info["versions"],
-    }
-    text = templates().get_template(presenter.template).render(content | presenter.content())
-    (folder / "report.html").write_bytes(encoded(text))
-
-
-def encoded(page: str) -> bytes:
-    # A name from a file system may hold half a character, which UTF-8 cannot write.
-    return page.encode("utf-8", "replace")

@@ -1,11 +1,11 @@
 """`plot`: one figure from one result or several."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from stabexp.analysis.results import Result, Study, combine
+from stabexp.analysis.combining import combine
+from stabexp.analysis.results import Result, Study
 from stabexp.analysis.tables import STUDY_TABLES
 from stabexp.errors import InputError
 from stabexp.report import catalogue
@@ -54,53 +54,65 @@ def plot(
     from stabexp.report.figures import sheet  # Matplotlib is slow to import
 
     wanted = request({"figure": figure, "x": x, "quantity": quantity, "without": without})
-    return sheet.on_axes(choose(_as_one(results), wanted), ax)
+    return sheet.on_axes(choose(_as_one_result(results), wanted), ax)
 
 
 def choose(result: Result, wanted: Request) -> "Drawing":
+    """What the figure shows. If it has no data, the error lists the figures that have some."""
     presenter = presenter_of(result)
 
-    def has(name: str) -> bool:
-        with contextlib.suppress(InputError):
-            return bool(presenter.drawing(Request((name,), wanted.x)))
-        return False
+    def has_data(name: str) -> bool:
+        try:
+            presenter.drawing(Request((name,), wanted.x))
+        except InputError:
+            return False
+        return True
 
     try:
         return presenter.drawing(wanted)
     except catalogue.NoDataError as error:
-        others = ", ".join(filter(has, presenter.figures()))
+        alternatives = ", ".join(filter(has_data, presenter.figures()))
         raise InputError(
             f"This result has no data for the figure {wanted.name!r}: {error}. "
-            f"Choose from: {others}."
+            f"Choose from: {alternatives}."
         ) from None
 
 
-def _as_one(results: Any) -> Result:
+def _as_one_result(results: object) -> Result:
+    """Check the first argument of `plot`, and combine several studies into one."""
     if isinstance(results, Result):
         return results
-    listed = list(results.values()) if isinstance(results, Mapping) else results
-    if not isinstance(listed, list | tuple) or not listed:
+    members = list(results.values()) if isinstance(results, Mapping) else results
+    if not isinstance(members, list | tuple) or not members:
         raise InputError("plot takes a result, a list of results, or a dict of labels to results.")
-    if not all(isinstance(result, Study) for result in listed):
-        if len(listed) == 1 and isinstance(listed[0], Result):
-            return listed[0]
+    if not all(isinstance(member, Study) for member in members):
+        if len(members) == 1 and isinstance(members[0], Result):
+            return members[0]
         raise InputError("Only results of measure can share a figure. Plot others one at a time.")
     if isinstance(results, Mapping):
         return combine(results)
-    joined = combine({f"result {k}": study for k, study in enumerate(listed, 1)})
-    entries = joined.info["learners"]
-    own = [name for study in listed for name in study.info["learners"]]
-    described = [entry["estimator"] for entry in entries.values()]
-    for labels in (own, described):  # the shortest that tell the learners apart
-        if len(set(labels)) == len(labels):
-            names = dict(zip(entries, labels, strict=True))
-            tables = {name: getattr(joined, name) for name in STUDY_TABLES}
-            return replace(
-                joined,
-                info={
-                    **joined.info,
-                    "learners": {names[k]: v | {"path": [names[k]]} for k, v in entries.items()},
-                },
-                **{k: t.assign(learner=t["learner"].map(names)) for k, t in tables.items()},
-            )
-    return joined
+    return _combine_unlabelled(members)
+
+
+def _combine_unlabelled(studies: Sequence[Study]) -> Study:
+    """Combine studies, and give their learners the shortest names that tell them apart."""
+    combined = combine({f"result {k}": study for k, study in enumerate(studies, 1)})
+    original_names = [name for study in studies for name in study.info["learners"]]
+    estimators = [entry["estimator"] for entry in combined.info["learners"].values()]
+    for names in (original_names, estimators):
+        if len(set(names)) == len(names):
+            return _with_learner_names(combined, names)
+    return combined
+
+
+def _with_learner_names(study: Study, names: list[str]) -> Study:
+    new_name = dict(zip(study.info["learners"], names, strict=True))
+    learners = {
+        new_name[old_name]: entry | {"path": [new_name[old_name]]}
+        for old_name, entry in study.info["learners"].items()
+    }
+    tables = {}
+    for table_name in STUDY_TABLES:
+        table = getattr(study, table_name)
+        tables[table_name] = table.assign(learner=table["learner"].map(new_name))
+    return replace(study, info={**study.info, "learners": learners}, **tables)

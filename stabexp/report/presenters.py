@@ -4,89 +4,132 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from stabexp.analysis.digest import change_in, leads_with_predictions, unit_of
+from stabexp.analysis.digest import leads_with_predictions, learner_info, verdict_counts
 from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.quantities import of_result
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.slack import STEPS
 from stabexp.analysis.sweeps import Curve
 from stabexp.errors import InputError, check_choice
-from stabexp.report import catalogue, findings, headlines, influence_text, sections, words
+from stabexp.report import (
+    catalogue,
+    digest,
+    findings,
+    headlines,
+    influence_tables,
+    influence_text,
+    sections,
+    verdict_tables,
+    words,
+)
+from stabexp.report.catalogue import Caption, Catalogue
 from stabexp.report.curves import curves
+from stabexp.report.picture import Picture
 from stabexp.report.requests import Request, by_file_name, request
+from stabexp.report.text_table import of_frame
 from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
 
 if TYPE_CHECKING:  # Matplotlib is slow to import
     from stabexp.report.figures.panel import Drawing
-    from stabexp.report.gallery import Picture
 
 R = TypeVar("R", bound=Result)
 
+_MOST_LEARNERS_IN_TITLE = 3
+_MANY_LEARNERS = 5  # from this many on, the figure that shows them all together comes first
+_FIGURES_UNFOLDED = 4
+_LARGE_FIGURES_UNFOLDED = 2
+_MOST_FAILURES = 20
+
 
 class Presenter(ABC, Generic[R]):
+    """Everything that the page, the index and `plot` need to know about one kind of result."""
+
     template: ClassVar[str] = "report.html"
-    heading: ClassVar[str]  # before the learners' names
-    limit: ClassVar[str]  # what may mislead in any result of this kind
+    caveat: ClassVar[str]  # what may mislead in any result of this kind
 
     def __init__(self, result: R) -> None:
         self.result = result
 
-    @property
-    def title(self) -> str:
-        names = list(self.result.info["learners"])
-        who = words.listing(names) if len(names) <= 3 else f"{len(names)} learners"
-        return str(self.result.info.get("title") or f"{self.heading} {who}")
+    @abstractmethod
+    def _heading(self) -> str:
+        """The words of the default title that come before the learners' names."""
 
     @abstractmethod
     def answer(self) -> list[str]:
         """The result in a few short lines."""
 
-    def leading(self, pictures: list["Picture"]) -> list["Picture"]:
-        """Those that answer its question. The page folds the others away."""
-        return pictures[:4]
-
     @abstractmethod
-    def figures(self) -> catalogue.Catalogue:
-        """The figures that it may have, the most telling first."""
+    def figures(self) -> Catalogue:
+        """The figures that the result may have, the most informative first."""
 
     @abstractmethod
     def _drawing(self, wanted: Request) -> "Drawing":
-        """Raises `NoDataError` if there is nothing to show."""
+        """Choose what a checked request shows. Raises `NoDataError` if there is nothing."""
+
+    def content(self) -> dict[str, object]:
+        """What the template needs beyond the parts that all pages have."""
+        return {}
+
+    @property
+    def title(self) -> str:
+        if self.result.info.get("title"):
+            return str(self.result.info["title"])
+        names = list(self.result.info["learners"])
+        if len(names) > _MOST_LEARNERS_IN_TITLE:
+            return f"{self._heading()} {len(names)} learners"
+        return f"{self._heading()} {words.listing(names)}"
+
+    @property
+    def has_chosen_figures(self) -> bool:
+        """Whether the user listed the figures to save."""
+        return self.result.info.get("figures") is not None
+
+    def figures_unfolded(self) -> int:
+        """How many figures the page shows at once. It folds the later ones away."""
+        return _FIGURES_UNFOLDED
+
+    def planned_figures(self) -> dict[str, Request]:
+        """The figures to save, by the stems of their files."""
+        if self.has_chosen_figures:
+            return by_file_name(map(request, self.result.info["figures"]))
+        return by_file_name(self._default_figures())
 
     def drawing(self, wanted: Request) -> "Drawing":
-        wanted.check(self.figures(), self._claims())
-        if wanted.figure[1:] and (others := [n for n in wanted.figure if n not in self._claims()]):
+        """Check a request, and choose what its figure shows."""
+        claims = self._claim_figures()
+        wanted.check(self.figures(), claims)
+        not_claims = [name for name in wanted.figure if name not in claims]
+        if wanted.shares_axes and not_claims:
             raise InputError(
-                f"Only claims and statements can share a figure, and {others[0]!r} is neither. "
+                f"Only claims and statements can share a figure, and {not_claims[0]!r} is neither. "
                 "Plot it alone."
             )
-        return replace(self._drawing(wanted), title=self.describe(wanted)[0])
+        return replace(self._drawing(wanted), title=self._caption(wanted).title)
 
-    def describe(self, wanted: Request) -> tuple[str, str]:
-        """The title, and how to read the figure."""
-        return (
-            catalogue.of_claims(wanted.figure) if wanted.figure[1:] else self.figures()[wanted.name]
-        )
+    def picture(self, stem: str, wanted: Request, png: bytes, remark: str = "") -> Picture:
+        """Give a drawn figure its caption."""
+        title, reading = self._caption(wanted)
+        if wanted.x != "n" and wanted.name != "tradeoff":  # its x runs along the curve
+            title += f", against {words.symbol(wanted.x)}"
+        return Picture(stem, title, reading, png, remark)
 
-    def planned(self) -> dict[str, Request]:
-        listed = self.result.info.get("figures")
-        return by_file_name(self._by_default() if listed is None else map(request, listed))
+    def _caption(self, wanted: Request) -> Caption:
+        if wanted.shares_axes:
+            return catalogue.of_claims(wanted.figure)
+        return self.figures()[wanted.name]
 
-    def _by_default(self) -> list[Request]:
+    def _default_figures(self) -> list[Request]:
         return [Request((name,)) for name in self.figures()]
 
-    def _claims(self) -> list[str]:
+    def _claim_figures(self) -> list[str]:
+        """The names of the figures that show a statement of the theory or a user's claim."""
         return []
-
-    def content(self) -> dict[str, Any]:
-        """What its template needs beyond the parts that all pages have."""
-        return {}
 
 
 class StudyPresenter(Presenter[Study]):
-    template, heading = "study.html", "Stability of"
-    limit = (
+    template = "study.html"
+    caveat = (
         "The largest distance seen is only a lower limit on the worst case, and “consistent” "
         "means not refuted, never proved."
     )
@@ -94,144 +137,158 @@ class StudyPresenter(Presenter[Study]):
     def __init__(self, result: Study) -> None:
         super().__init__(result)
         self._quantities = of_result(result.info)
-        self._figures = catalogue.of_study(result.info, result.checks["statement"].unique())
-        self._curves: dict[tuple[str, ...], list[Curve]] = {}  # shared by the figures
+        self._captions = catalogue.of_study(result.info, result.checks["statement"].unique())
+        # Figures with the same x, that leave out the same things, share their curves.
+        self._curves: dict[tuple[str, ...], list[Curve]] = {}
+
+    def _heading(self) -> str:
+        return "Stability of"
 
     def answer(self) -> list[str]:
         return headlines.of_study(self.result)
 
-    def leading(self, pictures: list["Picture"]) -> list["Picture"]:
-        if self.result.info.get("figures") is not None:
-            return super().leading(pictures)
-        are_large = len(self.result.info["learners"]) > 1 and not len(self.result.trajectories)
-        return pictures[: 2 if are_large else 4]
+    def figures_unfolded(self) -> int:
+        has_panels = len(self.result.info["learners"]) > 1 and self.result.trajectories.empty
+        if has_panels and not self.has_chosen_figures:
+            return _LARGE_FIGURES_UNFOLDED
+        return _FIGURES_UNFOLDED
 
-    def figures(self) -> catalogue.Catalogue:
-        alphas = [name for name, each in STATEMENTS.items() if each.quantity == "distance"]
-        own = [name for name in self._claims() if name not in STATEMENTS]
-        first = [
-            *catalogue.TRAINING,
-            "bracket",
-            *alphas,
-            *own,
-            *(each.name for each in self._asked()),
+    def figures(self) -> Catalogue:
+        bounds_on_distance = [
+            name for name, statement in STATEMENTS.items() if statement.quantity == "distance"
         ]
+        users_claims = [name for name in self._claim_figures() if name not in STATEMENTS]
+        optional = [quantity.name for quantity in self._optional_quantities()]
+        order = [*catalogue.TRAINING, "bracket", *bounds_on_distance, *users_claims, *optional]
         if leads_with_predictions(self.result):
-            first = [*catalogue.TRAINING, "comparison", *own, "distance", *first, "risk"]
-        elif len(self.result.info["learners"]) > 4:
-            first.insert(0, "distance")
-        first += ["lemma1", "cor1", "distance"]
-        return {name: self._figures[name] for name in [*first, *self._figures]}
+            order = [*catalogue.TRAINING, "comparison", *users_claims, "distance", *order, "risk"]
+        elif len(self.result.info["learners"]) >= _MANY_LEARNERS:
+            order.insert(0, "distance")
+        order += ["lemma1", "cor1", "distance", *self._captions]
+        # A name that is listed twice keeps its first place.
+        return {name: self._captions[name] for name in order}
 
-    def describe(self, wanted: Request) -> tuple[str, str]:
-        title, reading = super().describe(wanted)
+    def _caption(self, wanted: Request) -> Caption:
+        caption = super()._caption(wanted)
         if wanted.name == "tail":
-            title = title.format(label=self._quantities[wanted.quantity or "deviation"].label)
-        return title, reading
+            label = self._quantities[wanted.tail_quantity].label
+            return caption._replace(title=caption.title.format(label=label))
+        return caption
 
-    def _asked(self) -> list[Measurand]:
+    def _optional_quantities(self) -> list[Measurand]:
+        """The quantities that were measured because the user asked for them."""
         return [quantity for quantity in self._quantities.values() if quantity.optional]
 
-    def _claims(self) -> list[str]:
-        others = {k for k, entry in catalogue.OTHERS.items() if self._figures[k] == entry}
-        return [name for name in self._figures if name not in others | self._quantities.keys()]
+    def _claim_figures(self) -> list[str]:
+        # A claim may have taken over the name of another figure, and then its caption differs.
+        return [
+            name
+            for name, caption in self._captions.items()
+            if name not in self._quantities and caption != catalogue.OTHER_FIGURES.get(name)
+        ]
 
-    def _by_default(self) -> list[Request]:
-        unasked = set(catalogue.LISTED_ONLY)
+    def _default_figures(self) -> list[Request]:
+        left_out = set(catalogue.LISTED_ONLY)
         if len(self.result.info["learners"]) == 1 and not leads_with_predictions(self.result):
-            unasked.add("comparison")
-        unasked -= set(self._claims())
-        plain = [each for each in super()._by_default() if each.name not in unasked]
-        return plain + [Request(("tail",), quantity=each.name) for each in self._asked()]
+            left_out.add("comparison")
+        left_out -= set(self._claim_figures())
+        plain = [wanted for wanted in super()._default_figures() if wanted.name not in left_out]
+        tails = [
+            Request(("tail",), quantity=quantity.name) for quantity in self._optional_quantities()
+        ]
+        return plain + tails
 
     def _drawing(self, wanted: Request) -> "Drawing":
-        from stabexp.report.figures import choice
+        from stabexp.report.figures import choice  # Matplotlib is slow to import
 
-        check_choice("quantity", wanted.quantity or "deviation", self._quantities)
-        study, checks, key = self.result, self.result.checks, (wanted.x, *wanted.without)
-        for name in wanted.without:
-            known = dict.fromkeys(
-                [*VERSIONS, "forecast", *STATEMENTS, *self.result.checks["statement"]]
-            )
-            check_choice("version or statement to leave out", name, known)
-            checks = checks[(checks["version"] != name) & (checks["statement"] != name)]
-            study = replace(study, checks=checks)
-            if name == "forecast":
-                study = replace(study, forecast=study.forecast[:0], ellipsoids=study.ellipsoids[:0])
+        check_choice("quantity", wanted.tail_quantity, self._quantities)
+        study = self._without(wanted.without)
+        key = (wanted.x, *wanted.without)
         if key not in self._curves:
             self._curves[key] = curves(study, wanted.x)
-        return choice.drawing(study, self._curves[key], wanted, wanted.name in self._claims())
+        is_claim = wanted.name in self._claim_figures()
+        return choice.drawing(study, self._curves[key], wanted, is_claim)
 
-    def content(self) -> dict[str, Any]:
+    def _without(self, names: tuple[str, ...]) -> Study:
+        """The study without some versions, some statements or the forecast."""
         study = self.result
-        constants, sources = sections.constants(study)
+        for name in names:
+            choices = [*VERSIONS, "forecast", *STATEMENTS, *self.result.checks["statement"]]
+            check_choice("version or statement to leave out", name, dict.fromkeys(choices))
+            is_kept = (study.checks["version"] != name) & (study.checks["statement"] != name)
+            study = replace(study, checks=study.checks[is_kept])
+            if name == "forecast":
+                study = replace(study, forecast=study.forecast[:0], ellipsoids=study.ellipsoids[:0])
+        return study
+
+    def content(self) -> dict[str, object]:
+        study = self.result
+        verdict_summary, not_applicable = verdict_tables.summary(study)
+        constants, meanings = sections.constants(study)
+        optional_quantities = [
+            (quantity.label, sections.measurements(study, quantity.name))
+            for quantity in self._optional_quantities()
+        ]
         return {
             "findings": findings.of_study(study),
             "comparison": sections.comparison(study),
-            "compares_first": leads_with_predictions(study),
-            "statements": sections.statements(study),
-            "counts": findings.verdict_counts(study.checks),
-            "measurements": {q: sections.measurements(study, q) for q in ("distance", "deviation")},
-            "asked": [(q.label, sections.measurements(study, q.name)) for q in self._asked()],
+            "leads_with_predictions": leads_with_predictions(study),
+            "verdict_summary": verdict_summary,
+            "not_applicable": not_applicable,
+            "verdict_counts": verdict_counts(study.checks),
+            "statements": verdict_tables.in_detail(study),
+            "has_corrected": (study.checks["version"] == "corrected").any(),
+            "change": digest.change_in(study.info),
+            "distances": sections.measurements(study, "distance"),
+            "deviations": sections.measurements(study, "deviation"),
+            "optional_quantities": optional_quantities,
             "parts_of_norm": sections.parts(study),
             "risks": sections.risks(study),
             "forecasts": sections.forecasts(study),
-            "no_forecast": sections.no_forecast(study),
+            "missing_forecasts": sections.missing_forecasts(study),
             "slack": sections.slack(study),
-            "steps": STEPS,
-            "change": change_in(study.info),
-            "verdicts": sections.verdicts(study),
-            "has_corrected": (study.checks["version"] == "corrected").any(),
+            "slack_steps": STEPS,
             "constants": constants,
-            "sources": sources,
-            "failures": sections.of_frame(study.failures, "failures", 20),
+            "meanings": meanings,
+            "failures": of_frame(study.failures, "failures", most_rows=_MOST_FAILURES),
         }
 
 
 class InfluencePresenter(Presenter[Influence]):
-    template, heading = "influence.html", "Influence of each row on"
-    limit = "An influential row need not be a wrong one. Look at it before you drop it."
+    template = "influence.html"
+    caveat = "An influential row need not be a wrong one. Look at it before you drop it."
+
+    def _heading(self) -> str:
+        if self.result.rows.empty:
+            return "Stability of the predictions of"
+        return f"Influence of each {digest.unit_of(self.result)} on"
 
     def answer(self) -> list[str]:
         return influence_text.headlines(self.result)
 
-    def figures(self) -> catalogue.Catalogue:
-        unit = unit_of(self.result)
-        ranks = {
-            name: (
-                title.replace("row", unit),
-                reading.replace("influential row", f"influential {unit}"),
-            )
-            for name, (title, reading) in list(catalogue.INFLUENCE.items())[:2]
-        }
-        return catalogue.INFLUENCE | ranks
+    def figures(self) -> Catalogue:
+        return catalogue.of_influence(digest.unit_of(self.result))
 
-    @property
-    def title(self) -> str:
-        if self.result.info.get("title"):
-            return super().title
-        if not len(self.result.rows):
-            return super().title.replace(self.heading, "Stability of the predictions of", 1)
-        return super().title.replace("row", unit_of(self.result), 1)
-
-    def leading(self, pictures: list["Picture"]) -> list["Picture"]:
-        is_ranking = len(self.result.rows) and self.result.info.get("figures") is None
-        return pictures[: 2 if is_ranking else 4]
+    def figures_unfolded(self) -> int:
+        if len(self.result.rows) and not self.has_chosen_figures:
+            return _LARGE_FIGURES_UNFOLDED
+        return _FIGURES_UNFOLDED
 
     def _drawing(self, wanted: Request) -> "Drawing":
-        from stabexp.report.figures import influence
+        from stabexp.report.figures import influence  # Matplotlib is slow to import
 
         return influence.drawing(self.result, wanted.name)
 
-    def content(self) -> dict[str, Any]:
+    def content(self) -> dict[str, object]:
+        result = self.result
         return {
-            "ranking": influence_text.ranking(self.result),
-            "to_check": influence_text.to_check(self.result),
-            "terms": influence_text.terms(self.result),
-            "flips": influence_text.flips(self.result),
-            "positive": next(iter(self.result.info["learners"].values())).get("positive_class"),
-            "unit": unit_of(self.result),
-            "loss": next(iter(self.result.info["learners"].values())).get("held_out_loss"),
+            "ranking": influence_tables.ranking(result),
+            "to_check": influence_tables.to_check(result),
+            "terms": influence_tables.terms(result),
+            "direction_of_terms": digest.direction_of_terms(result),
+            "flipping_rows": influence_tables.flipping_rows(result),
+            "unit": digest.unit_of(result),
+            "loss": learner_info(result).get("held_out_loss"),
         }
 
 

@@ -1,17 +1,18 @@
-"""A user's wish for one figure: checked, kept in `study.json`, and given a file name."""
+"""A user's request for one figure: checked, kept in `study.json`, and given a file name."""
 
 import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from stabexp.errors import InputError, check_choice
 from stabexp.report.catalogue import FIGURES, WITHOUT_X
 
+_LONGEST_STEM = 50
+
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `plot`. Several names are claims, to be drawn on one set of axes."""
+    """The arguments of `plot`. Several names in `figure` are claims to draw on one set of axes."""
 
     figure: tuple[str, ...]
     x: str = "n"
@@ -22,10 +23,20 @@ class Request:
     def name(self) -> str:
         return self.figure[0]
 
-    def check(self, choices: Iterable[str], claims: Container[str] = ()) -> None:
-        known = list(choices)
+    @property
+    def shares_axes(self) -> bool:
+        return len(self.figure) > 1
+
+    @property
+    def tail_quantity(self) -> str:
+        """The quantity that the figure "tail" shows."""
+        return self.quantity if self.quantity else "deviation"
+
+    def check(self, figures: Iterable[str], claims: Container[str] = ()) -> None:
+        """Raise an `InputError` unless the request makes sense for a result with these figures."""
+        choices = list(figures)
         for name in self.figure:
-            check_choice("figure", name, known)
+            check_choice("figure", name, choices)
         if not isinstance(self.x, str):
             raise InputError(f"x must be 'n' or the name of a parameter, but it is {self.x!r}.")
         if self.x != "n" and self.name in WITHOUT_X and self.name not in claims:
@@ -33,65 +44,88 @@ class Request:
         if self.quantity is not None:
             if self.figure != ("tail",):
                 raise InputError("Only the figure 'tail' takes a quantity. Leave quantity out.")
-            check_choice("quantity", self.quantity, known)
+            check_choice("quantity", self.quantity, choices)
 
     @property
-    def stored(self) -> Any:
-        is_plain = self == Request((self.name,), self.x)
-        return [self.name, self.x] if is_plain else asdict(self)
+    def stored(self) -> list[str] | dict[str, object]:
+        """The request as `study.json` keeps it: [name, x] where that says everything."""
+        if self == Request((self.name,), self.x):
+            return [self.name, self.x]
+        return asdict(self)
 
     @property
     def stem(self) -> str:
-        stem = _plain("-".join([*self.figure, self.quantity or ""]).lower()) or "claim"
-        if self.name not in FIGURES and stem in FIGURES:
+        """The file name without its ending. `by_file_name` tells equal ones apart."""
+        names = list(self.figure)
+        if self.quantity:
+            names.append(self.quantity)
+        stem = _safe_for_file_name("-".join(names).lower())
+        if not stem:
+            stem = "claim"
+        if self.name not in FIGURES and stem in FIGURES:  # a claim must not pass for that figure
             stem = f"claim-{stem}"
-        return stem if self.x == "n" else f"{stem}-by-{_plain(self.x)}"
+        if self.x != "n":
+            stem += f"-by-{_safe_for_file_name(self.x)}"
+        return stem
 
 
-def request(entry: Any) -> Request:
-    """From a name, a pair (name, x), or a dict of the arguments of `plot`."""
+def request(entry: object) -> Request:
+    """Make a request from a name, a pair (name, x), or a dict of the arguments of `plot`."""
     if isinstance(entry, list | tuple) and len(entry) == 2:
         entry = {"figure": entry[0], "x": entry[1]}
-    given = {"figure": entry} if isinstance(entry, str) else entry
-    if not isinstance(given, Mapping) or not _names(given.get("figure", ())):
+    arguments = {"figure": entry} if isinstance(entry, str) else entry
+    if not isinstance(arguments, Mapping) or not _names(arguments.get("figure", ())):
         raise InputError(
             "A figure is a name, a pair (name, x) or a dict of the arguments of plot, "
             f"but one is {entry!r}."
         )
-    for key in given:
+    for key in arguments:
         check_choice("argument of a figure", key, ("figure", "x", "quantity", "without"))
-    quantity = given.get("quantity")
-    quantity = getattr(quantity, "name", quantity)
-    figure, without = _names(given["figure"]), _names(given.get("without") or ())
-    return Request(figure, given.get("x", "n"), quantity, without)
+    quantity = arguments.get("quantity")
+    without = arguments.get("without")
+    return Request(
+        figure=_names(arguments["figure"]),
+        x=arguments.get("x", "n"),
+        quantity=getattr(quantity, "name", quantity),
+        without=_names(without) if without else (),
+    )
 
 
-def requests(figures: Any, own_figures: Iterable[str]) -> list[Request]:
-    """Refuse an unknown figure before any work starts."""
+def requests(figures: object, own_figures: Iterable[str]) -> list[Request]:
+    """Check the argument `figures`, so that an unknown figure is refused before any work starts.
+
+    `own_figures` names the figures that the user's quantities and claims add to the catalogue.
+    """
     if not isinstance(figures, Iterable):
         raise InputError(f"figures must be a list of names, but it is {figures!r}.")
-    found = [request(f) for f in ([figures] if isinstance(figures, str | Mapping) else figures)]
+    entries = [figures] if isinstance(figures, str | Mapping) else figures
+    parsed = [request(entry) for entry in entries]
     choices = dict.fromkeys([*own_figures, *FIGURES])
-    for each in found:
-        each.check(choices)
-    return found
+    for wanted in parsed:
+        wanted.check(choices)
+    return parsed
 
 
-def by_file_name(wanted: Iterable[Request]) -> dict[str, Request]:
-    """File name, without its ending, for each."""
-    plan: dict[str, Request] = {}
-    for each in dict.fromkeys(wanted):
-        # Some file systems do not tell capitals from small letters.
-        taken = {name.lower() for name in plan}
-        options = (each.stem, *(f"{each.stem}-{k}" for k in range(2, len(plan) + 2)))
-        plan[next(name for name in options if name.lower() not in taken)] = each
-    return plan
+def by_file_name(figures: Iterable[Request]) -> dict[str, Request]:
+    """Give each distinct request a file name of its own, without the ending."""
+    request_of_stem: dict[str, Request] = {}
+    taken = set()  # in small letters, since some file systems do not tell capitals from those
+    for wanted in dict.fromkeys(figures):
+        stem = wanted.stem
+        copy_number = 1
+        while stem.lower() in taken:
+            copy_number += 1
+            stem = f"{wanted.stem}-{copy_number}"
+        taken.add(stem.lower())
+        request_of_stem[stem] = wanted
+    return request_of_stem
 
 
-def _names(given: Any) -> tuple[str, ...]:
-    several = given if isinstance(given, list | tuple | set) else [given]
-    return tuple(dict.fromkeys(str(getattr(each, "name", each)) for each in several))
+def _names(one_or_several: object) -> tuple[str, ...]:
+    """The distinct names of some strings, claims or quantities."""
+    items = one_or_several if isinstance(one_or_several, list | tuple | set) else [one_or_several]
+    return tuple(dict.fromkeys(str(getattr(item, "name", item)) for item in items))
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:50].strip("-")
+def _safe_for_file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:_LONGEST_STEM].strip("-")

@@ -3,23 +3,25 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from stabexp.analysis.results import TABLE_NAMES, Result, tables_of
 from stabexp.errors import InputError, check_choice
 from stabexp.report import cells, extras
-from stabexp.report.folder import Folder, read_index
+from stabexp.report.folder import Folder, Manifest, read_manifest
+from stabexp.report.gallery import FORMATS
 from stabexp.report.loading import FORMAT, load
 from stabexp.report.page import render
 from stabexp.report.presenters import presenter_of
 from stabexp.report.requests import requests
 
-FigureChoice = Sequence[str | tuple[str | Sequence[str], str] | Mapping[str, Any]]
+# What a public function takes as `figures`: names, (name, x) pairs, or dicts of `plot` arguments.
+FigureChoice: TypeAlias = Sequence[str | tuple[str | Sequence[str], str] | Mapping[str, Any]]
 
 
 def presentation(
@@ -31,13 +33,16 @@ def presentation(
     formats: Sequence[str] | None = None,
     own_figures: Iterable[str] = (),
 ) -> dict[str, Any]:
-    """The choices that were made about the page and the figures, as `study.json` keeps them."""
-    chosen: dict[str, Any] = {"title": title, "description": description, "command": command}
+    """The choices that were made about the page and the figures, as `study.json` keeps them.
+
+    `own_figures` names the figures that the user's quantities and claims add to the catalogue.
+    """
+    choices: dict[str, Any] = {"title": title, "description": description, "command": command}
     if figures is not None:
-        chosen["figures"] = [each.stored for each in requests(figures, own_figures)]
+        choices["figures"] = [request.stored for request in requests(figures, own_figures)]
     if formats is not None:
-        chosen["formats"] = [check_choice("format", f, ("png", "pdf")) for f in formats]
-    return {key: value for key, value in chosen.items() if value is not None}
+        choices["formats"] = [check_choice("format", name, FORMATS) for name in formats]
+    return {key: value for key, value in choices.items() if value is not None}
 
 
 def save(
@@ -77,18 +82,10 @@ def save(
     """
     if not isinstance(result, Result):
         raise InputError("save takes the result of measure, influence, combine or load.")
-    for name, table in (tables or {}).items():
-        taken = name in TABLE_NAMES
-        if (
-            taken
-            or not re.fullmatch(r"[a-z0-9_-]+", str(name))
-            or not isinstance(name, str)
-            or not isinstance(table, pd.DataFrame)
-        ):
-            raise InputError(
-                f"Table {name!r} must be a DataFrame, under a new name in small letters."
-            )
-    chosen = presentation(
+    new_extras = tables if tables else {}
+    for name, table in new_extras.items():
+        _check_users_table(name, table)
+    choices = presentation(
         title=title,
         description=description,
         command=command,
@@ -97,39 +94,48 @@ def save(
         own_figures=presenter_of(result).figures(),
     )
     result = replace(
-        result, info={**result.info, **chosen}, extras={**result.extras, **(tables or {})}
+        result, info={**result.info, **choices}, extras={**result.extras, **new_extras}
     )
-    for name, table in result.extras.items():  # refused before anything is written
-        extras.to_csv(name, table)
+    for name, table in result.extras.items():
+        extras.to_csv(name, table)  # refuses an awkward table before anything is written
     target = Folder(folder)
     with target.claimed(overwrite):
         write(result, target)
 
 
+def _check_users_table(name: object, table: object) -> None:
+    is_plain_name = isinstance(name, str) and re.fullmatch(r"[a-z0-9_-]+", name) is not None
+    if not is_plain_name or name in TABLE_NAMES or not isinstance(table, pd.DataFrame):
+        raise InputError(f"Table {name!r} must be a DataFrame, under a new name in small letters.")
+
+
 def write(result: Result, folder: Folder) -> None:
-    """Publish into a folder that the caller has claimed."""
+    """Publish a result into a folder that the caller has claimed."""
 
-    def fill(staged: Path) -> dict[str, Any]:
-        tables = {}
-
-        def keep(stem: str, content: bytes, entry: cells.Entry) -> None:
+    def fill(staged: Path) -> Manifest:
+        entries = {}
+        for stem, content, entry in _csv_files(result):
             (staged / f"{stem}.csv").write_bytes(content)
-            tables[stem] = entry
-
-        for name, table in tables_of(result).items():
-            content, entry = cells.to_csv(table)
-            if name not in result._later_tables():
-                keep(name, content, entry)
-            elif len(table):
-                stem = f"{name}.stabexp" if name in result.extras else name
-                keep(stem, content, entry | {"holds": name})
-        for name, table in result.extras.items():
-            keep(name, *extras.to_csv(name, table))
+            entries[stem] = entry
         render(result, staged)
-        about = {"tool": "stabexp", "format": FORMAT, "kind": result._kind}
-        return {**about, **result.info, "tables": tables}
+        header = {"tool": "stabexp", "format": FORMAT, "kind": result._kind}
+        return {**header, **result.info, "tables": entries}
 
     folder.publish(fill)
+
+
+def _csv_files(result: Result) -> Iterator[tuple[str, bytes, cells.Entry]]:
+    """For each table to store: the stem of its file, the content, and its entry in the manifest."""
+    for name, table in tables_of(result).items():
+        content, entry = cells.to_csv(table)
+        if name in result._required_tables():
+            yield name, content, entry
+        elif len(table):
+            stem = f"{name}.stabexp" if name in result.extras else name
+            yield stem, content, entry | {"holds": name}
+    for name, table in result.extras.items():
+        content, entry = extras.to_csv(name, table)
+        yield name, content, entry
 
 
 def redraw(folder: str | os.PathLike[str]) -> Result:
@@ -137,12 +143,12 @@ def redraw(folder: str | os.PathLike[str]) -> Result:
     result: Result = load(folder)
     target = Folder(folder)
 
-    def fill(staged: Path) -> dict[str, Any]:
-        index = read_index(target.path) or {}
-        for stem in index["tables"]:
+    def fill(staged: Path) -> Manifest:
+        manifest = read_manifest(target.path) or {}
+        for stem in manifest["tables"]:
             shutil.copyfile(target.path / f"{stem}.csv", staged / f"{stem}.csv")
         render(result, staged)
-        return index
+        return manifest
 
     with target.claimed(overwrite=True):
         target.publish(fill)

@@ -10,7 +10,6 @@ import joblib
 import numpy as np
 
 from stabexp.adapters import intake, settings, specs
-from stabexp.analysis.overview import printable
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Result
 from stabexp.data import rows
@@ -23,6 +22,7 @@ from stabexp.learners.linear import LinearModel
 from stabexp.report import store
 from stabexp.report.folder import Folder
 from stabexp.report.presenters import presenter_of
+from stabexp.report.words import printable
 from stabexp.workflows import gates
 from stabexp.workflows.influence import influence
 from stabexp.workflows.measure import measure

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from stabexp.analysis import digest
-from stabexp.analysis.overview import printable
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.errors import InputError, check_choice
+from stabexp.report.words import printable
 
 _COMPARED = ("held_out_risk", "instability", "label_change")
 _NAMES = {"measure": (*_COMPARED, *QUANTITIES), "influence": ("distance", "mape", "flip_rate")}

@@ -15,7 +15,6 @@ from stabexp.adapters import intake
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
 from stabexp.analysis import bootstrap, ranking
-from stabexp.analysis.overview import printable
 from stabexp.analysis.results import Influence
 from stabexp.analysis.tables import study_table
 from stabexp.data import rows as row_tools
@@ -30,6 +29,7 @@ from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
 from stabexp.report import store
+from stabexp.report.words import printable
 from stabexp.workflows.flip import Flipper
 from stabexp.workflows.neighbours import positions
 from stabexp.workflows.output import Output, describe_run, warn

@@ -36,21 +36,22 @@ def snapshot(folder):
 
 @pytest.mark.parametrize("kind", ["study", "ranking"])
 def test_tables_come_back_unchanged_and_hold_no_formula(request, tmp_path, kind):
-    result, own = request.getfixturevalue(kind), pd.DataFrame({"=head": HOSTILE, "x": 0.1})
-    stabexp.save(result, tmp_path, figures=[], tables={"mine": own})
+    result = request.getfixturevalue(kind)
+    users_table = pd.DataFrame({"=head": HOSTILE, "x": 0.1})
+    stabexp.save(result, tmp_path, figures=[], tables={"mine": users_table})
     loaded = stabexp.load(tmp_path)
     assert type(loaded) is type(result)
     assert loaded.notes == result.notes
-    for name, table in (tables_of(result) | {"mine": own}).items():
-        if table.empty and name in result._later_tables():  # stored only when it has rows
+    for name, table in (tables_of(result) | {"mine": users_table}).items():
+        if table.empty and name in result._optional_tables():  # stored only when it has rows
             continue
         pd.testing.assert_frame_equal(
             (tables_of(loaded) | loaded.extras)[name], table, check_exact=True
         )
         with (tmp_path / f"{name}.csv").open(newline="", encoding="utf-8") as file:
             header, *lines = csv.reader(file)
-        texts = [j for j, kind in enumerate(table.dtypes) if kind.kind not in "ifb"]
-        cells = header + [line[j] for line in lines for j in texts]
+        text_columns = [j for j, dtype in enumerate(table.dtypes) if dtype.kind not in "ifb"]
+        cells = header + [line[j] for line in lines for j in text_columns]
         assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
 
 
@@ -81,16 +82,18 @@ def test_a_result_is_replaced_only_with_overwrite_and_the_users_files_stay(
 
 @pytest.mark.slow
 def test_a_result_is_whole_wherever_its_replacement_is_cut_short(study, ranking, tmp_path):
-    real, outcomes = Path.replace, []
+    real_replace = Path.replace
+    outcomes = []
     for allowed in range(7):
-        folder, calls = tmp_path / str(allowed), []
+        folder = tmp_path / str(allowed)
+        calls = []
         stabexp.save(study, folder, figures=[])
 
         def replace(path, target, calls=calls, allowed=allowed):
             calls.append(path)
             if len(calls) > allowed:
                 raise KeyboardInterrupt
-            return real(path, target)
+            return real_replace(path, target)
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Path, "replace", replace)
@@ -107,9 +110,9 @@ def test_a_result_is_whole_wherever_its_replacement_is_cut_short(study, ranking,
 def test_a_listed_path_outside_the_folder_is_never_deleted(study, tmp_path):
     (tmp_path / "precious").write_text("x")
     stabexp.save(study, tmp_path / "out", figures=[])
-    index = json.loads((tmp_path / "out/study.json").read_text())
+    manifest = json.loads((tmp_path / "out/study.json").read_text())
     (tmp_path / "out/study.json").write_text(
-        json.dumps(index | {"files": [*index["files"], "../precious"]})
+        json.dumps(manifest | {"files": [*manifest["files"], "../precious"]})
     )
     stabexp.save(study, tmp_path / "out", figures=[], overwrite=True)
     assert (tmp_path / "precious").exists()
@@ -123,8 +126,8 @@ def test_a_newer_format_a_cut_table_and_a_stranger_folder_get_clear_messages(stu
     (tmp_path / "pairs.csv").write_bytes(b"".join(lines[:-1]))
     with pytest.raises(stabexp.InputError, match=r"pairs\.csv is missing or damaged"):
         stabexp.load(tmp_path)
-    index = json.loads((tmp_path / "study.json").read_text())
-    (tmp_path / "study.json").write_text(json.dumps(index | {"format": 2}))
+    manifest = json.loads((tmp_path / "study.json").read_text())
+    (tmp_path / "study.json").write_text(json.dumps(manifest | {"format": 2}))
     with pytest.raises(stabexp.InputError, match=r"format 2.*Upgrade"):
         stabexp.load(tmp_path)
 

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
-from stabexp.analysis.digest import unit_of
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import catalogue, words
+from stabexp.report.digest import unit_of
 from stabexp.report.figures import instability, scales
 from stabexp.report.figures.panel import BLUE, INK, VERMILION, Drawing, Panel, literal
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from stabexp.analysis.digest import prediction_in
 from stabexp.analysis.results import Influence
 from stabexp.report import words
+from stabexp.report.digest import prediction_in
 from stabexp.report.figures import scales
 from stabexp.report.figures.panel import BLUE, GREY, INK, VERMILION, Panel, literal
 

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from stabexp._types import Array
-from stabexp.analysis import digest, estimates
+from stabexp.analysis import estimates
 from stabexp.analysis.measurands import Gap
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.sweeps import Curve
-from stabexp.report import words
+from stabexp.report import digest, words
 from stabexp.report.figures import scales
 from stabexp.report.figures.panel import (
     BLUE,

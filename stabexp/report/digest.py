@@ -1,0 +1,183 @@
+"""The words for the facts that the terminal, the page and the figures have in common.
+
+`analysis/digest.py` computes those facts, and `shared_tables.py` has the tables in common. The
+terminal and the page word a fact alike, and differ only in their `NumberStyle`.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import pandas as pd
+
+from stabexp.analysis.digest import ForecastError, MeanRisks, TableRow, learner_info
+from stabexp.analysis.results import Influence, Study
+from stabexp.data.perturbations import recorded_in
+from stabexp.report import words
+from stabexp.theory.statements import STATEMENTS
+
+SMALLER_SET_MAY_FLIP = "A smaller set may also flip it."
+RATIO_HEADING = "measured / bound"
+
+_MOST_STATEMENTS_NAMED = 3
+_UNIT_OF_OUTPUTS = {
+    "probabilities": " percentage points",
+    "scores": " in the score",
+    "labels": " in the labels",
+}
+
+
+class NumberFormat(Protocol):
+    def __call__(self, value: float, digits: int = 3) -> str: ...
+
+
+class NumberStyle(NamedTuple):
+    """How one medium writes its numbers."""
+
+    number: NumberFormat
+    slope: Callable[[float], str]
+    ratio: Callable[[float], str]
+
+
+TYPESET = NumberStyle(words.number, words.slope, words.ratio)  # −7.3×10⁻⁵
+PLAIN = NumberStyle(words.plain_number, words.plain_slope, words.plain_number)  # -7.3e-05
+
+
+def share(value: float) -> str:
+    """A share between 0 and 1, as a percentage with two significant digits."""
+    return words.DASH if math.isnan(value) else f"{_percentage(value):g}%"
+
+
+def _percentage(share: float) -> float:
+    return float(f"{100 * share:.2g}")
+
+
+def change_size(value: float, outputs: str, style: NumberStyle = TYPESET, digits: int = 3) -> str:
+    """The number in `change_in_units`, without its unit."""
+    if outputs == "probabilities":
+        return style.number(_percentage(value))
+    return style.number(value, digits)
+
+
+def change_in_units(value: float, outputs: str, style: NumberStyle = TYPESET) -> str:
+    """A change of a model's outputs as its user would say it, such as "2.7 percentage points".
+
+    `outputs` is "probabilities", "scores", "labels" or "predictions".
+    """
+    if math.isnan(value):
+        return words.DASH
+    return change_size(value, outputs, style) + _UNIT_OF_OUTPUTS.get(outputs, "")
+
+
+def mean_with_units(study: Study, row: TableRow, is_change_of_outputs: bool = False) -> str:
+    """The mean in a row of `summary`, and its size in the user's units if those differ.
+
+    They can differ for a change of the outputs, which a distance in the prediction norm always is.
+    """
+    text = words.number(row.mean)
+    if not is_change_of_outputs and (row.quantity, row.norm) != ("distance", "predictions"):
+        return text
+    entry = study.info["learners"][row.learner]
+    if entry.get("outputs") == "probabilities":
+        return f"{text} ({change_in_units(row.mean, 'probabilities')})"
+    target_unit = entry.get("target_unit", 1.0)
+    if target_unit != 1:
+        return f"{text} ({words.number(target_unit * row.mean)} in the target’s own units)"
+    return text
+
+
+def change_in(info: Mapping[str, Any]) -> str:
+    """The perturbation of a study, as in "replacing one example"."""
+    phrases = {recorded_in(entry)._phrase for entry in info.get("learners", {}).values()}
+    return phrases.pop() if len(phrases) == 1 else "a change to the sample"
+
+
+def loss_name(risks: MeanRisks) -> str:
+    return f"{risks.loss}, of the scaled target" if risks.is_target_scaled else risks.loss
+
+
+def largest_ratio(checks: pd.DataFrame, style: NumberStyle) -> str:
+    """The largest measured/bound among some rows of `with_leading_ratio`."""
+    # A ratio to a bound below 0 means nothing.
+    leading, checked = checks.loc[checks["bound"] > 0, ["leading", "ratio"]].max()
+    if math.isnan(checked):
+        return words.DASH
+    if checks["of_ball"].any():
+        return f"{style.ratio(leading)} (own ball: {style.ratio(checked)})"
+    return style.ratio(checked)
+
+
+def not_applicable(listed: pd.DataFrame, left_out: pd.DataFrame) -> str | None:
+    """One sentence on the checks that `split_by_applicability` left out, if there are any."""
+    if left_out.empty:
+        return None
+    opening = "Not applicable"
+    if left_out["statement"].isin(listed["statement"]).any():
+        opening += " in some version"
+    titles = [STATEMENTS[name].title for name in left_out["statement"].unique()]
+    if len(titles) <= _MOST_STATEMENTS_NAMED:
+        statements = ", ".join(titles)
+    else:
+        statements = f"{len(titles)} statements"
+    reasons = left_out["reason"].value_counts().index  # the commonest first
+    since = "mostly since" if len(reasons) > 1 else "since"
+    return f"{opening}: {statements}, {since} {reasons[0]}."
+
+
+def none_violated(noun: str, checks: pd.DataFrame) -> str:
+    """The clause "No corrected bound is violated in 20 checks"."""
+    return f"No {noun} is violated in {words.count(len(checks), 'check')}"
+
+
+def are_inconclusive(count: int) -> str:
+    """The clause "3 are inconclusive"."""
+    verb = "is" if count == 1 else "are"
+    return f"{count:,} {verb} inconclusive"
+
+
+def forecast_accuracy(error: ForecastError) -> str:
+    """A sentence without its full stop, so that details of the worst error can follow."""
+    return (
+        "The forecast of the distance and the deviation, from the distribution alone, is typically "
+        f"off by {error.typical:.1%}, and at worst by {words.signed_percent(error.worst.miss)}"
+    )
+
+
+def unit_of(result: Influence) -> str:
+    """What the result ranks: "row" or "group"."""
+    return "group" if result.info["settings"].get("groups") else "row"
+
+
+def prediction_in(result: Influence) -> str:
+    """What the model predicts, as in "the probability of “male”"."""
+    learner = learner_info(result)
+    noun = {"probabilities": "probability of", "scores": "score for"}.get(learner["outputs"])
+    label = learner.get("positive_class")
+    if noun is None or label is None:
+        return "a prediction"
+    return f"the {noun} “{label}”"
+
+
+def direction_of_terms(result: Influence) -> str | None:
+    """Which class a positive coefficient favours, if the model has two."""
+    label = learner_info(result).get("positive_class")
+    return None if label is None else f"towards “{label}”"
+
+
+def term_names(result: Influence, terms: pd.DataFrame) -> list[str]:
+    """The names of some rows of `terms`. They include the output if the model has several."""
+    if result.terms["output"].nunique() > 1:
+        return [f"{term.term} → {term.output}" for term in terms.itertuples()]
+    return [str(name) for name in terms["term"]]
+
+
+def sign_flips(result: Influence) -> list[TableRow]:
+    """One row of `flips` for each term. Its `count` is NaN if the search found no flip."""
+    return list(result.flips.drop_duplicates("term").itertuples())
+
+
+def removed_to_flip(result: Influence, flip: TableRow) -> str:
+    """What a successful search removed, as in "22 of the 1,599 rows"."""
+    settings = result.info["settings"]
+    total = settings.get("groups", settings["n"])
+    return f"{flip.count:,.0f} of the {total:,} {unit_of(result)}s"

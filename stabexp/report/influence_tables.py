@@ -1,0 +1,82 @@
+"""The tables of an influence result's page."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from stabexp.analysis.digest import largest_effects
+from stabexp.analysis.effects import LISTED
+from stabexp.analysis.results import Influence
+from stabexp.report import digest, shared_tables, words
+from stabexp.report.influence_text import from_to, worst_predicted
+from stabexp.report.text_table import TextTable, of_frame
+
+
+def ranking(result: Influence) -> TextTable:
+    """The most influential rows, each with the term that it moves most."""
+    rows = result.rows.sort_values("rank")
+    headings = shared_tables.ranking_headings(result)
+    frame = rows[list(headings)].rename(columns=headings)
+    effects = largest_effects(result, LISTED)
+    effect_at_position = {}
+    for term, effect in zip(digest.term_names(result, effects), effects.itertuples(), strict=True):
+        effect_at_position[effect.position] = f"{term}: {from_to(effect.before, effect.after)}"
+    if effect_at_position:
+        frame["largest effect"] = rows["position"].map(effect_at_position).fillna(words.DASH)
+    return _with_data_values(result, frame, rows["position"])
+
+
+def to_check(result: Influence) -> TextTable:
+    """The rows that the model predicts worst when it is fitted without them."""
+    rows = worst_predicted(result)
+    headings = {
+        "row": digest.unit_of(result),
+        "held_out_loss": "held-out loss",
+        "rank": "rank by distance",
+    }
+    frame = rows[list(headings)].rename(columns=headings)
+    return _with_data_values(result, frame, rows["position"])
+
+
+def _with_data_values(result: Influence, frame: pd.DataFrame, positions: pd.Series) -> TextTable:
+    """The frame's columns, and then the target, prediction and features of each of its rows.
+
+    `positions` gives the place in the data of each row of the frame.
+    """
+    values_by_column: dict[tuple[str, str], dict[int, str]] = {}
+    for cell in result.examples.itertuples():
+        values_by_column.setdefault((cell.role, cell.column), {})[cell.position] = cell.value
+    headings = [f"{name} (target)" if role == "target" else name for role, name in values_by_column]
+
+    table = of_frame(frame, "rows", most_rows=LISTED)
+    rows = []
+    for row, position in zip(table.rows, positions, strict=False):  # the table may be cut
+        data_values = [values.get(position, "") for values in values_by_column.values()]
+        rows.append([*row, *data_values])
+    return replace(table, columns=[*table.columns, *headings], rows=rows)
+
+
+def terms(result: Influence) -> TextTable:
+    """The terms, each with the row that moves it most."""
+    frame = shared_tables.terms(result)
+    if len(result.coefficients) and len(result.terms):
+        frame[f"the {digest.unit_of(result)} that moves it most"] = _largest_move_of_terms(result)
+    return of_frame(frame, "terms")
+
+
+def _largest_move_of_terms(result: Influence) -> list[str]:
+    shape = (-1, len(result.terms))  # (data rows, terms)
+    changes = result.coefficients["change"].to_numpy().reshape(shape)
+    row_names = result.coefficients["row"].to_numpy().reshape(shape)[:, 0]
+    most_influential = abs(changes).argmax(axis=0)
+    texts = []
+    for j, estimate in enumerate(result.terms["estimate"]):
+        i = most_influential[j]
+        texts.append(f"{row_names[i]}: {from_to(estimate, estimate - changes[i, j])}")
+    return texts
+
+
+def flipping_rows(result: Influence) -> dict[str, str]:
+    """For each term whose sign was flipped, the rows that were removed, in that order."""
+    rows_by_term = result.flips.dropna(subset="count").groupby("term", sort=False)["row"]
+    return {term: ", ".join(rows) for term, rows in rows_by_term}

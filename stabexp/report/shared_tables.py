@@ -1,0 +1,127 @@
+"""The tables that both the terminal and the page show.
+
+Each is a DataFrame under the reader's headings. A medium may leave out columns or add its own.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+from stabexp.analysis.digest import at_largest_n, compared
+from stabexp.analysis.digest import risks as mean_risks
+from stabexp.analysis.results import Influence, Study
+from stabexp.report import digest, words
+from stabexp.report.digest import NumberStyle
+from stabexp.report.words import DASH
+
+INTERVAL = "95% interval"
+
+
+def measurements(study: Study, quantities: list[str], style: NumberStyle) -> pd.DataFrame:
+    """Each learner's mean, maximum and slope of each quantity at its largest size, as text."""
+    lines = []
+    for row in at_largest_n(study, *quantities).itertuples():
+        slope = DASH
+        if not math.isnan(row.slope_low + row.slope_high):
+            slope = _with_interval(
+                style.slope(row.slope), row.slope_low, row.slope_high, style.slope
+            )
+        lines.append(
+            [
+                row.learner,
+                row.quantity,
+                row.norm,
+                f"{row.n:,}",
+                style.number(row.mean),
+                words.interval(row.mean_low, row.mean_high, style.number, missing=DASH),
+                style.number(row.max),
+                slope,
+            ]
+        )
+    columns = ["learner", "quantity", "norm", "n", "mean", INTERVAL, "largest", "slope in n"]
+    return pd.DataFrame(lines, columns=columns)
+
+
+def risks(study: Study, style: NumberStyle) -> pd.DataFrame:
+    """Each learner's mean risks, as text."""
+    lines = [
+        [
+            means.learner,
+            digest.loss_name(means),
+            f"{means.n:,}",
+            style.number(means.held_out.value),
+            words.interval(means.held_out.low, means.held_out.high, style.number, missing=DASH),
+            style.number(means.risk),
+            style.number(means.empirical),
+        ]
+        for means in mean_risks(study)
+    ]
+    risk_columns = ["held-out risk", INTERVAL, "risk on all rows", "empirical risk"]
+    table = pd.DataFrame(lines, columns=["learner", "loss", "n", *risk_columns])
+    if any(entry.get("on_table") for entry in study.info["learners"].values()):
+        return table
+    return table.drop(columns="risk on all rows")
+
+
+def comparison(study: Study, style: NumberStyle) -> pd.DataFrame:
+    """Each learner's accuracy, and how much its predictions change on retraining, as text."""
+    rows = compared(study)
+    lines = []
+    for row in rows.itertuples():
+        risk = _with_interval(
+            style.number(row.held_out_risk),
+            row.held_out_risk_low,
+            row.held_out_risk_high,
+            style.number,
+        )
+        instability = _with_interval(
+            digest.change_in_units(row.instability, row.outputs, style),
+            row.instability_low,
+            row.instability_high,
+            partial(digest.change_size, outputs=row.outputs, style=style, digits=2),
+        )
+        label_change = _with_interval(
+            digest.share(row.label_change),
+            row.label_change_low,
+            row.label_change_high,
+            digest.share,
+        )
+        lines.append([row.learner, f"{row.n:,}", risk, row.loss, instability, label_change])
+    change_columns = ["a prediction moves by", "labels that change"]
+    table = pd.DataFrame(lines, columns=["learner", "n", "held-out risk", "loss", *change_columns])
+    if rows["label_change"].count():
+        return table
+    return table.drop(columns="labels that change")
+
+
+def _with_interval(estimate: str, low: float, high: float, show: Callable[[float], str]) -> str:
+    interval = words.interval(low, high, show)
+    return f"{estimate} ({interval})" if interval else estimate
+
+
+def terms(result: Influence) -> pd.DataFrame:
+    """Each term's name, estimate and standard error. The numbers are not yet text."""
+    table = result.terms[["estimate"]].copy()
+    table.insert(0, "term", digest.term_names(result, result.terms))
+    if result.terms["std_error"].count():
+        table["standard error"] = result.terms["std_error"]
+    return table
+
+
+def ranking_headings(result: Influence) -> dict[str, str]:
+    """The reader's heading for each column of `rows` that has something to show."""
+    headings = {"rank": "rank", "row": digest.unit_of(result)}
+    if "size" in result.rows:
+        headings["size"] = "rows"
+    headings["distance"] = "distance"
+    shown_if_used = {
+        "replacement_error": "standard error",
+        "within_noise": "within the noise",
+        "failed": "failed fits",
+    }
+    for column, heading in shown_if_used.items():
+        if result.rows[column].any():
+            headings[column] = heading
+    return headings
