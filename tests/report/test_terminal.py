@@ -1,0 +1,85 @@
+"""The text of a result in a terminal and in a notebook, and the facts that its page shares."""
+
+import html
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stabexp
+from stabexp.analysis.results import RESULTS
+from stabexp.report import findings, headlines
+
+STORED = Path(__file__).parents[1] / "release" / "format-1"
+
+PRINT_UNPICKLED = """
+import pickle, sys
+
+results = pickle.load(sys.stdin.buffer)
+assert "stabexp.report.terminal" not in sys.modules
+sys.stdout.reconfigure(encoding="utf-8")
+texts = [repr(result) for result in results]
+texts += [result._repr_html_() for result in results if hasattr(result, "_repr_html_")]
+assert "matplotlib" not in sys.modules
+sys.stdout.buffer.write(pickle.dumps(texts))
+"""
+
+
+def stored(kind):
+    return stabexp.load(STORED / f"{kind}-1.1")
+
+
+def page_of(result, folder):
+    stabexp.save(result, folder, figures=[])
+    return html.unescape((folder / "report.html").read_text(encoding="utf-8"))
+
+
+def test_an_unpickled_result_prints_in_a_fresh_process_without_matplotlib():
+    saveable = [stored(kind) for kind in RESULTS]
+    small = [
+        stabexp.Distances(np.ones(2), np.zeros(2), "l2"),
+        stabexp.Flip("λ", np.arange(2), before=1.0, after=-1.0),
+        stabexp.Witness(np.eye(2), np.ones(2), 0, np.ones((1, 2)), 1.0, 0.5, 0.0, "l2", None),
+    ]
+    process = subprocess.run(
+        [sys.executable, "-c", PRINT_UNPICKLED],
+        input=pickle.dumps(saveable + small),
+        capture_output=True,
+        check=False,
+    )
+    assert process.returncode == 0, process.stderr.decode()
+    expected = [repr(result) for result in saveable + small]
+    expected += [result._repr_html_() for result in saveable]
+    assert pickle.loads(process.stdout) == expected
+
+
+def test_a_sign_flip_reads_the_same_in_the_terminal_and_on_the_page(tmp_path):
+    result = stored("influence")
+    for text in (repr(result), page_of(result, tmp_path)):
+        assert "4 of the 8 groups" in text
+        assert "A smaller set may also flip it." in text
+
+
+def test_a_flip_rate_reads_the_same_in_the_terminal_and_on_the_page(tmp_path):
+    result = stored("influence")
+    result = replace(result, predictions=result.predictions.assign(flip_rate=1.0))
+    assert repr(result).count("100%") == 2  # on average, and at most
+    assert "100% of the predicted labels change" in page_of(result, tmp_path)
+
+
+def test_the_finding_on_the_forecast_continues_its_headline():
+    study = stabexp.measure(stabexp.RERMRegressor(), sizes=[40], trials=10, pilot=5)
+    headline = headlines.of_study(study)[-1]
+    assert headline.startswith("The forecast")
+    assert findings.of_study(study)[-1].startswith(headline.removesuffix(".") + " (")
+
+
+@pytest.mark.parametrize("outputs", [["a"], ["a", "b"]])
+def test_a_term_names_its_output_only_if_there_are_several(outputs):
+    result = stored("influence")
+    terms = result.terms.iloc[[1] * len(outputs)].assign(term="x", output=outputs)
+    assert ("x → a" in repr(replace(result, terms=terms))) == (len(outputs) > 1)
