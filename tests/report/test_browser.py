@@ -20,8 +20,8 @@ def site(tmp_path_factory):
     learners = {f"{LONG} {k}": stabexp.RERMRegressor(lam=10.0**-k) for k in range(3)}
     study = stabexp.measure(learners, sizes=[20, 40], trials=10, pilot=4, n_jobs=1)
     wide = pd.DataFrame(np.ones((3, 20))).add_prefix("column ")
-    more = {"command": LONG, "description": LONG, "tables": {"wide": wide}, "formats": ["png"]}
-    stabexp.save(study, root / "study", figures=["prop3", "distance", "ratios"], **more)
+    options = {"command": LONG, "description": LONG, "tables": {"wide": wide}, "formats": ["png"]}
+    stabexp.save(study, root / "study", figures=["prop3", "distance", "ratios"], **options)
     X = pd.DataFrame({LONG: np.arange(12.0)}, index=[f"{LONG} {k}" for k in range(12)])
     y = np.sin(np.arange(12.0))
     stabexp.influence(LinearRegression(), X, y, resamples=10, n_jobs=1, out=root / "influence")
@@ -36,8 +36,8 @@ def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         # With none on PATH, Playwright takes its own, or says how to install it.
-        found = next(filter(None, map(shutil.which, names)), None)
-        chromium = playwright.chromium.launch(executable_path=found)
+        executable = next(filter(None, map(shutil.which, names)), None)
+        chromium = playwright.chromium.launch(executable_path=executable)
         yield chromium
         chromium.close()
 
@@ -46,7 +46,8 @@ def browser():
 @pytest.mark.parametrize("name", ["index.html", "study/report.html", "influence/report.html"])
 def test_a_page_fits_and_needs_nothing_else(site, browser, name, width):
     page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
-    requests, errors = [], []
+    requests = []
+    errors = []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))  # a blocked load shows here
     page.goto((site / name).as_uri())

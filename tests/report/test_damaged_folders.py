@@ -1,5 +1,6 @@
 """Folders that a spreadsheet, an editor or a crash has touched, and awkward tables of one's own."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -41,9 +42,9 @@ def test_a_spreadsheet_changes_no_value(folder):
 
 
 @pytest.mark.parametrize("ending", [b"", b"\r\n"])
-@pytest.mark.parametrize("lost", [6, 20, 60])
-def test_a_table_cut_inside_its_last_row_is_named(folder, lost, ending):
-    edit(folder / "pairs.csv", lambda text: text[:-lost] + ending)
+@pytest.mark.parametrize("bytes_lost", [6, 20, 60])
+def test_a_table_cut_inside_its_last_row_is_named(folder, bytes_lost, ending):
+    edit(folder / "pairs.csv", lambda text: text[:-bytes_lost] + ending)
     with pytest.raises(InputError, match=r"pairs\.csv"):
         stabexp.load(folder)
 
@@ -58,11 +59,14 @@ def test_a_name_changed_in_one_table_is_named(folder, table, column):
         stabexp.load(folder)
 
 
-def places(entry, path=()):
-    for key, value in entry.items() if isinstance(entry, dict) else ():
+def key_paths(entry, path=()):
+    """The path to every key of nested dicts, except the names of a table's columns."""
+    if not isinstance(entry, dict):
+        return
+    for key, value in entry.items():
         yield (*path, key)
         if key != "columns":
-            yield from places(value, (*path, key))
+            yield from key_paths(value, (*path, key))
 
 
 @pytest.mark.parametrize("folder", ["study", "influence"], indirect=True)
@@ -70,18 +74,20 @@ def places(entry, path=()):
 def test_without_any_one_key_the_page_is_drawn_or_a_file_is_named(folder, capsys):
     whole = json.loads((folder / "study.json").read_text("utf-8")) | {"figures": []}
     whole["files"].append("report.html")
-    for *path, key in places(whole):
-        index = entry = json.loads(json.dumps(whole))
+    for *path, key in key_paths(whole):
+        manifest = copy.deepcopy(whole)
+        entry = manifest
         for step in path:
             entry = entry[step]
         del entry[key]
         if key not in ("figures", "files"):
-            (folder / "study.json").write_text(json.dumps(index))
-            status, message = main(["report", str(folder)]), capsys.readouterr().err
+            (folder / "study.json").write_text(json.dumps(manifest))
+            status = main(["report", str(folder)])
+            message = capsys.readouterr().err
             assert status == 0 or "study.json" in message or ".csv" in message, (path, key)
 
 
-OWN = {
+AWKWARD_TABLES = {
     "nullable": pd.DataFrame(
         {
             "count": pd.array([1, None, 2**62 + 1], "Int64"),
@@ -101,10 +107,14 @@ OWN = {
 }
 
 
-@pytest.mark.parametrize("name", OWN)
+@pytest.mark.parametrize("name", AWKWARD_TABLES)
 def test_a_table_of_ones_own_comes_back_as_it_was(name, tmp_path):
-    stabexp.save(stabexp.load(STORED / "study"), tmp_path, figures=[], tables={"own": OWN[name]})
-    pd.testing.assert_frame_equal(stabexp.load(tmp_path).extras["own"], OWN[name], check_exact=True)
+    stabexp.save(
+        stabexp.load(STORED / "study"), tmp_path, figures=[], tables={"own": AWKWARD_TABLES[name]}
+    )
+    pd.testing.assert_frame_equal(
+        stabexp.load(tmp_path).extras["own"], AWKWARD_TABLES[name], check_exact=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +126,7 @@ def test_a_table_of_ones_own_comes_back_as_it_was(name, tmp_path):
         pd.DataFrame(),
     ],
 )
-def test_one_that_would_not_is_refused_before_anything_is_written(table, tmp_path):
+def test_a_table_that_would_change_is_refused_before_anything_is_written(table, tmp_path):
     with pytest.raises(InputError, match="'own' cannot be stored"):
         stabexp.save(stabexp.load(STORED / "study"), tmp_path / "out", tables={"own": table})
     assert not (tmp_path / "out").exists()
@@ -135,12 +145,13 @@ def test_combine_keeps_extras_and_takes_old_folders_with_new_studies(tmp_path):
 
 
 def test_a_file_that_is_open_elsewhere_is_named(folder, monkeypatch):
-    def refuse(self, target):
-        raise PermissionError(13, "Permission denied", str(self), None, str(target))
+    real_replace = Path.replace
 
-    replace = Path.replace
-    monkeypatch.setattr(
-        Path, "replace", lambda s, t: (refuse if Path(t).name == "pairs.csv" else replace)(s, t)
-    )
+    def replace_unless_open(source, target):
+        if Path(target).name == "pairs.csv":
+            raise PermissionError(13, "Permission denied", str(source), None, str(target))
+        return real_replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace_unless_open)
     with pytest.raises(stabexp.RunError, match=r"Close pairs\.csv"):
         stabexp.save(stabexp.load(folder), folder, overwrite=True, figures=[])

@@ -14,6 +14,11 @@ def study():
     return stabexp.measure(stabexp.RERMRegressor(), sizes=[20], trials=5, pilot=4, n_jobs=1)
 
 
+def table_row(page, statement):
+    (row,) = [row for row in page.split("<tr>") if f">{statement}</td>" in row]
+    return row
+
+
 def test_each_whole_result_is_listed_with_its_headline(study, tmp_path):
     figures = ["bracket", "risk", "distance"]  # the first has no data
     stabexp.save(study, tmp_path / "a #1", title="<One>", figures=figures, formats=["png"])
@@ -25,15 +30,14 @@ def test_each_whole_result_is_listed_with_its_headline(study, tmp_path):
     assert "Damaged" not in page
     assert page.count("<img") == 1
     assert base64.b64encode((tmp_path / "a #1/figures/risk.png").read_bytes()).decode() in page
-    own = study.checks.query("statement == 'prop3' and version == 'corrected'").iloc[0]
-    assert f'<td class="number">{own["ratio"]:.3g}</td>' in page
+    check = study.checks.query("statement == 'prop3' and version == 'corrected'").iloc[0]
+    assert f'<td class="number">{check["ratio"]:.3g}</td>' in page
 
 
 def test_a_tour_sets_the_order_and_the_table_follows_the_results(study, tmp_path):
     checks = study.checks.copy()
-    checks.loc[checks.eval("statement == 'lemma1' and version == 'corrected'"), "verdict"] = (
-        "violated"
-    )
+    is_lemma1 = checks.eval("statement == 'lemma1' and version == 'corrected'")
+    checks.loc[is_lemma1, "verdict"] = "violated"
     for name, result in {"a": study, "b": replace(study, checks=checks), "c": study}.items():
         stabexp.save(
             result, tmp_path / name, title=f"Title {name}", figures=["prop3"], formats=["png"]
@@ -44,23 +48,18 @@ def test_a_tour_sets_the_order_and_the_table_follows_the_results(study, tmp_path
     (tmp_path / "tour.toml").write_text(stops)
     page = write_index(tmp_path).read_text(encoding="utf-8")
     places = [page.index(text) for text in ('id="statements"', "&lt;b&gt;", "&lt;a&gt;", "Title c")]
-    assert (places == sorted(places), "gone" in page) == (True, False)
-    lines = {
-        name: line
-        for line in page.split("<tr>")
-        for name in ("Lemma 1", "Proposition 3")
-        if f">{name}</td>" in line
-    }
-    assert ">1 violated<" in lines["Lemma 1"]
-    assert 'href="#stop-1"' in lines["Lemma 1"]
-    assert 'href="a/report.html#figure-prop3"' in lines["Proposition 3"]
+    assert places == sorted(places)
+    assert "gone" not in page
+    assert ">1 violated<" in table_row(page, "Lemma 1")
+    assert 'href="#stop-1"' in table_row(page, "Lemma 1")
+    assert 'href="a/report.html#figure-prop3"' in table_row(page, "Proposition 3")
     assert "Text. A corrected bound is violated in 1 of 1 check: Lemma 1." in page
     (tmp_path / "tour.toml").write_text('[[stop]]\ntitle = "only"')
     with pytest.raises(stabexp.InputError, match=r"tour\.toml cannot be used"):
         write_index(tmp_path)
 
 
-def test_it_replaces_its_own_page_and_no_other(study, tmp_path):
+def test_the_index_replaces_its_own_page_and_no_other(study, tmp_path):
     stabexp.save(study, tmp_path / "one", figures=[])
     write_index(tmp_path)
     stabexp.save(study, tmp_path / "two", figures=[])
@@ -71,7 +70,7 @@ def test_it_replaces_its_own_page_and_no_other(study, tmp_path):
     assert (tmp_path / "index.html").read_text() == "mine"
 
 
-def test_it_needs_a_result(tmp_path):
+def test_the_index_needs_a_result(tmp_path):
     with pytest.raises(stabexp.InputError, match="holds a whole result"):
         write_index(tmp_path)
     with pytest.raises(stabexp.InputError, match="not a folder"):

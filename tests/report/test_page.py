@@ -31,12 +31,12 @@ def study():
     return stabexp.measure(learner, sizes=[20, 80], trials=30, pilot=6, claims=claims, n_jobs=1)
 
 
-def saved(result, folder, **more):
-    stabexp.save(result, folder, **{"formats": ["png"], **more})
+def saved_page(result, folder, **options):
+    stabexp.save(result, folder, **{"formats": ["png"], **options})
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
-def files(folder):
+def figure_files(folder):
     return sorted(path.name for path in folder.glob("figures/*"))
 
 
@@ -56,9 +56,8 @@ def test_the_answer_gives_the_numbers_of_the_tables(study):
 
 def test_a_violated_corrected_bound_comes_first(study):
     checks = study.checks.copy()
-    checks.loc[
-        checks.query("statement == 'uniform' and version == 'corrected'").index, "verdict"
-    ] = "violated"
+    is_uniform = checks.eval("statement == 'uniform' and version == 'corrected'")
+    checks.loc[is_uniform, "verdict"] = "violated"
     answer = findings.of_study(replace(study, checks=checks))
     assert answer[1].startswith("Uniform stability, corrected, is violated")
     assert not any("No corrected" in text for text in answer)
@@ -69,7 +68,7 @@ def test_the_page_is_one_offline_file_and_text_stays_text(study, tmp_path):
         [[MARKUP, 20, "trial", 0, -1, "it <broke>"]], columns=study.failures.columns
     )
     info = {**study.info, "notes": ["a <note>"], "cautions": ["a <caution>"]}
-    page = saved(
+    page = saved_page(
         replace(study, failures=failures, info=info),
         tmp_path,
         title=MARKUP,
@@ -92,8 +91,8 @@ def test_the_page_is_one_offline_file_and_text_stays_text(study, tmp_path):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_by_default_every_figure_that_applies_gets_a_safe_file_of_its_own(study, tmp_path):
-    page = saved(study, tmp_path)
-    stems = {name.removesuffix(".png") for name in files(tmp_path)}
+    page = saved_page(study, tmp_path)
+    stems = {name.removesuffix(".png") for name in figure_files(tmp_path)}
     assert {"prop3", "thm3", "efron_stein", "gap", "risk", "tail", "cloud", "ratios"} < stems
     assert {"script-alert-1-script", "mine", "mine-2", "claim-gap", "claim-prop3"} < stems
     assert not {"prop4", "bracket"} & stems
@@ -101,8 +100,8 @@ def test_by_default_every_figure_that_applies_gets_a_safe_file_of_its_own(study,
 
 
 def test_a_listed_figure_without_data_costs_one_line(study, tmp_path):
-    page = saved(study, tmp_path, figures=["bracket", ("prop3", "T"), "risk"])
-    assert files(tmp_path) == ["risk.png"]
+    page = saved_page(study, tmp_path, figures=["bracket", ("prop3", "T"), "risk"])
+    assert figure_files(tmp_path) == ["risk.png"]
     assert "“bracket” is not drawn: it needs measure(search=...)" in page
     assert "“prop3” is not drawn: Unknown x" in page
 
@@ -110,7 +109,7 @@ def test_a_listed_figure_without_data_costs_one_line(study, tmp_path):
 def test_a_failure_to_draw_does_not_lose_the_result(study, tmp_path, monkeypatch):
     monkeypatch.setattr(sheet, "compose", lambda drawing: 1 / 0)
     with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
-        page = saved(study, tmp_path, figures=["risk"])
+        page = saved_page(study, tmp_path, figures=["risk"])
     assert "drawing failed" in page
     assert len(stabexp.load(tmp_path).pairs) == 60
 
@@ -119,7 +118,7 @@ def test_a_failure_to_draw_does_not_lose_the_result(study, tmp_path, monkeypatch
 def test_equal_results_give_equal_files_whatever_the_users_settings(study, tmp_path, monkeypatch):
     def write(name, time):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", time)
-        saved(study, tmp_path / name, figures=["prop3"], formats=["png", "pdf"])
+        saved_page(study, tmp_path / name, figures=["prop3"], formats=["png", "pdf"])
         paths = ("report.html", "figures/prop3.png", "figures/prop3.pdf")
         return [(tmp_path / name / path).read_bytes() for path in paths]
 
@@ -134,19 +133,20 @@ def test_equal_results_give_equal_files_whatever_the_users_settings(study, tmp_p
 
 
 def test_a_combined_study_shows_each_part(study, tmp_path):
-    page = saved(stabexp.combine({"first": study, "second": study}), tmp_path, figures=[])
+    page = saved_page(stabexp.combine({"first": study, "second": study}), tmp_path, figures=[])
     assert page.count(study.info["data"]["fingerprint"]) == 2
     assert not (tmp_path / "figures").exists()
 
 
 def test_the_page_of_an_influence_names_the_top_row(tmp_path):
     X = np.arange(12.0)[:, None]
-    result = stabexp.influence(
-        LinearRegression(), X, X[:, 0] + 9 * (X[:, 0] == 11), n_jobs=1, resamples=5
-    )
-    page = saved(result, tmp_path)
-    assert f"Replacing row {result.rows.loc[result.rows['distance'].idxmax(), 'row']} moves" in page
-    assert files(tmp_path) == [
+    y = X[:, 0].copy()
+    y[11] += 9
+    result = stabexp.influence(LinearRegression(), X, y, n_jobs=1, resamples=5)
+    page = saved_page(result, tmp_path)
+    top_row = result.rows.loc[result.rows["distance"].idxmax(), "row"]
+    assert f"Replacing row {top_row} moves" in page
+    assert figure_files(tmp_path) == [
         f"{name}.png"
         for name in ("coefficients", "mape", "prediction_instability", "predictions", "ranking")
     ]
