@@ -8,8 +8,9 @@ from stabexp.errors import InputError, RunError, StabilityWarning
 
 if TYPE_CHECKING:
     from stabexp.analysis.claims import Claim
+    from stabexp.analysis.combining import combine
     from stabexp.analysis.quantities import Quantity
-    from stabexp.analysis.results import Distances, Flip, Influence, Study, Witness, combine
+    from stabexp.analysis.results import Distances, Flip, Influence, Study, Witness
     from stabexp.data.files.read import read_table
     from stabexp.data.perturbations import Remove, Replace
     from stabexp.data.synthetic import SyntheticClassification, SyntheticOneHot, SyntheticRegression
@@ -75,8 +76,9 @@ __all__ = [
 # `stabexp --help` does not wait for scikit-learn.
 _NAMES_BY_MODULE = {
     "analysis.claims": "Claim",
+    "analysis.combining": "combine",
     "analysis.quantities": "Quantity",
-    "analysis.results": "Distances Flip Influence Study Witness combine",
+    "analysis.results": "Distances Flip Influence Study Witness",
     "data.files.read": "read_table",
     "data.perturbations": "Remove Replace",
     "data.synthetic": "SyntheticClassification SyntheticOneHot SyntheticRegression",

@@ -12,10 +12,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
 from stabexp._types import Array
-from stabexp.analysis.digest import unit_of
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import catalogue, words
+from stabexp.report.digest import unit_of
 from stabexp.report.figures import instability, scales
 from stabexp.report.figures.labels import literal
 from stabexp.report.figures.panel import Drawing, Panel

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from stabexp._types import Array
-from stabexp.analysis import digest, estimates
+from stabexp.analysis import estimates
 from stabexp.analysis.sweeps import Curve
-from stabexp.report import words
+from stabexp.report import digest, words
 from stabexp.report.figures import scales
 from stabexp.report.figures.labels import (
     CONFIDENCE_INTERVAL,
