@@ -16,54 +16,64 @@ from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
 from stabexp.norms.space import PredictionSpace
 
+_INTERPOLATION_TOLERANCE = 1e-3  # as a share of the range of the targets
+_CONSTANT_TOLERANCE = 1e-13  # as a share of the largest output
+
 
 @dataclass
 class Audit(Record):
+    """The distances that the functions of the same names gave. NaN marks a fit that failed."""
+
     repeated: list[float] = field(default_factory=list)
     reseeded: list[float] = field(default_factory=list)
     reordered: list[float] = field(default_factory=list)
     tightened: list[float] = field(default_factory=list)
-    loose: list[float] = field(default_factory=list)  # the same pairs as they were measured
-
-
-def _beyond_error(base: FittedSample, other: FittedSample | Failure) -> float:
-    """How far two fits are surely apart: certified errors and rounding do not count."""
-    if isinstance(other, Failure):
-        return math.nan
-    distance, error = base.gap_to(other)
-    noise = np.nan_to_num(error) + base.rounding
-    return distance if distance > noise else 0.0
+    loose: list[float] = field(default_factory=list)  # the tightened pairs at the usual tolerance
 
 
 def repeated(base: FittedSample) -> float:
     """The distance to a second fit with the same rows and seed. It should be 0."""
-    return _beyond_error(base, fit_sample(base.learner, base.space, base.X, base.y, base.seed))
+    refit = fit_sample(base.learner, base.space, base.X, base.y, base.seed)
+    return _distance_beyond_error(base, refit)
 
 
 def reseeded(base: FittedSample, draw: int, *, fixed_too: bool) -> float:
-    """The distance to a fit on the same rows with another seed."""
+    """The distance to a fit on the same rows with another seed.
+
+    With `fixed_too`, even the seeds that the user set in the estimator are replaced.
+    """
     seed = fit_seed(base.seed, "reseed", draw)
-    other = fit_sample(base.learner, base.space, base.X, base.y, seed, reseed=fixed_too)
-    return _beyond_error(base, other)
+    refit = fit_sample(base.learner, base.space, base.X, base.y, seed, reseed=fixed_too)
+    return _distance_beyond_error(base, refit)
 
 
 def reordered(base: FittedSample, draw: int) -> float:
     """The distance to a fit with the same seed on the same rows in another order."""
     order = stream(base.seed, "reorder", draw).permutation(len(base.y))
-    X, y = rows.take(base.X, order), base.y[order]
-    weights = base.learner.weights
-    learner = base.learner.weighted(None if weights is None else weights[order])
-    return _beyond_error(base, fit_sample(learner, base.space, X, y, base.seed))
+    learner = base.learner
+    if learner.weights is not None:
+        learner = learner.weighted(learner.weights[order])
+    refit = fit_sample(learner, base.space, rows.take(base.X, order), base.y[order], base.seed)
+    return _distance_beyond_error(base, refit)
 
 
 def tightened(base: FittedSample, changes: Changes) -> list[float]:
-    """The distances again with every `tol` far smaller; none if there is no such setting."""
+    """The distances to the neighbours with every `tol` far smaller; empty if there is no `tol`."""
     if base.learner.is_exact or not settings.tolerances(base.learner.estimator):
         return []
-    tight = fit_sample(base.learner.tightened(), base.space, base.X, base.y, base.seed)
-    if isinstance(tight, Failure):
+    refit = fit_sample(base.learner.tightened(), base.space, base.X, base.y, base.seed)
+    if isinstance(refit, Failure):
         return [math.nan] * len(changes)
-    return [float(distance) for distance in tight.compare(changes).distance]
+    return [float(distance) for distance in refit.compare(changes).distance]
+
+
+def _distance_beyond_error(base: FittedSample, refit: FittedSample | Failure) -> float:
+    """The distance between two fits, or 0 if certified errors and rounding can explain it."""
+    if isinstance(refit, Failure):
+        return math.nan
+    distance, error = base.gap_to(refit)
+    noise = np.nan_to_num(error) + base.rounding
+    return distance if distance > noise else 0.0
 
 
 def interpolates(base: FittedSample) -> bool:
@@ -72,18 +82,20 @@ def interpolates(base: FittedSample) -> bool:
         return False
     targets = base.learner.target.encode(base.y)
     outputs = base.fit.outputs(base.X, base.space.kind)[0]
-    return outputs.shape == targets.shape and bool(
-        np.abs(outputs - targets).max() <= 1e-3 * np.ptp(targets)
-    )
+    if outputs.shape != targets.shape:
+        return False
+    largest_residual = np.abs(outputs - targets).max()
+    return bool(largest_residual <= _INTERPOLATION_TOLERANCE * np.ptp(targets))
 
 
 def is_constant(fit: Fits, points: Features) -> bool:
     """Whether the fit gives the same output at every point, although the points differ."""
-    kind = next(k for k in ("scores", "probabilities", "labels") if fit.offers(k))
+    kind = next(kind for kind in ("scores", "probabilities", "labels") if fit.offers(kind))
     try:
         outputs = fit.outputs(points, kind)[0]
     except ValueError:  # a missing class leaves no aligned scores
         outputs = fit.outputs(points, "labels")[0]
-    if np.ptp(outputs, axis=0).max() > 1e-13 * np.abs(outputs).max():
+    if np.ptp(outputs, axis=0).max() > _CONSTANT_TOLERANCE * np.abs(outputs).max():
         return False
-    return not rows.matching(points, np.zeros(len(outputs), dtype=int), points).all()
+    equals_first_point = rows.matching(points, np.zeros(len(outputs), dtype=int), points)
+    return not equals_first_point.all()
