@@ -1,10 +1,11 @@
 """Where the worst-case search may look: inside declared bounds, or among given rows.
 
-An example is one row of numbers, which `examples` turns into what the learner takes.
+The search holds each example as a code, which is one row of numbers. A domain draws codes, varies
+them, and decodes them into the X and y that the learner takes.
 """
 
 import math
-from typing import TypeAlias
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,71 +15,125 @@ from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.engine.source import Source
 
+_CHANCE_ON_BOUNDARY = 0.6  # that an extreme example has ‖x‖ = B
 
-class Ball:
-    """‖x‖ ≤ B with |y| ≤ Y, or with any class. An example is x/B, then y/Y or a class's index."""
+# One uniform draw picks a local move: the first whose limit lies above the draw. A draw above all
+# the limits gives a free step, which changes both the direction and the length of x.
+_CHANGE_TARGET_BELOW = 0.15
+_RESCALE_BELOW = 0.4
+_ROTATE_BELOW = 0.8
+
+_LEAST_STEP_LENGTH = 0.01  # a step is relative to ‖x‖, but an x near 0 must still move
+
+
+class Domain(Protocol):
+    """The examples that the search may use. Only the first `active` features of one may vary."""
+
+    d: int  # the number of features in a code
+
+    def decode(self, codes: Array) -> Sample: ...
+
+    def typical(self, count: int) -> Array:
+        """The codes of `count` examples from the distribution."""
+
+    def extreme(self, count: int, active: int) -> Array:
+        """The codes of `count` examples that are likely to move a learner far."""
+
+    def moved(self, code: Array, active: int, scale: float) -> Array:
+        """The code after a random local move, whose size is about `scale`."""
+
+    def mirrored(self, code: Array, active: int) -> Array:
+        """The code of a random counterpart, to be exchanged with this example."""
+
+
+class BallDomain:
+    """All examples with ‖x‖ ≤ B, and with |y| ≤ Y or any class.
+
+    A code holds x/B, followed by y/Y or by the index of the class.
+    """
 
     def __init__(self, source: Source, target: Target, rng: np.random.Generator) -> None:
-        self.source, self.rng, self.d = source, rng, source.d
+        self.source = source
+        self.rng = rng
+        self.d = source.d
         self.classes = target.classes[0] if target.classes else None
 
-    def examples(self, atoms: Array) -> Sample:
-        X, template = atoms[:, :-1] * self.source.feature_bound, self.source.population[0]
-        if isinstance(template, pd.DataFrame):
-            X = pd.DataFrame(X, columns=template.columns)
+    def decode(self, codes: Array) -> Sample:
+        X = codes[:, :-1] * self.source.feature_bound
+        population_X, _ = self.source.population
+        if isinstance(population_X, pd.DataFrame):
+            X = pd.DataFrame(X, columns=population_X.columns)
         if self.classes is None:
-            return X, atoms[:, -1] * self.source.target_bound
-        return X, self.classes[atoms[:, -1].astype(int)]
+            return X, codes[:, -1] * self.source.target_bound
+        return X, self.classes[codes[:, -1].astype(int)]
 
     def typical(self, count: int) -> Array:
         X, y = self.source.draw(count, self.rng)
-        last = (
-            y / self.source.target_bound
-            if self.classes is None
-            else np.searchsorted(self.classes, y)
-        )
-        return np.column_stack([rows.dense(X) / self.source.feature_bound, last])
+        target_codes: Array
+        if self.classes is None:
+            target_codes = y / self.source.target_bound
+        else:
+            target_codes = np.searchsorted(self.classes, y)
+        return np.column_stack([rows.dense(X) / self.source.feature_bound, target_codes])
 
     def extreme(self, count: int, active: int) -> Array:
-        rng, atoms = self.rng, np.zeros((count, self.d + 1))
-        x = rng.standard_normal((count, active))
-        length = np.where(rng.random(count) < 0.6, 1, 10 ** rng.uniform(-2, 0, count))
-        atoms[:, :active] = x * (length / np.linalg.norm(x, axis=1))[:, None]
-        atoms[:, -1] = rng.choice([-1, 1] if self.classes is None else len(self.classes), count)
-        return atoms
+        directions = self.rng.standard_normal((count, active))
+        is_on_boundary = self.rng.random(count) < _CHANCE_ON_BOUNDARY
+        inner_lengths = 10 ** self.rng.uniform(-2, 0, count)
+        lengths = np.where(is_on_boundary, 1, inner_lengths)
 
-    def moved(self, atom: Array, active: int, scale: float) -> Array:
-        rng, atom, kind = self.rng, atom.copy(), self.rng.random()
-        x, length = atom[:-1], float(np.linalg.norm(atom[:-1]))
-        if kind < 0.15 and self.classes is None:
-            atom[-1] = np.clip(atom[-1] + 2 * scale * rng.standard_normal(), -1, 1)
-        elif kind < 0.15 and self.classes is not None:
-            atom[-1] = (atom[-1] + rng.integers(1, len(self.classes))) % len(self.classes)
-        elif kind < 0.4:
-            x *= math.exp(scale * rng.standard_normal())
+        codes = np.zeros((count, self.d + 1))
+        codes[:, :active] = directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
+        if self.classes is None:
+            codes[:, -1] = self.rng.choice([-1, 1], count)
         else:
-            x[:active] += scale * max(length, 0.01) * rng.standard_normal(active) / active**0.5
-            if kind < 0.8 and length:  # a pure turn
+            codes[:, -1] = self.rng.choice(len(self.classes), count)
+        return codes
+
+    def moved(self, code: Array, active: int, scale: float) -> Array:
+        code = code.copy()
+        x = code[:-1]  # a view, so changing x changes the code
+        length = float(np.linalg.norm(x))
+        move = self.rng.random()
+        if move < _CHANGE_TARGET_BELOW:
+            code[-1] = self._moved_target(code[-1], scale)
+        elif move < _RESCALE_BELOW:
+            x *= math.exp(scale * self.rng.standard_normal())
+        else:
+            step_size = scale * max(length, _LEAST_STEP_LENGTH)
+            x[:active] += step_size * self.rng.standard_normal(active) / active**0.5
+            if move < _ROTATE_BELOW and length != 0:
                 x *= length / np.linalg.norm(x)
-        x /= max(np.linalg.norm(x), 1)
-        return atom
+        x /= max(np.linalg.norm(x), 1)  # back into the ball
+        return code
 
-    def mirrored(self, atom: Array, active: int) -> Array:
-        atom = atom.copy()
-        atom[:active] *= self.rng.choice([-1, 1], active)
-        return atom
+    def _moved_target(self, target_code: float, scale: float) -> float:
+        if self.classes is None:
+            return float(np.clip(target_code + 2 * scale * self.rng.standard_normal(), -1, 1))
+        shift = self.rng.integers(1, len(self.classes))
+        return float((target_code + shift) % len(self.classes))
+
+    def mirrored(self, code: Array, active: int) -> Array:
+        code = code.copy()
+        code[:active] *= self.rng.choice([-1, 1], active)
+        return code
 
 
-class Rows:
-    """The rows of a table, or of a large draw. An example is a row's position."""
+class RowDomain:
+    """The rows of a table, or of a large draw. A code holds the position of a row.
+
+    Rows have no geometry here, so every move goes to another random row.
+    """
 
     d = 1
 
     def __init__(self, source: Source, rng: np.random.Generator) -> None:
-        (self.X, self.y), self.rng = source.population, rng
+        self.X, self.y = source.population
+        self.rng = rng
 
-    def examples(self, atoms: Array) -> Sample:
-        return rows.take(self.X, atoms[:, 0]), self.y[atoms[:, 0]]
+    def decode(self, codes: Array) -> Sample:
+        positions = codes[:, 0]
+        return rows.take(self.X, positions), self.y[positions]
 
     def typical(self, count: int) -> Array:
         return self.rng.integers(len(self.y), size=(count, 1))
@@ -86,19 +141,23 @@ class Rows:
     def extreme(self, count: int, active: int) -> Array:
         return self.typical(count)
 
-    def moved(self, atom: Array, active: int, scale: float) -> Array:
-        return self.mirrored(atom, active)
+    def moved(self, code: Array, active: int, scale: float) -> Array:
+        return self._random_code()
 
-    def mirrored(self, atom: Array, active: int) -> Array:
+    def mirrored(self, code: Array, active: int) -> Array:
+        return self._random_code()
+
+    def _random_code(self) -> Array:
         return np.asarray(self.typical(1)[0])
 
 
-Domain: TypeAlias = Ball | Rows
-
-
 def domain_of(source: Source, target: Target, rng: np.random.Generator) -> Domain:
-    bounded = 0 < source.feature_bound < math.inf
-    bounded = bounded and (bool(target.classes) or 0 < source.target_bound < math.inf)
-    if source.table is None and bounded and not source.is_sparse and source.population[1].ndim == 1:
-        return Ball(source, target, rng)
-    return Rows(source, rng)
+    """The ball for a bounded, dense distribution with one target; otherwise the data's rows."""
+    has_bounded_features = 0 < source.feature_bound < math.inf
+    has_bounded_target = bool(target.classes) or 0 < source.target_bound < math.inf
+    is_dense_distribution = source.table is None and not source.is_sparse
+    if is_dense_distribution and has_bounded_features and has_bounded_target:
+        _, y = source.population
+        if y.ndim == 1:
+            return BallDomain(source, target, rng)
+    return RowDomain(source, rng)

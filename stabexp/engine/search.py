@@ -1,8 +1,8 @@
 """The search for the sample, the position and the replacement that move a learner most.
 
 Extreme samples repeat a few distinct examples, so a candidate is a short list of examples and an
-assignment of positions to them. Random starts are improved by random local moves, and the budget
-goes to the better ones by successive halving. It needs fits and nothing else.
+assignment of positions to them. Random starts are improved by hill climbing, and the budget goes
+to the better ones by successive halving. The search only fits the learner, so it suits any learner.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.adapters.learner import Learner
 from stabexp.data.changes import Replacements
-from stabexp.engine.domains import Domain, domain_of
+from stabexp.engine.domains import domain_of
 from stabexp.engine.fitted import FittedSample, fit_sample
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source
@@ -21,9 +21,28 @@ from stabexp.errors import RunError
 from stabexp.execution.guard import Failure
 from stabexp.norms.space import Space
 
+BUDGET_PER_START = 5  # so a fifth of the budget goes to random starts
+_SURVIVORS = (12, 4, 2, 1)  # the candidates in each round; the rounds share the rest equally
+
+# The places in `_Candidate.codes`.
+_LEAVING = 0
+_ENTERING = 1
+_FIRST_FILLER = 2
+
+_CHANCE_OF_TYPICAL_START = 0.15
+_CHANCE_OF_ANOTHER_FEATURE = 0.02  # that a move of an example makes one more feature active
+
+# One uniform draw picks a move: the first whose limit lies above the draw. A draw above all the
+# limits moves one example locally.
+_NEW_POSITION_BELOW = 0.06
+_REASSIGN_BELOW = 0.16
+_MIRROR_BELOW = 0.24
+
 
 @dataclass(frozen=True)
-class Found:
+class MeasuredPair:
+    """A fitted sample, one replacement in it, and the distance between the two fits."""
+
     base: FittedSample
     change: Replacements
     distance: float
@@ -32,91 +51,126 @@ class Found:
 
 @dataclass(frozen=True)
 class _Candidate:
-    atoms: Array  # the first leaves the sample, the second enters it
-    assignment: Array
-    row: int
-    active: int  # how many coordinates the moves may use
+    """A sample and one replacement in it."""
+
+    codes: Array  # of the example that leaves, the one that enters, and those that fill the sample
+    assignment: Array  # for each position of the sample, the place of its example in `codes`
+    position: int  # where the replacement happens; the leaving example sits there
+    active: int  # how many features the moves may use
     score: float = -math.inf
 
 
-def search(learner: Learner, space: Space, source: Source, n: int, budget: int) -> Found:
+def search(learner: Learner, space: Space, source: Source, n: int, budget: int) -> MeasuredPair:
     """Try `budget` pairs of samples, and return the pair whose fits are furthest apart."""
     searcher = _Searcher(learner, space, source, n)
-    starts = max(budget // 5, 1)
-    pool = [searcher.scored(searcher.start()) for _ in range(starts)]
-    if not any(candidate.score > -math.inf for candidate in pool):  # extreme samples may all fail
-        pool = [searcher.scored(searcher.ordinary())]
-    for survivors in (12, 4, 2, 1):
-        pool = sorted(pool, key=lambda candidate: -candidate.score)[:survivors]
-        pool = [searcher.climb(c, (budget - starts) // (4 * len(pool))) for c in pool]
-    found = searcher.evaluate(pool[0])
-    if isinstance(found, Failure):
-        raise RunError(f"Every fit of the search failed ({found.message}). Check the learner.")
-    return found
+    starts = max(budget // BUDGET_PER_START, 1)
+    candidates = [searcher.scored(searcher.random_start()) for _ in range(starts)]
+    if not any(candidate.score > -math.inf for candidate in candidates):
+        # A learner may fail on every extreme sample.
+        candidates = [searcher.scored(searcher.typical_start())]
+
+    for survivors in _SURVIVORS:
+        best = sorted(candidates, key=lambda candidate: -candidate.score)[:survivors]
+        steps = (budget - starts) // (len(_SURVIVORS) * len(best))
+        candidates = [searcher.climb(candidate, steps) for candidate in best]
+
+    pair = searcher.measure(candidates[0])
+    if isinstance(pair, Failure):
+        raise RunError(f"Every fit of the search failed ({pair.message}). Check the learner.")
+    return pair
 
 
 class _Searcher:
-    def __init__(self, learner: Learner, space: Space, source: Source, n: int) -> None:
-        self.learner, self.space, self.n = learner, space, n
-        self.rng, self.seed = stream(source.seed, "search", n), fit_seed(source.seed, "search", n)
-        self.domain: Domain = domain_of(source, learner.target, self.rng)
+    """Makes, moves and scores the candidates for one learner at one sample size."""
 
-    def evaluate(self, candidate: _Candidate) -> Found | Failure:
-        """By plain refits, so that anyone who refits the witness gets the same number."""
+    def __init__(self, learner: Learner, space: Space, source: Source, n: int) -> None:
+        self.learner = learner
+        self.space = space
+        self.n = n
+        self.rng = stream(source.seed, "search", n)
+        self.seed = fit_seed(source.seed, "search", n)
+        self.domain = domain_of(source, learner.target, self.rng)
+
+    def measure(self, candidate: _Candidate) -> MeasuredPair | Failure:
+        """Use plain refits, so that anyone who refits the witness gets the same number."""
         assignment = candidate.assignment.copy()
-        assignment[candidate.row] = 0
-        X, y = self.domain.examples(candidate.atoms[assignment])
-        change = Replacements(
-            np.array([[candidate.row]]), *self.domain.examples(candidate.atoms[1:2])
-        )
+        assignment[candidate.position] = _LEAVING
+        X, y = self.domain.decode(candidate.codes[assignment])
+        X_new, y_new = self.domain.decode(candidate.codes[[_ENTERING]])
+        change = Replacements(np.array([[candidate.position]]), X_new, y_new)
+
         base = fit_sample(self.learner, self.space, X, y, self.seed)
         if isinstance(base, Failure):
             return base
-        other = fit_sample(self.learner, self.space, *change.apply(X, y, 0), self.seed)
-        return other if isinstance(other, Failure) else Found(base, change, *base.gap_to(other))
+        neighbour = fit_sample(self.learner, self.space, *change.apply(X, y, 0), self.seed)
+        if isinstance(neighbour, Failure):
+            return neighbour
+        distance, error = base.gap_to(neighbour)
+        return MeasuredPair(base, change, distance, error)
 
     def scored(self, candidate: _Candidate) -> _Candidate:
-        found = self.evaluate(candidate)
-        # Less its error, or the search would seek out the solver's worst case.
-        score = (
-            -math.inf if isinstance(found, Failure) else found.distance - np.nan_to_num(found.error)
-        )
-        return replace(candidate, score=score)
+        pair = self.measure(candidate)
+        if isinstance(pair, Failure):
+            return replace(candidate, score=-math.inf)
+        # The error is subtracted, or the search would seek out the solver's worst case.
+        return replace(candidate, score=pair.distance - np.nan_to_num(pair.error))
 
-    def ordinary(self) -> _Candidate:
-        n, atoms = self.n, self.domain.typical(self.n + 2)
-        return _Candidate(atoms, np.arange(2, n + 2), int(self.rng.integers(n)), self.domain.d)
+    def typical_start(self) -> _Candidate:
+        """A sample from the distribution, with an example of its own at each position."""
+        codes = self.domain.typical(_FIRST_FILLER + self.n)
+        assignment = _FIRST_FILLER + np.arange(self.n)
+        return _Candidate(codes, assignment, self._random_position(), self.domain.d)
 
-    def start(self) -> _Candidate:
-        rng, n, d = self.rng, self.n, self.domain.d
-        if rng.random() < 0.15:
-            return self.ordinary()
-        active, kinds = min(int(rng.choice([1, 2, 2, 3, d])), d), int(rng.choice([1, 1, 2, 3]))
-        atoms = self.domain.extreme(2 + kinds, active)
-        assignment = 2 + rng.choice(kinds, size=n, p=rng.dirichlet(np.ones(kinds)))
-        return _Candidate(atoms, assignment, int(rng.integers(n)), active)
+    def random_start(self) -> _Candidate:
+        """Usually a sample that repeats one to three extreme examples, in few features."""
+        if self.rng.random() < _CHANCE_OF_TYPICAL_START:
+            return self.typical_start()
+        d = self.domain.d
+        active = min(int(self.rng.choice([1, 2, 2, 3, d])), d)
+        fillers = int(self.rng.choice([1, 1, 2, 3]))
+        codes = self.domain.extreme(_FIRST_FILLER + fillers, active)
+        shares = self.rng.dirichlet(np.ones(fillers))
+        assignment = _FIRST_FILLER + self.rng.choice(fillers, size=self.n, p=shares)
+        return _Candidate(codes, assignment, self._random_position(), active)
 
     def climb(self, best: _Candidate, steps: int) -> _Candidate:
+        """Try `steps` random moves in turn, and keep each one that does not lower the score."""
         for _ in range(steps):
-            tried = self.scored(self._move(best))
-            best = tried if tried.score >= best.score else best
+            proposal = self.scored(self._moved(best))
+            if proposal.score >= best.score:
+                best = proposal
         return best
 
-    def _move(self, now: _Candidate) -> _Candidate:
-        rng, n, kind = self.rng, self.n, self.rng.random()
-        if kind < 0.06:
-            return replace(now, row=int(rng.integers(n)))
-        if kind < 0.16:  # hand some positions, from one to all, to another example
-            assignment = now.assignment.copy()
-            some = rng.choice(n, size=int((n + 1) ** rng.random()), replace=False)
-            assignment[some] = rng.integers(len(now.atoms))
-            return replace(now, assignment=assignment)
-        active = min(now.active + (rng.random() < 0.02), self.domain.d)
-        atoms, scale = now.atoms.copy(), 10 ** rng.uniform(-2, 0.2)
-        which = rng.choice([0, 1, now.assignment[rng.integers(n)]])
-        if kind < 0.24:  # start one of the swapped pair from the other
-            which = rng.integers(2)
-            atoms[which] = self.domain.mirrored(atoms[1 - which], active)
+    def _moved(self, candidate: _Candidate) -> _Candidate:
+        move = self.rng.random()
+        if move < _NEW_POSITION_BELOW:
+            return replace(candidate, position=self._random_position())
+        if move < _REASSIGN_BELOW:
+            return self._reassigned(candidate)
+
+        active = candidate.active
+        if self.rng.random() < _CHANCE_OF_ANOTHER_FEATURE:
+            active = min(active + 1, self.domain.d)
+        scale = 10 ** self.rng.uniform(-2, 0.2)
+        filler = candidate.assignment[self._random_position()]
+        example = self.rng.choice([_LEAVING, _ENTERING, filler])
+
+        codes = candidate.codes.copy()
+        if move < _MIRROR_BELOW:  # make one of the exchanged examples a mirror image of the other
+            example = self.rng.integers(2)
+            partner = _ENTERING if example == _LEAVING else _LEAVING
+            codes[example] = self.domain.mirrored(codes[partner], active)
         else:
-            atoms[which] = self.domain.moved(atoms[which], active, scale)
-        return replace(now, atoms=atoms, active=active)
+            codes[example] = self.domain.moved(codes[example], active, scale)
+        return replace(candidate, codes=codes, active=active)
+
+    def _reassigned(self, candidate: _Candidate) -> _Candidate:
+        """Give one example some positions. Their number is log-uniform, from one to all."""
+        count = int((self.n + 1) ** self.rng.random())
+        positions = self.rng.choice(self.n, size=count, replace=False)
+        assignment = candidate.assignment.copy()
+        assignment[positions] = self.rng.integers(len(candidate.codes))
+        return replace(candidate, assignment=assignment)
+
+    def _random_position(self) -> int:
+        return int(self.rng.integers(self.n))

@@ -10,7 +10,7 @@ from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
 from stabexp.engine import audit
 from stabexp.engine.plan import Design, check_memory, make_plan
-from stabexp.engine.search import Found, search
+from stabexp.engine.search import MeasuredPair, search
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import at_sizes
 from stabexp.errors import check_count, check_switch
@@ -70,7 +70,7 @@ def worst_case(
     with guarded():
         plan = make_plan(design)
 
-        def run() -> Found:
+        def run() -> MeasuredPair:
             with on_ladder(name):
                 return search(plan.cells[0].learner, plan.cells[0].space(), source, n, budget)
 
