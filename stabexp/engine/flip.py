@@ -1,11 +1,13 @@
 """The search for few rows whose removal changes the sign of a coefficient.
 
-It removes the row that helps most, fits again, and repeats. The count that it reaches is an upper
-limit on the fewest.
+The search is greedy: it removes the row that moves the coefficient furthest towards the other
+sign, fits again, and repeats. A smaller set than the one it finds may also flip the sign.
+
+Rows are always removed in groups here. Without groups, each row is a group of its own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,95 +22,180 @@ from stabexp.errors import RunError
 from stabexp.execution.guard import Failure
 from stabexp.norms.affine import CoefficientSpace
 
-_SECONDS, _SHORTLIST = 0.05, 16  # of one step, by the adapter's formula; the least that it tries
-SEEDS = 5
-_MANY = 5000  # beyond so many rows, a step that is far from the end removes several
+CONFIRMING_SEEDS = 5  # a random learner's flip counts only if it holds for this many seeds
+
+# A solver that stops short of the minimiser may need this many more removals to show the flip.
+_EXTRA_REMOVALS = 2
+
+# Most steps try only a shortlist of the groups. It holds as many as the adapter's cost formula
+# allows in `_SECONDS_PER_STEP`, and at least `_SHORTEST_SHORTLIST`.
+_SECONDS_PER_STEP = 0.05
+_SHORTEST_SHORTLIST = 16
+_FEW_GROUPS = 4 * _SHORTEST_SHORTLIST  # up to this many, every step tries them all
+
+_MANY_GROUPS = 5000  # beyond this many, a step that is far from the flip removes several
 
 
 @dataclass(frozen=True)
-class Found:
-    removed: Array | None  # the rows or groups, in order
-    before: float
-    after: float
-    searched: int  # how many were removed before the search ended
+class FlipOutcome:
+    removed: Array | None  # the groups in the order of their removal; None if no flip was found
+    before: float  # the coefficient on all rows
+    after: float  # the coefficient at the end of the search
+    searched: int  # how many groups were removed before the search ended
     noise: float  # how far the seed alone moves the coefficient
-    is_confirmed: bool = True  # by the learner's own solver, and not the minimiser alone
+    is_confirmed: bool = True  # the learner's own solver shows the flip, not only the minimiser
+
+
+@dataclass
+class _Progress:
+    """The state of a search. The arrays have one entry for each group."""
+
+    present: Array  # False once the group is removed
+    gains: Array  # how far its removal, when last tried, took the coefficient towards the flip
+    removed: list[int] = field(default_factory=list)
+    next_full_scan: int = 0  # the number of removals at which every group is tried again
+
+    def best_first(self, groups: Array) -> Array:
+        return groups[np.argsort(-self.gains[groups], kind="stable")]
+
+    def remove(self, groups: list[int]) -> None:
+        self.removed += groups
+        self.present[groups] = False
 
 
 @dataclass
 class FlipSearch:
-    """`value` reads the coefficient from points of the `space`."""
+    """The sign-flip search for one coefficient."""
 
-    adapter: Callable[[int, set[int]], Learner]  # for a size, and the rows that neighbours lack
+    # Gives the learner for a sample of n rows, whose neighbours lack the given numbers of rows.
+    learner_for: Callable[[int, set[int]], Learner]
     X: Features
     y: Array
-    groups: Groups  # single rows count as groups
+    groups: Groups
     space: CoefficientSpace
-    value: Callable[[Array], Array]
+    read_coefficient: Callable[[Array], Array]  # from points of the `space`, one value for each
     seed: int
 
-    def run(self) -> Found:
-        present = np.ones(len(self.groups.names), dtype=bool)
-        removed: list[int] = []
-        if isinstance(base := self._fit(present), Failure):
-            raise RunError(f"The fit on all rows failed ({base.message}). Check the learner.")
-        before = after = float(self.value(base.point)[0])
-        noise = float(np.ptp(self._refits(present))) if base.learner.can_vary else 0.0
-        sign, rescan, first = np.sign(before), 0, None
-        gains = np.zeros(len(present))  # how far each takes the coefficient towards the other sign
-        while sign and not isinstance(base := self._fit(present), Failure):
-            after = float(self.value(base.point)[0])
-            if (now := sign * after) < 0:
-                found = Found(np.array(removed), before, after, len(removed), noise)
-                if (sign * self._refits(present) < 0).all():
-                    return found
-                # A solver that stops short of the minimiser may need a row or two more.
-                first = first or replace(found, is_confirmed=False)
-                if not base.learner.can_vary and len(removed) > first.searched + 2:
-                    return first
-            if 2 * len(base.y) <= len(self.y) or present.sum() < 2:
-                break
-            tried = np.flatnonzero(present)
-            most = max(int(_SECONDS / base.learner.neighbour_cost(*base.X.shape)), _SHORTLIST)
-            if len(removed) >= rescan:
-                rescan = 2 * len(removed) + 4
-            elif len(tried) > 4 * _SHORTLIST:
-                tried = tried[np.argsort(-gains[tried], kind="stable")[:most]]
-            gains[tried] = now - sign * self._values(base, present, tried)
-            gains[np.isnan(gains)] = -np.inf
-            best = tried[np.argsort(-gains[tried], kind="stable")]
-            if not gains[best[0]] > 0:
-                break
-            count = max(int(now / gains[best[0]] / 100), 1) if len(present) > _MANY else 1
-            removed += best[: min(count, len(present) // 100 + 1)].tolist()
-            present[removed] = False
-        is_sure = first and not isinstance(base, Failure) and not base.learner.can_vary
-        return first if first and is_sure else Found(None, before, after, len(removed), noise)
+    def run(self) -> FlipOutcome:
+        count = len(self.groups.names)
+        progress = _Progress(present=np.ones(count, dtype=bool), gains=np.zeros(count))
+        full_fit = self._fit(progress.present)
+        if isinstance(full_fit, Failure):
+            raise RunError(f"The fit on all rows failed ({full_fit.message}). Check the learner.")
+        before = self._coefficient(full_fit)
+        noise = 0.0
+        if full_fit.learner.can_vary:
+            noise = float(np.ptp(self._confirming_coefficients(progress.present)))
+        if before == 0:
+            return FlipOutcome(None, before, before, 0, noise)
+        return self._remove_until_flip(progress, before, noise)
 
-    def _fit(self, present: Array, refit: int | None = None) -> FittedSample | Failure:
-        kept = np.flatnonzero(present[self.groups.codes])
-        sizes = set(np.unique(np.bincount(self.groups.codes)[present]).tolist()) - {len(kept)}
-        learner = self.adapter(len(kept), sizes if refit is None else set())
-        weights = None if learner.weights is None else learner.weights[kept]
-        learner = (learner if refit is None else learner.as_it_runs()).weighted(weights)
-        seed = fit_seed(self.seed, "confirm", refit) if refit else self.seed
+    def _remove_until_flip(self, progress: _Progress, before: float, noise: float) -> FlipOutcome:
+        sign = np.sign(before)
+        after = before
+        unconfirmed: FlipOutcome | None = None  # the first flip that the user's refit did not show
+        while True:
+            base = self._fit(progress.present)
+            searched = len(progress.removed)
+            if isinstance(base, Failure):
+                return FlipOutcome(None, before, after, searched, noise)
+            after = self._coefficient(base)
+            is_deterministic = not base.learner.can_vary
+
+            if sign * after < 0:
+                flip = FlipOutcome(np.array(progress.removed), before, after, searched, noise)
+                if (sign * self._confirming_coefficients(progress.present) < 0).all():
+                    return flip
+                if unconfirmed is None:
+                    unconfirmed = replace(flip, is_confirmed=False)
+                if is_deterministic and searched > unconfirmed.searched + _EXTRA_REMOVALS:
+                    return unconfirmed
+
+            next_groups = self._next_removals(base, progress, sign)
+            if not next_groups:
+                if unconfirmed is not None and is_deterministic:
+                    return unconfirmed
+                return FlipOutcome(None, before, after, searched, noise)
+            progress.remove(next_groups)
+
+    def _next_removals(self, base: FittedSample, progress: _Progress, sign: float) -> list[int]:
+        """The groups to remove next. There are none if no removal helps, or too few are left."""
+        has_lost_half = 2 * len(base.y) <= len(self.y)
+        if has_lost_half or progress.present.sum() < 2:
+            return []
+        candidates = self._candidates(base, progress)
+        distance_to_flip = sign * self._coefficient(base)
+        coefficients = self._coefficients_without(base, progress.present, candidates)
+        gains = distance_to_flip - sign * coefficients
+        progress.gains[candidates] = np.where(np.isnan(gains), -np.inf, gains)
+
+        best_first = progress.best_first(candidates)
+        best_gain = progress.gains[best_first[0]]
+        if best_gain <= 0:
+            return []
+        count = 1
+        group_count = len(progress.present)
+        if group_count > _MANY_GROUPS:
+            # Take 1% of the removals that are still needed, but at most about 1% of the groups.
+            still_needed = distance_to_flip / best_gain
+            count = min(max(int(still_needed / 100), 1), group_count // 100 + 1)
+        return [int(group) for group in best_first[:count]]
+
+    def _candidates(self, base: FittedSample, progress: _Progress) -> Array:
+        """The groups to try in this step: the best so far, and at doubling intervals all."""
+        remaining = np.flatnonzero(progress.present)
+        if len(progress.removed) >= progress.next_full_scan:
+            progress.next_full_scan = 2 * len(progress.removed) + 4
+            return remaining
+        if len(remaining) <= _FEW_GROUPS:
+            return remaining
+        affordable = int(_SECONDS_PER_STEP / base.learner.neighbour_cost(*base.X.shape))
+        return progress.best_first(remaining)[: max(affordable, _SHORTEST_SHORTLIST)]
+
+    def _coefficients_without(self, base: FittedSample, present: Array, candidates: Array) -> Array:
+        """The coefficient after removing each candidate alone; NaN where that fit fails."""
+        remaining = Groups(self.groups.names, self.groups.codes[self._rows_in(present)])
+        coefficients = np.full(len(candidates), np.nan)
+
+        def record(fits: Fits, which: Array, _: float) -> None:
+            coefficients[which] = self.read_coefficient(self.space.embed(fits))
+
+        base.visit(remaining.removals(candidates), record)
+        return coefficients
+
+    def _confirming_coefficients(self, present: Array) -> Array:
+        """The coefficient as a user would find it, under several seeds if those may matter."""
+        first = self._fit_as_user(present, self.seed)
+        fits = [first]
+        if not isinstance(first, Failure) and first.learner.can_vary:
+            for number in range(1, CONFIRMING_SEEDS):
+                fits.append(self._fit_as_user(present, fit_seed(self.seed, "confirm", number)))
+        return np.array([self._coefficient(fit) for fit in fits])
+
+    def _coefficient(self, fit: FittedSample | Failure) -> float:
+        if isinstance(fit, Failure):
+            return np.nan
+        return float(self.read_coefficient(fit.point)[0])
+
+    def _fit(self, present: Array) -> FittedSample | Failure:
+        """Fit the present groups, with a learner that is ready to lose any one of them."""
+        kept = self._rows_in(present)
+        group_sizes = np.bincount(self.groups.codes)[present]
+        rows_lost = set(np.unique(group_sizes).tolist()) - {len(kept)}
+        learner = self.learner_for(len(kept), rows_lost)
+        return self._fit_rows(learner, learner.weights, kept, self.seed)
+
+    def _fit_as_user(self, present: Array, seed: int) -> FittedSample | Failure:
+        """Fit the present groups with the learner's own solver, as a user's refit would."""
+        kept = self._rows_in(present)
+        learner = self.learner_for(len(kept), set())
+        return self._fit_rows(learner.as_it_runs(), learner.weights, kept, seed)
+
+    def _fit_rows(
+        self, learner: Learner, weights: Array | None, kept: Array, seed: int
+    ) -> FittedSample | Failure:
+        learner = learner.weighted(None if weights is None else weights[kept])
         return fit_sample(learner, self.space, rows.take(self.X, kept), self.y[kept], seed)
 
-    def _refits(self, present: Array) -> Array:
-        """The coefficient as a user would find it, under several seeds if those may matter."""
-        fits = [self._fit(present, 0)]
-        if not isinstance(fits[0], Failure) and fits[0].learner.can_vary:
-            fits += [self._fit(present, k) for k in range(1, SEEDS)]
-        return np.array(
-            [np.nan if isinstance(f, Failure) else self.value(f.point)[0] for f in fits]
-        )
-
-    def _values(self, base: FittedSample, present: Array, tried: Array) -> Array:
-        codes = self.groups.codes[present[self.groups.codes]]
-        values = np.full(len(tried), np.nan)
-
-        def see(fits: Fits, which: Array, _: float) -> None:
-            values[which] = self.value(self.space.embed(fits))
-
-        base.visit(Groups(self.groups.names, codes).removals(tried), see)
-        return values
+    def _rows_in(self, present: Array) -> Array:
+        return np.flatnonzero(present[self.groups.codes])

@@ -1,8 +1,8 @@
-"""The steps on one given sample: its neighbours, its resamples, and its own noise."""
+"""The steps of work on one given sample: its neighbours, its resamples, and its own noise."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,62 +24,83 @@ from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.choice import Norm, on_ladder
 from stabexp.norms.space import NormMismatchError
 
+# The names of the two ladders of norms: one for the distances, and one for the effects on the
+# coefficients. A mismatch that names no ladder is about the first.
+DISTANCE_LADDER = ""
+COEFFICIENT_LADDER = "coefficients"
+
+# A batched work unit holds about this many coefficients. Narrow tables count as `_LEAST_WIDTH`.
+_VALUES_PER_UNIT = 2**21
+_LEAST_WIDTH = 128
+
 
 @dataclass
 class Moved(Record):
+    """How the fit moved under some changes. Every array has one entry for each change."""
+
     compared: Comparison
-    coefficients: Array  # the full fit's minus each neighbour's; no columns unless followed
-    held_out: Array  # the neighbour's loss on the rows that it lacks, if that is asked for
+    coefficients: Array  # the full fit's minus the neighbour's; no columns if they are not recorded
+    held_out: Array  # the neighbour's loss on the rows that it lacks; NaN if that is not recorded
 
 
 @dataclass
-class HeldOut(Record):
+class HeldOutLosses(Record):
+    """For each of some removals, the neighbour's loss on the rows that it lacks."""
+
     losses: Array
 
 
 @dataclass
 class Predicted(Record):
+    """What one fit predicts at `Ranked.points`. The arrays have the shape (points, columns)."""
+
     outputs: Array
-    labels: Array | None
+    labels: Array | None  # for a classifier
 
 
 @dataclass(frozen=True)
 class Ranked:
-    """What a ranking needs beyond distances."""
+    """What `influence` ranks, and where it records predictions."""
 
-    shown: Array  # the rows, or else the groups
-    removals: Changes  # of those
+    shown: Array  # the positions of the ranked rows, or the numbers of the ranked groups
+    removals: Changes  # one for each of `shown`
     groups: Groups | None
-    points: Features  # whose predictions are resampled
+    points: Features  # the rows whose predictions the bootstrap records
     point_names: Array
-    point_rows: Array | None  # their places in the sample, unless they are new
+    point_rows: Array | None  # the positions of the points in the sample; None if they are new
+
+
+class Coefficients(NamedTuple):
+    """The fit on all rows as a point of its coefficient space, with the shape (1, width)."""
+
+    space: CoefficientSpace
+    point: Array
 
 
 @dataclass
 class GivenJob:
+    """All that a worker needs to measure one learner on one given sample.
+
+    The methods that end in `_step` are the steps of a `Work`. Each takes the number of a work
+    unit and the input that all its units share, and returns that unit's record.
+    """
+
     learner: Learner
     X: Features
     y: Array
     changes: Changes
     seed: int
     norm: Norm
-    coefficient_norm: Norm | None  # if the coefficients are followed
-    ranked: Ranked | None
+    coefficient_norm: Norm | None  # None unless the effects on the coefficients are recorded
+    ranked: Ranked | None  # None if only distances are wanted
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("base", "affine", "scoring")}
-
-    def block(self, changes: Changes) -> int:
-        """Changes a unit. It is fixed, since a batch's size can move its last digits."""
-        is_batched = all(type(some) in self.learner.batches for _, some in changes[:1].uniform())
-        return max(2**21 // max(self.X.shape[-1], 128), 1) if is_batched else 1
-
-    def _unit(self, changes: Changes, number: int) -> Changes:
-        size = self.block(changes)
-        return changes[number * size : (number + 1) * size]
+    def __getstate__(self) -> dict[str, object]:
+        cached = ("base", "affine", "scoring")  # a worker computes these again
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     @cached_property
     def base(self) -> FittedSample:
+        """The fit on all rows."""
         seed = fit_seed(self.seed, "single")
         base = fit_sample(self.learner, self.norm.space(self.X), self.X, self.y, seed)
         take_warnings()  # counted once, with the first fit, and not once in each worker
@@ -88,87 +109,137 @@ class GivenJob:
         return base
 
     @cached_property
-    def affine(self) -> tuple[CoefficientSpace, Array]:
+    def affine(self) -> Coefficients:
         assert self.coefficient_norm
         space = CoefficientSpace(self.X, 2.0, self.coefficient_norm.on_link)
-        return space, space.embed(self.base.fit)
+        return Coefficients(space, space.embed(self.base.fit))
 
     @cached_property
     def scoring(self) -> Scoring:
+        """The loss for held-out rows."""
         return for_held_out(self.learner.estimator, self.base.fit)
 
     @property
     def output_kind(self) -> str:
+        """The most informative kind of output that the model offers."""
         return next(kind for kind in OUTPUTS if self.base.fit.offers(kind))
 
     @property
-    def removes(self) -> bool:
-        """Whether the ranking's own neighbours give the held-out losses."""
+    def ranks_by_removal(self) -> bool:
+        """Whether the ranking removes rows. Its neighbours then give the held-out losses too."""
         return self.ranked is not None and not self.changes.newcomers
 
-    def compare(self, number: int, _: None) -> Moved:
-        changes = self._unit(self.changes, number)
-        width = self.affine[1].shape[1] if self.coefficient_norm else 0
-        moves, losses = np.full((len(changes), width), np.nan), np.full(len(changes), np.nan)
+    def unit_size(self, changes: Changes) -> int:
+        """The number of changes in one work unit.
 
-        def look(fits: Fits, which: Array, _: Array) -> None:
-            with on_ladder("coefficients"):
-                try:
-                    moves[which] = self.affine[1] - self.affine[0].embed(fits) if width else 0
-                except NormMismatchError as error:  # a missing class costs only that row's
-                    if not isinstance(error.__cause__, UnalignedError):
-                        raise
-            if self.removes:
-                losses[which] = self._losses(fits, changes[which])
+        It does not depend on the workers, since the size of a batch can move its last digits.
+        """
+        kinds = [type(equal_sized) for _, equal_sized in changes[:1].uniform()]
+        if not all(kind in self.learner.batches for kind in kinds):
+            return 1
+        width = max(self.X.shape[-1], _LEAST_WIDTH)
+        return max(_VALUES_PER_UNIT // width, 1)
 
-        compared = self.base.compare(changes, look if self.ranked else None, width)
-        return Moved(compared, moves, losses, failures=compared.failures)
+    def _changes_in_unit(self, changes: Changes, number: int) -> Changes:
+        size = self.unit_size(changes)
+        return changes[number * size : (number + 1) * size]
 
-    def hold_out(self, number: int, _: None) -> HeldOut:
-        assert self.ranked
-        changes = self._unit(self.ranked.removals, number)
+    def compare_step(self, number: int, _: None) -> Moved:
+        """Measure the distances to the neighbours, and for a ranking their other effects."""
+        changes = self._changes_in_unit(self.changes, number)
+        width = self.affine.point.shape[1] if self.coefficient_norm else 0
+        coefficient_changes = np.full((len(changes), width), np.nan)
         losses = np.full(len(changes), np.nan)
 
-        def see(fits: Fits, which: Array, _: float) -> None:
-            losses[which] = self._losses(fits, changes[which])
+        def record_effects(fits: Fits, which: Array, _: Array) -> None:
+            if self.coefficient_norm:
+                coefficient_changes[which] = self._coefficient_changes(fits)
+            if self.ranks_by_removal:
+                losses[which] = self._held_out_losses(fits, changes[which])
 
-        return HeldOut(losses, failures=self.base.visit(changes, see))
+        observer = record_effects if self.ranked else None
+        compared = self.base.compare(changes, observer, width)
+        return Moved(compared, coefficient_changes, losses, failures=compared.failures)
 
-    def _losses(self, fits: Fits, removals: Changes) -> Array:
-        """The mean loss of each fit on the rows that it lacks, which are equally many."""
-        at = next(removals.uniform())[1].at
-        X, y = rows.take(self.X, at.ravel()), self.y[at.ravel()]
+    def _coefficient_changes(self, fits: Fits) -> Array | float:
+        with on_ladder(COEFFICIENT_LADDER):
+            try:
+                return np.asarray(self.affine.point - self.affine.space.embed(fits))
+            except NormMismatchError as error:
+                # A neighbour that lacks a class loses its own coefficients, not everyone's.
+                if isinstance(error.__cause__, UnalignedError):
+                    return np.nan
+                raise
+
+    def hold_out_step(self, number: int, _: None) -> HeldOutLosses:
+        """Find the held-out losses for a ranking whose own neighbours are replacements."""
+        assert self.ranked
+        removals = self._changes_in_unit(self.ranked.removals, number)
+        losses = np.full(len(removals), np.nan)
+
+        def record_losses(fits: Fits, which: Array, _: float) -> None:
+            losses[which] = self._held_out_losses(fits, removals[which])
+
+        failures = self.base.visit(removals, record_losses)
+        return HeldOutLosses(losses, failures=failures)
+
+    def _held_out_losses(self, fits: Fits, removals: Changes) -> Array:
+        """The weighted mean loss of each fit on the rows that it lacks. All lack equally many."""
+        _, equal_sized = next(removals.uniform())
+        removed = equal_sized.at  # the shape is (fits, rows that each lacks)
+        X = rows.take(self.X, removed.ravel())
+        y = self.y[removed.ravel()]
         try:
             if isinstance(fits, LinearFits):
-                losses = self.scoring.own_losses(fits[np.arange(at.size) // at.shape[1]], X, y)
+                fit_of_row = np.arange(removed.size) // removed.shape[1]
+                losses = self.scoring.own_losses(fits[fit_of_row], X, y)
             else:
                 losses = self.scoring.losses(fits, X, y)
-        except ValueError:  # it may not know the row's category or class; its distance stands
-            return np.full(len(at), np.nan)
-        weights = np.ones(at.shape) if self.learner.weights is None else self.learner.weights[at]
-        weights = np.where(weights.any(axis=1, keepdims=True), weights, 1)
-        return np.asarray(np.average(losses.reshape(at.shape), 1, weights))
+        except ValueError:  # the fit may not know the row's category or class; its distance stands
+            return np.full(len(removed), np.nan)
 
-    def noise(self, number: int, _: None) -> Audit:
+        weights = np.ones(removed.shape)
+        if self.learner.weights is not None:
+            weights = self.learner.weights[removed]
+            has_weight = weights.any(axis=1, keepdims=True)
+            weights = np.where(has_weight, weights, 1)  # rows with no weight at all count equally
+        return np.asarray(np.average(losses.reshape(removed.shape), axis=1, weights=weights))
+
+    def noise_step(self, number: int, _: None) -> Audit:
+        """Measure how far another seed, and another order of the rows, move the fit."""
         reseeded = audit.reseeded(self.base, number, fixed_too=True)
-        return Audit(reseeded=[reseeded], reordered=[audit.reordered(self.base, number)])
+        reordered = audit.reordered(self.base, number)
+        return Audit(reseeded=[reseeded], reordered=[reordered])
 
-    def audit(self, _: int, picks: Array) -> Audit:
+    def audit_step(self, _: int, picks: Array) -> Audit:
+        """Repeat the fit, and measure the changes at the places `picks` with a lower tolerance."""
         tightened = audit.tightened(self.base, self.changes[picks]) if picks.size else []
         return Audit(repeated=[audit.repeated(self.base)], tightened=tightened)
 
-    def resample(self, number: int, _: None) -> Record:
+    def resample_step(self, number: int, _: None) -> Record:
+        """Fit one bootstrap resample. Returns a `Predicted`, or a plain record of the failure."""
+        resample = self._draw_resample(number)
+        learner = self.learner.after(resample, 0)
+        X, y = resample.apply(self.X, self.y, 0)
+        seed = fit_seed(self.seed, "resample", number)
+        outcome = attempt(lambda: self.predict(learner.fit(X, y, seed)), seed)
+        if isinstance(outcome, Failure):
+            return Record(failures={number: outcome.message})
+        return outcome
+
+    def _draw_resample(self, number: int) -> Resamples:
+        """Draw rows with replacement, or whole groups if there are any."""
         assert self.ranked
-        groups, seed = self.ranked.groups, fit_seed(self.seed, "resample", number)
-        count = len(groups.names if groups else self.y)
+        groups = self.ranked.groups
+        count = len(groups.names) if groups else len(self.y)
         drawn = stream(self.seed, "resample", number).integers(count, size=count)
-        change = Resamples((groups.rows_of(drawn) if groups else drawn)[None])
-        learner, sample = self.learner.after(change, 0), change.apply(self.X, self.y, 0)
-        found = attempt(lambda: self.predict(learner.fit(*sample, seed)), seed)
-        return Record(failures={number: found.message}) if isinstance(found, Failure) else found
+        positions = groups.rows_of(drawn) if groups else drawn
+        return Resamples(positions[None])
 
     def predict(self, fit: Fits) -> Predicted:
         assert self.ranked
-        X = self.ranked.points
-        labels = fit.outputs(X, "labels")[0] > 0 if self.learner.target.classes else None
-        return Predicted(fit.outputs(X, self.output_kind)[0], labels)
+        points = self.ranked.points
+        labels = None
+        if self.learner.target.classes:
+            labels = fit.outputs(points, "labels")[0] > 0
+        return Predicted(fit.outputs(points, self.output_kind)[0], labels)

@@ -1,12 +1,14 @@
-"""The engine on one given sample: from a first fit to the records of every step."""
+"""A run on one given sample: from a first fit to the records of every step of a `GivenJob`."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from stabexp._types import Array, Features, Sample
+from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters import intake
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.learner import Learner
@@ -15,7 +17,14 @@ from stabexp.data.changes import Changes
 from stabexp.engine import audit
 from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample
-from stabexp.engine.given_job import GivenJob, Moved, Predicted, Ranked
+from stabexp.engine.given_job import (
+    COEFFICIENT_LADDER,
+    DISTANCE_LADDER,
+    GivenJob,
+    Moved,
+    Predicted,
+    Ranked,
+)
 from stabexp.engine.plan import all_failed, first_fit
 from stabexp.engine.seeds import fit_seed
 from stabexp.errors import InputError, RunError, check_count
@@ -25,42 +34,73 @@ from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for
 
-_NOISE_DRAWS = 5
+R = TypeVar("R", bound=Record)
+
+_NOISE_DRAWS = 5  # refits with another seed, and as many with another order of the rows
+_MOST_COEFFICIENT_CHANGES = 5e7  # changes × features; beyond this many, none are recorded
+_BYTES_PER_OUTPUT = 32.0
+
+# For the estimate of the time.
+_OVERHEAD_SECONDS = 1e-4  # of each fit
+_MOST_FITS_PER_BATCH = 50  # a batch takes no longer than this many plain fits
+_FITS_PER_AUDIT = 5
+_LONG_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class FullFit:
-    predicted: Predicted | None
+    """What is reported about the fit on all rows."""
+
+    predicted: Predicted | None  # only for a ranking
     is_constant: bool
     interpolates: bool
 
 
 @dataclass(frozen=True)
 class GivenRecords:
+    """Everything that was computed on one given sample."""
+
     job: GivenJob
     ladders: dict[str, NormLadder]
     moved: Moved  # of all the changes, in order
     audit: Audit
     noise: list[Audit]
-    resamples: list[Record]
+    resamples: list[Record]  # a `Predicted` for each one that worked
     full: FullFit
     warnings: list[dict[str, int]]
 
 
-def check_memory(estimator: Any, X: Features, outputs: int, workers: int) -> None:
-    n, d = X.shape[0], X.shape[-1] if X.ndim == 2 else 1
+def check_memory(estimator: Estimator, X: Features, outputs: int, workers: int) -> None:
+    """Raise InputError unless the fits on X, and that many `outputs`, fit in memory."""
+    n = X.shape[0]
+    d = X.shape[-1] if X.ndim == 2 else 1
     values = intake.values_held(estimator, n, d, n, sparse.issparse(X))
-    memory.check(values, workers, 32.0 * outputs, "rows, resamples or jobs")
+    memory.check(values, workers, _BYTES_PER_OUTPUT * outputs, "rows, resamples or jobs")
 
 
 def pool_of(X: Features, y: Array, changes: Changes) -> list[Sample]:
-    """All the rows that a fit may meet."""
+    """All the rows that a fit may meet: the sample, and any new rows that the changes bring."""
     check_count("The number of rows", len(y), 2)
-    return [(X, y), *(new for new in changes.newcomers if new[0] is not X)]
+    new_rows = [(X_new, y_new) for X_new, y_new in changes.newcomers if X_new is not X]
+    return [(X, y), *new_rows]
+
+
+def coefficient_ladder(fit: Fits, learner: Learner, X: Features, changes: int = 0) -> NormLadder:
+    """The norm in which to read coefficients. If they cannot be read, the ladder says why."""
+    if changes * X.shape[-1] > _MOST_COEFFICIENT_CHANGES:
+        return NormLadder(2.0, [], ["there would be too many; choose fewer rows"])
+    try:
+        return ladder_for(2.0, fit, learner.estimator, X)
+    except InputError:
+        return NormLadder(2.0, [], ["the model is not affine"])
 
 
 class GivenRun:
-    """Making one fits the learner once, so that bad input shows before anything is written."""
+    """Measures the neighbours of one given sample.
+
+    The constructor fits the learner once and chooses the norms, so that bad input shows before
+    anything is written.
+    """
 
     def __init__(
         self,
@@ -70,116 +110,160 @@ class GivenRun:
         changes: Changes,
         *,
         norm: NormChoice,
-        points: Features,
+        points: Features | None,
         seed: int,
         ranked: Ranked | None = None,
     ) -> None:
         self.name = intake.name_of(learner.estimator)
-        self.ladders = {"coefficients": NormLadder(2.0, [], [])}
+        self.ladders = {COEFFICIENT_LADDER: NormLadder(2.0, [], [])}
+        base_seed = fit_seed(seed, "single")
 
-        def look(fit: Fits) -> FittedSample:
-            self.ladders[""] = ladder_for(norm, fit, learner.estimator, X, points)
+        def choose_norms(fit: Fits) -> FittedSample:
+            ladder = ladder_for(norm, fit, learner.estimator, X, points)
+            # Below scores come only labels. One neighbour that lacks a class must not force those
+            # on all the others, so that neighbour fails instead.
+            ladder.rungs = [replace(rung, fails_unaligned=True) for rung in ladder.rungs]
+            self.ladders[DISTANCE_LADDER] = ladder
             if ranked:
-                self.ladders["coefficients"] = of_coefficients(fit, learner, X, len(changes))
-            # Below scores come only labels, which one neighbour must not force on all the others.
-            rungs = self.ladders[""].rungs
-            rungs[:] = [replace(rung, fails_unaligned=True) for rung in rungs]
-            space = self.ladders[""].norm.space(X)
+                self.ladders[COEFFICIENT_LADDER] = coefficient_ladder(fit, learner, X, len(changes))
+            space = ladder.norm.space(X)
             return FittedSample(learner, space, X, y, base_seed, fit, space.embed(fit))
 
-        base_seed = fit_seed(seed, "single")
         with guarded():
-            base, self.seconds = first_fit(self.name, learner, [(X, y)], base_seed, look)
+            base, self.fit_seconds = first_fit(
+                self.name, learner, [(X, y)], base_seed, choose_norms
+            )
             self.warnings = take_warnings()
-        self.job = GivenJob(learner, X, y, changes, seed, *self._rungs(), ranked)
-        vars(self.job)["base"] = base
+        self.job = GivenJob(
+            learner, X, y, changes, seed, self._distance_norm, self._coefficient_norm, ranked
+        )
+        self.job.base = base  # spares this process a second fit
 
-    def _rungs(self) -> tuple[Norm, Norm | None]:
-        return self.ladders[""].norm, next(iter(self.ladders["coefficients"].rungs), None)
+    @property
+    def _distance_norm(self) -> Norm:
+        return self.ladders[DISTANCE_LADDER].norm
+
+    @property
+    def _coefficient_norm(self) -> Norm | None:
+        rungs = self.ladders[COEFFICIENT_LADDER].rungs
+        return rungs[0] if rungs else None
 
     def run(self, runner: Runner, *, resamples: int = 0, noise: bool = False) -> GivenRecords:
-        return descend(self.ladders, lambda: self._run(runner, resamples, noise))
+        """Run every step. With `noise`, also measure the effect of the seed and the row order."""
+        return descend(self.ladders, lambda: self._run_in_present_norms(runner, resamples, noise))
 
-    def _run(self, runner: Runner, resamples: int, noise: bool) -> GivenRecords:
-        job, (norm, follows) = self.job, self._rungs()
-        if job.norm is not norm or job.coefficient_norm is not follows:
-            job = replace(job, norm=norm, coefficient_norm=follows)
-        subject, fit = f"{norm.kind} {norm.outputs} {bool(follows)}", self.seconds + 1e-4
+    def _run_in_present_norms(self, runner: Runner, resamples: int, noise: bool) -> GivenRecords:
+        job = self._job_in_present_norms()
+        removals = job.changes[:0]  # those that are needed only for their held-out losses
+        if job.ranked and not job.ranks_by_removal:
+            removals = job.ranked.removals
+        noise_draws = _NOISE_DRAWS if noise and job.learner.can_vary else 0
 
-        def in_blocks(step: Any, changes: Changes) -> Work[Any]:
-            size = job.block(changes)
-            return Work(step, subject, -(-len(changes) // size), fit * min(size, 50))
-
-        compare = in_blocks(GivenJob.compare, job.changes)
-        holding = job.ranked.removals if job.ranked and not job.removes else job.changes[:0]
-        hold_out = in_blocks(GivenJob.hold_out, holding)
-        draws = _NOISE_DRAWS if noise and job.learner.can_vary else 0
-        noises = Work(GivenJob.noise, subject, draws, fit * 2)
-        resample = Work(GivenJob.resample, subject, resamples, fit)
-        works = [compare, hold_out, noises, resample]
+        comparing = self._work_on_changes(job, GivenJob.compare_step, job.changes)
+        holding_out = self._work_on_changes(job, GivenJob.hold_out_step, removals)
+        measuring_noise = self._work(job, GivenJob.noise_step, noise_draws, fits_per_unit=2)
+        resampling = self._work(job, GivenJob.resample_step, resamples, fits_per_unit=1)
+        works = [comparing, holding_out, measuring_noise, resampling]
         runner.expect(works)
-        if compare.count * compare.seconds / runner.workers > 60 and job.ranked:
+        if job.ranked and comparing.count * comparing.seconds / runner.workers > _LONG_WAIT_SECONDS:
             runner.say("To rank a random sample of the rows instead, pass rows=N (--rows N).")
         runner.run(job, works)
-        moved = _joined(runner.records(compare), job.block(job.changes))
-        if held_out := runner.records(hold_out):
-            moved.held_out = np.concatenate([each.losses for each in held_out])
-        distance = moved.compared.distance
-        picks = usable = np.flatnonzero(~np.isnan(distance))
-        if usable.size:
-            picks = np.unique([usable[np.argmax(distance[usable])], *usable[:2]])
-        elif distance.size:
-            pool = rows.join(pool_of(job.X, job.y, job.changes))[0]
-            raise all_failed(self.name, "perturbed fit", moved.failures[0], pool)
-        audits = Work(GivenJob.audit, subject, int(not job.learner.is_exact), fit * 5, picks)
-        runner.run(job, [audits])
-        audited = replace(next(iter(runner.records(audits)), Audit()), loose=list(distance[picks]))
-        with guarded():
-            full = job.base.attempt(lambda: _describe_full(job))
-        if isinstance(full, Failure):
-            raise RunError(f"{self.name} cannot predict ({full.message}). Check the learner.")
-        resampled = runner.records(resample)
-        warned = [r.warnings for r in [*runner.records(compare), *held_out, *resampled]]
+
+        compared = runner.records(comparing)
+        held_out = runner.records(holding_out)
+        resampled = runner.records(resampling)
+        moved = _joined(compared, job.unit_size(job.changes))
+        if held_out:
+            moved.held_out = np.concatenate([record.losses for record in held_out])
+        self._require_one_distance(job, moved)
+
+        unit_warnings = [record.warnings for record in [*compared, *held_out, *resampled]]
         return GivenRecords(
-            job,
-            self.ladders,
-            moved,
-            audited,
-            runner.records(noises),
-            resampled,
-            full,
-            [self.warnings, *warned],
+            job=job,
+            ladders=self.ladders,
+            moved=moved,
+            audit=self._audit(runner, job, moved.compared.distance),
+            noise=runner.records(measuring_noise),
+            resamples=resampled,
+            full=self._describe_full_fit(job),
+            warnings=[self.warnings, *unit_warnings],
         )
 
+    def _job_in_present_norms(self) -> GivenJob:
+        """The first job, which holds the full fit, unless a ladder has stepped down since."""
+        norm = self._distance_norm
+        coefficient_norm = self._coefficient_norm
+        if self.job.norm is norm and self.job.coefficient_norm is coefficient_norm:
+            return self.job
+        return replace(self.job, norm=norm, coefficient_norm=coefficient_norm)
 
-def of_coefficients(fit: Fits, learner: Learner, X: Features, changes: int = 0) -> NormLadder:
-    if changes * X.shape[-1] > 5e7:
-        return NormLadder(2.0, [], ["there would be too many; choose fewer rows"])
-    try:
-        return ladder_for(2.0, fit, learner.estimator, X)
-    except InputError:
-        return NormLadder(2.0, [], ["the model is not affine"])
+    def _work(
+        self, job: GivenJob, step: Callable[..., R], units: int, fits_per_unit: int
+    ) -> Work[R]:
+        # The norms are in each unit's key, so that no unit is reused after a step down.
+        subject = f"{job.norm.kind} {job.norm.outputs} {bool(job.coefficient_norm)}"
+        seconds = (self.fit_seconds + _OVERHEAD_SECONDS) * fits_per_unit
+        return Work(step, subject, units, seconds)
+
+    def _work_on_changes(self, job: GivenJob, step: Callable[..., R], changes: Changes) -> Work[R]:
+        unit_size = job.unit_size(changes)
+        units = math.ceil(len(changes) / unit_size)
+        return self._work(job, step, units, min(unit_size, _MOST_FITS_PER_BATCH))
+
+    def _require_one_distance(self, job: GivenJob, moved: Moved) -> None:
+        """Raise an error if there are neighbours and all of them failed."""
+        distance = moved.compared.distance
+        if distance.size and np.isnan(distance).all():
+            X, _ = rows.join(pool_of(job.X, job.y, job.changes))
+            raise all_failed(self.name, "perturbed fit", moved.failures[0], X)
+
+    def _audit(self, runner: Runner, job: GivenJob, distance: Array) -> Audit:
+        """Audit the change with the largest distance, and the first two that worked."""
+        picks = np.flatnonzero(~np.isnan(distance))
+        if picks.size:
+            largest = picks[np.argmax(distance[picks])]
+            picks = np.unique([largest, *picks[:2]])
+        units = 0 if job.learner.is_exact else 1
+        work = replace(self._work(job, GivenJob.audit_step, units, _FITS_PER_AUDIT), given=picks)
+        runner.run(job, [work])
+        record = runner.records(work)[0] if units else Audit()
+        return replace(record, loose=list(distance[picks]))
+
+    def _describe_full_fit(self, job: GivenJob) -> FullFit:
+        def describe() -> FullFit:
+            predicted = job.predict(job.base.fit) if job.ranked else None
+            interpolates = job.norm.points is None and audit.interpolates(job.base)
+            return FullFit(predicted, audit.is_constant(job.base.fit, job.X), interpolates)
+
+        with guarded():
+            outcome = job.base.attempt(describe)
+        if isinstance(outcome, Failure):
+            raise RunError(f"{self.name} cannot predict ({outcome.message}). Check the learner.")
+        return outcome
 
 
-def _describe_full(job: GivenJob) -> FullFit:
-    predicted = job.predict(job.base.fit) if job.ranked else None
-    interpolates = job.norm.points is None and audit.interpolates(job.base)
-    return FullFit(predicted, audit.is_constant(job.base.fit, job.X), interpolates)
+def _joined(units: list[Moved], unit_size: int) -> Moved:
+    """The records of consecutive work units as one record of all the changes."""
+    if not units:
+        no_comparison = Comparison(np.empty(0), np.empty(0), np.empty(0), {})
+        return Moved(no_comparison, np.empty((0, 0)), np.empty(0))
 
-
-def _joined(blocks: list[Moved], size: int) -> Moved:
-    if not blocks:
-        return Moved(
-            Comparison(np.empty(0), np.empty(0), np.empty(0), {}), np.empty((0, 0)), np.empty(0)
-        )
-    each = [block.compared for block in blocks]
-    distance, error, n_iter = np.concatenate(
-        [(c.distance, c.error, c.n_iter) for c in each], axis=1
+    parts = {}
+    for name in units[0].compared.parts:
+        parts[name] = np.concatenate([unit.compared.parts[name] for unit in units])
+    compared = Comparison(
+        distance=np.concatenate([unit.compared.distance for unit in units]),
+        error=np.concatenate([unit.compared.error for unit in units]),
+        n_iter=np.concatenate([unit.compared.n_iter for unit in units]),
+        parts=parts,
     )
-    parts = {name: np.concatenate([c.parts[name] for c in each]) for name in each[0].parts}
+    failures = {}
+    for number, unit in enumerate(units):
+        for position, message in unit.failures.items():
+            failures[number * unit_size + position] = message
     return Moved(
-        Comparison(distance, error, n_iter, parts),
-        np.concatenate([b.coefficients for b in blocks]),
-        np.concatenate([b.held_out for b in blocks]),
-        failures={k * size + j: why for k, b in enumerate(blocks) for j, why in b.failures.items()},
+        compared,
+        coefficients=np.concatenate([unit.coefficients for unit in units]),
+        held_out=np.concatenate([unit.held_out for unit in units]),
+        failures=failures,
     )

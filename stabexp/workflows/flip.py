@@ -8,8 +8,8 @@ from stabexp.analysis.ranking import names_of
 from stabexp.analysis.results import Flip
 from stabexp.analysis.terms import Terms
 from stabexp.data.groups import Groups
-from stabexp.engine.flip import SEEDS, FlipSearch
-from stabexp.engine.given_sample import of_coefficients
+from stabexp.engine.flip import CONFIRMING_SEEDS, FlipSearch
+from stabexp.engine.given_sample import coefficient_ladder
 from stabexp.engine.plan import first_fit
 from stabexp.engine.seeds import fit_seed
 from stabexp.errors import InputError
@@ -69,7 +69,7 @@ class Flipper:
         self.own, self.seed = own, fit_seed(own.seed, "single")
 
         def look(fit: Any) -> tuple[CoefficientSpace, Terms]:
-            if not (rungs := of_coefficients(fit, learner, table.X).rungs):
+            if not (rungs := coefficient_ladder(fit, learner, table.X).rungs):
                 raise InputError(_NOT_AFFINE)
             space = CoefficientSpace(table.X, 2.0, rungs[0].on_link)
             return space, Terms(space, space.embed(fit), table, learner)
@@ -101,7 +101,7 @@ class Flipper:
         if found.noise > 0.01 * abs(found.before):
             own.remarks.caution(
                 f"The seed alone moves the coefficient of {name!r} by {found.noise:.3g}, which "
-                f"misleads the search. A flip counts only if it holds for {SEEDS} seeds."
+                f"misleads the search. A flip counts only if it holds for {CONFIRMING_SEEDS} seeds."
             )
         if not found.is_confirmed:
             own.remarks.caution(

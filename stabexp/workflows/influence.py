@@ -159,7 +159,7 @@ def influence(
 
     def compute(runner: Runner) -> Influence:
         for caution in (
-            remarks.cautions if run.seconds * len(changes) > 20 and not adapter.batches else ()
+            remarks.cautions if run.fit_seconds * len(changes) > 20 and not adapter.batches else ()
         ):
             runner.say(f"Caution: {printable(caution)}")  # before the wait, not only after it
         records = run.run(runner, resamples=resamples, noise=True)
