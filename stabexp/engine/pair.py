@@ -4,11 +4,10 @@ import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, DataLike, Features
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.data import rows
@@ -21,8 +20,11 @@ class Pair:
     """A sample S, and the fits on it and on one neighbour. A `Quantity`'s function is given one."""
 
     def __init__(self, _pairs: Pairs, _place: int) -> None:
-        self._around, self._base = _pairs.around, _pairs.around.base
-        self._number, self._distance = int(_pairs.which[_place]), float(_pairs.distance[_place])
+        self._cell = _pairs.around.cell
+        self._base = _pairs.around.base
+        self._changes = _pairs.around.changes
+        self._number = int(_pairs.which[_place])  # among the trial's pairs
+        self._distance = float(_pairs.distance[_place])
         fits = _pairs.fits
         self._neighbour = fits[[_place]] if isinstance(fits, LinearFits) else fits
 
@@ -39,14 +41,14 @@ class Pair:
     @property
     def rows(self) -> Array:
         """The positions in S that were replaced or removed."""
-        return np.array(self._around.changes.at[self._number])
+        return np.array(self._changes.at[self._number])
 
     @property
     def distance(self) -> float:
-        """Between the two fits, in the study's norm."""
+        """The distance between the two fits, in the study's norm."""
         return self._distance
 
-    def before(self, X: Any) -> Array:
+    def before(self, X: DataLike) -> Array:
         """The outputs of h_S at the rows of X: one number a row, or a row for several outputs.
 
         For a classifier they are its probabilities, else its scores, else its labels as 0 and 1.
@@ -54,53 +56,65 @@ class Pair:
         """
         return self._outputs(self._base.fit, X)
 
-    def after(self, X: Any) -> Array:
-        """The same for the fit on the neighbour."""
+    def after(self, X: DataLike) -> Array:
+        """The outputs of the fit on the neighbour at the rows of X, in the form of `before`."""
         return self._outputs(self._neighbour, X)
 
-    def _outputs(self, fit: Fits, X: Any) -> Array:
+    def _outputs(self, fit: Fits, X: DataLike) -> Array:
         points = rows.as_points(X, self._base.X, "The argument of before and after")
-        found = fit.outputs(points, self._around.cell.outputs)[0]
-        return np.array(found[:, 0] if found.shape[1] == 1 else found)
+        outputs = fit.outputs(points, self._cell.outputs)[0]
+        if outputs.shape[1] == 1:
+            outputs = outputs[:, 0]
+        return np.array(outputs)
 
     def _test_point(self) -> Features:
-        """Each pair has its own, so that no one point's luck decides a study."""
-        cell = self._around.cell
-        fixed = cell.source.points(cell.n)
-        X = (fixed.risk if fixed.chances is None else fixed.norm)[0]
-        X = X if cell.points is None else cell.points
+        """One random row. Each pair draws its own, so that no single point decides a study."""
+        X = self._cell.points
+        if X is None:
+            points = self._cell.source.points(self._cell.n)
+            # The rows must be equally likely, which those of a listed support are not.
+            X, _ = points.risk if points.probabilities is None else points.norm
         rng = stream(self._base.seed, "test point", self._number)
         return rows.take(X, rng.integers(X.shape[0], size=1))
 
 
 @dataclass(frozen=True)
 class ForEachPair:
-    """A function of one pair, applied to a batch. Where it gives no number, a fault is noted."""
+    """Applies a function of one `Pair` to a batch of pairs.
+
+    Where the function gives no finite number, the value is NaN and a `Fault` is recorded.
+    """
 
     name: str
-    function: Callable[[Pair], Any]
+    function: Callable[[Pair], object]
 
     def __call__(self, pairs: Pairs) -> Array:
-        values = np.full(len(pairs.which), np.nan)
-        for place, number in enumerate(pairs.which.tolist()):
-            try:
-                with settings.global_seed(fit_seed(pairs.around.base.seed, "quantity", number)):
-                    values[place] = _number(self.function(Pair(pairs, place)))
-                if not np.isfinite(values[place]):
-                    raise ValueError(f"it gave {values[place]}")
-            except MemoryError:
-                raise
-            except Exception as error:
-                fault = Fault(self.name, number, one_line(error), bool(values[place] == np.inf))
-                pairs.around.faults.append(fault)
-                values[place] = np.nan
-        return values
+        return np.array([self._value(pairs, place) for place in range(len(pairs.which))], float)
+
+    def _value(self, pairs: Pairs, place: int) -> float:
+        number = int(pairs.which[place])
+        value = np.nan
+        try:
+            with settings.global_seed(fit_seed(pairs.around.base.seed, "quantity", number)):
+                value = _as_number(self.function(Pair(pairs, place)))
+            if not np.isfinite(value):
+                raise ValueError(f"it gave {value}")
+        except MemoryError:
+            raise
+        except Exception as error:
+            fault = Fault(self.name, number, one_line(error), is_infinite=value == np.inf)
+            pairs.around.faults.append(fault)
+            return np.nan
+        return value
 
 
-def _number(given: Any) -> float:
-    found = np.asarray(float(given) if isinstance(given, numbers.Real) else given)
-    if found.size != 1:
-        raise ValueError(f"it gave {found.size} values")
-    if found.dtype.kind not in "biuf":
-        raise ValueError(f"it gave {given!r:.60}")
-    return float(found.item())
+def _as_number(result: object) -> float:
+    """A function's result as a float. Raises ValueError unless it holds exactly one number."""
+    if isinstance(result, numbers.Real):
+        return float(result)
+    array = np.asarray(result)
+    if array.size != 1:
+        raise ValueError(f"it gave {array.size} values")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"it gave {result!r:.60}")
+    return float(array.item())

@@ -16,30 +16,42 @@ from stabexp.data.changes import Changes
 from stabexp.engine import audit, risks
 from stabexp.engine.fitted import Comparison, FittedSample
 from stabexp.engine.plan import Cell
+from stabexp.engine.risks import RiskEstimates
 from stabexp.execution.records import Record
 from stabexp.norms.linked import with_intercept
 
 
 @dataclass
 class Risks(Record):
-    risk: float = math.nan
-    error: float = math.nan  # the standard error from the test points
-    empirical: float = math.nan
-    held_out: float = math.nan  # on a table, on the rows set aside or else not drawn; or the risk
-    is_constant: bool = False
-    largest_loss: float = math.nan  # in absolute value, at a test point
-    held_out_error: float = 0.0  # from the choice of the rows set aside
-    waiting: Array | None = None  # the coefficients, where the risk is found later with others
+    """The risks of h_S.
 
-    def take(self, found: risks.OnTest, k: int) -> None:
-        self.risk = self.held_out = float(found.risk[k])
-        self.error, self.largest_loss = float(found.error[k]), float(found.largest_loss[k])
+    For a table, `held_out` is the risk on the rows that were set aside, or else on the rows that
+    the sample did not draw. For other data it equals `risk`.
+    """
+
+    risk: float = math.nan
+    error: float = math.nan  # the standard error of `risk`, from the choice of the test points
+    empirical: float = math.nan
+    held_out: float = math.nan
+    is_constant: bool = False  # h_S gives the same output at every test point
+    largest_loss: float = math.nan  # in absolute value, at a test point
+    held_out_error: float = 0.0  # the standard error from the choice of the rows set aside
+    deferred_coef: Array | None = None  # the coefficients of h_S, if its risk is computed later
+
+    def fill_in(self, estimates: RiskEstimates, index: int) -> None:
+        """Take the numbers that come from the test points from one entry of `estimates`."""
+        self.risk = float(estimates.risk[index])
+        self.held_out = self.risk
+        self.error = float(estimates.error[index])
+        self.largest_loss = float(estimates.largest_loss[index])
 
 
 @dataclass
 class Watched(Record):
+    """What h_S predicts at the rows on which trials are compared. The shape is (rows, columns)."""
+
     outputs: Array  # NaN at the rows that the sample holds
-    labels: Array | None
+    labels: Array | None  # for a classifier
 
 
 @dataclass
@@ -49,11 +61,30 @@ class Fault(Record):
     quantity: str
     pair: int
     message: str
-    is_infinite: bool = False  # it gave +∞, which is above every bound
+    is_infinite: bool = False  # the quantity gave +∞, which is above every bound
+
+
+class PairFunction(NamedTuple):
+    """A quantity of pairs. `compute` gives one number, or a row of `columns`, for each pair."""
+
+    compute: Callable[["Pairs"], Array]
+    columns: int = 1
+
+    def blank_values(self, pairs: int) -> Array:
+        return np.full((pairs, self.columns), np.nan)
 
 
 class Neighbourhood:
-    """h_S, with its losses on the test points and on the examples that the changes touch."""
+    """h_S and the changes to S, with the losses of h_S that its neighbours are compared with.
+
+    Attributes
+    ----------
+    test_points : the examples on which each neighbour is evaluated.
+    test_losses : the losses of h_S on the first of those, where losses are compared.
+    touched, touched_losses : the examples that leave or enter, and the losses of h_S on them.
+    sees_every_row : whether `test_losses` cover the whole distribution.
+    faults : the pairs for which a quantity gave no number, so far.
+    """
 
     def __init__(
         self,
@@ -61,113 +92,152 @@ class Neighbourhood:
         base: FittedSample,
         changes: Changes,
         undrawn: Array | None = None,
-        may_wait: bool = False,
+        may_defer: bool = False,
     ) -> None:
-        self.cell, self.scoring, self.base, self.changes = cell, cell.scoring, base, changes
+        """`undrawn` marks a table's rows that S lacks. With `may_defer`, the risk may stay NaN."""
+        self.cell = cell
+        self.scoring = cell.scoring
+        self.base = base
+        self.changes = changes
         self.faults: list[Fault] = []
-        points, scoring = cell.source.points(cell.n), cell.scoring
-        # In the prediction norm each fit is evaluated on all of these points anyway.
-        shared = cell.norm.kind == "predictions" and cell.norm.outputs == scoring.kind
-        shared = shared and cell.points is None and isinstance(base.fit, ModelFit)
-        self.test = points.norm if shared else points.loss
+
+        points = cell.source.points(cell.n)
+        self.test_points = points.norm if self._norm_gives_losses() else points.loss
         self.touched = changes.touched(base.X, base.y)
-        fit = self.quickest(base.fit)
-        waits = may_wait and risks.can_wait(cell, base.fit)
-        losses = np.full(1, np.nan) if waits else scoring.losses(fit, *points.risk)[0]
-        is_known = points.risk is points.norm and not waits
-        on_test = losses if is_known else scoring.losses(fit, *self.test)[0]
-        self.at_test = on_test[: len(points.loss[1])]  # the loss's points are the norm's first
-        is_constant = audit.is_constant(fit, self.test[0])
-        empirical = scoring.losses(fit, base.X, base.y)[0]
-        self.at_touched = scoring.losses(fit, *self.touched)[0]
         self.sees_every_row = points.exact and points.loss is points.risk
-        self.risks = Risks(
-            empirical=float(empirical.sum()) / len(empirical), is_constant=is_constant
-        )
-        self.risks.take(risks.of_losses(losses, cell), 0)
-        if waits and isinstance(base.fit, LinearFits):
-            self.risks.waiting = with_intercept(base.fit)[0, 0]
-        elif cell.source.held_out:
-            on_rows = scoring.losses(fit, *cell.source.held_out)[0]
-            self.risks.held_out = float(on_rows.mean())
-            self.risks.held_out_error = float(on_rows.std(ddof=1)) / math.sqrt(len(on_rows))
-        elif undrawn is not None and (table := cell.source.finite) is not None:
-            on_rows = losses if points.exact else scoring.losses(fit, table.X, table.y)[0]
-            undrawn = undrawn[points.order]
-            self.risks.held_out = float(on_rows[undrawn].mean()) if undrawn.any() else math.nan
+
+        fit = self.for_losses(base.fit)
+        is_deferred = may_defer and risks.can_defer(cell, base.fit)
+        if is_deferred:
+            risk_losses = np.full(1, np.nan)
+        else:
+            risk_losses = self.scoring.losses(fit, *points.risk)[0]
+        if points.risk is points.norm and not is_deferred:
+            test_losses = risk_losses
+        else:
+            test_losses = self.scoring.losses(fit, *self.test_points)[0]
+        self.test_losses = test_losses[: len(points.loss[1])]  # `loss` is the start of `norm`
+        is_constant = audit.is_constant(fit, self.test_points[0])
+        training_losses = self.scoring.losses(fit, base.X, base.y)[0]
+        self.touched_losses = self.scoring.losses(fit, *self.touched)[0]
+
+        empirical_risk = float(training_losses.sum()) / len(training_losses)
+        self.risks = Risks(empirical=empirical_risk, is_constant=is_constant)
+        self.risks.fill_in(risks.from_losses(risk_losses, cell), 0)
+        if is_deferred and isinstance(base.fit, LinearFits):
+            self.risks.deferred_coef = with_intercept(base.fit)[0, 0]
+        else:
+            self._record_held_out_risk(fit, risk_losses, undrawn)
+
+    def _norm_gives_losses(self) -> bool:
+        """Whether the norm evaluates each model on all its points anyway, as the loss needs it."""
+        norm = self.cell.norm
+        has_same_outputs = norm.kind == "predictions" and norm.outputs == self.scoring.kind
+        return has_same_outputs and self.cell.points is None and isinstance(self.base.fit, ModelFit)
+
+    def _record_held_out_risk(self, fit: Fits, risk_losses: Array, undrawn: Array | None) -> None:
+        source = self.cell.source
+        if source.held_out:
+            losses = self.scoring.losses(fit, *source.held_out)[0]
+            self.risks.held_out = float(losses.mean())
+            self.risks.held_out_error = float(losses.std(ddof=1)) / math.sqrt(len(losses))
+        elif undrawn is not None and source.finite is not None:
+            points = source.points(self.cell.n)
+            losses = risk_losses
+            if not points.exact:
+                losses = self.scoring.losses(fit, source.finite.X, source.finite.y)[0]
+            undrawn_losses = losses[undrawn[points.risk_rows]]
+            self.risks.held_out = float(undrawn_losses.mean()) if undrawn_losses.size else math.nan
 
     def watch(self, undrawn: Array | None) -> Watched:
         """What h_S predicts on rows that it has not seen."""
-        cell, fit = self.cell, self.base.fit
-        X, is_classifier = cell.source.watched(cell.n), bool(cell.learner.target.classes)
-        fit = fit if is_classifier else self.quickest(fit)
+        cell = self.cell
+        X = cell.source.watched(cell.n)
+        is_classifier = bool(cell.learner.target.classes)
+        fit = self.base.fit if is_classifier else self.for_losses(self.base.fit)
         outputs = np.array(fit.outputs(X, cell.outputs)[0])
-        labels = fit.outputs(X, "labels")[0] > 0 if is_classifier else None
+        labels = None
+        if is_classifier:
+            labels = fit.outputs(X, "labels")[0] > 0
         if undrawn is not None and cell.source.table is not None:
-            outputs[~undrawn[cell.source.points(cell.n).norm_rows[: len(outputs)]]] = np.nan
+            watched_rows = cell.source.points(cell.n).norm_rows[: len(outputs)]
+            outputs[~undrawn[watched_rows]] = np.nan
         return Watched(outputs, labels)
 
-    def quickest(self, fits: Fits) -> Fits:
-        """A product with the checked coefficients is far cheaper than the model's own call."""
-        on_scores = self.scoring.theory is not None
-        return (fits.affine or fits) if isinstance(fits, ModelFit) and on_scores else fits
+    def for_losses(self, fits: Fits) -> Fits:
+        """The fits in the form that gives their losses most quickly.
+
+        For a loss of the scores, a product with a model's checked coefficients is far cheaper than
+        the model's own call.
+        """
+        if isinstance(fits, ModelFit) and fits.affine and self.scoring.theory is not None:
+            return fits.affine
+        return fits
 
     def compare(
-        self, quantities: Mapping[str, "PairFunction"], batch: Batch | None = None
+        self, quantities: Mapping[str, PairFunction], batch: Batch | None = None
     ) -> tuple[Comparison, dict[str, Array]]:
-        """The distance to each neighbour, and each quantity's value for it."""
+        """The distance to each neighbour, and each quantity's values as (neighbours, columns)."""
         count = len(self.changes)
-        values = {name: np.full((count, q.columns), np.nan) for name, q in quantities.items()}
+        values = {name: quantity.blank_values(count) for name, quantity in quantities.items()}
 
-        def look(fits: Fits, which: Array, distance: Array) -> None:
+        def record_quantities(fits: Fits, which: Array, distance: Array) -> None:
             pairs = Pairs(self, fits, which, distance)
-            found = {name: quantity.compute(pairs) for name, quantity in quantities.items()}
-            for name, each in found.items():  # all or none, since a failed fit gives no number
-                values[name][which] = np.reshape(each, (len(which), -1))
+            # All are computed before any is stored, since a failed fit must give no number.
+            computed = {name: quantity.compute(pairs) for name, quantity in quantities.items()}
+            for name, batch_values in computed.items():
+                values[name][which] = np.reshape(batch_values, (len(which), -1))
 
-        return self.base.compare(self.changes, look, len(self.test[1]), batch), values
+        width = len(self.test_points[1])
+        return self.base.compare(self.changes, record_quantities, width, batch), values
 
 
 @dataclass
 class Pairs:
-    """h_S with each of the `fits` after the changes `which`. Every array has a row for each."""
+    """A batch of pairs: h_S with each of some neighbours. Every array has a row for each pair."""
 
     around: Neighbourhood
-    fits: Fits
-    which: Array
+    fits: Fits  # of the neighbours
+    which: Array  # the places of the neighbours among the changes
     distance: Array
 
     @cached_property
     def loss_moves(self) -> Array:
-        """The absolute change of the loss at each test point."""
-        before = self.around
-        after = before.scoring.losses(before.quickest(self.fits), *before.test)
-        moved = after[:, : len(before.at_test)] - before.at_test
-        return self._exact(np.abs(moved, out=moved))
+        """The absolute change of the loss, with the shape (pairs, test points)."""
+        around = self.around
+        before = around.test_losses
+        after = around.scoring.losses(around.for_losses(self.fits), *around.test_points)
+        difference = after[:, : len(before)] - before
+        return self._zero_where_unmoved(np.abs(difference, out=difference))
 
     @cached_property
     def loss_rises(self) -> Array:
-        """The rise of the loss on the examples that leave ([:, 0]) and that enter ([:, 1])."""
-        before, fits = self.around, self.around.quickest(self.fits)
-        places = np.arange(len(before.at_touched)).reshape(-1, *before.changes.at.shape)
+        """The rise of the loss on the examples that each change touches.
+
+        The shape is (pairs, sides, k). Side 0 holds the k examples that leave, and under
+        replacement side 1 holds the k that enter.
+        """
+        around = self.around
+        fits = around.for_losses(self.fits)
+        # The places in `around.touched`, with the shape (sides, pairs, k).
+        places = np.arange(len(around.touched_losses)).reshape(-1, *around.changes.at.shape)
         places = places[:, self.which]
-        at = places.ravel()
-        touched = rows.take(before.touched[0], at), before.touched[1][at]
+        flat_places = places.ravel()
+        touched_X, touched_y = around.touched
+        X = rows.take(touched_X, flat_places)
+        y = touched_y[flat_places]
+
         if isinstance(fits, LinearFits) and len(fits) > 1:
-            owners = np.arange(len(at)) // places.shape[2] % len(fits)
-            after = before.scoring.own_losses(fits[owners], *touched)
+            k = places.shape[2]
+            fit_of_example = np.arange(len(flat_places)) // k % len(fits)
+            after = around.scoring.own_losses(fits[fit_of_example], X, y)
         else:
-            after = before.scoring.losses(fits, *touched)[0]
-        return self._exact((after - before.at_touched[at]).reshape(places.shape).swapaxes(0, 1))
+            after = around.scoring.losses(fits, X, y)[0]
+        rises = (after - around.touched_losses[flat_places]).reshape(places.shape)
+        return self._zero_where_unmoved(rises.swapaxes(0, 1))
 
-    def _exact(self, changes: Array) -> Array:
-        if self.around.base.space.is_faithful:  # the same hypothesis, but for rounding
-            changes[self.distance == 0] = 0
-        return changes
-
-
-class PairFunction(NamedTuple):
-    """`compute` gives a row of `columns` numbers for each pair, or a single number."""
-
-    compute: Callable[[Pairs], Array]
-    columns: int = 1
+    def _zero_where_unmoved(self, differences: Array) -> Array:
+        """Two fits at a distance of 0 are the same hypothesis, so only rounding separates them."""
+        if self.around.base.space.is_faithful:
+            differences[self.distance == 0] = 0
+        return differences

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from stabexp.adapters.fits import OUTPUTS, Fits, ModelFit
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.scoring import Scoring, choose_scoring
 from stabexp.data import rows
-from stabexp.data.perturbations import Perturbation, Replace
+from stabexp.data.perturbations import Perturbation
+from stabexp.engine.design import Design
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source, evaluation_size
 from stabexp.errors import InputError, RunError
-from stabexp.execution import memory
 from stabexp.execution.guard import Failure, attempt, take_warnings
 from stabexp.norms.choice import (
     Norm,
@@ -37,25 +37,15 @@ from stabexp.theory.bounds import Geometry
 from stabexp.theory.stability import Problem, Stability
 
 T = TypeVar("T")
-_warm: set[str] = set()
 
+_PROBE_SAMPLES = 8  # a learner is given up once it has failed on this many samples
+_QUICK_FIT_SECONDS = 2  # a first fit that is quicker than this is timed again
 
-@dataclass(frozen=True)
-class Design:
-    """What the user asked to measure."""
-
-    estimators: dict[str, dict[int, intake.Estimators]]  # for each name and each size
-    sources: dict[int, Source]
-    norm: NormChoice
-    perturbation: Perturbation = field(default_factory=Replace)
-    loss: Any = None
-    points: Any = None
-    snapshots: int = 0
-    exact: bool | None = None
+_fitted_types: set[str] = set()  # the names of the estimator types that this process has fitted
 
 
 class Shape(NamedTuple):
-    """What a first fit showed of a learner that states its α, whatever norm it is measured in."""
+    """The form of a learner that states its α, whatever norm it is measured in."""
 
     is_affine: bool = False
     has_intercept: bool = False
@@ -70,11 +60,11 @@ class Cell:
     source: Source
     perturbation: Perturbation
     problem: Problem
-    stated: Stability | None
+    stated: Stability | None  # what the learner states about its own stability
     scoring: Scoring
-    points: Features  # the user's own, if any
+    points: Features | None  # for predictions: the user's points, or else held-out rows
     norm: Norm = field(default_factory=lambda: Norm("predictions"))
-    outputs: str = "scores"  # the kind that quantities compare
+    outputs: str = "scores"  # the kind of output that quantities compare
     shape: Shape = field(default_factory=Shape)
 
     @property
@@ -88,155 +78,86 @@ class Cell:
     @cached_property
     def risk_at_zero(self) -> float:
         """The risk of h = 0, under a loss of the score."""
-        fixed = self.source.points(self.n)
-        return float(np.average(self.scoring.at_zero(fixed.risk[1]), weights=fixed.chances))
+        points = self.source.points(self.n)
+        _, y = points.risk
+        return float(np.average(self.scoring.at_zero(y), weights=points.probabilities))
 
     def space(self) -> Space:
-        return self.norm.space(self.source.points(self.n).norm[0])
+        X, _ = self.source.points(self.n).norm
+        return self.norm.space(X)
 
 
 @dataclass
 class Plan:
+    """The cells of a study. The two dicts have an entry for each learner's name."""
+
     ladders: dict[str, NormLadder] = field(default_factory=dict)
-    seconds: dict[str, float] = field(
-        default_factory=dict
-    )  # of one fit, for each row of its sample
+    seconds_per_row: dict[str, float] = field(default_factory=dict)  # of one fit
     _cells: list[Cell] = field(default_factory=list)
 
     @property
     def cells(self) -> list[Cell]:
-        """Each in the norm on which its learner's ladder now stands."""
-        return [self._on_its_rung(cell) for cell in self._cells]
+        """Every cell, in the norm on which its learner's ladder now stands."""
+        return [self._in_present_norm(cell) for cell in self._cells]
 
-    def _on_its_rung(self, cell: Cell) -> Cell:
+    def _in_present_norm(self, cell: Cell) -> Cell:
         with on_ladder(cell.name):
-            norm = self.ladders[cell.name].norm.with_kernel_of(
-                cell.learner.estimator, cell.problem.d
-            )
+            norm = self.ladders[cell.name].norm
+            norm = norm.with_kernel_of(cell.learner.estimator, cell.problem.d)
         if norm.kind == "predictions":
             return replace(cell, norm=replace(norm, points=cell.points), outputs=norm.outputs)
         return replace(cell, norm=replace(norm, layout=cell.norm.layout))
 
 
-def remedy_for(message: str) -> str:
-    """A sentence to append to the message of a failed fit, where the remedy is known."""
-    if "unknown categories" in message:
-        return " A sample can lack a rare category: give the encoder handle_unknown or categories."
-    return ""
+class _Findings(NamedTuple):
+    """What a learner's first fit shows, which is taken to hold at every size."""
 
-
-def first_fit(
-    name: str,
-    learner: Learner,
-    samples: Iterable[Sample],
-    seed: int,
-    look: Callable[[Fits], T],
-) -> tuple[T, float]:
-    """What `look` makes of the first fit that works, and the seconds that the fit took."""
-
-    def work(sample: Sample) -> tuple[T, float]:
-        start = time.perf_counter()
-        fit = learner.fit(*sample, seed)
-        seconds = time.perf_counter() - start
-        return look(fit), seconds
-
-    for sample in samples:
-        found = attempt(partial(work, sample), seed)
-        kind = type(learner.estimator).__name__
-        # A process's first fit of a kind also imports and compiles, which spoils the estimate.
-        if not isinstance(found, Failure) and kind not in _warm:
-            _warm.add(kind)
-            if found[1] < 2 or learner.batches:
-                take_warnings()
-                found = attempt(partial(work, sample), seed)
-        if not isinstance(found, Failure):
-            return found
-        outcome = found
-    if isinstance(outcome.error, InputError):
-        raise outcome.error
-    raise all_failed(name, "fit", outcome.message, sample[0]) from outcome.error
-
-
-def first_pass(learner: Learner, X: Features, y: Array, seed: int) -> Fits:
-    found = attempt(lambda: next(learner.passes(X, y, seed)), seed)
-    if isinstance(found, Failure):
-        raise InputError(
-            f"The first call of partial_fit failed ({found.message}), so the training of "
-            f"{intake.name_of(learner.estimator)} cannot be followed. Check its settings."
-        )
-    return found
-
-
-def all_failed(name: str, what: str, message: str, X: Features) -> InputError | RunError:
-    """The error for a learner whose fits on X all failed, one of them with `message`."""
-    about_cells = re.search("NaN|infinity|convert string|dtype|DType", message)
-    if about_cells and not rows.is_finite(X):
-        return InputError(
-            f"{name} cannot take the text, NaN or infinite values in X ({message}). "
-            "Fix them, or use Table(X, y).encoded() or .standardized()."
-        )
-    return RunError(
-        f"Every {what} of {name} that was tried failed ({message})."
-        + (remedy_for(message) or " Check that its settings suit this data.")
-    )
+    ladder: NormLadder
+    outputs: str
+    shape: Shape
 
 
 def make_plan(design: Design) -> Plan:
+    """Fit each learner once, so that bad input fails before any work starts."""
     plan = Plan()
     for name, by_size in design.estimators.items():
-        cells = [_cell(design, name, n) for n in by_size]
-        try:
-            found, plan.seconds[name] = _first_look(cells[0], design)
-        except RunError as error:
-            # The smallest samples may be too small for this learner.
-            if len(cells) == 1 or error.__cause__ is None:
-                raise
-            found, plan.seconds[name] = _first_look(cells[-1], design)
-        plan.ladders[name], outputs, shape = found
-        plan._cells += [
-            replace(_with_layout(cell, design.norm), outputs=outputs, shape=shape) for cell in cells
-        ]
+        cells = [_make_cell(design, name, n) for n in by_size]
+        findings, seconds_per_row = _probe_learner(cells, design)
+        plan.ladders[name] = findings.ladder
+        plan.seconds_per_row[name] = seconds_per_row
+        for cell in cells:
+            cell = _with_layout(cell, design.norm)
+            plan._cells.append(replace(cell, outputs=findings.outputs, shape=findings.shape))
     if design.snapshots and not any(cell.learner.snapshots for cell in plan._cells):
         raise InputError(plan._cells[0].learner.cannot_follow)
+    # A learner steps down now if its norm does not suit one of its other sizes.
     descend(plan.ladders, lambda: plan.cells)
     return plan
 
 
 def comparable(design: Design, plan: Plan) -> Design:
-    """With one norm and one loss for all learners, where the user left those open."""
+    """The design with one norm and one loss for all learners, where the user left those open.
+
+    It is the same object if nothing needs to change.
+    """
     cells = plan.cells
-    if design.norm == "auto" and len({(c.norm.name, c.norm.kernel) for c in cells}) > 1:
+    norms = {(cell.norm.name, cell.norm.kernel) for cell in cells}
+    if design.norm == "auto" and len(norms) > 1:
         design = replace(design, norm="predictions")
-    if design.loss is None and len({cell.scoring.name for cell in cells}) > 1:
-        classify = [bool(cell.learner.target.classes) for cell in cells]
-        if all(classify) or not any(classify):
-            design = replace(design, loss="zero_one" if classify[0] else "squared")
+    losses = {cell.scoring.name for cell in cells}
+    if design.loss is None and len(losses) > 1:
+        is_classifier = [bool(cell.learner.target.classes) for cell in cells]
+        if all(is_classifier):
+            design = replace(design, loss="zero_one")
+        elif not any(is_classifier):
+            design = replace(design, loss="squared")
     return design
 
 
-def check_memory(
-    design: Design, workers: int, trials: int = 1, pairs: int = 1, pilot: int = 0, budget: int = 0
-) -> None:
-    held = [
-        intake.values_held(by_size[n].whole, n, source.d, evaluation_size(n), source.is_sparse)
-        + 4.0 * pairs * (design.perturbation.k + design.snapshots) * source.d
-        + pilot / 5 * (source.d + 16.0)  # a group of its fits, and their stack
-        + budget / 5 * (n + 64.0)  # the search's starts
-        for by_size in design.estimators.values()
-        for n, source in design.sources.items()
-    ]
-    results = len(held) * trials * (20_000 + 400.0 * pairs * (1 + design.snapshots))
-    memory.check(
-        max(held),
-        workers,
-        results,
-        f"sizes, trials, pairs, {'snapshots, ' if design.snapshots else ''}pilot, search or jobs",
-    )
-
-
-def _cell(design: Design, name: str, n: int) -> Cell:
+def _make_cell(design: Design, name: str, n: int) -> Cell:
     source = design.sources[n]
-    (X, y), classes = source.population, getattr(source.data, "classes", None)
+    X, y = source.population
+    classes = getattr(source.data, "classes", None)
     learner = intake.adapt(design.estimators[name][n], [(X, y)], classes, design.exact)
     learner.snapshots = 0 if learner.cannot_follow else design.snapshots
     problem = Problem(
@@ -244,53 +165,142 @@ def _cell(design: Design, name: str, n: int) -> Cell:
     )
     stated = learner.stability(problem, fit_seed(source.seed, "trial", n, 0))
     scoring = choose_scoring(design.loss, stated.loss if stated else None, learner.target, y)
-    points = design.points
-    if points is not None:
-        points = (
-            source.whole._points(points) if source.table is not None else rows.as_points(points, X)
-        )
-    if points is None and source.held_out:
-        points = rows.take(
-            source.held_out[0], np.arange(min(len(source.held_out[1]), evaluation_size(n)))
-        )
+    points = _prediction_points(design, n)
     return Cell(name, learner, source, design.perturbation, problem, stated, scoring, points)
 
 
-def _probe(cell: Cell, look: Callable[[Fits], T]) -> tuple[T, float]:
-    """What `look` makes of a fit, and the seconds that a fit takes for each row."""
-    seed, n = cell.source.seed, cell.n
-    samples = (cell.source.draw(n, stream(seed, "probe", n, k)) for k in range(8))
-    found, seconds = first_fit(cell.name, cell.learner, samples, fit_seed(seed, "probe"), look)
-    return found, seconds / n
+def _prediction_points(design: Design, n: int) -> Features | None:
+    source = design.sources[n]
+    if design.points is not None:
+        return source.checked_points(design.points)
+    if source.held_out:
+        X, y = source.held_out
+        return rows.take(X, np.arange(min(len(y), evaluation_size(n))))
+    return None
 
 
-def _first_look(cell: Cell, design: Design) -> tuple[tuple[NormLadder, str, Shape], float]:
-    def look(fit: Fits) -> tuple[NormLadder, str, Shape]:
-        if not fit.offers(cell.scoring.kind):
-            raise InputError(
-                f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
-                f"does not give. {'Pass' if design.loss is None else 'Choose'} loss='zero_one'."
-            )
-        if cell.learner.snapshots and isinstance(fit, ModelFit):
-            first_pass(cell.learner, fit.X, fit.y, 0)
-        fixed = cell.source.points(cell.n)
-        cell.scoring.losses(fit, *fixed.loss)
-        ladder = ladder_for(design.norm, fit, cell.learner.estimator, fixed.norm[0], cell.points)
-        shape = Shape()
-        if cell.stated and cell.stated.alpha is not None:
-            with suppress(NormMismatchError):
-                space = Norm("coefficients").space(fixed.norm[0])
-                shape = Shape(True, space.has_intercept(space.embed(fit)))
-        return ladder, next(kind for kind in OUTPUTS if fit.offers(kind)), shape
+def _probe_learner(cells: list[Cell], design: Design) -> tuple[_Findings, float]:
+    """Probe at the smallest size. If those samples are too small to fit, probe at the largest."""
+    smallest = cells[0]
+    largest = cells[-1]
+    try:
+        return _probe(smallest, partial(_examine, smallest, design))
+    except RunError as error:
+        if len(cells) == 1 or error.__cause__ is None:
+            raise
+        return _probe(largest, partial(_examine, largest, design))
 
-    return _probe(cell, look)
+
+def _probe(cell: Cell, examine: Callable[[Fits], T]) -> tuple[T, float]:
+    """The result of `examine` on a fit of a new sample, and the fit's seconds for each row."""
+    seed = cell.source.seed
+    streams = (stream(seed, "probe", cell.n, number) for number in range(_PROBE_SAMPLES))
+    samples = (cell.source.draw(cell.n, rng) for rng in streams)
+    result, seconds = first_fit(cell.name, cell.learner, samples, fit_seed(seed, "probe"), examine)
+    return result, seconds / cell.n
+
+
+def _examine(cell: Cell, design: Design, fit: Fits) -> _Findings:
+    """Check that the loss and the snapshots work for this fit, and choose its norm."""
+    if not fit.offers(cell.scoring.kind):
+        verb = "Pass" if design.loss is None else "Choose"
+        raise InputError(
+            f"The loss {cell.scoring.name!r} needs {cell.scoring.kind}, which {cell.name} "
+            f"does not give. {verb} loss='zero_one'."
+        )
+    if cell.learner.snapshots and isinstance(fit, ModelFit):
+        first_pass(cell.learner, fit.X, fit.y, 0)
+    points = cell.source.points(cell.n)
+    cell.scoring.losses(fit, *points.loss)
+
+    X, _ = points.norm
+    ladder = ladder_for(design.norm, fit, cell.learner.estimator, X, cell.points)
+    shape = Shape()
+    if cell.stated and cell.stated.alpha is not None:
+        with suppress(NormMismatchError):
+            space = Norm("coefficients").space(X)
+            shape = Shape(is_affine=True, has_intercept=space.has_intercept(space.embed(fit)))
+    outputs = next(kind for kind in OUTPUTS if fit.offers(kind))
+    return _Findings(ladder, outputs, shape)
 
 
 def _with_layout(cell: Cell, norm: NormChoice) -> Cell:
-    """The shape of a function's vectors may depend on n, but all workers must expect the same."""
-    if (function := function_of(norm)) is None:
+    """Record the shapes of the vectors that a norm's function reads from a model.
+
+    The shapes may depend on n, but all workers must expect the same ones.
+    """
+    function = function_of(norm)
+    if function is None:
         return cell
     space = FunctionSpace(function)
-    with suppress(RunError):  # then its trials fail too, and say why
+    with suppress(RunError):  # then the cell's trials fail too, and say why
         _probe(cell, space.embed)
     return replace(cell, norm=replace(cell.norm, layout=space.layout))
+
+
+def first_fit(
+    name: str,
+    learner: Learner,
+    samples: Iterable[Sample],
+    seed: int,
+    examine: Callable[[Fits], T],
+) -> tuple[T, float]:
+    """The result of `examine` on the first fit that works, and the seconds that the fit took."""
+
+    def timed_fit(X: Features, y: Array) -> tuple[T, float]:
+        start = time.perf_counter()
+        fit = learner.fit(X, y, seed)
+        seconds = time.perf_counter() - start
+        return examine(fit), seconds
+
+    estimator_type = type(learner.estimator).__name__
+    for X, y in samples:
+        outcome = attempt(partial(timed_fit, X, y), seed)
+        # A process's first fit of a type also imports and compiles, which spoils the estimate.
+        if not isinstance(outcome, Failure) and estimator_type not in _fitted_types:
+            _fitted_types.add(estimator_type)
+            _, seconds = outcome
+            if seconds < _QUICK_FIT_SECONDS or learner.batches:
+                take_warnings()  # the second fit repeats them
+                outcome = attempt(partial(timed_fit, X, y), seed)
+        if not isinstance(outcome, Failure):
+            return outcome
+        failure = outcome
+    if isinstance(failure.error, InputError):
+        raise failure.error
+    raise all_failed(name, "fit", failure.message, X) from failure.error
+
+
+def first_pass(learner: Learner, X: Features, y: Array, seed: int) -> Fits:
+    """The model after one call of `partial_fit`. Raises InputError if that call fails."""
+    outcome = attempt(lambda: next(learner.passes(X, y, seed)), seed)
+    if isinstance(outcome, Failure):
+        raise InputError(
+            f"The first call of partial_fit failed ({outcome.message}), so the training of "
+            f"{intake.name_of(learner.estimator)} cannot be followed. Check its settings."
+        )
+    return outcome
+
+
+def all_failed(name: str, what: str, message: str, X: Features) -> InputError | RunError:
+    """The error for a learner whose fits on X all failed, one of them with `message`.
+
+    `what` is the noun for one such fit in the error's text.
+    """
+    is_about_values = re.search("NaN|infinity|convert string|dtype|DType", message)
+    if is_about_values and not rows.is_finite(X):
+        return InputError(
+            f"{name} cannot take the text, NaN or infinite values in X ({message}). "
+            "Fix them, or use Table(X, y).encoded() or .standardized()."
+        )
+    remedy = remedy_for(message)
+    if not remedy:
+        remedy = " Check that its settings suit this data."
+    return RunError(f"Every {what} of {name} that was tried failed ({message}).{remedy}")
+
+
+def remedy_for(message: str) -> str:
+    """A sentence to append to the message of a failed fit; empty if no remedy is known."""
+    if "unknown categories" in message:
+        return " A sample can lack a rare category: give the encoder handle_unknown or categories."
+    return ""

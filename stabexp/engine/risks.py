@@ -1,4 +1,8 @@
-"""The risk of a fit on the fixed test points; for linear fits, of many in one pass over them."""
+"""The risk of a fit on the fixed test points.
+
+If the test points are many, the risks of linear fits are deferred, and are then computed for a
+block of trials in one pass over the points.
+"""
 
 from dataclasses import dataclass
 
@@ -9,58 +13,79 @@ from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.engine.plan import Cell
 from stabexp.execution.records import Record
 
-BLOCK = 32  # trials a pass. It is fixed, since a product's size can move its last digits
-_MANY_VALUES, _ROWS_AT_ONCE = 2**18, 2048
+# The number is fixed, since the size of a matrix product can move its last digits.
+TRIALS_PER_BLOCK = 32
+
+_MANY_VALUES = 2**18  # risks are deferred only if the test points hold more numbers than this
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass
-class OnTest(Record):
-    """One entry for each fit."""
+class RiskEstimates(Record):
+    """Each array has one entry for each fit."""
 
     risk: Array
-    error: Array  # the standard error from the test points
+    error: Array  # the standard error from the choice of the test points
     largest_loss: Array  # in absolute value
 
 
-def of_losses(losses: Array, cell: Cell) -> OnTest:
+def from_losses(losses: Array, cell: Cell) -> RiskEstimates:
+    """The risk of one fit, from its loss at each test point."""
+    probabilities = cell.source.points(cell.n).probabilities
+    risk = losses.sum() / len(losses) if probabilities is None else probabilities @ losses
+    mean_square = losses @ losses / len(losses)
+    largest = np.abs(losses).max()
+    # One array gives the three numbers a common type, whatever the type of the losses.
+    moments = np.array([[risk], [mean_square], [largest]])
+    return _from_moments(cell, *moments)
+
+
+def can_defer(cell: Cell, fit: Fits) -> bool:
+    """Whether `from_coefficients` suits this fit, and is worth the wait.
+
+    It is worth it when reading the test points from memory costs more than the loss on them.
+    """
+    if not isinstance(fit, LinearFits) or fit.log_link:
+        return False
+    if cell.scoring.theory is None or cell.learner.outputs != 1:
+        return False
     points = cell.source.points(cell.n)
-    risk = losses.sum() / len(losses) if points.chances is None else points.chances @ losses
-    return _on_test(
-        cell, *np.array([[risk], [losses @ losses / len(losses)], [np.abs(losses).max()]])
-    )
+    if points.exact or cell.source.finite is not None:
+        return False
+    X, _ = points.risk
+    return isinstance(X, np.ndarray) and X.size > _MANY_VALUES
 
 
-def _on_test(cell: Cell, risk: Array, square: Array, largest: Array) -> OnTest:
-    points = cell.source.points(cell.n)
-    error = np.sqrt(np.maximum(square - risk**2, 0) / len(points.risk[1]))
-    return OnTest(risk, 0 * error if points.exact else error, largest)
-
-
-def can_wait(cell: Cell, fit: Fits) -> bool:
-    """Whether reading the test points from memory would cost more than the loss on them."""
-    points = cell.source.points(cell.n)
-    is_plain = isinstance(fit, LinearFits) and cell.scoring.theory is not None and not fit.log_link
-    is_large = isinstance(X := points.risk[0], np.ndarray) and X.size > _MANY_VALUES
-    return (
-        is_plain
-        and is_large
-        and not points.exact
-        and cell.source.finite is None
-        and cell.learner.outputs == 1
-    )
-
-
-def of_coefficients(cell: Cell, coef: Array) -> OnTest:
-    """Each row of `coef` ends with its intercept."""
-    (X, y), loss = cell.source.points(cell.n).risk, cell.scoring.theory
+def from_coefficients(cell: Cell, coef: Array) -> RiskEstimates:
+    """The risks of linear fits. `coef` has the shape (fits, d + 1), with the intercepts last."""
+    loss = cell.scoring.theory
     assert loss
-    y, (total, squares, largest) = cell.learner.target.signed(y), np.zeros((3, len(coef)))
-    slopes, has_intercept = np.ascontiguousarray(coef[:, :-1]), coef[:, -1].any()
+    X, y = cell.source.points(cell.n).risk
+    y = cell.learner.target.signed(y)
+    slopes = np.ascontiguousarray(coef[:, :-1])
+    intercepts = coef[:, -1:]
+    has_intercept = intercepts.any()
+
+    total = np.zeros(len(coef))
+    total_square = np.zeros(len(coef))
+    largest = np.zeros(len(coef))
     for start in range(0, len(y), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
-        scores = slopes @ X[part].T
-        losses = loss.value(scores + coef[:, -1:] if has_intercept else scores, y[part])
+        block = slice(start, start + _ROWS_AT_ONCE)
+        scores = slopes @ X[block].T
+        if has_intercept:
+            scores = scores + intercepts
+        losses = loss.value(scores, y[block])
         total += losses.sum(axis=1)
-        squares += np.einsum("ki,ki->k", losses, losses)
+        total_square += np.einsum("ki,ki->k", losses, losses)
         largest = np.maximum(largest, losses.max(axis=1))
-    return _on_test(cell, total / len(y), squares / len(y), largest)
+    return _from_moments(cell, total / len(y), total_square / len(y), largest)
+
+
+def _from_moments(cell: Cell, risk: Array, mean_square: Array, largest: Array) -> RiskEstimates:
+    points = cell.source.points(cell.n)
+    _, y = points.risk
+    variance = np.maximum(mean_square - risk**2, 0)
+    error = np.sqrt(variance / len(y))
+    if points.exact:
+        error = 0 * error  # NaN stays NaN
+    return RiskEstimates(risk, error, largest)

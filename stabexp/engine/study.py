@@ -1,18 +1,37 @@
 """The phases of a study in order: pilot, trials, audit, and the search if one is asked for."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import Cell, Plan
-from stabexp.engine.risks import BLOCK
-from stabexp.engine.trials import GROUPS, PilotGroup, StudyJob, Trial
+from stabexp.engine.risks import TRIALS_PER_BLOCK
+from stabexp.engine.study_job import (
+    PILOT_GROUPS,
+    AuditedPair,
+    AuditInput,
+    RiskInput,
+    StudyJob,
+    TrialInput,
+)
+from stabexp.engine.trials import PilotGroup, Trial
 from stabexp.errors import InputError, RunError
 from stabexp.execution.fingerprint import digest
 from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.choice import descend
+
+_AUDITED_PAIRS = 3  # in each cell
+_REHEARSAL_TRIALS = 8  # the rehearsal looks among this many trials for one whose fits work
+
+# For the estimate of the time.
+_OVERHEAD_SECONDS = 5e-4  # of each fit
+_BATCHED_NEIGHBOUR_COST = 0.1  # in plain fits
+_FITS_PER_AUDIT = 12
+_SECONDS_PER_RISK_BLOCK = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,104 +40,177 @@ class CellRecords:
 
     cell: Cell
     pilot: list[PilotGroup]
-    trials: list[Record]
+    trials: list[Record]  # a `Trial` for each sample whose own fit worked
     audit: Audit
-    witness: Trial | None
+    witness: Trial | None  # the worst pair that the search found, if there was a search
+
+
+class _CellWork(NamedTuple):
+    """The work of each phase in one cell. The trials and the audit get their input later."""
+
+    pilot: Work[PilotGroup]
+    trials: Work[Record]
+    audit: Work[Audit]
+    search: Work[Trial]
 
 
 def run_study(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
-    # Units carry their norm in their key, so a step down repeats only that learner's.
-    def run() -> list[CellRecords]:
-        return _run(plan, replace(job, cells=plan.cells, _spaces={}), runner, trials)
+    """Run every phase, and start again whenever a learner must step down to another norm.
 
-    return descend(plan.ladders, run)
+    Work units carry their norm in their key, so only that learner's units are repeated.
+    """
+
+    def run_in_present_norms() -> list[CellRecords]:
+        return _run_phases(plan, replace(job, cells=plan.cells), runner, trials)
+
+    return descend(plan.ladders, run_in_present_norms)
 
 
 def rehearse_quantities(plan: Plan, job: StudyJob, names: list[str]) -> None:
-    """Try each on one pair of each learner, so that a slip in a function costs nothing."""
+    """Try these quantities on one pair of each learner, so that a mistake in one shows at once."""
 
-    def run() -> None:
-        cells = {cell.name: cell for cell in reversed(plan.cells)}.values()
-        trying = replace(job, cells=list(cells), pairs=1, _spaces={})
-        for c, cell in enumerate(cells):
-            trials = (trying.trial(number, (c, [])) for number in range(8))
-            worked = next((t for t in trials if isinstance(t, Trial) and not t.failures), None)
-            for fault in (f for f in (worked.faults if worked else ()) if f.quantity in names):
-                raise InputError(
-                    f"The quantity {fault.quantity!r} failed for {cell.name} at n={cell.n} "
-                    f"({fault.message}). Its function gets a pair, and must give one finite number."
-                )
+    def rehearse() -> None:
+        smallest_cells = {cell.name: cell for cell in reversed(plan.cells)}
+        rehearsal = replace(job, cells=list(smallest_cells.values()), pairs=1)
+        for cell_index, cell in enumerate(rehearsal.cells):
+            trial = _first_working_trial(rehearsal, cell_index)
+            if trial is None:
+                continue
+            for fault in trial.faults:
+                if fault.quantity in names:
+                    raise InputError(
+                        f"The quantity {fault.quantity!r} failed for {cell.name} at n={cell.n} "
+                        f"({fault.message}). Its function gets a pair, and must give one finite "
+                        "number."
+                    )
 
-    descend(plan.ladders, run)
+    descend(plan.ladders, rehearse)
 
 
-def _run(plan: Plan, job: StudyJob, runner: Runner, count: int) -> list[CellRecords]:
-    pilots, trials, audits, searches = [], [], [], []
-    for c, cell in enumerate(job.cells):
-        subject, size = f"{c} {cell.norm.kind} {cell.norm.outputs}", job.pilot_size(cell)
-        fit = plan.seconds[cell.name] * cell.n + 5e-4
-        fits = 2 + job.pairs * (0.1 if cell.learner.batches else 1)
-        fits *= 2 if cell.learner.snapshots and not cell.learner.batches else 1
-        pilots.append(Work(StudyJob.pilot, subject, min(size, GROUPS), fit * size / GROUPS, c))
-        trials.append(Work(StudyJob.trial, subject, count, fit * fits))
-        audits.append(Work(StudyJob.audit, subject, 1, fit * 12))
-        searches.append(Work(StudyJob.search, subject, min(job.budget, 1), fit * 2 * job.budget, c))
-    runner.expect([*pilots, *trials, *audits, *searches])
-    runner.run(job, pilots)
-    usable = [[group for group in runner.records(work) if group.count] for work in pilots]
-    runner.run(job, [replace(work, given=(c, usable[c])) for c, work in enumerate(trials)])
-    found = [runner.records(work) for work in trials]
-    _require_some(job.cells, found)
-    for c, work in enumerate(trials):
-        _find_risks(job, runner, c, work.subject, found[c])
-    audits = [replace(work, given=(c, _picks(found[c]))) for c, work in enumerate(audits)]
-    runner.run(job, [*searches, *audits])
-    return [
-        CellRecords(
-            cell,
-            runner.records(pilots[c]),
-            found[c],
-            runner.records(audits[c])[0],
-            next(iter(runner.records(searches[c])), None),
+def _first_working_trial(job: StudyJob, cell_index: int) -> Trial | None:
+    for number in range(_REHEARSAL_TRIALS):
+        record = job.trial_step(number, TrialInput(cell_index, pilot=[]))
+        if isinstance(record, Trial) and not record.failures:
+            return record
+    return None
+
+
+def _run_phases(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
+    works = [_work_in_cell(plan, job, index, trials) for index in range(len(job.cells))]
+    runner.expect([phase for work in works for phase in work])
+
+    runner.run(job, [work.pilot for work in works])
+    pilots = [runner.records(work.pilot) for work in works]
+
+    trial_works = []
+    for index, work in enumerate(works):
+        usable_groups = [group for group in pilots[index] if group.count]
+        trial_works.append(replace(work.trials, given=TrialInput(index, usable_groups)))
+    runner.run(job, trial_works)
+    trials_by_cell = [runner.records(work.trials) for work in works]
+    _require_one_pair_per_learner(job.cells, trials_by_cell)
+
+    audit_works = []
+    for index, work in enumerate(works):
+        _fill_in_deferred_risks(job, runner, index, trials_by_cell[index])
+        audited_pairs = _pairs_to_audit(trials_by_cell[index])
+        audit_works.append(replace(work.audit, given=AuditInput(index, audited_pairs)))
+    search_works = [work.search for work in works]
+    runner.run(job, [*search_works, *audit_works])
+
+    records = []
+    for index, work in enumerate(works):
+        audit = runner.records(work.audit)[0]
+        witness = runner.records(work.search)[0] if job.search_budget else None
+        records.append(
+            CellRecords(job.cells[index], pilots[index], trials_by_cell[index], audit, witness)
         )
-        for c, cell in enumerate(job.cells)
-    ]
+    return records
 
 
-def _find_risks(job: StudyJob, runner: Runner, c: int, subject: str, trials: list[Record]) -> None:
-    waiting = {
-        k: t.risks
-        for k, t in enumerate(trials)
-        if isinstance(t, Trial) and t.risks.waiting is not None
-    }
-    # A trial that failed may work when the run resumes, and the blocks then hold other trials.
-    subject, coef = (
-        f"{subject} {digest(list(waiting))}",
-        np.array([r.waiting for r in waiting.values()]),
+def _subject(job: StudyJob, cell_index: int) -> str:
+    """The part of a work unit's key that names its cell and its norm."""
+    norm = job.cells[cell_index].norm
+    return f"{cell_index} {norm.kind} {norm.outputs}"
+
+
+def _work_in_cell(plan: Plan, job: StudyJob, cell_index: int, trials: int) -> _CellWork:
+    """The number of units in each phase, with a rough time for one unit."""
+    cell = job.cells[cell_index]
+    subject = _subject(job, cell_index)
+    fit_seconds = plan.seconds_per_row[cell.name] * cell.n + _OVERHEAD_SECONDS
+
+    pilot_size = job.pilot_size(cell)
+    groups = min(pilot_size, PILOT_GROUPS)
+    group_seconds = fit_seconds * pilot_size / PILOT_GROUPS
+
+    neighbour_cost = _BATCHED_NEIGHBOUR_COST if cell.learner.batches else 1
+    fits_per_trial = 2 + job.pairs * neighbour_cost
+    if cell.learner.snapshots and not cell.learner.batches:
+        fits_per_trial *= 2  # each trajectory is a run of its own
+
+    searches = 1 if job.search_budget else 0
+    search_seconds = fit_seconds * 2 * job.search_budget  # each pair takes two fits
+    return _CellWork(
+        pilot=Work(StudyJob.pilot_step, subject, groups, group_seconds, cell_index),
+        trials=Work(StudyJob.trial_step, subject, trials, fit_seconds * fits_per_trial),
+        audit=Work(StudyJob.audit_step, subject, 1, fit_seconds * _FITS_PER_AUDIT),
+        search=Work(StudyJob.search_step, subject, searches, search_seconds, cell_index),
     )
-    work = Work(StudyJob.risks, subject, -(-len(waiting) // BLOCK), 0.05, (c, coef))
+
+
+def _fill_in_deferred_risks(
+    job: StudyJob, runner: Runner, cell_index: int, trials: list[Record]
+) -> None:
+    deferred = {}
+    for number, trial in enumerate(trials):
+        if isinstance(trial, Trial) and trial.risks.deferred_coef is not None:
+            deferred[number] = trial.risks
+    # A trial that failed may work when the run resumes, and the blocks then hold other trials.
+    # So the numbers of the trials are part of the key.
+    subject = f"{_subject(job, cell_index)} {digest(list(deferred))}"
+    coef = np.array([risks.deferred_coef for risks in deferred.values()])
+    blocks = math.ceil(len(deferred) / TRIALS_PER_BLOCK)
+    work = Work(
+        StudyJob.risk_step, subject, blocks, _SECONDS_PER_RISK_BLOCK, RiskInput(cell_index, coef)
+    )
     runner.run(job, [work])
-    blocks = runner.records(work)
-    for k, risks in enumerate(waiting.values()):
-        risks.take(blocks[k // BLOCK], k % BLOCK)
+
+    estimates = runner.records(work)
+    for index, risks in enumerate(deferred.values()):
+        block, index_in_block = divmod(index, TRIALS_PER_BLOCK)
+        risks.fill_in(estimates[block], index_in_block)
 
 
-def _picks(trials: list[Record]) -> list[tuple[int, int, float]]:
-    """(trial, pair, distance) to audit: the largest distance, and the first two others."""
-    worked = {t: r.compared.distance for t, r in enumerate(trials) if isinstance(r, Trial)}
-    numbers, distances = list(worked), np.nan_to_num(list(worked.values()), nan=-1.0)
-    if not numbers or distances.max() < 0:
+def _largest_pairs(trials: list[Record]) -> list[AuditedPair]:
+    """The pair with the largest distance in each trial that has a distance."""
+    pairs = []
+    for number, trial in enumerate(trials):
+        if isinstance(trial, Trial) and not np.isnan(trial.compared.distance).all():
+            pair = int(np.nanargmax(trial.compared.distance))
+            pairs.append(AuditedPair(number, pair, float(trial.compared.distance[pair])))
+    return pairs
+
+
+def _pairs_to_audit(trials: list[Record]) -> list[AuditedPair]:
+    """The pair with the largest distance of all, then the largest of the first other trials."""
+    pairs = _largest_pairs(trials)
+    if not pairs:
         return []
-    largest = distances.max(axis=1)
-    chosen = dict.fromkeys([largest.argmax(), *np.flatnonzero(largest >= 0)[:3]])
-    return [(numbers[k], int(distances[k].argmax()), float(largest[k])) for k in chosen][:3]
+    largest = max(pairs, key=lambda pair: pair.distance)
+    others = [pair for pair in pairs if pair is not largest]
+    return [largest, *others][:_AUDITED_PAIRS]
 
 
-def _require_some(cells: list[Cell], records: list[list[Record]]) -> None:
-    for name in dict.fromkeys(cell.name for cell in cells):
-        own = [r for c, cell in enumerate(cells) if cell.name == name for r in records[c]]
-        if not _picks(own):
+def _require_one_pair_per_learner(cells: list[Cell], trials_by_cell: list[list[Record]]) -> None:
+    """Raise RunError for a learner that has no distance at any size."""
+    trials_by_learner: dict[str, list[Record]] = {}
+    for cell, trials in zip(cells, trials_by_cell, strict=True):
+        trials_by_learner.setdefault(cell.name, []).extend(trials)
+    for name, trials in trials_by_learner.items():
+        if not _largest_pairs(trials):
+            first_message = next(iter(trials[0].failures.values()))
             raise RunError(
-                f"Every pair of fits of {name} failed ({next(iter(own[0].failures.values()))}). "
+                f"Every pair of fits of {name} failed ({first_message}). "
                 "Check that its settings suit this data."
             )

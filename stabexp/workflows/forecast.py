@@ -10,7 +10,8 @@ from stabexp.analysis.forecasts import Forecaster, rows_of
 from stabexp.analysis.tables import study_table
 from stabexp.data.perturbations import Perturbation, as_perturbation
 from stabexp.engine import source
-from stabexp.engine.plan import Design, check_memory, make_plan
+from stabexp.engine.design import Design, check_memory
+from stabexp.engine.plan import make_plan
 from stabexp.engine.seeds import root_seed
 from stabexp.errors import check_number
 from stabexp.execution.guard import guarded

@@ -16,10 +16,11 @@ from stabexp.analysis.study import analyse
 from stabexp.data.perturbations import Perturbation, Replace, as_perturbation
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
 from stabexp.engine import source
-from stabexp.engine.plan import Design, check_memory, comparable, make_plan
+from stabexp.engine.design import Design, check_memory
+from stabexp.engine.plan import comparable, make_plan
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.study import rehearse_quantities, run_study
-from stabexp.engine.trials import StudyJob
+from stabexp.engine.study_job import StudyJob
 from stabexp.errors import InputError, check_count, check_number, check_switch
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
@@ -99,7 +100,7 @@ def measure(
     -1
     """
     if holdout is not None and sizes is None and not callable(data):
-        sizes = [source.pool_size(data, holdout)]
+        sizes = [source.size_after_holdout(data, holdout)]
     sizes, change = check_sizes(sizes), as_perturbation(perturbation)
     asked, seed, workers = questions(claims, quantities), root_seed(rng), worker_count(n_jobs)
     # With prediction_change, points have a use also in a norm that compares no predictions.

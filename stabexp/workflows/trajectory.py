@@ -112,7 +112,7 @@ def _side_by_side(base: FittedSample, changes: Replacements) -> list[engine.Traj
         batch = base.learner.neighbours(fit, base.X, base.y, some)
         assert batch
         assert batch.paths
-        blocks.append(engine.of_paths(base, some, batch.paths, problem))
+        blocks.append(engine.from_paths(base, some, batch.paths, problem))
     return blocks
 
 
@@ -120,7 +120,7 @@ def _in_passes(
     base: FittedSample, changes: Replacements, remarks: Remarks
 ) -> list[engine.Trajectory]:
     again = base.space.embed(first_pass(base.learner, base.X, base.y, base.seed))
-    found = engine.of_passes(base, changes)
+    found = engine.from_passes(base, changes)
     if len(found.failures) == len(changes):
         raise all_failed(intake.name_of(base.learner.estimator), "run", found.failures[0], base.X)
     remarks.note(engine.IN_PASSES)

@@ -9,7 +9,8 @@ from stabexp.adapters import intake
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
 from stabexp.engine import audit
-from stabexp.engine.plan import Design, check_memory, make_plan
+from stabexp.engine.design import Design, check_memory
+from stabexp.engine.plan import make_plan
 from stabexp.engine.search import MeasuredPair, search
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import at_sizes

@@ -11,16 +11,19 @@ from stabexp.engine import risks
 
 @pytest.mark.parametrize("learner", [stabexp.RERMClassifier(), Ridge()])
 def test_they_equal_those_found_one_by_one(learner, monkeypatch):
-    def samples(least, **more):
-        monkeypatch.setattr(risks, "_MANY_VALUES", least)
-        return stabexp.measure(learner, sizes=[30], trials=risks.BLOCK + 3, pilot=3, **more).samples
+    def samples(defer_above):
+        monkeypatch.setattr(risks, "_MANY_VALUES", defer_above)
+        trials = risks.TRIALS_PER_BLOCK + 3
+        return stabexp.measure(learner, sizes=[30], trials=trials, pilot=3).samples
 
-    calls, plain = [], risks._on_test
-    monkeypatch.setattr(
-        risks,
-        "_on_test",
-        lambda cell, risk, *rest: calls.append(len(risk)) or plain(cell, risk, *rest),
-    )
+    block_sizes = []
+    from_coefficients = risks.from_coefficients
+
+    def counted(cell, coef):
+        block_sizes.append(len(coef))
+        return from_coefficients(cell, coef)
+
+    monkeypatch.setattr(risks, "from_coefficients", counted)
     together = samples(0)
-    assert calls[-2:] == [risks.BLOCK, 3]
+    assert block_sizes == [risks.TRIALS_PER_BLOCK, 3]
     pd.testing.assert_frame_equal(together, samples(np.inf), rtol=1e-11)
