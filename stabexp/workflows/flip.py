@@ -1,14 +1,16 @@
 """`flip_sign`: how few rows carry the sign of a coefficient."""
 
-from typing import Any
-
 import numpy as np
 
+from stabexp._types import Array, DataLike, LearnerLike, SeedLike
+from stabexp.adapters import intake
+from stabexp.adapters.fits import Fits
 from stabexp.analysis.ranking import names_of
 from stabexp.analysis.results import Flip
 from stabexp.analysis.terms import Terms
 from stabexp.data.groups import Groups
-from stabexp.engine.flip import CONFIRMING_SEEDS, FlipSearch
+from stabexp.data.table import Table
+from stabexp.engine.flip import CONFIRMING_SEEDS, FlipOutcome, FlipSearch
 from stabexp.engine.given_sample import coefficient_ladder
 from stabexp.engine.plan import first_fit
 from stabexp.engine.seeds import fit_seed
@@ -20,19 +22,20 @@ from stabexp.workflows.output import warn
 from stabexp.workflows.own_table import OwnTable
 
 _NOT_AFFINE = "The model has no coefficient with a sign to flip. Use a linear model."
+_NOTABLE_NOISE = 0.01  # a seed that moves the coefficient by a larger share gets a caution
 
 
 def flip_sign(
-    learner: Any,
-    X: Any,
-    y: Any,
+    learner: LearnerLike,
+    X: DataLike | Table,
+    y: DataLike | None,
     term: str | int,
     *,
-    groups: Any = None,
-    sample_weight: Any = None,
+    groups: DataLike | None = None,
+    sample_weight: DataLike | None = None,
     output: str | None = None,
     exact: bool | None = None,
-    rng: Any = 0,
+    rng: SeedLike = 0,
 ) -> Flip:
     """Search for the fewest rows or groups whose removal changes the sign of a coefficient.
 
@@ -55,73 +58,98 @@ def flip_sign(
     >>> flip.rows.tolist(), round(flip.before, 2), round(flip.after, 2)
     ([3], 0.92, -1.0)
     """
-    own = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
-    flip = Flipper(own, term, output).search()[0]
-    warn(own.remarks)
+    training = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
+    flip, _ = Flipper(training, term, output).search()
+    warn(training.remarks)
     return flip
 
 
 class Flipper:
-    """Making one checks the term."""
+    """Sign-flip search for one coefficient. Raises InputError for an unknown term."""
 
-    def __init__(self, own: OwnTable, term: Any, output: Any = None) -> None:
-        table, learner = own.table, own.adapter(len(own.table))
-        self.own, self.seed = own, fit_seed(own.seed, "single")
+    def __init__(self, training: OwnTable, term: object, output: str | None = None) -> None:
+        self.training = training
+        self.seed = fit_seed(training.seed, "single")
+        table = training.table
+        learner = training.adapter(len(table))
 
-        def look(fit: Any) -> tuple[CoefficientSpace, Terms]:
-            if not (rungs := coefficient_ladder(fit, learner, table.X).rungs):
+        def read_terms(fit: Fits) -> tuple[CoefficientSpace, Terms]:
+            ladder = coefficient_ladder(fit, learner, table.X)
+            if not ladder.rungs:
                 raise InputError(_NOT_AFFINE)
-            space = CoefficientSpace(table.X, 2.0, rungs[0].on_link)
+            space = CoefficientSpace(table.X, 2.0, ladder.norm.on_link)
             return space, Terms(space, space.embed(fit), table, learner)
 
+        name = intake.name_of(learner.estimator)
         with guarded():
-            name = type(learner.estimator).__name__
-            self.space, self.terms = first_fit(
-                name, learner, [(table.X, table.y)], self.seed, look
-            )[0]
-        self.place = self.terms.place(term, output)
+            examined, _ = first_fit(name, learner, [(table.X, table.y)], self.seed, read_terms)
+        self.space, self.terms = examined
+        self.output_index, self.term_index = self.terms.place(term, output)
+        self.term_name = self.terms.names[self.term_index]
 
     def search(self) -> tuple[Flip, int]:
-        """What it finds, and how many rows or groups it removed on the way."""
-        own, n, (output, term) = self.own, len(self.own.table), self.place
-        units = own.groups or Groups(np.arange(n), np.arange(n))
-
-        def value(points: Any) -> Any:
-            return self.terms.values(points)[:, output, term]
-
+        """The result, and how many rows or groups the search removed on its way."""
+        table = self.training.table
+        groups = self.training.groups
+        if groups is None:  # each row is a group of its own
+            groups = Groups(np.arange(len(table)), np.arange(len(table)))
+        search = FlipSearch(
+            learner_for=self.training.adapter,
+            X=table.X,
+            y=table.y,
+            groups=groups,
+            space=self.space,
+            read_coefficient=self._read_coefficient,
+            seed=self.seed,
+        )
         with guarded():
             try:
-                found = FlipSearch(
-                    own.adapter, own.table.X, own.table.y, units, self.space, value, self.seed
-                ).run()
+                outcome = search.run()
             except NormMismatchError:
                 raise InputError(_NOT_AFFINE) from None
-            own.remarks.on_warnings([take_warnings()])
-        noun, name = "groups" if own.groups else "rows", self.terms.names[term]
-        if found.noise > 0.01 * abs(found.before):
-            own.remarks.caution(
-                f"The seed alone moves the coefficient of {name!r} by {found.noise:.3g}, which "
-                f"misleads the search. A flip counts only if it holds for {CONFIRMING_SEEDS} seeds."
+            self.training.remarks.on_warnings([take_warnings()])
+        self._add_cautions(outcome)
+        return self._as_result(outcome, groups), outcome.searched
+
+    def _read_coefficient(self, points: Array) -> Array:
+        return self.terms.values(points)[:, self.output_index, self.term_index]
+
+    def _add_cautions(self, outcome: FlipOutcome) -> None:
+        remarks = self.training.remarks
+        if outcome.noise > _NOTABLE_NOISE * abs(outcome.before):
+            remarks.caution(
+                f"The seed alone moves the coefficient of {self.term_name!r} by "
+                f"{outcome.noise:.3g}, which misleads the search. A flip counts only if it holds "
+                f"for {CONFIRMING_SEEDS} seeds."
             )
-        if not found.is_confirmed:
-            own.remarks.caution(
-                f"The minimiser flips {name!r}, but the learner’s own solver stops too early to "
-                "show it. Lower its tol to repeat the flip."
+        if not outcome.is_confirmed:
+            remarks.caution(
+                f"The minimiser flips {self.term_name!r}, but the learner’s own solver stops too "
+                "early to show it. Lower its tol to repeat the flip."
             )
-        if found.removed is None:
+
+    def _as_result(self, outcome: FlipOutcome, groups: Groups) -> Flip:
+        noun = "groups" if self.training.groups else "rows"
+        removed_rows = None
+        removed_groups = None
+        if outcome.removed is None:
             note = (
-                f"No set of {noun} was found that changes the sign of {name!r}; the search removed "
-                f"{found.searched:,}. That does not prove that there is none."
+                f"No set of {noun} was found that changes the sign of {self.term_name!r}; the "
+                f"search removed {outcome.searched:,}. That does not prove that there is none."
             )
-            return Flip(
-                name, None, found.before, found.after, None, (*own.remarks.notes, note)
-            ), found.searched
-        note = (
-            f"The count of {len(found.removed):,} is an upper limit on the fewest {noun} that flip "
-            f"{name!r}."
-        )
-        named = names_of(units.names)[found.removed] if own.groups else None
-        rows = units.rows_of(found.removed)
+        else:
+            note = (
+                f"The count of {len(outcome.removed):,} is an upper limit on the fewest {noun} "
+                f"that flip {self.term_name!r}."
+            )
+            removed_rows = groups.rows_of(outcome.removed)
+            if self.training.groups:
+                removed_groups = names_of(groups.names)[outcome.removed]
         return Flip(
-            name, rows, found.before, found.after, named, (*own.remarks.notes, note)
-        ), found.searched
+            term=self.term_name,
+            rows=removed_rows,
+            before=outcome.before,
+            after=outcome.after,
+            groups=removed_groups,
+            notes=(*self.training.remarks.notes, note),
+        )

@@ -1,10 +1,10 @@
 """`forecast`: what a study would measure, from the distribution alone."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from stabexp._types import DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.analysis.forecasts import Forecaster, rows_of
 from stabexp.analysis.tables import study_table
@@ -13,23 +13,24 @@ from stabexp.engine import source
 from stabexp.engine.design import Design, check_memory
 from stabexp.engine.plan import make_plan
 from stabexp.engine.seeds import root_seed
+from stabexp.engine.source import DistributionLike
 from stabexp.errors import check_number
 from stabexp.execution.guard import guarded
 from stabexp.norms.choice import NormChoice, norm_at
-from stabexp.workflows.measure import check_delta, check_sizes, default_data
+from stabexp.workflows.arguments import check_delta, check_sizes, default_data
 
 
 def forecast(
-    learner: Any,
-    data: Any,
+    learner: LearnerLike | Mapping[str, LearnerLike],
+    data: DistributionLike | None,
     sizes: Iterable[int],
     *,
     delta: float = 0.05,
-    rng: Any = 0,
+    rng: SeedLike = 0,
     a: float = 2.0,
     norm: NormChoice = "auto",
     perturbation: str | Perturbation = "replace",
-    points: Any = None,
+    points: DataLike | None = None,
 ) -> pd.DataFrame:
     """Predict the distance, the deviation and the gaps, to first order in 1/n. It is no bound.
 
@@ -50,19 +51,20 @@ def forecast(
     >>> round(one / other)
     2
     """
-    sizes, change = check_sizes(sizes), as_perturbation(perturbation)
-    change._check(sizes[0])
+    sizes = check_sizes(sizes)
+    perturbation = as_perturbation(perturbation)
+    perturbation._check(sizes[0])
     forecaster = Forecaster(check_delta(delta), check_number("a", a, 1))
-    estimators = intake.at_sizes(learner, sizes, change._rows_lost)
-    sources = source.at_sizes(
-        default_data(estimators) if data is None else data, sizes, root_seed(rng)
-    )
-    design = Design(estimators, sources, norm_at(norm, points), change, points=points)
-    check_memory(design, 1)
+    estimators = intake.at_sizes(learner, sizes, perturbation._rows_lost)
+    if data is None:
+        data = default_data(estimators)
+    sources = source.at_sizes(data, sizes, root_seed(rng))
+    design = Design(estimators, sources, norm_at(norm, points), perturbation, points=points)
+    check_memory(design, workers=1)
+
+    lines = []
     with guarded():
-        lines = [
-            row | {"learner": cell.name, "n": cell.n}
-            for cell in make_plan(design).cells
-            for row in rows_of(forecaster(cell))
-        ]
+        for cell in make_plan(design).cells:
+            for line in rows_of(forecaster(cell)):
+                lines.append(line | {"learner": cell.name, "n": cell.n})
     return study_table("forecast", lines)

@@ -1,25 +1,22 @@
 """`influence`: which rows of one training set a model leans on."""
 
-import contextlib
 import os
-import warnings
 from collections.abc import Iterable, Sized
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from stabexp._types import Array
+from stabexp._types import Array, DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
-from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
 from stabexp.analysis import bootstrap, ranking
 from stabexp.analysis.overview import printable
 from stabexp.analysis.results import Influence
 from stabexp.analysis.tables import study_table
 from stabexp.data import rows as row_tools
-from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.data.changes import Changes, Removals
 from stabexp.data.perturbations import Perturbation, Remove, as_perturbation
 from stabexp.data.table import Table
 from stabexp.engine.given_job import Ranked
@@ -28,15 +25,18 @@ from stabexp.engine.seeds import stream
 from stabexp.errors import InputError, check_count, check_number
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
-from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
+from stabexp.norms.choice import NormChoice, check_norm, norm_at
 from stabexp.report import store
+from stabexp.workflows.arguments import as_list, check_positions
+from stabexp.workflows.default_draws import FEWEST_DRAWS, default_draws
 from stabexp.workflows.flip import Flipper
-from stabexp.workflows.neighbours import positions
 from stabexp.workflows.output import Output, describe_run, warn
 from stabexp.workflows.own_table import OwnTable
+from stabexp.workflows.run_settings import InfluenceSettings
 
 
-# These tell a default from the same value given by the caller.
+# The two defaults below show as 5 and "replace" in the signature. Since they are objects of their
+# own, `is` tells them from the same values passed by the caller.
 class _DefaultCount(int):
     pass
 
@@ -45,31 +45,33 @@ class _DefaultName(str):
     pass
 
 
-_AT_LEAST, _REPLACE = _DefaultCount(5), _DefaultName("replace")
-_SECONDS = 2.0  # that more draws may cost, by the adapter's formula
+_DEFAULT_DRAWS = _DefaultCount(FEWEST_DRAWS)
+_DEFAULT_PERTURBATION = _DefaultName("replace")
+
+_LONG_WAIT_SECONDS = 20  # before a longer wait, the cautions so far are shown at once
 
 
 def influence(
-    learner: Any,
-    X: Any,
-    y: Any = None,
+    learner: LearnerLike,
+    X: DataLike | Table,
+    y: DataLike | None = None,
     *,
-    perturbation: str | Perturbation = _REPLACE,
+    perturbation: str | Perturbation = _DEFAULT_PERTURBATION,
     norm: NormChoice = "auto",
-    rng: Any = 0,
+    rng: SeedLike = 0,
     n_jobs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool | None = None,
-    rows: Any = None,
-    draws: int = _AT_LEAST,
+    rows: int | ArrayLike | None = None,
+    draws: int = _DEFAULT_DRAWS,
     resamples: int = 100,
     figures: store.FigureChoice | None = None,
     command: str | None = None,
-    points: Any = None,
+    points: DataLike | None = None,
     threshold: float | None = None,
-    groups: Any = None,
-    sample_weight: Any = None,
+    groups: DataLike | None = None,
+    sample_weight: DataLike | None = None,
     exact: bool | None = None,
     flip: str | Iterable[str] = (),
 ) -> Influence:
@@ -105,65 +107,53 @@ def influence(
     >>> int(stabexp.influence(Ridge(), X, y).rows["held_out_loss"].idxmax())
     7
     """
-    own = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
-    table, seed, remarks = own.table, own.seed, own.remarks
-    # The bootstrap has a use for points also in a norm that compares no predictions.
-    norm = (
-        "predictions"
-        if check_norm(norm) == "auto"
-        else norm_at(norm, None if resamples else points)
-    )
-    way = _way(perturbation, own)
-    ranked = _ranked(own, rows, points, ranks=check_count("draws", draws, 0) > 0)
-    adapter = own.adapter(len(table), ranked.removals.losses)
-    changes: Changes = ranked.removals
-    if not way._rows_lost and draws:
-        count = _affordable(adapter, table) if draws is _AT_LEAST else draws
-        changes = way._of_rows((table.X, table.y), ranked.shown, count, stream(seed, "donors"))
-    terms = list(flip) if isinstance(flip, Iterable) and not isinstance(flip, str) else [flip]
-    chosen: dict[str, Any] = {
-        "perturbation": way._name,
-        "norm": norm_setting(norm),
-        "draws": len(changes) // max(len(ranked.shown), 1),
-        "resamples": check_count("resamples", resamples, 0),
-        "n": len(table),
-        "rows": len(ranked.shown),
-    }
-    if not (draws or resamples or terms):
+    training = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
+    table = training.table
+    seed = training.seed
+    remarks = training.remarks
+    norm = _choose_norm(norm, points, resamples)
+    perturbation = _choose_perturbation(perturbation, training)
+    has_ranking = check_count("draws", draws, 0) > 0
+    ranked = _choose_ranked(training, rows, points, has_ranking=has_ranking)
+    adapter = training.adapter(len(table), ranked.removals.losses)
+    changes = _draw_changes(training, adapter, perturbation, ranked, draws)
+
+    terms = as_list(flip)
+    resamples = check_count("resamples", resamples, 0)
+    if not (has_ranking or resamples or terms):
         raise InputError("With draws=0 and resamples=0 there is nothing to do. Raise one of them.")
-    optional = {
-        "threshold": None if threshold is None else check_number("threshold", threshold, 0, 1),
-        "groups": own.groups and len(own.groups.names),
-        "weighted": None if own.weights is None else True,
-        "exact": own.exact,
-        "points": None if points is None else len(ranked.point_names),
-    }
-    chosen |= {name: value for name, value in optional.items() if value is not None}
-    info = describe_run([table], seed, chosen) | store.presentation(
-        figures=figures, command=command
+    settings = InfluenceSettings(
+        perturbation=perturbation,
+        norm=norm,
+        draws=len(changes) // max(len(ranked.shown), 1),
+        resamples=resamples,
+        n=len(table),
+        ranked_count=len(ranked.shown),
+        threshold=None if threshold is None else check_number("threshold", threshold, 0, 1),
+        group_count=len(training.groups.names) if training.groups else None,
+        is_weighted=training.weights is not None,
+        exact=training.exact,
+        point_count=None if points is None else len(ranked.point_names),
     )
+
+    info = describe_run([table], seed, settings)
+    info |= store.presentation(figures=figures, command=command)
     estimators = intake.estimators_for(learner, len(table), ranked.removals.losses)
-    inputs = chosen, seed, info["data"], estimators, ranked.shown, norm, ranked.points, own.inputs
-    output = Output(out, overwrite, *inputs)
-    outputs = len(changes) + len(ranked.point_names) * resamples
-    check_memory(estimators.whole, table.X, outputs, worker_count(n_jobs))
-    points = None if points is None else ranked.points
-    run = GivenRun(
-        adapter, table.X, table.y, changes, norm=norm, points=points, seed=seed, ranked=ranked
-    )
-    if threshold is not None and not bootstrap.has_one_probability(run.job):
-        raise InputError(
-            "threshold needs two classes and a learner with predict_proba. Leave it out."
-        )
-    flippers = [Flipper(own, term) for term in dict.fromkeys(terms)]
+    inputs = [settings.recorded(), seed, info["data"], estimators]
+    inputs += [ranked.shown, settings.norm, ranked.points, training.inputs]
+    output = Output(out, overwrite, inputs)
+
+    output_count = len(changes) + len(ranked.point_names) * settings.resamples
+    check_memory(estimators.whole, table.X, output_count, worker_count(n_jobs))
+    run = _start_run(training, adapter, changes, ranked, settings)
+    flippers = [Flipper(training, term) for term in dict.fromkeys(terms)]
 
     def compute(runner: Runner) -> Influence:
-        for caution in (
-            remarks.cautions if run.fit_seconds * len(changes) > 20 and not adapter.batches else ()
-        ):
-            runner.say(f"Caution: {printable(caution)}")  # before the wait, not only after it
-        records = run.run(runner, resamples=resamples, noise=True)
-        flips = study_table("flips", [_flip_lines(flipper) for flipper in flippers])
+        if not adapter.batches and run.fit_seconds * len(changes) > _LONG_WAIT_SECONDS:
+            for caution in remarks.cautions:
+                runner.say(f"Caution: {printable(caution)}")
+        records = run.run(runner, resamples=settings.resamples, noise=True)
+        flips = study_table("flips", [_flip_lines(flipper, table) for flipper in flippers])
         with guarded():
             return replace(ranking.influence(records, table, info, remarks), flips=flips)
 
@@ -172,73 +162,114 @@ def influence(
     return result
 
 
-def _way(perturbation: Any, own: OwnTable) -> Perturbation:
-    way = Remove() if own.groups and perturbation is _REPLACE else as_perturbation(perturbation)
-    if way.k > 1:
+def _choose_norm(norm: NormChoice, points: DataLike | None, resamples: int) -> NormChoice:
+    if check_norm(norm) == "auto":
+        return "predictions"
+    # The bootstrap has a use for points also in a norm that compares no predictions.
+    return check_norm(norm) if resamples else norm_at(norm, points)
+
+
+def _choose_perturbation(choice: str | Perturbation, training: OwnTable) -> Perturbation:
+    if training.groups and choice is _DEFAULT_PERTURBATION:
+        return Remove()
+    perturbation = as_perturbation(choice)
+    if perturbation.k > 1:
         raise InputError(
-            f"influence ranks single rows, so it takes no {way!r}. Use groups, or measure."
+            f"influence ranks single rows, so it takes no {perturbation!r}. Use groups, or measure."
         )
-    if own.groups and not way._rows_lost:
+    if training.groups and not perturbation._rows_lost:
         raise InputError("Groups are removed, not replaced. Leave perturbation out.")
-    return way
+    return perturbation
 
 
-def _ranked(own: OwnTable, rows: Any, points: Any, *, ranks: bool) -> Ranked:
-    table, groups = own.table, own.groups
-    count = len(groups.names if groups else table)
-    shown = _shown(rows, count, own.seed)
-    if len(shown) < count:
-        own.remarks.note(
-            f"Only {len(shown):,} of the {count:,} {'groups' if groups else 'rows'} are ranked."
-        )
-    at = np.sort(groups.rows_of(shown)) if groups else shown
-    shown = shown if ranks else shown[:0]
-    removals = groups.removals(shown) if groups and ranks else Removals(shown[:, None])
+def _choose_ranked(
+    training: OwnTable, rows: object, points: DataLike | None, *, has_ranking: bool
+) -> Ranked:
+    """The rows or groups to rank, and the points at which to record predictions."""
+    table = training.table
+    groups = training.groups
+    count = len(groups.names) if groups else len(table)
+    selected = _select(rows, count, training.seed)
+    if len(selected) < count:
+        noun = "groups" if groups else "rows"
+        training.remarks.note(f"Only {len(selected):,} of the {count:,} {noun} are ranked.")
+
+    # Without a ranking, the selection still says whose predictions the bootstrap records.
+    shown = selected if has_ranking else selected[:0]
+    removals = groups.removals(shown) if groups and has_ranking else Removals(shown[:, None])
     if points is None:
-        names = ranking.names_of(table.row_names)[at]
-        return Ranked(shown, removals, groups, row_tools.take(table.X, at), names, at)
-    new = table._points(points)
-    names = points.index.to_numpy() if isinstance(points, pd.DataFrame) else np.arange(new.shape[0])
-    return Ranked(shown, removals, groups, new, ranking.names_of(names), None)
+        positions = np.sort(groups.rows_of(selected)) if groups else selected
+        names = ranking.names_of(table.row_names)[positions]
+        return Ranked(shown, removals, groups, row_tools.take(table.X, positions), names, positions)
+
+    new_points = table._points(points)
+    if isinstance(points, pd.DataFrame):
+        names = points.index.to_numpy()
+    else:
+        names = np.arange(new_points.shape[0])
+    return Ranked(shown, removals, groups, new_points, ranking.names_of(names), None)
 
 
-def _flip_lines(flipper: Flipper) -> dict[str, Any]:
-    flip, searched = flipper.search()
-    line = {"term": flip.term, "before": flip.before, "after": flip.after, "searched": searched}
-    if flip.rows is None:
-        return line
-    names = (
-        ranking.names_of(flipper.own.table.row_names)[flip.rows]
-        if flip.groups is None
-        else flip.groups
-    )
-    return line | {"count": len(names), "row": [str(name) for name in names]}
-
-
-def _affordable(adapter: Learner, table: Table) -> int:
-    """It depends on the table and not on the rows ranked, so that those keep their distances."""
-    each_row = len(table) * adapter.neighbour_cost(len(table), table.X.shape[-1])
-    draws = int(_SECONDS / each_row)
-    return draws if draws > _AT_LEAST and _takes_batches(adapter, table) else int(_AT_LEAST)
-
-
-def _takes_batches(adapter: Learner, table: Table) -> bool:
-    """An adapter may turn its fast way down once it has seen the fit."""
-    probe = Replacements(
-        np.zeros((1, 1), dtype=int), table.X, table.y, np.array([[len(table) - 1]])
-    )
-    # The run itself reports a fit that fails or warns.
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-        fit = adapter.fit(table.X, table.y, 0)
-        return isinstance(fit, LinearFits) and bool(
-            adapter.neighbours(fit, table.X, table.y, probe)
-        )
-    return False
-
-
-def _shown(rows: Any, n: int, seed: int) -> Array:
+def _select(rows: object, count: int, seed: int) -> Array:
+    """Sorted positions among `count`: all of them, those listed, or that many at random."""
     if rows is None:
-        return np.arange(n)
+        return np.arange(count)
     if isinstance(rows, Sized):
-        return np.unique(positions(rows, n))
-    return np.sort(stream(seed, "rows").permutation(n)[: check_count("rows", rows)])
+        return np.unique(check_positions(rows, count))
+    shuffled = stream(seed, "rows").permutation(count)
+    return np.sort(shuffled[: check_count("rows", rows)])
+
+
+def _draw_changes(
+    training: OwnTable, adapter: Learner, perturbation: Perturbation, ranked: Ranked, draws: int
+) -> Changes:
+    """The removal of each ranked row or group, or several replacements of each ranked row."""
+    if perturbation._rows_lost or draws == 0:
+        return ranked.removals
+    table = training.table
+    if draws is _DEFAULT_DRAWS:
+        draws = default_draws(adapter, table)
+    rng = stream(training.seed, "donors")
+    return perturbation._of_rows((table.X, table.y), ranked.shown, draws, rng)
+
+
+def _start_run(
+    training: OwnTable,
+    adapter: Learner,
+    changes: Changes,
+    ranked: Ranked,
+    settings: InfluenceSettings,
+) -> GivenRun:
+    """Fit all rows once, and check that the threshold suits that model."""
+    run = GivenRun(
+        adapter,
+        training.table.X,
+        training.table.y,
+        changes,
+        norm=settings.norm,
+        points=None if settings.point_count is None else ranked.points,
+        seed=training.seed,
+        ranked=ranked,
+    )
+    if settings.threshold is not None and not bootstrap.has_one_probability(run.job):
+        raise InputError(
+            "threshold needs two classes and a learner with predict_proba. Leave it out."
+        )
+    return run
+
+
+def _flip_lines(flipper: Flipper, table: Table) -> dict[str, object]:
+    """Run one search, and give its part of the table `flips`: a line for each removal."""
+    flip, searched = flipper.search()
+    lines: dict[str, object] = {
+        "term": flip.term,
+        "before": flip.before,
+        "after": flip.after,
+        "searched": searched,
+    }
+    if flip.rows is None:
+        return lines
+    names = flip.groups
+    if names is None:
+        names = ranking.names_of(table.row_names)[flip.rows]
+    return lines | {"count": len(names), "row": [str(name) for name in names]}

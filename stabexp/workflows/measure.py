@@ -1,10 +1,9 @@
 """`measure`: stability across sample sizes, against the theory."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from stabexp._types import Array
+from stabexp._types import DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.analysis.checks import rehearse
 from stabexp.analysis.claims import Claim
@@ -12,29 +11,30 @@ from stabexp.analysis.measurands import OfPair
 from stabexp.analysis.quantities import Quantity
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Study
-from stabexp.analysis.study import analyse
-from stabexp.data.perturbations import Perturbation, Replace, as_perturbation
-from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
+from stabexp.analysis.study import Questions, analyse
+from stabexp.data.perturbations import Perturbation, as_perturbation
 from stabexp.engine import source
-from stabexp.engine.design import Design, check_memory
-from stabexp.engine.plan import comparable, make_plan
+from stabexp.engine.design import Design, LossChoice, check_memory
+from stabexp.engine.pairs import PairFunction
+from stabexp.engine.plan import Plan, comparable, make_plan
 from stabexp.engine.seeds import root_seed
+from stabexp.engine.source import Distribution, DistributionLike
 from stabexp.engine.study import rehearse_quantities, run_study
 from stabexp.engine.study_job import StudyJob
-from stabexp.errors import InputError, check_count, check_number, check_switch
+from stabexp.errors import check_count, check_number, check_switch
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
-from stabexp.norms.choice import NormChoice, check_norm, norm_at, norm_setting
+from stabexp.norms.choice import NormChoice, check_norm, norm_at
 from stabexp.report import catalogue, store
+from stabexp.workflows.arguments import check_delta, check_sizes, default_data
 from stabexp.workflows.output import Output, describe_run, warn
-from stabexp.workflows.questions import labels_of, questions
-
-SIZES = (100, 200, 400, 800, 1600)
+from stabexp.workflows.questions import check_questions, optional_labels
+from stabexp.workflows.run_settings import StudySettings
 
 
 def measure(
-    learners: Any,
-    data: Any = None,
+    learners: LearnerLike | Mapping[str, LearnerLike],
+    data: DistributionLike | None = None,
     *,
     sizes: Iterable[int] | None = None,
     trials: int = 200,
@@ -43,19 +43,19 @@ def measure(
     delta: float = 0.05,
     a: float = 2.0,
     claims: Iterable[Claim] = (),
-    rng: Any = 0,
+    rng: SeedLike = 0,
     n_jobs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool | None = None,
-    loss: str | Callable[[Array, Array], Any] | None = None,
+    loss: LossChoice | None = None,
     pilot: int | None = None,
     search: int = 0,
     figures: store.FigureChoice | None = None,
     command: str | None = None,
     quantities: Iterable[str | Quantity] = (),
     perturbation: str | Perturbation = "replace",
-    points: Any = None,
+    points: DataLike | None = None,
     snapshots: int = 0,
     holdout: float | None = None,
     exact: bool | None = None,
@@ -101,87 +101,111 @@ def measure(
     """
     if holdout is not None and sizes is None and not callable(data):
         sizes = [source.size_after_holdout(data, holdout)]
-    sizes, change = check_sizes(sizes), as_perturbation(perturbation)
-    asked, seed, workers = questions(claims, quantities), root_seed(rng), worker_count(n_jobs)
+    sizes = check_sizes(sizes)
+    perturbation = as_perturbation(perturbation)
+    questions = check_questions(claims, quantities)
+    seed = root_seed(rng)
+    workers = worker_count(n_jobs)
     # With prediction_change, points have a use also in a norm that compares no predictions.
-    if norm in ("auto", "predictions") or "prediction_change" not in asked.quantities:
+    if norm in ("auto", "predictions") or "prediction_change" not in questions.quantities:
         norm = norm_at(norm, points)
-    chosen = {
-        "sizes": sizes,
-        "trials": check_count("trials", trials),
-        "pairs": check_count("pairs", pairs),
-        "norm": norm_setting(check_norm(norm)),
-        "delta": check_delta(delta),
-        "a": check_number("a", a, 1),
-        "pilot": None if pilot is None else check_count("pilot", pilot, 3),
-        "search": check_count("search", search, 0),
-        **change._record,
-    }
-    optional = {
-        "holdout": holdout and check_number("holdout", holdout, 0, 1),
-        "exact": check_switch("exact", exact),
-    }
-    chosen |= {name: value for name, value in optional.items() if value is not None}
-    change._check(sizes[0])
-    if search and change != Replace():
-        raise InputError(
-            f"The search looks for the worst single replacement, but the study is about "
-            f"{change._phrase}. Leave search out, or use perturbation='replace'."
-        )
-    if check_count("snapshots", snapshots, 0):
-        chosen["snapshots"] = int(snapshots)
-        if change._not_a_redraw:
-            raise InputError(
-                f"Twins share their steps only under replacement, but the study is about "
-                f"{change._phrase}. Leave snapshots out, or use perturbation='replace'."
-            )
-    estimators = intake.at_sizes(learners, sizes, change._rows_lost)
-    sources = source.at_sizes(
-        default_data(estimators) if data is None else data, sizes, seed, holdout
+    settings = StudySettings(
+        sizes=sizes,
+        trials=check_count("trials", trials),
+        pairs=check_count("pairs", pairs),
+        norm=check_norm(norm),
+        delta=check_delta(delta),
+        a=check_number("a", a, 1),
+        pilot=None if pilot is None else check_count("pilot", pilot, 3),
+        search=check_count("search", search, 0),
+        perturbation=perturbation,
+        holdout=None if holdout is None else check_number("holdout", holdout, 0, 1),
+        exact=check_switch("exact", exact),
+        snapshots=check_count("snapshots", snapshots, 0),
     )
-    distributions = list({id(each): each.whole for each in sources.values()}.values())
-    design = Design(
-        estimators, sources, check_norm(norm), change, loss, points, int(snapshots), exact
-    )
-    functions = {k: q.function for k, q in asked.quantities.items() if isinstance(q, OfPair)}
-    info = describe_run(distributions, seed, chosen) | {"quantities": labels_of(asked)}
-    own_figures = catalogue.of_study(info, [claim.name for claim in asked.claims])
+    design = _make_design(learners, data, settings, seed, loss, points)
+    distributions = _distinct_distributions(design)
+    functions = _pair_functions(questions)
+
+    info = describe_run(distributions, seed, settings)
+    info["quantities"] = optional_labels(questions)
+    own_figures = catalogue.of_study(info, [claim.name for claim in questions.claims])
     info |= store.presentation(figures=figures, command=command, own_figures=own_figures)
-    inputs = (chosen, seed, info["data"], estimators, loss, design.norm, functions, points)
-    output = Output(out, overwrite, *inputs)
-    check_memory(design, workers, trials, pairs, pilot or 0, search)
-    with guarded():
-        plan = make_plan(design)
-        if holdout and (alike := comparable(design, plan)) is not design:
-            plan = make_plan(alike)
-        job = StudyJob(plan.cells, functions, pairs, pilot, search)
-        if own := [name for name, label in info["quantities"].items() if label]:
-            rehearse_quantities(plan, job, own)
-    rehearse(asked.claims, plan.cells, trials, {"delta": delta, "a": a})
-    remarks = Remarks(*distributions, *sources.values())
+    inputs = [settings.recorded(), seed, info["data"], design.estimators]
+    inputs += [loss, settings.norm, functions, points]
+    output = Output(out, overwrite, inputs)
+
+    check_memory(design, workers, settings.trials, settings.pairs, settings.pilot, settings.search)
+    plan, job = _plan_and_rehearse(design, settings, questions)
+    remarks = Remarks(*distributions, *design.sources.values())
 
     def compute(runner: Runner) -> Study:
-        records = run_study(plan, job, runner, trials)
+        records = run_study(plan, job, runner, settings.trials)
         with guarded():
-            return analyse(plan, records, asked, info, remarks)
+            return analyse(plan, records, questions, info, remarks)
 
     study = output.produce(compute, n_jobs, progress)
     warn(remarks)
     return study
 
 
-def check_delta(delta: Any) -> float:
-    return check_number("delta", delta, 1e-300, 1, ends="[)")
+def _make_design(
+    learners: LearnerLike | Mapping[str, LearnerLike],
+    data: DistributionLike | None,
+    settings: StudySettings,
+    seed: int,
+    loss: LossChoice | None,
+    points: DataLike | None,
+) -> Design:
+    estimators = intake.at_sizes(learners, settings.sizes, settings.perturbation._rows_lost)
+    if data is None:
+        data = default_data(estimators)
+    return Design(
+        estimators=estimators,
+        sources=source.at_sizes(data, settings.sizes, seed, settings.holdout),
+        norm=settings.norm,
+        perturbation=settings.perturbation,
+        loss=loss,
+        points=points,
+        snapshots=settings.snapshots,
+        exact=settings.exact,
+    )
 
 
-def check_sizes(sizes: Any) -> list[int]:
-    listed = SIZES if sizes is None else list(sizes) if isinstance(sizes, Iterable) else [sizes]
-    if not listed:
-        raise InputError("sizes is empty. Give at least one sample size.")
-    return sorted({check_count("Each size", n, 2) for n in listed})
+def _distinct_distributions(design: Design) -> list[Distribution]:
+    """The user's data once, or once for each size if it is a function of n."""
+    return [distinct.whole for distinct in dict.fromkeys(design.sources.values())]
 
 
-def default_data(estimators: dict[str, dict[int, intake.Estimators]]) -> Any:
-    each = (one.whole for by_size in estimators.values() for one in by_size.values())
-    classifies = "classifier" in map(intake.declared_role, each)
-    return SyntheticClassification() if classifies else SyntheticRegression()
+def _pair_functions(questions: Questions) -> dict[str, PairFunction]:
+    """The quantities that the engine computes for each pair of fits."""
+    return {
+        name: quantity.function
+        for name, quantity in questions.quantities.items()
+        if isinstance(quantity, OfPair)
+    }
+
+
+def _plan_and_rehearse(
+    design: Design, settings: StudySettings, questions: Questions
+) -> tuple[Plan, StudyJob]:
+    """Try each learner, and each of the user's quantities and claims, before any work starts."""
+    user_quantities = [name for name, label in optional_labels(questions).items() if label]
+    with guarded():
+        plan = make_plan(design)
+        if settings.holdout is not None:
+            comparable_design = comparable(design, plan)
+            if comparable_design is not design:
+                plan = make_plan(comparable_design)
+        job = StudyJob(
+            cells=plan.cells,
+            quantities=_pair_functions(questions),
+            pairs=settings.pairs,
+            pilot_fits=settings.pilot,
+            search_budget=settings.search,
+        )
+        if user_quantities:
+            rehearse_quantities(plan, job, user_quantities)
+    constants = {"delta": settings.delta, "a": settings.a}
+    rehearse(questions.claims, plan.cells, settings.trials, constants)
+    return plan, job

@@ -1,37 +1,36 @@
 """`replace_one` and `remove_one`: distances from one given sample to its neighbours."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from stabexp._types import Array, Features
+from stabexp._types import Array, DataLike, Features, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.analysis import ranking
-from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances
-from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.data.rows import as_features, as_points, as_targets, is_numeric, like, on_pairing
-from stabexp.engine.given_sample import GivenRun, pool_of
+from stabexp.data.changes import Changes, Removals
+from stabexp.data.rows import as_features, as_points, as_targets, on_pairing
+from stabexp.engine.given_sample import GivenRecords, GivenRun, pool_of
 from stabexp.engine.seeds import root_seed
-from stabexp.errors import InputError, check_switch
+from stabexp.errors import check_switch
 from stabexp.execution.runner import Runner
 from stabexp.norms.choice import NormChoice, norm_at
+from stabexp.workflows.arguments import check_positions, check_replacements, remarks_with
 from stabexp.workflows.output import warn
 
 
 def replace_one(
-    learner: Any,
-    X: Any,
-    y: Any,
-    rows: Any,
-    X_new: Any,
-    y_new: Any,
+    learner: LearnerLike,
+    X: DataLike,
+    y: DataLike,
+    rows: ArrayLike,
+    X_new: DataLike,
+    y_new: DataLike,
     *,
     norm: NormChoice = "auto",
-    rng: Any = 0,
+    rng: SeedLike = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
-    points: Any = None,
+    points: DataLike | None = None,
     exact: bool | None = None,
 ) -> Distances:
     """Measure how far single replacements move the fit on (X, y).
@@ -55,49 +54,25 @@ def replace_one(
     >>> found.distance.round(6).tolist()
     [0.5]
     """
-    X, y, changes, remarks = replacements(X, y, rows, X_new, y_new)
-    return _distances(
-        learner, X, y, changes, norm, points, rng, exact, Runner(n_jobs, progress), remarks
-    )
-
-
-def replacements(
-    X: Any, y: Any, rows: Any, X_new: Any, y_new: Any
-) -> tuple[Features, Array, Replacements, Remarks]:
-    """The checked sample and changes, and what there is to say of them."""
-    remarks = _remarks([*on_pairing(X, y), *on_pairing(X_new, y_new, "X_new and y_new")])
-    X = as_features(X)
-    y, at = as_targets(y, X.shape[0]), positions(rows, X.shape[0])
-    X_new = like(X, as_features(X_new, "X_new"), "X_new")
-    y_new = as_targets(y_new, X_new.shape[0], "y_new")
-    if len(at) != len(y_new):
-        raise InputError(
-            f"The lengths differ: {len(at)} rows to replace but {len(y_new)} new examples. "
-            "Give one new example for each."
-        )
-    if y_new.shape[1:] != y.shape[1:] or is_numeric(y_new) != is_numeric(y):
-        raise InputError("y_new must hold the same kind of targets as y, with as many columns.")
-    return X, y, Replacements(at[:, None], X_new, y_new), remarks
-
-
-def _remarks(cautions: list[str]) -> Remarks:
-    remarks = Remarks()
-    for caution in cautions:
-        remarks.caution(caution)
-    return remarks
+    features, targets, changes, remarks = check_replacements(X, y, rows, X_new, y_new)
+    with Runner(n_jobs, progress) as runner:
+        records = _run(learner, features, targets, changes, runner, norm, points, rng, exact)
+    distances = ranking.distances(records, remarks)
+    warn(remarks)
+    return distances
 
 
 def remove_one(
-    learner: Any,
-    X: Any,
-    y: Any,
-    rows: Any = None,
+    learner: LearnerLike,
+    X: DataLike,
+    y: DataLike,
+    rows: ArrayLike | None = None,
     *,
     norm: NormChoice = "auto",
-    rng: Any = 0,
+    rng: SeedLike = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
-    points: Any = None,
+    points: DataLike | None = None,
     exact: bool | None = None,
 ) -> Distances:
     """Measure how far leaving out single rows moves the fit on (X, y).
@@ -120,52 +95,38 @@ def remove_one(
     >>> bool((found.error <= 1e-4 * found.distance).all())
     True
     """
-    remarks, X = _remarks(on_pairing(X, y)), as_features(X)
-    y = as_targets(y, X.shape[0])
-    at = np.arange(len(y)) if rows is None else positions(rows, len(y))
-    return _distances(
-        learner,
-        X,
-        y,
-        Removals(at[:, None]),
-        norm,
-        points,
-        rng,
-        exact,
-        Runner(n_jobs, progress),
-        remarks,
-    )
+    remarks = remarks_with(on_pairing(X, y))
+    features = as_features(X)
+    n = features.shape[0]
+    targets = as_targets(y, n)
+    positions = np.arange(n) if rows is None else check_positions(rows, n)
+    changes = Removals(positions[:, None])
+    with Runner(n_jobs, progress) as runner:
+        records = _run(learner, features, targets, changes, runner, norm, points, rng, exact)
+    distances = ranking.distances(records, remarks)
+    warn(remarks)
+    return distances
 
 
-def positions(rows: Any, n: int) -> Array:
-    try:
-        at = np.atleast_1d(np.asarray(rows))
-    except ValueError:  # lists of unequal lengths
-        at = np.empty(0)
-    if at.ndim != 1 or not at.size or at.dtype.kind not in "iu" or at.min() < 0 or at.max() >= n:
-        raise InputError(f"rows must be a list of positions: whole numbers from 0 to {n - 1}.")
-    return at.astype(np.int64)
-
-
-def _distances(
-    learner: Any,
+def _run(
+    learner: LearnerLike,
     X: Features,
     y: Array,
     changes: Changes,
-    norm: Any,
-    points: Any,
-    rng: Any,
-    exact: bool | None,
     runner: Runner,
-    remarks: Remarks,
-) -> Distances:
-    norm, seed, pool = norm_at(norm, points), root_seed(rng), pool_of(X, y, changes)
-    points = None if points is None else as_points(points, X)
+    norm: NormChoice,
+    points: DataLike | None,
+    rng: SeedLike,
+    exact: bool | None,
+) -> GivenRecords:
+    """Check the remaining arguments, and measure every neighbour of the checked sample."""
+    norm = norm_at(norm, points)
+    seed = root_seed(rng)
+    pool = pool_of(X, y, changes)
+    checked_points = None if points is None else as_points(points, X)
     estimators = intake.estimators_for(learner, len(y), changes.losses)
     adapter = intake.adapt(estimators, pool, exact=check_switch("exact", exact))
-    run = GivenRun(adapter, X, y, changes, norm=norm, points=points, seed=seed)
-    with runner:
-        # Removing a row shifts the later ones, which a seeded learner feels like a new seed.
-        found = ranking.distances(run.run(runner, noise=bool(changes.losses)), remarks)
-    warn(remarks, depth=4)
-    return found
+    run = GivenRun(adapter, X, y, changes, norm=norm, points=checked_points, seed=seed)
+    # Removing a row shifts the later ones, which moves a seeded learner as a new seed would.
+    removes_rows = bool(changes.losses)
+    return run.run(runner, noise=removes_rows)

@@ -3,7 +3,7 @@
 import os
 import platform
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import metadata
 from typing import Any, TypeVar
@@ -11,66 +11,83 @@ from typing import Any, TypeVar
 import sklearn
 
 from stabexp._version import __version__
-from stabexp.adapters import settings
+from stabexp.adapters.settings import describe
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Result
 from stabexp.data.table import Table
+from stabexp.engine.source import Distribution
 from stabexp.errors import StabilityWarning
 from stabexp.execution import fingerprint
 from stabexp.execution.checkpoints import Checkpoints
 from stabexp.execution.runner import Runner
 from stabexp.report import store
 from stabexp.report.folder import Folder
+from stabexp.workflows.run_settings import InfluenceSettings, StudySettings
 
 R = TypeVar("R", bound=Result)
 
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "numba", "joblib", "matplotlib")
+
 
 @cache
-def versions() -> dict[str, str]:
-    libraries = ("numpy", "scipy", "scikit-learn", "pandas", "numba", "joblib", "matplotlib")
-    found = {name: metadata.version(name) for name in libraries}
-    return {"stabexp": __version__, "python": platform.python_version(), **found}
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"stabexp": __version__, "python": platform.python_version(), **libraries}
 
 
-def content_of(data: Any) -> Any:
-    """What decides the draws. A table also caches its bounds, which must not count."""
-    return [data.X, data.y] if type(data) is Table else data
+def describe_run(
+    distributions: Sequence[Distribution], seed: int, settings: StudySettings | InfluenceSettings
+) -> dict[str, Any]:
+    """The first entries of a result's `info`, which `study.json` stores.
 
-
-def describe_run(distributions: list[Any], seed: int, chosen: dict[str, Any]) -> dict[str, Any]:
-    """There are several `distributions` where the data is a function of n."""
-    names = list(dict.fromkeys(map(settings.describe, distributions)))
-    contents = [content_of(each) for each in distributions]
+    There are several `distributions` where the data is a function of n.
+    """
+    names = list(dict.fromkeys(describe(distribution) for distribution in distributions))
+    name = names[0] if len(names) == 1 else f"from {names[0]} to {names[-1]}, by n"
+    contents = [_content_of(distribution) for distribution in distributions]
+    digest = fingerprint.digest(contents[0] if len(contents) == 1 else contents)
     return {
-        "settings": chosen,
+        "settings": settings.recorded(),
         "seed": seed,
-        "data": {
-            "name": f"from {names[0]} to {names[-1]}, by n" if names[1:] else names[0],
-            "fingerprint": fingerprint.digest(contents if contents[1:] else contents[0]),
-        },
-        "versions": dict(versions()),
+        "data": {"name": name, "fingerprint": digest},
+        "versions": dict(_versions()),
     }
 
 
-class Output:
-    """Where a run's result goes, if anywhere. Making one checks the folder and creates nothing."""
+def _content_of(distribution: Distribution) -> object:
+    """What decides the draws. A table also caches its bounds, which must not count."""
+    if type(distribution) is Table:
+        return [distribution.X, distribution.y]
+    return distribution
 
-    def __init__(self, out: str | os.PathLike[str] | None, overwrite: bool, *inputs: Any) -> None:
-        self.folder, self.overwrite = None if out is None else Folder(out), overwrite
-        if self.folder:
-            self.key = fingerprint.digest(
-                [inputs, versions(), sklearn.get_config(), fingerprint.own_code()]
+
+class Output:
+    """Where a run's result goes, if anywhere. The constructor only checks the folder.
+
+    `inputs` holds everything that decides the run's numbers. Saved work is reused only if those,
+    the code, the libraries and scikit-learn's configuration are all unchanged.
+    """
+
+    def __init__(
+        self, out: str | os.PathLike[str] | None, overwrite: bool, inputs: Sequence[object]
+    ) -> None:
+        self.folder = None if out is None else Folder(out)
+        self.overwrite = overwrite
+        if self.folder is not None:
+            self.resume_key = fingerprint.digest(
+                [inputs, _versions(), sklearn.get_config(), fingerprint.own_code()]
             )
-            self.folder.check(overwrite, self.key)
+            self.folder.check(overwrite, self.resume_key)
 
     def produce(
         self, compute: Callable[[Runner], R], n_jobs: int | None, progress: bool | None
     ) -> R:
+        """Compute the result. With a folder, save the work as it is done, and then the result."""
         if self.folder is None:
             with Runner(n_jobs, progress) as runner:
                 return compute(runner)
-        with self.folder.claimed(self.overwrite, self.key):
-            checkpoints = Checkpoints(self.folder.work, self.key)
+        with self.folder.claimed(self.overwrite, self.resume_key):
+            checkpoints = Checkpoints(self.folder.work, self.resume_key)
             with Runner(n_jobs, progress, checkpoints) as runner:
                 result = compute(runner)
             store.write(result, self.folder)
@@ -78,6 +95,10 @@ class Output:
         return result
 
 
-def warn(remarks: Remarks, depth: int = 3) -> None:
+def warn(remarks: Remarks) -> None:
+    """Issue each caution as a warning. Call this from the public function itself.
+
+    The warning then points at the user's line.
+    """
     for caution in remarks.cautions:
-        warnings.warn(caution, StabilityWarning, stacklevel=depth)
+        warnings.warn(caution, StabilityWarning, stacklevel=3)

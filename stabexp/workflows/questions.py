@@ -1,8 +1,5 @@
 """From the `claims` and `quantities` of a call to what the study measures and judges."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from stabexp.analysis.claims import Claim, assertion_of
 from stabexp.analysis.quantities import QUANTITIES, Quantity, defined
 from stabexp.analysis.study import Questions
@@ -10,46 +7,64 @@ from stabexp.analysis.tables import columns_of
 from stabexp.errors import InputError, check_choice
 from stabexp.report.catalogue import FIGURES
 from stabexp.theory.statements import STATEMENTS
+from stabexp.workflows.arguments import as_list
 
 
-def questions(claims: Any, quantities: Any) -> Questions:
-    listed = _claims(claims)
-    wanted = [*_as_list(quantities), *(claim.quantity for claim in listed)]
-    own: dict[str, Quantity] = {}
-    for quantity in (each for each in wanted if isinstance(each, Quantity)):
+def check_questions(claims: object, quantities: object) -> Questions:
+    """The claims to judge, and the quantities to measure: the usual, the named and the user's."""
+    checked_claims = _check_claims(claims)
+    requested = [] if quantities is None else as_list(quantities)
+    requested += [claim.quantity for claim in checked_claims]
+    user_quantities = _by_name([item for item in requested if isinstance(item, Quantity)])
+    names = [item for item in requested if not isinstance(item, Quantity)]
+    choices = [*QUANTITIES, *user_quantities]
+    for name in names:
+        check_choice("quantity (pass your own as a stabexp.Quantity)", name, choices)
+
+    measured = {
+        name: quantity
+        for name, quantity in QUANTITIES.items()
+        if not quantity.optional or name in names
+    }
+    for name, quantity in user_quantities.items():
+        measured[name] = defined(name, quantity.label, quantity.function)
+    return Questions(measured, [assertion_of(claim) for claim in checked_claims])
+
+
+def optional_labels(questions: Questions) -> dict[str, str | None]:
+    """The optional quantities as a result records them. Only a user's own have a label."""
+    labels = {}
+    for quantity in questions.quantities.values():
+        if quantity.optional:
+            labels[quantity.name] = None if quantity.name in QUANTITIES else quantity.label
+    return labels
+
+
+def _by_name(quantities: list[Quantity]) -> dict[str, Quantity]:
+    """A user's quantities by name. One may come twice, but no two may share a name."""
+    by_name: dict[str, Quantity] = {}
+    for quantity in quantities:
         if quantity.name in (*FIGURES, *columns_of("pairs")):
             raise InputError(
                 f"{quantity.name!r} names a built-in quantity, column or figure. Rename yours."
             )
-        if own.setdefault(quantity.name, quantity) != quantity:
+        first_of_that_name = by_name.setdefault(quantity.name, quantity)
+        if first_of_that_name != quantity:
             raise InputError(f"Two different quantities are named {quantity.name!r}. Rename one.")
-    names = [each for each in wanted if not isinstance(each, Quantity)]
-    for name in names:
-        check_choice("quantity (pass your own as a stabexp.Quantity)", name, [*QUANTITIES, *own])
-    measured = {k: q for k, q in QUANTITIES.items() if not q.optional or k in names}
-    measured |= {name: defined(name, q.label, q.function) for name, q in own.items()}
-    return Questions(measured, [assertion_of(claim) for claim in listed])
+    return by_name
 
 
-def labels_of(asked: Questions) -> dict[str, str | None]:
-    """The optional quantities as a result records them: a label marks a user's own."""
-    optional = (quantity for quantity in asked.quantities.values() if quantity.optional)
-    return {q.name: None if q.name in QUANTITIES else q.label for q in optional}
-
-
-def _as_list(given: Any) -> list[Any]:
-    if given is None:
+def _check_claims(claims: object) -> list[Claim]:
+    if claims is None:
         return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def _claims(claims: Any) -> list[Claim]:
-    listed = _as_list(claims)
-    if not all(isinstance(claim, Claim) for claim in listed):
-        raise InputError("claims must be a list of stabexp.Claim.")
-    if len({(claim.name, claim.kind) for claim in listed}) < len(listed):
+    checked = []
+    for claim in as_list(claims):
+        if not isinstance(claim, Claim):
+            raise InputError("claims must be a list of stabexp.Claim.")
+        checked.append(claim)
+    if len({(claim.name, claim.kind) for claim in checked}) < len(checked):
         raise InputError("Two claims have the same name and kind. Rename one.")
-    for claim in listed:
+    for claim in checked:
         if claim.name in STATEMENTS or claim.name == "efron_stein":
             raise InputError(f"{claim.name!r} names a built-in statement. Rename your claim.")
-    return listed
+    return checked

@@ -1,41 +1,31 @@
 """`worst_case`: a lower bound on α that anyone can check."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from stabexp._types import Features, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Witness
 from stabexp.engine import audit
 from stabexp.engine.design import Design, check_memory
-from stabexp.engine.plan import make_plan
+from stabexp.engine.plan import Cell, make_plan
 from stabexp.engine.search import MeasuredPair, search
 from stabexp.engine.seeds import root_seed
-from stabexp.engine.source import at_sizes
+from stabexp.engine.source import DistributionLike, at_sizes
 from stabexp.errors import check_count, check_switch
 from stabexp.execution.guard import guarded, take_warnings
 from stabexp.norms.choice import NormChoice, check_norm, descend, on_ladder
 from stabexp.workflows.output import warn
 
 
-def _only_row(X: Any) -> Any:
-    if hasattr(X, "iloc"):
-        return X.iloc[0]
-    return X if sparse.issparse(X) else X[0]  # older SciPy has no one-dimensional sparse array
-
-
-def _classes(y: Any) -> int:
-    return len(np.unique(y))
-
-
 def worst_case(
-    learner: Any,
-    data: Any,
+    learner: LearnerLike,
+    data: DistributionLike,
     n: int,
     *,
-    rng: Any = 0,
+    rng: SeedLike = 0,
     budget: int = 1500,
     norm: NormChoice = "auto",
     exact: bool | None = None,
@@ -61,38 +51,60 @@ def worst_case(
     >>> 0.05 < witness.distance < 0.15
     True
     """
-    n, budget = check_count("n", n, 2), check_count("budget", budget)
-    estimators, source = intake.estimators_for(learner, n), at_sizes(data, [n], root_seed(rng))[n]
-    name, remarks = intake.name_of(estimators.whole), Remarks(source.data, source)
+    n = check_count("n", n, 2)
+    budget = check_count("budget", budget)
+    estimators = intake.estimators_for(learner, n)
+    source = at_sizes(data, [n], root_seed(rng))[n]
+    name = intake.name_of(estimators.whole)
+    remarks = Remarks(source.data, source)
     design = Design(
-        {name: {n: estimators}}, {n: source}, check_norm(norm), exact=check_switch("exact", exact)
+        estimators={name: {n: estimators}},
+        sources={n: source},
+        norm=check_norm(norm),
+        exact=check_switch("exact", exact),
     )
-    check_memory(design, 1, budget=budget)
+    check_memory(design, workers=1, budget=budget)
+
     with guarded():
         plan = make_plan(design)
 
-        def run() -> MeasuredPair:
+        def search_in_present_norm() -> MeasuredPair:
             with on_ladder(name):
-                return search(plan.cells[0].learner, plan.cells[0].space(), source, n, budget)
+                cell = plan.cells[0]
+                return search(cell.learner, cell.space(), source, n, budget)
 
-        found, cell = descend(plan.ladders, run), plan.cells[0]
+        worst = descend(plan.ladders, search_in_present_norm)
+        cell = plan.cells[0]
         remarks.on_norm(plan.ladders[name], bool(cell.learner.target.classes))
         remarks.on_warnings([take_warnings()])
-        remarks.on_repeats([audit.repeated(found.base)])
+        remarks.on_repeats([audit.repeated(worst.base)])
     warn(remarks)
-    X_new, y_new = found.change.incoming()
-    neighbour = found.change.apply(found.base.X, found.base.y, 0)[1]
+    return _as_witness(worst, cell, remarks)
+
+
+def _as_witness(worst: MeasuredPair, cell: Cell, remarks: Remarks) -> Witness:
+    base = worst.base
+    X_new, y_new = worst.change.incoming()
+    _, neighbour_y = worst.change.apply(base.X, base.y, 0)
+    # The witness's estimator must be able to fit both samples, even if one lacks a class.
+    y_with_fewer_classes = min(base.y, neighbour_y, key=lambda y: len(np.unique(y)))
     return Witness(
-        X=found.base.X,
-        y=found.base.y,
-        row=int(found.change.at[0, 0]),
+        X=base.X,
+        y=base.y,
+        row=int(worst.change.at[0, 0]),
         x_new=_only_row(X_new),
         y_new=y_new[0],
-        distance=found.distance,
-        error=found.error,
+        distance=worst.distance,
+        error=worst.error,
         norm=cell.norm.name,
-        learner=cell.learner.for_refits(
-            found.base.seed, min(found.base.y, neighbour, key=_classes)
-        ),
+        learner=cell.learner.for_refits(base.seed, y_with_fewer_classes),
         notes=tuple(remarks.notes),
     )
+
+
+def _only_row(X: Features) -> Features | pd.Series:
+    if hasattr(X, "iloc"):
+        return X.iloc[0]
+    if sparse.issparse(X):
+        return X  # older SciPy has no one-dimensional sparse array
+    return X[0]
