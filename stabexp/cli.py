@@ -5,10 +5,29 @@ import shlex
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import fields
+from functools import partial
+from typing import TypeVar
 
 from stabexp._version import __version__
 from stabexp.errors import InputError, RunError, StabilityWarning
+from stabexp.workflows.command_options import (
+    CommandOptions,
+    InfluenceOptions,
+    KeywordOptions,
+    LearnerOption,
+    MeasureOptions,
+    ReadingOptions,
+)
+
+K = TypeVar("K", bound=KeywordOptions)
+
+# The exit statuses.
+_DONE = 0
+_RUN_FAILED = 1
+_BAD_INPUT = 2
+_ABOVE_LIMIT = 3
+_INTERRUPTED = 130
 
 _LEARNER_HELP = (
     "ridge, logistic, lp, svm, sgd-convex, sgd-strongly-convex, sgd-nonconvex, ols, "
@@ -17,31 +36,45 @@ _LEARNER_HELP = (
 )
 
 
-def _norm(text: str) -> str | float:
+def _name_or_number(text: str) -> str | float:
     try:
         return float(text)
     except ValueError:
         return text
 
 
-class _InOrder(argparse.Action):
-    """Collects [spec, settings] for each learner. A --set before any --learner is the first's."""
+class _CollectLearners(argparse.Action):
+    """Gives each --set to the --learner before it. One before any --learner goes to the first."""
 
-    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
-        *earlier, (spec, chosen) = options.learners or [(None, [])]
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        parsed: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        text = str(value)
+        learners: list[LearnerOption] = list(parsed.learners)  # the default must stay as it is
+        latest = learners[-1]
         if self.dest == "set":
-            options.learners = [*earlier, (spec, [*chosen, value])]
-        elif spec is None:
-            options.learners = [(value, chosen)]
+            learners[-1] = LearnerOption(latest.spec, (*latest.assignments, text))
+        elif latest.spec is None:
+            learners[-1] = LearnerOption(text, latest.assignments)
         else:
-            options.learners = [*options.learners, (value, [])]
+            learners.append(LearnerOption(text))
+        parsed.learners = learners
 
 
-def _add_learner(parser: argparse.ArgumentParser) -> None:
+def _add_learner_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the learner").add_argument
-    add("--learner", metavar="SPEC", action=_InOrder, help=_LEARNER_HELP)
-    add("--set", metavar="NAME=VALUE", action=_InOrder, help="a setting of the learner before it")
-    parser.set_defaults(learners=[])
+    add("--learner", metavar="SPEC", action=_CollectLearners, help=_LEARNER_HELP)
+    add(
+        "--set",
+        metavar="NAME=VALUE",
+        action=_CollectLearners,
+        help="a setting of the learner before it",
+    )
+    parser.set_defaults(learners=[LearnerOption()])
     add(
         "--exact",
         action=argparse.BooleanOptionalAction,
@@ -49,15 +82,15 @@ def _add_learner(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--norm",
-        type=_norm,
+        type=_name_or_number,
         default="auto",
         help="auto, a number q, rkhs, predictions or parameters",
     )
 
 
-def _add_file(parser: argparse.ArgumentParser) -> None:
+def _add_file_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the file").add_argument
-    several: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    add_list = partial(add, action="extend", nargs="+")
     add(
         "--target",
         metavar="COL",
@@ -65,9 +98,9 @@ def _add_file(parser: argparse.ArgumentParser) -> None:
         help="the column to predict (LIBSVM: label); repeatable",
     )
     add("--id", metavar="COL", help="the column that names the rows")
-    add("--drop", metavar="COL", help="columns to leave out", **several)
-    add("--categorical", metavar="COL", help="columns to read as categories", **several)
-    add("--missing", metavar="TEXT", help="further spellings of a missing value", **several)
+    add_list("--drop", metavar="COL", help="columns to leave out")
+    add_list("--categorical", metavar="COL", help="columns to read as categories")
+    add_list("--missing", metavar="TEXT", help="further spellings of a missing value")
     add("--delimiter", metavar="CHAR", help="the character between cells")
     add("--decimal", metavar="CHAR", help="the decimal mark")
     add("--encoding", metavar="NAME", help="the text encoding")
@@ -82,7 +115,7 @@ def _add_file(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_run(parser: argparse.ArgumentParser, out_help: str, *, out_required: bool) -> None:
+def _add_run_flags(parser: argparse.ArgumentParser, out_help: str, *, out_required: bool) -> None:
     add = parser.add_argument_group("the run").add_argument
     add("--out", metavar="DIR", required=out_required, help=out_help)
     add("--overwrite", action="store_true", help="replace a finished result in DIR")
@@ -99,23 +132,9 @@ def _add_run(parser: argparse.ArgumentParser, out_help: str, *, out_required: bo
     add("--quiet", action="store_true", help="show no progress bar and no summary")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="stabexp",
-        description="Measure how stable a learning algorithm is.",
-        epilog="Exit status: 0 done (a violated bound is a finding), 1 the run failed, "
-        "2 bad input, 3 a value is above --fail-above, 130 interrupted.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"stabexp {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, text: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-
-    measure = command("measure", "Measure stability across sample sizes, against the theory.")
-    measure.add_argument("file", metavar="FILE", nargs="?", help="a table (default: synthetic)")
-    add = measure.add_argument_group("the study").add_argument
+def _add_measure_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", help="a table (default: synthetic)")
+    add = parser.add_argument_group("the study").add_argument
     add("--sizes", metavar="N", type=int, nargs="+", help="default: 100 200 400 800 1600")
     add("--trials", metavar="N", type=int, help="samples at each size (default: 200)")
     add("--pairs", metavar="N", type=int, help="neighbours of each sample (default: 1)")
@@ -136,12 +155,18 @@ def build_parser() -> argparse.ArgumentParser:
         nargs="+",
         help="also measure squared_distance, mean_loss_change or prediction_change",
     )
+    _add_learner_flags(parser)
+    _add_file_flags(parser)
+    _add_run_flags(
+        parser, "the result folder; an interrupted run resumes from it", out_required=True
+    )
 
-    influence = command("influence", "Rank the rows of a table by how far each moves the model.")
-    influence.add_argument(
+
+def _add_influence_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "file", metavar="FILE", help="a CSV, TSV, xlsx, Parquet, Stata, ARFF or LIBSVM file"
     )
-    add = influence.add_argument_group("the ranking").add_argument
+    add = parser.add_argument_group("the ranking").add_argument
     add("--perturbation", choices=("replace", "remove"), help="default: replace")
     add("--rows", metavar="N", type=int, help="rank only N rows, picked at random")
     add(
@@ -161,13 +186,29 @@ def build_parser() -> argparse.ArgumentParser:
         help="find few rows that flip its sign",
     )
     add("--resamples", metavar="N", type=int, help="fits for the prediction spread (default: 100)")
+    _add_learner_flags(parser)
+    _add_file_flags(parser)
+    _add_run_flags(parser, "the result folder (default: a new one here)", out_required=False)
 
-    for each in (measure, influence):
-        _add_learner(each)
-        _add_file(each)
-    _add_run(measure, "the result folder; an interrupted run resumes from it", out_required=True)
-    _add_run(influence, "the result folder (default: a new one here)", out_required=False)
 
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="stabexp",
+        description="Measure how stable a learning algorithm is.",
+        epilog="Exit status: 0 done (a violated bound is a finding), 1 the run failed, "
+        "2 bad input, 3 a value is above --fail-above, 130 interrupted.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"stabexp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    measure = command("measure", "Measure stability across sample sizes, against the theory.")
+    _add_measure_arguments(measure)
+    influence = command("influence", "Rank the rows of a table by how far each moves the model.")
+    _add_influence_arguments(influence)
     report = command("report", "Draw a result's figures and page again from its tables.")
     report.add_argument("folder", metavar="DIR")
     index = command("index", "Write DIR/index.html across the result folders in DIR.")
@@ -175,31 +216,82 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _keyword_options(kind: type[K], parsed: argparse.Namespace) -> K:
+    """The flags that `kind` has fields for. One that this command lacks counts as left out."""
+    return kind(**{field.name: getattr(parsed, field.name, None) for field in fields(kind)})
+
+
+def _command_options(parsed: argparse.Namespace, words: list[str]) -> CommandOptions:
+    workflow: MeasureOptions | InfluenceOptions
+    if parsed.command == "measure":
+        workflow = _keyword_options(MeasureOptions, parsed)
+    else:
+        workflow = _keyword_options(InfluenceOptions, parsed)
+    return CommandOptions(
+        workflow=workflow,
+        command_line=shlex.join(["stabexp", *words]),
+        file=parsed.file,
+        reading=_keyword_options(ReadingOptions, parsed),
+        prepare=parsed.prepare,
+        learners=parsed.learners,
+        exact=parsed.exact,
+        norm=parsed.norm,
+        out=parsed.out,
+        overwrite=parsed.overwrite,
+        seed=parsed.seed,
+        jobs=parsed.jobs,
+        scheduler=parsed.scheduler,
+        figures=parsed.figures,
+        fail_above=[] if parsed.fail_above is None else parsed.fail_above,
+        quiet=parsed.quiet,
+    )
+
+
+def _run_command(parsed: argparse.Namespace, words: list[str]) -> list[str]:
+    """Returns a line for each limit of --fail-above that is exceeded."""
+    # These are imported late, so that --help is quick.
+    from stabexp.data.files.options import as_flags
+    from stabexp.workflows import commands
+
+    with warnings.catch_warnings(), as_flags():
+        warnings.simplefilter("ignore", StabilityWarning)  # the summary shows them
+        if parsed.command == "index":
+            commands.index(parsed.folder)
+            return []
+        if parsed.command == "report":
+            commands.report(parsed.folder)
+            return []
+        return commands.run(_command_options(parsed, words))
+
+
+def _print_error(message: object) -> None:
+    print(f"stabexp: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a terminal without Greek letters must not crash a run
             stream.reconfigure(errors="backslashreplace")
-    options = vars(build_parser().parse_args(words))
+    parsed = build_parser().parse_args(words)
     try:
-        from stabexp.data.files.options import as_flags
-        from stabexp.workflows import commands  # late, so that --help is quick
-
-        with warnings.catch_warnings(), as_flags():
-            warnings.simplefilter("ignore", StabilityWarning)  # the summary shows them
-            exceeded = commands.run(options, shlex.join(["stabexp", *words]))
-    except (InputError, RunError) as error:
-        print(f"stabexp: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        exceeded = _run_command(parsed, words)
+    except InputError as error:
+        _print_error(error)
+        return _BAD_INPUT
+    except RunError as error:
+        _print_error(error)
+        return _RUN_FAILED
     except SystemExit as error:
-        print(f"stabexp: Your code called sys.exit({error.code!r}). Remove that.", file=sys.stderr)
-        return 1
+        _print_error(f"Your code called sys.exit({error.code!r}). Remove that.")
+        return _RUN_FAILED
     except MemoryError:
-        print("stabexp: Out of memory. Use smaller sizes or fewer jobs.", file=sys.stderr)
-        return 1
+        _print_error("Out of memory. Use smaller sizes or fewer jobs.")
+        return _RUN_FAILED
     except KeyboardInterrupt:
-        print("stabexp: Interrupted. Run the same command again to resume.", file=sys.stderr)
-        return 130
+        _print_error("Interrupted. Run the same command again to resume.")
+        return _INTERRUPTED
     for line in exceeded:
-        print(f"stabexp: {line}", file=sys.stderr)
-    return 3 if exceeded else 0
+        _print_error(line)
+    return _ABOVE_LIMIT if exceeded else _DONE

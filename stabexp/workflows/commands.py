@@ -1,197 +1,160 @@
 """What each command of the command line does with its parsed options."""
 
 import contextlib
-import itertools
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import joblib
-import numpy as np
 
-from stabexp.adapters import intake, settings, specs
 from stabexp.analysis.overview import printable
 from stabexp.analysis.quantities import QUANTITIES
-from stabexp.analysis.results import Result
+from stabexp.analysis.results import Influence, Result, Study
 from stabexp.data import rows
-from stabexp.data.files.read import read_table
 from stabexp.data.perturbations import as_perturbation
-from stabexp.data.table import Table, looks_like_classes
-from stabexp.errors import Caution, InputError, RunError
+from stabexp.data.table import Table
+from stabexp.errors import InputError, RunError
 from stabexp.execution import cluster
-from stabexp.learners.linear import LinearModel
 from stabexp.report import store
 from stabexp.report.folder import Folder
 from stabexp.report.presenters import presenter_of
 from stabexp.workflows import gates
+from stabexp.workflows.command_input import CommandInput, make_input, read_file
+from stabexp.workflows.command_options import CommandOptions, MeasureOptions
 from stabexp.workflows.influence import influence
 from stabexp.workflows.measure import measure
 
-Options = dict[str, Any]
-_READING = (
-    "target id drop categorical missing delimiter decimal encoding header_line date_order sheet "
-    "group weight"
-)
-_STUDY = "sizes trials pairs delta a loss pilot search quantities snapshots holdout"
-_RANKING = "perturbation rows draws resamples threshold flip"
-_SCALING = (
-    "The columns were scaled so that the theory applies. That changes what a penalty, a kernel's "
-    "width or a step size means, so the learner may look more stable than on your own columns, or "
-    "even constant. To keep their units, pass --prepare encode."
-)
+_MOST_DEFAULT_JOBS = 8
+_LONGEST_FOLDER_NAME = 120
 
 
-def run(options: Options, command: str) -> list[str]:
-    """Do the work and print its summary. Returns a line for each limit that it exceeds."""
-    if options["command"] == "index":
-        from stabexp.report.index import write_index
+class _SharedKeywords(TypedDict):
+    """The keywords that `measure` and `influence` both take."""
 
-        write_index(Path(options["folder"]))
-        print(f"Wrote {Path(options['folder'], 'index.html')}")
-        return []
-    if options["command"] == "report":
-        print(_summary(store.redraw(options["folder"]), Path(options["folder"])))
-        return []
+    norm: str | float
+    exact: bool | None
+    rng: int
+    n_jobs: int
+    out: Path
+    overwrite: bool
+    progress: bool
+    figures: list[str] | None
+    command: str
 
-    limits = gates.parse(options["fail_above"] or (), options["command"])
-    read = _read(options)
-    learner, table = _learners_and_table(options, read)
-    out = Path(options["out"] or _new_folder(options))
-    jobs = min(joblib.cpu_count(), 8) if options["jobs"] is None else options["jobs"]
-    shared: Options = {
-        "rng": options["seed"],
-        "n_jobs": jobs,
-        "out": out,
-        "progress": not options["quiet"],
-        "command": command,
-        **_given(options, "norm overwrite figures exact"),
-    }
-    address = options["scheduler"]
+
+def index(folder: str) -> None:
+    """`stabexp index`."""
+    from stabexp.report.index import write_index
+
+    write_index(Path(folder))
+    print(f"Wrote {Path(folder, 'index.html')}")
+
+
+def report(folder: str) -> None:
+    """`stabexp report`."""
+    print(_summary(store.redraw(folder), Path(folder)))
+
+
+def run(options: CommandOptions) -> list[str]:
+    """`stabexp measure` or `stabexp influence`. Returns a line for each limit that is exceeded."""
+    limits = gates.parse(options.fail_above, "influence" if options.is_influence else "measure")
+    table_as_read = read_file(options)
+    command_input = make_input(options, table_as_read)
+    out = Path(options.out) if options.out else _new_folder(options)
+    shared = _shared_keywords(options, out)
+
+    address = options.scheduler
+    result: Study | Influence
     try:
         with cluster.connected(address) if address else contextlib.nullcontext():
-            result: Result
-            if options["command"] == "measure":
-                asked = [*(options["quantities"] or ()), *(n for n, _ in limits if n in QUANTITIES)]
-                # An analyst thinks in predictions, whatever the norm.
-                options["quantities"] = asked if table is None else [*asked, "prediction_change"]
-                k = 1 if options["k"] is None else options["k"]
-                change = as_perturbation(options["perturbation"] or "replace", k)
-                result = measure(
-                    learner, table, perturbation=change, **_given(options, _STUDY), **shared
-                )
+            if isinstance(options.workflow, MeasureOptions):
+                result = _measure(command_input, options.workflow, limits, shared)
             else:
-                result = influence(learner, table, **_given(options, _RANKING), **shared)
+                [learner] = command_input.learners.values()
+                keywords = options.workflow.keywords()
+                result = influence(learner, command_input.table, **keywords, **shared)
     except RunError as error:
-        encoded = read is not None and options["prepare"] is None and not rows.is_numeric(read.X)
-        if error.__cause__ and encoded and _any_outside(options):
+        if error.__cause__ and _may_need_its_text(options, table_as_read):
             raise RunError(f"{error} If it encodes text itself, pass --prepare none.") from None
         raise
-    if not options["quiet"]:
+    if not options.quiet:
         print(_summary(result, out))
     return list(gates.exceeded(result, limits))
 
 
-def _given(options: Options, names: str) -> Options:
-    return {name: options[name] for name in names.split() if options.get(name) is not None}
-
-
-def _read(options: Options) -> Table | None:
-    reading = _given(options, _READING)
-    if options["file"] is None:
-        if unused := [*reading, *_given(options, "prepare")]:
-            flag = unused[0].replace("_", "-")
-            raise InputError(f"--{flag} is about a file. Name the FILE, or leave the flag out.")
-        return None
-    if "target" not in reading:
-        raise InputError("A file needs --target COL: the column to predict.")
-    if len(reading["target"]) == 1:
-        reading["target"] = reading["target"][0]
-    return read_table(options["file"], **reading)
-
-
-def _learners_and_table(options: Options, table: Table | None) -> tuple[Any, Table | None]:
-    asked = [
-        (spec, specs.parse_settings(chosen)) for spec, chosen in options["learners"] or [(None, [])]
-    ]
-    ranks = options["command"] == "influence"
-    if ranks and len(asked) > 1:
-        raise InputError("influence takes one --learner. Run it once for each, or use measure.")
-    if table is None:
-        return _named(
-            asked, [specs.from_spec(s or "ridge", c, has_classes=None) for s, c in asked]
-        ), None
-    y, notes = table.y, list[str]()
-    distinct = len(np.unique(y))
-    has_classes = not rows.is_numeric(y) or (
-        distinct == 2 and y.ndim == 1 and looks_like_classes(y)
+def _shared_keywords(options: CommandOptions, out: Path) -> _SharedKeywords:
+    jobs = options.jobs
+    if jobs is None:
+        jobs = min(joblib.cpu_count(), _MOST_DEFAULT_JOBS)
+    return _SharedKeywords(
+        norm=options.norm,
+        exact=options.exact,
+        rng=options.seed,
+        n_jobs=jobs,
+        out=out,
+        overwrite=options.overwrite,
+        progress=not options.quiet,
+        figures=options.figures,
+        command=options.command_line,
     )
-    if asked[0][0]:
-        learners = [
-            specs.from_spec(spec, chosen, has_classes=has_classes) for spec, chosen in asked
-        ]
-    else:
-        # A ranking should describe a model that fits; a study wants bounds that are not vacuous.
-        lam, classes = 1e-4 if ranks else 1e-2, max(distinct, 2) * has_classes
-        weighted = table._weights is not None
-        learners = [
-            specs.suited(
-                asked[0][1], lam=lam, classes=classes, outputs=y[0].size, weighted=weighted
-            )
-        ]
-    estimators = [intake.estimator_for(learner, len(table)) for learner in learners]
-    if not asked[0][0]:
-        kind = f"{distinct} classes" if has_classes else "numbers"
-        notes.append(
-            f"The target holds {kind}, so the learner is {settings.describe(estimators[0])}."
-        )
-        if not has_classes and looks_like_classes(y):
-            notes[-1] += " If its values are classes, pass its name to --categorical."
-    as_given = ranks and asked[0][0] and not isinstance(estimators[0], LinearModel)
-    prepare = options["prepare"] or ("encode" if as_given else "standardize")
-    if prepare == "standardize":
-        roles = set(map(intake.declared_role, estimators))
-        scale = rows.is_numeric(y) and roles == {"regressor"}
-        table = table.standardized(scale_target=None if None in roles else scale)
-        if not options["prepare"] and _any_outside(options):
-            notes.append(Caution(_SCALING))
-    elif prepare == "encode":
-        table = table.encoded()
-    table.notes = (*table.notes, *notes)
-    return _named(asked, learners), table
 
 
-def _any_outside(options: Options) -> bool:
-    return any(":" in (spec or "") for spec, _ in options["learners"])
+def _measure(
+    command_input: CommandInput,
+    options: MeasureOptions,
+    limits: Sequence[gates.Limit],
+    shared: _SharedKeywords,
+) -> Study:
+    learners, table = command_input
+    keywords = options.keywords()
+    k = keywords.pop("k", 1)
+    perturbation_name = options.perturbation if options.perturbation else "replace"
+    keywords["perturbation"] = as_perturbation(perturbation_name, k)
+
+    quantities = keywords.setdefault("quantities", [])
+    quantities += [limit.quantity for limit in limits if limit.quantity in QUANTITIES]
+    if table is not None:  # an analyst thinks in predictions, whatever the norm
+        quantities.append("prediction_change")
+
+    if len(learners) > 1:
+        return measure(learners, table, **keywords, **shared)
+    [learner] = learners.values()  # alone, it goes by the name of its class
+    return measure(learner, table, **keywords, **shared)
 
 
-def _named(asked: list[tuple[str, Options]], learners: list[Any]) -> Any:
-    """Several learners go by what was typed for each."""
-    if len(learners) == 1:
-        return learners[0]
-    short = [spec.rpartition(":")[2] for spec, _ in asked]
-    for heads in (short, [spec for spec, _ in asked]):
-        names = [
-            " ".join([head, *(f"{name}={value}" for name, value in chosen.items())])
-            for head, (_, chosen) in zip(heads, asked, strict=True)
-        ]
-        if len(set(names)) == len(names):
-            return dict(zip(names, learners, strict=True))
-    raise InputError("The same learner is given twice. Put each --set after its own --learner.")
+def _may_need_its_text(options: CommandOptions, table_as_read: Table | None) -> bool:
+    """Whether an outside learner got text columns in encoded form, without asking for that."""
+    if table_as_read is None or options.prepare is not None:
+        return False
+    return options.has_outside_learner and not rows.is_numeric(table_as_read.X)
 
 
-def _new_folder(options: Options) -> Path:
+def _new_folder(options: CommandOptions) -> Path:
     """A name in the working folder that holds nothing yet, or only a run to resume."""
-    words = [Path(options["file"]).stem, *options["target"], "influence"]
-    name = re.sub(r"[^\w-]+", "_", "-".join(words))[-120:]
-    for number in itertools.count(1):
-        path = Path(name if number == 1 else f"{name}-{number}")
-        with contextlib.suppress(InputError):
-            Folder(path).check(options["overwrite"])
-            return path
-    raise AssertionError
+    assert options.file is not None
+    assert options.reading.target is not None
+    words = [Path(options.file).stem, *options.reading.target, "influence"]
+    name = re.sub(r"[^\w-]+", "_", "-".join(words))[-_LONGEST_FOLDER_NAME:]
+    path = Path(name)
+    number = 1
+    while not _is_free(path, options.overwrite):
+        number += 1
+        path = Path(f"{name}-{number}")
+    return path
+
+
+def _is_free(path: Path, overwrite: bool) -> bool:
+    try:
+        Folder(path).check(overwrite)
+    except InputError:
+        return False
+    return True
 
 
 def _summary(result: Result, folder: Path) -> str:
-    notes = "".join(f"- {printable(n)}\n" for n in result.notes if n not in result.cautions)
+    """The answer, the result's own text, the notes that it does not show, and the page's path."""
     answer = "".join(f"{printable(line)}\n" for line in presenter_of(result).answer())
+    other_notes = [note for note in result.notes if note not in result.cautions]
+    notes = "".join(f"- {printable(note)}\n" for note in other_notes)
     return f"{answer}\n{result!r}\n\n{notes}\nOpen {folder / 'report.html'}"
