@@ -63,7 +63,7 @@ class LinearFits:
     def __len__(self) -> int:
         return len(self.errors)
 
-    def __getitem__(self, which: Array | slice) -> "LinearFits":
+    def __getitem__(self, which: Array | list[int] | slice) -> "LinearFits":
         return replace(
             self,
             coef=self.coef[which],

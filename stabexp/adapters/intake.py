@@ -2,9 +2,9 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -92,7 +92,7 @@ def name_of(estimator: object) -> str:
     return type(estimator).__name__
 
 
-def is_function_of_n(learner: object) -> bool:
+def is_function_of_n(learner: object) -> TypeGuard[Callable[[int], Any]]:
     return callable(learner) and not isinstance(learner, type) and not hasattr(learner, "fit")
 
 
@@ -127,7 +127,7 @@ def declared_role(estimator: Estimator) -> Role | None:
 
 def values_held(estimator: Estimator, n: int, d: int, points: int, is_sparse: bool) -> float:
     """The peak memory of a fit, in numbers: copies of the sample, the points, and any kernel."""
-    adapted_parts = [
+    adapted_parts: list[tuple[type[Learner], Any]] = [
         (adapter, part)
         for _, part in settings.parts(estimator)
         for estimator_type, adapter in ADAPTERS.items()

@@ -25,5 +25,6 @@ class LinearRegression(linear_model.LinearRegression):
         coef, intercept = columns.solution(features, targets, sample_weight)
         if targets.ndim == 1:
             coef, intercept = coef[0], intercept[0]
-        self.__dict__ = vars(settings.as_fitted(self, features, coef_=coef, intercept_=intercept))
+        fitted = settings.as_fitted(self, features, coef_=coef, intercept_=intercept)
+        self.__dict__ = fitted.__dict__
         return self

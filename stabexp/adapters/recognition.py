@@ -27,9 +27,8 @@ from stabexp.theory.objective import Objective
 # A test fit passes if its scores are within this share of those of the exact minimiser.
 _TRIAL_TOLERANCE = 0.005
 
-# The test fit's alpha or C. Every solver converges there, and the penalty has a visible effect.
-# It is not 1, at which a setting and its inverse could not be told apart.
-_TRIAL_STRENGTH = 2.0
+# The test fit's penalty is strong, so that every solver converges and a misread weight shows.
+_TRIAL_STRENGTHS = {"alpha": 5.0, "C": 0.2}
 
 
 class Steps(NamedTuple):
@@ -203,7 +202,7 @@ def _tuned_for_trial(estimator: Estimator) -> Estimator:
     changes = {"tol": 1e-10, "max_iter": 20_000, "verbose": 0}
     strength = penalty_setting(model)
     if strength.is_positive_number:
-        changes[strength.name] = _TRIAL_STRENGTH
+        changes[strength.name] = _TRIAL_STRENGTHS[strength.name]
     vars(model).update({name: value for name, value in changes.items() if name in vars(model)})
     return tight
 

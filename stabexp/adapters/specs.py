@@ -112,21 +112,27 @@ class _AtFixedLam:
         return _with_settings(estimator, self.chosen)
 
 
-def configured(learner: Any, chosen: Settings) -> Any:
-    """A `LearnerLike` with these settings. It may be anything that a user's module holds."""
+def configured(learner: LearnerLike, chosen: Settings) -> LearnerLike:
+    """An estimator, an estimator's class or a function of n, with these settings."""
     if not chosen:
         return learner
     if is_function_of_n(learner):
-        return lambda n: configured(learner(n), chosen)
-    if isinstance(learner, type):
+        return lambda n: _instance_with_settings(learner(n), chosen)
+    return _instance_with_settings(learner, chosen)
+
+
+def _instance_with_settings(estimator_or_class: Any, chosen: Settings) -> Estimator:
+    if not isinstance(estimator_or_class, type):
+        return _with_settings(estimator_or_class, chosen)
+    try:
+        estimator: Estimator = estimator_or_class(**chosen)
+    except Exception as error:  # nested names such as step__alpha are set afterwards
         try:
-            return learner(**chosen)
-        except Exception as error:  # nested names such as step__alpha are set afterwards
-            try:
-                learner = learner()
-            except Exception:
-                raise InputError(f"--set does not suit the learner ({one_line(error)}).") from None
-    return _with_settings(learner, chosen)
+            estimator = estimator_or_class()
+        except Exception:
+            raise InputError(f"--set does not suit the learner ({one_line(error)}).") from None
+        return _with_settings(estimator, chosen)
+    return estimator
 
 
 def _with_settings(estimator: Estimator, chosen: Settings) -> Estimator:
@@ -143,7 +149,8 @@ def _with_settings(estimator: Estimator, chosen: Settings) -> Estimator:
     return estimator
 
 
-def _imported(spec: str) -> object:
+def _imported(spec: str) -> Any:
+    """Whatever the module holds under that name. `intake` checks that it is a learner."""
     place, _, dotted_name = spec.rpartition(":")
     try:
         if place.endswith(".py"):

@@ -13,7 +13,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, dots, lengths, scores, solve_each, weighted_sums
+from stabexp.learners.solvers.arrays import (
+    EPS,
+    column_lengths,
+    dots,
+    lengths,
+    scores,
+    solve_each,
+    weighted_sums,
+)
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.solution import (
     NoMinimiserError,
@@ -28,6 +36,10 @@ _RELATIVE_ERROR = 1e-10  # of the distance from h_S
 
 # The normal equations square the condition number of X. Beyond this, that costs digits we need.
 _MAX_CHOLESKY_CONDITION = 1e4
+
+# An SVD loses the small columns' digits to the large ones. Where their sizes differ by more than
+# this, the whitened solver does better, since it does not depend on units.
+_MAX_UNIT_RATIO = 100
 
 
 def rank_two_update(
@@ -207,6 +219,14 @@ class CholeskyRidge(_Ridge):
 
 class SvdRidge(_Ridge):
     """Works from the singular value decomposition of X. For d > n that takes n²d operations."""
+
+    @classmethod
+    def solve(cls, problem: TrainingProblem) -> Self:
+        n, d = problem.X.shape
+        norms = column_lengths(problem.X)
+        if d <= n and norms.max() > _MAX_UNIT_RATIO * norms[norms > 0].min(initial=np.inf):
+            raise NoMinimiserError("The columns differ widely in size. Scale them.")
+        return cls(problem)
 
     def _factorise(self) -> None:
         left, singular_values, right = np.linalg.svd(self.X, full_matrices=False)

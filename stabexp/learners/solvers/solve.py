@@ -11,8 +11,8 @@ from stabexp.theory.objective import Objective
 # In order of preference. A solver that cannot certify its answer leaves the problem to the next.
 SOLVERS: tuple[Solver, ...] = (
     CholeskyRidge,
-    WhitenedSolution,
     SvdRidge,
+    WhitenedSolution,
     DampedNewtonSolution,
     InteriorPointSolution,
 )
