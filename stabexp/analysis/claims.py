@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from stabexp.analysis.quantities import Quantity
 from stabexp.errors import InputError, check_choice, check_number
@@ -16,8 +17,8 @@ class Claim:
     Parameters
     ----------
     name : its name in `checks` and in `plot`.
-    quantity : a name or a `Quantity`. It is measured unasked.
-    bound : from a `Context` to a number, or to one a trial.
+    quantity : a name or a `Quantity`. It is measured even if `quantities` does not list it.
+    bound : a function from a `Context` to a number, or to one number for each trial.
     kind : "sure" (it always holds), "mean" (it holds on average) or "probability".
     failure_probability : how often a "probability" claim may fail; by default δ.
 
@@ -32,7 +33,7 @@ class Claim:
 
     name: str
     quantity: str | Quantity
-    bound: Callable[[Context], Any]
+    bound: Callable[[Context], ArrayLike]
     _: KW_ONLY
     kind: str = "sure"
     failure_probability: float | None = None
@@ -57,5 +58,6 @@ class Claim:
 
 
 def assertion_of(claim: Claim) -> Assertion:
+    """The claim in the form in which the theory's own statements are judged."""
     quantity = claim.quantity.name if isinstance(claim.quantity, Quantity) else claim.quantity
     return Assertion(claim.name, quantity, claim.bound, claim.kind, claim.failure_probability)

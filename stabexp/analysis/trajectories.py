@@ -1,6 +1,4 @@
-"""Means along training, with intervals that count trials."""
-
-from typing import Any
+"""Summaries of the table `trajectories`, which follows pairs of fits along their training."""
 
 import numpy as np
 import pandas as pd
@@ -9,37 +7,45 @@ from stabexp._types import Array
 from stabexp.analysis import intervals
 from stabexp.engine.trajectory import PART
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # relative; a bound that is attained must not fail in the last digit
 
 
-def mean_along(rows: Any, column: str, x: str) -> tuple[Array, Array]:
-    """The places on `x`, and as rows the mean at each, its lower limit and its upper limit."""
-    by_trial = rows.groupby([x, "trial"])[column].mean().unstack()
-    found = [intervals.mean_interval(values[~np.isnan(values)]) for values in by_trial.to_numpy()]
-    return by_trial.index.to_numpy(), np.array(found).T
+def mean_along(rows: pd.DataFrame, column: str, x: str) -> tuple[Array, Array]:
+    """The mean of `column` at each value of the column `x`, with an interval that counts trials.
+
+    Returns the values of `x`, and an array whose three rows are the means and their limits.
+    """
+    trial_means = rows.groupby([x, "trial"])[column].mean().unstack()
+    means = [intervals.mean_interval(at_x[~np.isnan(at_x)]) for at_x in trial_means.to_numpy()]
+    return trial_means.index.to_numpy(), np.array(means).T
 
 
-def parts_of(rows: Any) -> dict[str, str]:
-    """The columns that hold a part of the norm, by its name."""
-    return {c.removeprefix(PART): c for c in rows if c.startswith(PART) and rows[c].count()}
+def parts_of(rows: pd.DataFrame) -> dict[str, str]:
+    """Map the name of each part of the norm that has values to its column."""
+    columns = [column for column in rows if column.startswith(PART) and rows[column].count()]
+    return {column.removeprefix(PART): column for column in columns}
 
 
-def by_first_visit(rows: Any) -> list[Any]:
-    """The third of the pairs that met their replaced row earliest, and the latest third."""
-    first = rows["first_visit"]
-    early, late = np.nanquantile(first, [1 / 3, 2 / 3], method="lower")
-    return [own for own in (rows[first <= early], rows[first > late]) if len(own)]
+def by_first_visit(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """The third of the pairs that met their replaced row earliest, and the latest third.
+
+    An empty group is left out.
+    """
+    first_visit = rows["first_visit"]
+    early, late = np.nanquantile(first_visit, [1 / 3, 2 / 3], method="lower")
+    groups = [rows[first_visit <= early], rows[first_visit > late]]
+    return [group for group in groups if len(group)]
 
 
-def against_bound(table: Any) -> Any:
+def against_bound(table: pd.DataFrame) -> pd.DataFrame:
     """For each learner with a bound: the snapshots, how many exceed it, and the largest ratio."""
-    known = table.dropna(subset=["distance", "bound"])
-    found = pd.DataFrame(
+    bounded = table.dropna(subset=["distance", "bound"])
+    snapshots = pd.DataFrame(
         {
-            "exceeded": known["distance"] > known["bound"] * (1 + _ROUNDING),
-            "ratio": known["distance"] / known["bound"],
+            "exceeded": bounded["distance"] > bounded["bound"] * (1 + _ROUNDING),
+            "ratio": bounded["distance"] / bounded["bound"],
         }
     )
-    return found.groupby(known["learner"], sort=False).agg(
+    return snapshots.groupby(bounded["learner"], sort=False).agg(
         snapshots=("exceeded", "size"), exceeded=("exceeded", "sum"), ratio=("ratio", "max")
     )
