@@ -1,117 +1,180 @@
-"""How each prediction varies when the model is fitted again on resamples."""
-
-from typing import Any
+"""How each prediction varies when the model is fitted again on bootstrap resamples."""
 
 import numpy as np
+import pandas as pd
 
 from stabexp._types import Array
 from stabexp.analysis.remarks import Remarks
-from stabexp.analysis.tables import long_table, study_table
-from stabexp.analysis.terms import fitting
+from stabexp.analysis.tables import Row, long_table, study_table
+from stabexp.analysis.terms import output_labels
 from stabexp.data.table import Table
 from stabexp.engine.given_job import GivenJob, Predicted
 from stabexp.engine.given_sample import GivenRecords
 
-_DOTS, _DOT_RESAMPLES, _CURVES, _BINS = 300, 20, 50, 10  # what the instability plots keep
+_PERCENTILE_LIMITS = [0.025, 0.975]
+_BALANCED_RATES = (0.2, 0.8)  # outside this range, one of two classes counts as rare
+
+# What the table `instability` keeps for its plots.
+_FULL_FIT = -1  # the number that the fit on all rows has among the resamples
+_SCATTER_POINTS = 300
+_SCATTER_RESAMPLES = 20
+_CURVE_RESAMPLES = 50
+_CALIBRATION_BINS = 10
+_FEWEST_CURVE_POINTS = 2 * _CALIBRATION_BINS
+_DECISION_THRESHOLDS = 20
 
 
 def has_one_probability(job: GivenJob) -> bool:
+    """Whether the model's output is the probability of one of two classes."""
     return job.learner.target.is_binary and job.output_kind == "probabilities"
 
 
-def on_predictions(
+def prediction_tables(
     records: GivenRecords, table: Table, threshold: float | None, remarks: Remarks
-) -> dict[str, Any]:
-    """The tables `predictions` and `instability`."""
-    failures = [(f"resample {k}", why) for r in records.resamples for k, why in r.failures.items()]
+) -> dict[str, pd.DataFrame]:
+    """The tables `predictions` and `instability`.
+
+    `threshold` is the probability at which a label changes, or None for the model's own labels.
+    """
+    _on_failed_resamples(records, remarks)
+    job = records.job
+    full_fit = records.full.predicted
+    assert full_fit
+    assert job.ranked
+    refits = [record for record in records.resamples if isinstance(record, Predicted)]
+    # Shape (1 + refits, points, outputs), with the full fit first.
+    outputs = np.array([fit.outputs for fit in (full_fit, *refits)])
+    if table._scaling:
+        outputs = outputs * table._scaling.y_spread + table._scaling.y_centre
+    _, point_count, output_count = outputs.shape
+
+    low, high, mean_absolute_change = np.full((3, point_count, output_count), np.nan)
+    flip_rates = np.full(point_count, np.nan)
+    plots = []
+    if refits:
+        low, high = np.quantile(outputs[1:], _PERCENTILE_LIMITS, axis=0)
+        mean_absolute_change = np.abs(outputs[1:] - outputs[0]).mean(axis=0)
+        if full_fit.labels is not None:
+            flip_rates = _flip_rates(full_fit, refits, threshold)
+            if threshold is None and has_one_probability(job):
+                outcome_rate = job.learner.target.encode(table.y).mean()
+                _on_rare_outcome(outcome_rate, full_fit, refits, remarks)
+        if output_count == 1 and job.output_kind != "labels":
+            plots = _scatter_plot(outputs[..., 0]) + _probability_curves(job, outputs[..., 0])
+
+    output_names = output_labels(job.learner.target.output_names(table._targets), output_count)
+    predictions = long_table(
+        {"row": job.ranked.point_names, "output": output_names},
+        prediction=outputs[0],
+        low=low,
+        high=high,
+        flip_rate=np.repeat(flip_rates, output_count),
+        mape=mean_absolute_change,
+    )
+    return {"predictions": predictions, "instability": study_table("instability", plots)}
+
+
+def _flip_rates(full_fit: Predicted, refits: list[Predicted], threshold: float | None) -> Array:
+    """For each point, the share of refits that give another label than the full fit."""
+    fits = [full_fit, *refits]
+    if threshold is None:
+        labels = np.array([fit.labels for fit in fits])
+    else:
+        labels = np.array([fit.outputs > threshold for fit in fits])
+    flipped = (labels[1:] != labels[0]).any(axis=2)
+    return np.asarray(flipped.mean(axis=0))
+
+
+def _on_failed_resamples(records: GivenRecords, remarks: Remarks) -> None:
+    failures = []
+    for record in records.resamples:
+        failures += [(f"resample {number}", why) for number, why in record.failures.items()]
     remarks.on_failures(failures, "fits on resamples")
     if failures:
         remarks.note(
             "The resamples that fail are often the extreme ones, so the spread may be larger."
         )
-    job, full = records.job, records.full.predicted
-    assert full
-    assert job.ranked
-    worked = [r for r in records.resamples if isinstance(r, Predicted)]
-    outputs = np.array([r.outputs for r in (full, *worked)])
-    if table._scaling:
-        outputs = outputs * table._scaling.y_spread + table._scaling.y_centre
-    low, high, mape = np.full((3, *full.outputs.shape), np.nan)
-    flips, plots = np.full(len(full.outputs), np.nan), []
-    if worked:
-        low, high = np.quantile(outputs[1:], [0.025, 0.975], axis=0)
-        mape = np.abs(outputs[1:] - outputs[0]).mean(axis=0)
-        if full.labels is not None:
-            flips = _flips(full, worked, threshold)
-            if threshold is None and has_one_probability(job):
-                _on_rare_outcome(job.learner.target.encode(table.y).mean(), full, worked, remarks)
-        if outputs.shape[2] == 1 and job.output_kind != "labels":
-            plots = _plots(job, outputs[..., 0])
-    names = fitting(job.learner.target.output_names(table._targets), outputs.shape[2])
-    predictions = long_table(
-        {"row": job.ranked.point_names, "output": names},
-        prediction=outputs[0],
-        low=low,
-        high=high,
-        flip_rate=np.repeat(flips, outputs.shape[2]),
-        mape=mape,
-    )
-    return {"predictions": predictions, "instability": study_table("instability", plots)}
-
-
-def _plots(job: GivenJob, outputs: Array) -> list[dict[str, Any]]:
-    """The first row of `outputs` is the full fit's, which counts as resample −1."""
-    assert job.ranked
-    order = np.argsort(outputs[0], kind="stable")
-    dots = order[np.unique(np.linspace(0, len(order) - 1, _DOTS).round().astype(int))]
-    plots = [
-        {"plot": "prediction", "resample": k, "x": outputs[0, dots], "y": own[dots]}
-        for k, own in enumerate(outputs[1 : _DOT_RESAMPLES + 1])
-    ]
-    if (at := job.ranked.point_rows) is None or not has_one_probability(job) or len(at) < 2 * _BINS:
-        return plots
-    events = job.learner.target.encode(job.y[at])[:, 0]
-    weights = np.ones(len(at)) if job.learner.weights is None else job.learner.weights[at]
-    thresholds = np.linspace(0, min(np.quantile(outputs[0], 0.99), 0.95), 21)[1:]
-
-    def net_benefit(risks: Array) -> Array:
-        treated, odds = risks > thresholds[:, None], thresholds / (1 - thresholds)
-        return np.asarray(
-            (treated @ (weights * events) - odds * (treated @ (weights * (1 - events))))
-            / weights.sum()
-        )
-
-    plots.append(
-        {"plot": "treat_all", "resample": -1, "x": thresholds, "y": net_benefit(np.ones(len(at)))}
-    )
-    for k, risks in enumerate(outputs[: _CURVES + 1], -1):
-        # Equal risks share a bin, so that the order of the rows cannot shape the curve.
-        bins = np.searchsorted(np.quantile(risks, np.arange(1, _BINS) / _BINS), risks)
-        mass, predicted, observed = (np.bincount(bins, weights * v) for v in (1, risks, events))
-        x, y = predicted[mass > 0] / mass[mass > 0], observed[mass > 0] / mass[mass > 0]
-        plots.append({"plot": "calibration", "resample": k, "x": x, "y": y})
-        plots.append(
-            {"plot": "net_benefit", "resample": k, "x": thresholds, "y": net_benefit(risks)}
-        )
-    return plots
-
-
-def _flips(full: Predicted, refits: list[Predicted], threshold: float | None) -> Array:
-    """For each row, the share of refits that give another label than the full fit."""
-    labels = np.array(
-        [r.labels if threshold is None else r.outputs > threshold for r in (full, *refits)]
-    )
-    return np.asarray((labels[1:] != labels[0]).any(axis=2).mean(axis=0))
 
 
 def _on_rare_outcome(
-    rate: float, full: Predicted, refits: list[Predicted], remarks: Remarks
+    outcome_rate: float, full_fit: Predicted, refits: list[Predicted], remarks: Remarks
 ) -> None:
-    if not 0.2 <= rate <= 0.8:
-        own, at_rate = (_flips(full, refits, threshold).mean() for threshold in (None, rate))
-        remarks.caution(
-            "One class is rare, so few rows come near the model's own threshold, usually 0.5: "
-            f"there {100 * own:.2g}% of the labels change under resampling. At a threshold of "
-            f"{rate:.2g}, the outcome's own rate, {100 * at_rate:.2g}% do. Pass the threshold that "
-            "you decide at."
-        )
+    """Caution that labels look stable only because few probabilities come near 0.5."""
+    lowest, highest = _BALANCED_RATES
+    if lowest <= outcome_rate <= highest:
+        return
+    flips_by_default = _flip_rates(full_fit, refits, None).mean()
+    flips_at_rate = _flip_rates(full_fit, refits, outcome_rate).mean()
+    remarks.caution(
+        "One class is rare, so few rows come near the model's own threshold, usually 0.5: there "
+        f"{100 * flips_by_default:.2g}% of the labels change under resampling. At a threshold of "
+        f"{outcome_rate:.2g}, the outcome's own rate, {100 * flips_at_rate:.2g}% do. Pass the "
+        "threshold that you decide at."
+    )
+
+
+def _plot(name: str, resample: int, x: Array, y: Array) -> Row:
+    return {"plot": name, "resample": resample, "x": x, "y": y}
+
+
+def _scatter_plot(outputs: Array) -> list[Row]:
+    """The refits' predictions against the full fit's, at points that are evenly spaced in rank.
+
+    `outputs` has shape (1 + refits, points), with the full fit first.
+    """
+    order = np.argsort(outputs[0], kind="stable")
+    ranks = np.linspace(0, len(order) - 1, _SCATTER_POINTS).round().astype(int)
+    points = order[np.unique(ranks)]
+    return [
+        _plot("prediction", resample, outputs[0, points], refit[points])
+        for resample, refit in enumerate(outputs[1 : _SCATTER_RESAMPLES + 1])
+    ]
+
+
+def _probability_curves(job: GivenJob, probabilities: Array) -> list[Row]:
+    """The calibration and decision curves of each fit, for enough points with known outcomes.
+
+    `probabilities` has shape (1 + refits, points), with the full fit first.
+    """
+    assert job.ranked
+    positions = job.ranked.point_rows
+    if positions is None or not has_one_probability(job) or len(positions) < _FEWEST_CURVE_POINTS:
+        return []
+    outcomes = job.learner.target.encode(job.y[positions])[:, 0]
+    weights = np.ones(len(positions))
+    if job.learner.weights is not None:
+        weights = job.learner.weights[positions]
+    # Beyond this threshold almost no row is treated, or the odds explode.
+    largest_threshold = min(np.quantile(probabilities[0], 0.99), 0.95)
+    thresholds = np.linspace(0, largest_threshold, _DECISION_THRESHOLDS + 1)[1:]
+
+    treat_all = _net_benefit(np.ones(len(positions)), outcomes, weights, thresholds)
+    plots = [_plot("treat_all", _FULL_FIT, thresholds, treat_all)]
+    for resample, predicted in enumerate(probabilities[: _CURVE_RESAMPLES + 1], start=_FULL_FIT):
+        plots.append(_plot("calibration", resample, *_calibration(predicted, outcomes, weights)))
+        benefit = _net_benefit(predicted, outcomes, weights, thresholds)
+        plots.append(_plot("net_benefit", resample, thresholds, benefit))
+    return plots
+
+
+def _calibration(predicted: Array, outcomes: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean predicted probability and the observed rate, in each quantile bin that has rows."""
+    # Equal probabilities share a bin, so that the order of the rows cannot shape the curve.
+    edges = np.quantile(predicted, np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS)
+    bins = np.searchsorted(edges, predicted)
+    bin_weights = np.bincount(bins, weights)
+    has_rows = bin_weights > 0
+
+    def bin_means(values: Array) -> Array:
+        return np.asarray(np.bincount(bins, weights * values)[has_rows] / bin_weights[has_rows])
+
+    return bin_means(predicted), bin_means(outcomes)
+
+
+def _net_benefit(predicted: Array, outcomes: Array, weights: Array, thresholds: Array) -> Array:
+    """At each threshold: the true positives less the false positives times the odds, per row."""
+    treated = predicted > thresholds[:, None]
+    true_positives = treated @ (weights * outcomes)
+    false_positives = treated @ (weights * (1 - outcomes))
+    odds = thresholds / (1 - thresholds)
+    return np.asarray((true_positives - odds * false_positives) / weights.sum())

@@ -1,4 +1,4 @@
-"""Which claims apply to one learner at one size, with which constants and on which evidence."""
+"""Decides which claims apply to one learner at one size, with which constants and evidence."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,139 +7,205 @@ from typing import Any
 
 import numpy as np
 
+from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Limits, Measurand, OfPair
-from stabexp.analysis.verdicts import Evidence, Row, bounds_of, judge
+from stabexp.analysis.tables import Row
+from stabexp.analysis.verdicts import Evidence, evaluate_bound, judge
 from stabexp.engine.plan import Cell
 from stabexp.engine.trials import Alphas
-from stabexp.errors import InputError
+from stabexp.errors import InputError, Unsupported
 from stabexp.theory.claims import THEORY_CONSTANTS, Assertion, Context, MissingConstantError
 from stabexp.theory.statements import Situation
 from stabexp.theory.versions import plug_in_assertions, stated_assertions
 
-_ALPHAS = ("alpha", "alpha_i", "alpha_rms")
+_ALPHA_NAMES = ("alpha", "alpha_i", "alpha_rms")
+_RESERVED_NAMES = (*THEORY_CONSTANTS, "n", "delta", "a")
 
 
-def constants(
-    cell: Cell, *, intercept: bool = False, radius: float | None = None
+def known_constants(
+    cell: Cell, *, has_intercept: bool = False, radius: float | None = None
 ) -> dict[str, Any]:
-    """The learner's settings, and B, L, M and R as far as they follow from it and the data."""
-    found: dict[str, Any] = settings.recorded(cell.learner.estimator)
-    # scikit-learn's `alpha`, for one, is not the α of the theory.
-    taken = (*THEORY_CONSTANTS, "n", "delta", "a")
-    found = {f"learner_{k}" if k in taken else k: value for k, value in found.items()}
-    B, Y = cell.problem.feature_bound, cell.problem.target_bound
-    B = cell.norm.kernel.feature_bound(B) if cell.norm.kernel else B
-    derived: dict[str, Any] = {"d": cell.problem.d, "B": math.hypot(B, intercept)}
-    derived["Y"] = Y = 1.0 if cell.learner.target.classes else Y
-    if cell.stated:
-        if cell.stated.feature_bound is not None:
-            derived["B"] = cell.stated.feature_bound
+    """The learner's settings, and d, B, Y, L, M and R as far as the learner and the data give them.
+
+    `radius` is a measured bound on ‖h‖. It is used only if the learner states no α.
+    """
+    constants: dict[str, Any] = {}
+    for name, value in settings.recorded(cell.learner.estimator).items():
+        # scikit-learn's `alpha`, for one, is not the α of the theory.
+        key = f"learner_{name}" if name in _RESERVED_NAMES else name
+        constants[key] = value
+    for name, value in _theory_constants(cell, has_intercept, radius).items():
+        if isinstance(value, str) or math.isfinite(value):
+            constants[name] = value
+    return constants
+
+
+def _theory_constants(cell: Cell, has_intercept: bool, radius: float | None) -> dict[str, Any]:
+    """The constants of the bounds. One that is not known is left out, or is infinite."""
+    B = cell.problem.feature_bound
+    if cell.norm.kernel:
+        B = cell.norm.kernel.feature_bound(B)
+    constant_feature = 1.0 if has_intercept else 0.0
+    Y = 1.0 if cell.learner.target.classes else cell.problem.target_bound
+    constants: dict[str, Any] = {"d": cell.problem.d, "B": math.hypot(B, constant_feature), "Y": Y}
+
+    stated = cell.stated
+    if stated:
+        if stated.feature_bound is not None:
+            constants["B"] = stated.feature_bound
         elif _unknown_features(cell):
-            derived["B"] = math.inf
-        derived |= cell.stated.constants
-        if cell.stated.alpha is not None:
-            derived["R"] = cell.stated.radius
-            radius = None if _unknown_features(cell) else cell.stated.radius
-    if (loss := cell.scoring.theory) and radius is not None and cell.learner.outputs == 1:
-        U = derived["B"] * radius
-        derived |= {"L": loss.lipschitz(U, Y), "M": loss.largest(U, Y)}
+            constants["B"] = math.inf
+        constants |= stated.constants
+        if stated.alpha is not None:
+            constants["R"] = stated.radius
+            radius = None if _unknown_features(cell) else stated.radius
+
+    loss = cell.scoring.theory
+    if loss and radius is not None and cell.learner.outputs == 1:
+        largest_score = constants["B"] * radius
+        constants["L"] = loss.lipschitz(largest_score, Y)
+        constants["M"] = loss.largest(largest_score, Y)
     elif cell.scoring.largest:
-        derived["M"] = cell.scoring.largest
-    return found | {k: v for k, v in derived.items() if isinstance(v, str) or math.isfinite(v)}
+        constants["M"] = cell.scoring.largest
+    return constants
 
 
-def _alphas(cell: Cell, per_trial: Sequence[Alphas]) -> dict[str, Any]:
+def _alphas(cell: Cell, trial_alphas: Sequence[Alphas]) -> Alphas:
+    """The three forms of the stated α that a `Context` holds, or none if no α is stated."""
     if cell.stated is None or cell.stated.alpha is None:
         return {}
-    if cell.stated._by_position:  # one row a trial in all three, so that a bound can combine them
-        found: dict[str, Any] = {k: np.vstack([each[k] for each in per_trial]) for k in _ALPHAS}
+    alphas: Alphas = {}
+    if cell.stated._by_position:
+        # All three get one row for each trial, so that a bound can combine them.
+        for name in _ALPHA_NAMES:
+            alphas[name] = np.vstack([of_trial[name] for of_trial in trial_alphas])
     else:
-        found = dict.fromkeys(_ALPHAS, cell.stated.alpha)
-        found["alpha_i"] = cell.perturbation.k * cell.stated.alpha
+        alphas = dict.fromkeys(_ALPHA_NAMES, cell.stated.alpha)
+        alphas["alpha_i"] = cell.perturbation.k * cell.stated.alpha
     if cell.perturbation._not_a_redraw:
-        del found["alpha_i"]
-    return found
+        del alphas["alpha_i"]
+    return alphas
 
 
 def rehearse(
-    claims: Sequence[Assertion], cells: Sequence[Cell], trials: int, base: dict[str, Any]
+    claims: Sequence[Assertion], cells: Sequence[Cell], trials: int, base: dict[str, float]
 ) -> None:
-    """Call each bound before any work starts, so that a slip in it costs nothing."""
-    ones: list[Alphas] = [dict.fromkeys(_ALPHAS, 1.0)] * (trials if claims else 1)
+    """Call each bound on made-up values before any work starts, so that a mistake shows at once.
+
+    `base` holds the study's `delta` and `a`.
+    """
+    unit_alphas: Alphas = dict.fromkeys(_ALPHA_NAMES, 1.0)
+    trial_alphas = [unit_alphas] * (trials if claims else 1)
     risks = {"risk": np.full((trials, 1), 0.5), "empirical_risk": np.full((trials, 1), 0.25)}
-    known = [risks | constants(cell) | _alphas(cell, ones) | base | {"n": cell.n} for cell in cells]
-    names = {*THEORY_CONSTANTS}.union(*known)
+    contexts = [
+        risks | known_constants(cell) | _alphas(cell, trial_alphas) | base | {"n": cell.n}
+        for cell in cells
+    ]
+    valid_names = set(THEORY_CONSTANTS).union(*contexts)
     for claim in claims:
-        for values in known:
+        for values in contexts:
             try:
-                bounds_of(claim, Context(values), (trials, 1))
+                evaluate_bound(claim, Context(values), (trials, 1))
             except MissingConstantError as error:
-                if error.name not in names:
+                if error.name not in valid_names:
                     raise InputError(
                         f"The bound of claim {claim.name!r} uses the unknown name {error.name!r}. "
-                        f"The context has: {', '.join(sorted(names))}."
+                        f"The context has: {', '.join(sorted(valid_names))}."
                     ) from None
 
 
-def _unknown_features(cell: Cell) -> str:
-    """Why the data's B cannot turn the stated α into a change of the score, if it cannot."""
+def unmeasurable(quantity: Measurand, cell: Cell, kind: str = "mean") -> Unsupported | None:
+    """Why a claim of this kind on the quantity cannot be judged, or None if it can."""
+    not_a_redraw = cell.perturbation._not_a_redraw
+    if quantity.needs_redraw and not_a_redraw:
+        return Unsupported(f"the {quantity.label} is not measured, since {not_a_redraw}")
+    if quantity.is_expectation and kind != "mean":
+        # A single trial gives only a noisy estimate, which may exceed a bound that is true.
+        return Unsupported(
+            f"the {quantity.label} is a mean over samples: give the claim kind='mean'"
+        )
+    return None
+
+
+def _unknown_features(cell: Cell) -> Unsupported | None:
+    """Why the data's B cannot turn the stated α into a change of the score, or None if it can."""
     stated = cell.stated
     if stated is None or stated.alpha is None or cell.shape.is_affine or cell.norm.is_linear:
-        return ""
+        return None
     if stated.feature_bound is not None or "B" in stated.constants:
-        return ""
-    return (
+        return None
+    return Unsupported(
         "the learner is not affine in X, so the data's bound is not that of its features; "
         "state it as Stability(feature_bound=...)"
     )
 
 
-def _wrong_norm(cell: Cell) -> str:
-    """Why the stated α does not bound the measured distances, if it does not."""
+def _wrong_norm(cell: Cell) -> Unsupported | None:
+    """Why the stated α does not bound the measured distances, or None if it does."""
     if cell.stated is None:
-        return ""
+        return None
     needs_rkhs = cell.learner.needs_rkhs
     if not (cell.norm.is_linear or cell.shape.is_affine or needs_rkhs):
-        return "α is about a space of the learner's own, in which distances cannot be measured"
+        return Unsupported(
+            "α is about a space of the learner's own, in which distances cannot be measured"
+        )
     if not cell.norm.is_linear or (needs_rkhs and cell.norm.kind != "rkhs"):
-        return f"α does not bound this norm; use norm={'rkhs' if needs_rkhs else 2!r}"
+        right_norm = "rkhs" if needs_rkhs else 2
+        return Unsupported(f"α does not bound this norm; use norm={right_norm!r}")
     if cell.norm.q < cell.stated.exponent:
-        return f"α holds in ℓq only for q ≥ {cell.stated.exponent:g}"
-    return ""
+        return Unsupported(f"α holds in ℓq only for q ≥ {cell.stated.exponent:g}")
+    return None
+
+
+def _reason(obstacle: Unsupported | None) -> str:
+    return obstacle.reason if obstacle else ""
 
 
 class Checker:
+    """Makes the rows of the table `checks` for one learner at one size."""
+
     def __init__(self, draws: Draws, quantities: Mapping[str, Measurand], randomised: bool) -> None:
-        self.draws, self.cell, self.quantities = draws, draws.cell, quantities
-        self.intercept = any(trial.place.has_intercept for trial in draws.trials)
-        self.intercept |= self.cell.shape.has_intercept
-        self.base = {"n": self.cell.n, "delta": draws.delta, "a": draws.a}
-        self.constants = constants(self.cell, intercept=self.intercept) | self.base
-        geometry, change = self.cell.geometry, self.cell.perturbation
+        cell = draws.cell
+        self.draws = draws
+        self.cell = cell
+        self.quantities = quantities
+        self.has_intercept = cell.shape.has_intercept or any(
+            trial.place.has_intercept for trial in draws.trials
+        )
+        self.constants = self._constants(radius=None)
+        geometry = cell.geometry
+        if self.has_intercept:
+            geometry = replace(geometry, dimension=geometry.dimension + 1)
         self.situation = Situation(
-            geometry=replace(geometry, dimension=geometry.dimension + self.intercept),
+            geometry=geometry,
             delta=draws.delta,
             randomised=randomised,
-            replaced=change.k,
-            not_a_redraw=change._not_a_redraw,
+            replaced=cell.perturbation.k,
+            not_a_redraw=cell.perturbation._not_a_redraw,
         )
 
-    def rows(self, claims: Sequence[Assertion]) -> list[Row]:
-        cell, rows, context = self.cell, [], self._context(self.draws)
-        if cell.stated:
+    def rows(self, user_claims: Sequence[Assertion]) -> list[Row]:
+        """The checks of the theory's statements, and then those of the user's claims."""
+        context = self._context(self.draws)
+        stated = self.cell.stated
+        rows: list[Row] = []
+        if stated:
             situation = replace(
                 self.situation,
-                wrong_norm=_wrong_norm(cell),
-                unknown_features=_unknown_features(cell),
+                wrong_norm=_reason(_wrong_norm(self.cell)),
+                unknown_features=_reason(_unknown_features(self.cell)),
             )
-            rows = [
-                self._both(claim, context) for claim in stated_assertions(cell.stated, situation)
-            ]
-        if cell.stated is None or cell.stated.alpha is None:
+            for claim in stated_assertions(stated, situation):
+                rows.append(self._check_with_witness(claim, context))
+        if stated is None or stated.alpha is None:
             rows += self._plug_in_rows()
-        return rows + [self._both(claim, context) for claim in claims]
+        return rows + [self._check_with_witness(claim, context) for claim in user_claims]
+
+    def _constants(self, radius: float | None) -> dict[str, Any]:
+        constants = known_constants(self.cell, has_intercept=self.has_intercept, radius=radius)
+        return constants | {"n": self.cell.n, "delta": self.draws.delta, "a": self.draws.a}
 
     def _context(self, draws: Draws) -> Context:
         risks = {"risk": draws.risk.copy(), "empirical_risk": draws.empirical_risk.copy()}
@@ -150,69 +216,91 @@ class Checker:
         return Context(risks | self.constants | alphas)
 
     def _plug_in_rows(self) -> list[Row]:
-        if np.isnan(self.draws.distance).all():
+        """The statements with the largest measured distance in the place of an unknown α."""
+        if not self.draws.has_distances:
             return []
-        norm, largest = self.cell.norm, float(np.nanmax(self.draws.distance))
-        radius = float(self.draws.size.max()) if norm.is_linear else None
-        known = constants(self.cell, intercept=self.intercept, radius=radius) | self.base
-        usable = set(known)
+        norm = self.cell.norm
+        radius = float(self.draws.fit_norm.max()) if norm.is_linear else None
+        constants = self._constants(radius)
+        usable_names = set(constants)
         if radius is None or self.cell.learner.outputs > 1:  # no score ⟨h, x⟩ in this space
-            usable.discard("B")
+            usable_names.discard("B")
         if norm.q != 2:
-            usable.discard("L")
-        claims = plug_in_assertions(largest, self.situation, usable)
-        return [self._row(claim, self.draws, Context(known)) for claim in claims]
+            usable_names.discard("L")
+        largest_distance = float(np.nanmax(self.draws.distance))
+        claims = plug_in_assertions(largest_distance, self.situation, usable_names)
+        return [self._check(claim, self.draws, Context(constants)) for claim in claims]
 
-    def _row(self, claim: Assertion, draws: Draws, context: Context) -> Row:
-        quantity, known = self.quantities[claim.quantity], vars(context)
-        claim = replace(claim, unmet=claim.unmet or unmeasured(quantity, self.cell, claim.kind))
+    def _check(self, claim: Assertion, draws: Draws, context: Context) -> Row:
+        quantity = self.quantities[claim.quantity]
+        if not claim.unmet:
+            claim = replace(claim, unmet=_reason(unmeasurable(quantity, self.cell, claim.kind)))
         if claim.unmet:
             return judge(claim, Evidence(np.empty((0, 1))), context)
-        diameter = 2 * known["R"] if "R" in known and not _wrong_norm(self.cell) else math.inf
-        if claim.ball and "B" in known:
-            # The complexity of the ball with the bound's radius; vacuous where that radius is.
-            radius = np.reshape(claim.ball(context), (-1, 1))
-            evidence = Evidence(radius * draws.signed_mean)
-            if radius.min() > diameter:
-                scale = np.min(claim.bound(context)) / radius.min()
-                evidence = replace(evidence, trivial=diameter * scale)
-            return judge(claim, evidence, context)
-        limits = Limits(diameter, known.get("M", math.inf), known.get("L", 0) * known.get("B", 0))
-        return judge(claim, quantity.evidence(draws, limits, claim), context) | {
-            "remedy": quantity.remedy
-        }
 
-    def _both(self, claim: Assertion, context: Context) -> Row:
-        """A sure bound must hold for the searched pair too, which is usually far worse."""
-        row, records = self._row(claim, self.draws, context), self.draws.records
-        on_pairs = claim.kind == "sure" and isinstance(self.quantities[claim.quantity], OfPair)
-        if records.witness is None or not on_pairs or "bound" not in row:
+        constants = vars(context)
+        limits = self._limits(constants)
+        if claim.ball and "B" in constants:
+            radius = np.reshape(claim.ball(context), (-1, 1))
+            return judge(claim, _ball_evidence(claim, context, radius, draws, limits), context)
+        row = judge(claim, quantity.evidence(draws, limits, claim), context)
+        return row | {"remedy": quantity.remedy}
+
+    def _limits(self, constants: Mapping[str, Any]) -> Limits:
+        has_radius = "R" in constants and not _wrong_norm(self.cell)
+        return Limits(
+            diameter=2 * constants["R"] if has_radius else math.inf,
+            M=constants.get("M", math.inf),
+            lipschitz=constants.get("L", 0) * constants.get("B", 0),
+        )
+
+    def _check_with_witness(self, claim: Assertion, context: Context) -> Row:
+        """Check a claim on the trials, and a sure one on the worst-case search's pair too.
+
+        That pair, the witness, is usually far worse than any that was drawn.
+        """
+        row = self._check(claim, self.draws, context)
+        records = self.draws.records
+        is_on_pairs = isinstance(self.quantities[claim.quantity], OfPair)
+        if records.witness is None or claim.kind != "sure" or not is_on_pairs or "bound" not in row:
             return row
         witness = Draws(replace(records, trials=[records.witness]), self.draws.delta, self.draws.a)
         try:
-            searched = self._row(claim, witness, self._context(witness))
+            witness_row = self._check(claim, witness, self._context(witness))
         except InputError:  # the bound is written for the drawn trials alone, one number for each
             return row
-        if "bound" not in searched:
+        if "bound" not in witness_row:
             return row
-        if searched["verdict"] == "violated":
-            searched["reason"] = "exceeded by the witness of the worst-case search"
-        elif row["verdict"] == "violated" or (
-            searched["measured"] * row["bound"] <= row["measured"] * searched["bound"]
-        ):
-            return row
-        return (
-            row
-            | {k: searched[k] for k in ("bound", "measured", "verdict", "reason")}
-            | {"bound_max": max(row["bound_max"], searched["bound"])}
-        )
+        return _worse_check(row, witness_row)
 
 
-def unmeasured(quantity: Measurand, cell: Cell, kind: str = "mean") -> str:
-    """Why a claim of this kind on the quantity cannot be judged, if it cannot."""
-    if quantity.needs_redraw and (reason := cell.perturbation._not_a_redraw):
-        return f"the {quantity.label} is not measured, since {reason}"
-    if quantity.is_expectation and kind != "mean":
-        # A single trial gives only a noisy estimate, which may exceed a bound that is true.
-        return f"the {quantity.label} is a mean over samples: give the claim kind='mean'"
-    return ""
+def _ball_evidence(
+    claim: Assertion, context: Context, radius: Array, draws: Draws, limits: Limits
+) -> Evidence:
+    """The complexity of the ball with the bound's radius. It is vacuous where that radius is."""
+    evidence = Evidence(radius * draws.signed_mean)
+    if radius.min() > limits.diameter:
+        bound_per_radius = np.min(claim.bound(context)) / radius.min()
+        return replace(evidence, trivial_bound=limits.diameter * bound_per_radius)
+    return evidence
+
+
+def _worse_check(row: Row, witness_row: Row) -> Row:
+    """The row of the drawn trials, with the witness's numbers if those are worse."""
+    # The ratios of measurement to bound are compared without dividing, since a bound may be 0.
+    drawn_is_closer = (
+        witness_row["measured"] * row["bound"] <= row["measured"] * witness_row["bound"]
+    )
+    if witness_row["verdict"] == "violated":
+        reason = "exceeded by the witness of the worst-case search"
+    elif row["verdict"] == "violated" or drawn_is_closer:
+        return row
+    else:
+        reason = witness_row["reason"]
+    return row | {
+        "bound": witness_row["bound"],
+        "measured": witness_row["measured"],
+        "verdict": witness_row["verdict"],
+        "reason": reason,
+        "bound_max": max(row["bound_max"], witness_row["bound"]),
+    }

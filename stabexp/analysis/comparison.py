@@ -1,49 +1,69 @@
 """Each learner's accuracy beside how much its predictions change from one training to the next."""
 
-from typing import Any
-
 import numpy as np
 
 from stabexp._types import Array
 from stabexp.analysis import intervals
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.intervals import Interval
+from stabexp.analysis.tables import Row
+
+# The power of the target's unit in which a loss is measured. Other losses have no unit.
+_UNIT_POWERS = {"squared": 2, "absolute": 1}
 
 
-def line(draws: Draws) -> dict[str, Any]:
-    """In the target's own units, also where the table was standardized."""
-    cell, known = draws.cell, ~np.isnan(draws.held_out_risk)
-    shared = np.mean([trial.risks.error + trial.risks.held_out_error for trial in draws.trials])
-    risk = intervals.mean_interval(draws.held_out_risk[known]).widened(intervals.Z * shared)
-    is_classifier, unit = bool(cell.learner.target.classes), cell.source.target_unit
-    power = {"squared": 2, "absolute": 1}.get(cell.scoring.name, 0)
-    distance = np.nan if np.isnan(draws.distance).all() else np.nanmean(draws.distance)
-    found = Interval(*np.multiply(risk, unit**power)).columns("held_out_risk") | {
+def comparison_row(draws: Draws) -> Row:
+    """A row of `comparison`, in the target's own units even if the table was standardized."""
+    cell = draws.cell
+    is_classifier = bool(cell.learner.target.classes)
+    unit = cell.source.target_unit
+    distance = np.nanmean(draws.distance) if draws.has_distances else np.nan
+    if cell.norm.kind == "predictions":
+        distance = distance * unit
+    row: Row = {
+        **_held_out_risk(draws).columns("held_out_risk"),
         "loss": cell.scoring.name,
         "outputs": cell.outputs if is_classifier else "predictions",
-        "distance": distance * (unit if cell.norm.kind == "predictions" else 1),
+        "distance": distance,
     }
+
     # Each trial is in one pair only, so that the pairs are independent.
-    seen = [trial.watched for trial in draws.trials if trial.watched]
-    pairs = list(zip(seen[::2], seen[1::2], strict=False))
+    predictions = [trial.watched for trial in draws.trials if trial.watched]
+    pairs = list(zip(predictions[::2], predictions[1::2], strict=False))
     if not pairs:
-        return found
+        return row
+    # Shape (pairs, points), with NaN at a point that either fit was trained on.
     moves = np.array([np.linalg.norm(a.outputs - b.outputs, axis=1) for a, b in pairs])
-    found |= _mean(moves * unit).columns("instability")
+    row |= _mean_over_pairs_and_points(moves * unit).columns("instability")
     if is_classifier:
         changed = np.array([np.any(a.labels != b.labels, axis=1) for a, b in pairs])
-        found |= Interval(*np.minimum(_mean(changed + 0 * moves), 1)).columns("label_change")
-    return found
+        gaps = 0 * moves  # NaN where `moves` is NaN, and otherwise 0
+        share = _mean_over_pairs_and_points(changed + gaps)
+        row |= Interval(*np.minimum(share, 1)).columns("label_change")
+    return row
 
 
-def _mean(values: Array) -> Interval:
-    """Of an array of pairs × points with gaps. All pairs share the points, whose error is added."""
-    known = ~np.isnan(values)
+def _held_out_risk(draws: Draws) -> Interval:
+    # All trials share their test points and held-out rows, so these errors do not average out.
+    shared_error = np.mean([t.risks.error + t.risks.held_out_error for t in draws.trials])
+    risks = draws.held_out_risk[~np.isnan(draws.held_out_risk)]
+    risk = intervals.mean_interval(risks).widened(intervals.Z * shared_error)
+    power = _UNIT_POWERS.get(draws.cell.scoring.name, 0)
+    return Interval(*np.multiply(risk, draws.cell.source.target_unit**power))
 
-    def means(axis: int) -> Array:
-        counts = known.sum(axis=axis)
-        return np.asarray(np.nansum(values, axis=axis)[counts > 0] / counts[counts > 0])
 
-    by_point = means(0)
-    error = by_point.std() / np.sqrt(len(by_point)) if len(by_point) else 0.0
-    return intervals.mean_interval(means(1)).widened(intervals.Z * error).at_least(0)
+def _mean_over_pairs_and_points(values: Array) -> Interval:
+    """The mean of an array of shape (pairs, points) that may hold NaN.
+
+    All pairs share the points, so the error from the choice of points is added.
+    """
+    point_means = _means_without_nan(values, axis=0)
+    point_error = point_means.std() / np.sqrt(len(point_means)) if len(point_means) else 0.0
+    mean = intervals.mean_interval(_means_without_nan(values, axis=1))
+    return mean.widened(intervals.Z * point_error).at_least(0)
+
+
+def _means_without_nan(values: Array, axis: int) -> Array:
+    """Means along an axis that skip NaN. A slice with no number is left out."""
+    counts = (~np.isnan(values)).sum(axis=axis)
+    return np.asarray(np.nansum(values, axis=axis)[counts > 0] / counts[counts > 0])

@@ -1,13 +1,12 @@
-"""Beside a ranking: the coefficients, what each row does to them, and what the top rows hold."""
-
-from typing import Any
+"""The tables beside a ranking: the coefficients, each row's effect on them, and the top rows."""
 
 import numpy as np
 import pandas as pd
 
-from stabexp._types import Array
+from stabexp._types import Array, Features
 from stabexp.adapters.sandwich import sandwich_root
 from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.row_statistics import mean_of_draws
 from stabexp.analysis.tables import long_table, study_table
 from stabexp.analysis.terms import Terms
 from stabexp.data import rows
@@ -17,105 +16,119 @@ from stabexp.engine.given_sample import GivenRecords
 from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
 
-LISTED, _MOST_COLUMNS = 20, 30  # the rows and columns whose values a result keeps
+# A result keeps the user's own values for so many top rows, columns and characters of a cell.
+LISTED = 20
+_MOST_COLUMNS = 30
+_MOST_CHARACTERS = 200
 
 
-def mean_of_draws(values: Array, count: int) -> Array:
-    """For each row, the mean over the draws that worked."""
-    draws = values.reshape(count, len(values) // max(count, 1), *values.shape[1:])
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(draws, axis=1) / np.sum(~np.isnan(draws), axis=1))
-
-
-def on_coefficients(
+def coefficient_tables(
     records: GivenRecords, table: Table, names: Array, remarks: Remarks
-) -> dict[str, Any]:
-    """The tables `coefficients` and `terms`."""
+) -> dict[str, pd.DataFrame]:
+    """The tables `coefficients` and `terms`. `names` are those of the ranked rows."""
     job = records.job
     for reason in records.ladders["coefficients"].reasons:
         remarks.note(f"There are no effects on coefficients: {reason}.")
     if not job.coefficient_norm:
-        axes = {"row": names[:0], "output": [], "term": []}
-        return {"coefficients": long_table(axes, change=np.empty(0))}
+        empty = long_table({"row": names[:0], "output": [], "term": []}, change=np.empty(0))
+        return {"coefficients": empty}
     if job.coefficient_norm.on_link:
         remarks.note("Coefficients are on the scale of the link: they change the log of the mean.")
-    terms = Terms(*job.affine, table, job.learner)
-    moves = terms.changes(mean_of_draws(records.moved.coefficients, len(names)))
-    worked = ~np.isnan(moves).any(axis=(1, 2))
+
+    space, full_fit = job.affine
+    terms = Terms(space, full_fit, table, job.learner)
+    changes = terms.changes(mean_of_draws(records.moved.coefficients, len(names)))
+    worked = ~np.isnan(changes).any(axis=(1, 2))
+    estimates = terms.values(full_fit)
+    # Adding 0 times the estimates gives a single NaN their shape.
+    standard_errors = _standard_errors(job, terms, remarks) + 0 * estimates
     axes = {"output": terms.outputs, "term": terms.names}
-    estimates = terms.values(job.affine[1])
     return {
-        "coefficients": long_table({"row": names[worked]} | axes, change=moves[worked]),
-        "terms": long_table(
-            axes, estimate=estimates, std_error=_errors(job, terms, remarks) + 0 * estimates
-        ),
+        "coefficients": long_table({"row": names[worked], **axes}, change=changes[worked]),
+        "terms": long_table(axes, estimate=estimates, std_error=standard_errors),
     }
 
 
-def _errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | float:
+def _standard_errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | float:
+    """Sandwich standard errors of shape (outputs, terms), or NaN if the learner has none."""
     assert job.ranked
     groups = job.ranked.groups
     root = sandwich_root(job.learner, job.X, job.y, job.affine[1][0], groups)
     if isinstance(root, Unsupported):
         remarks.note(f"The terms have no standard errors: {root.reason}.")
         return np.nan
+    clustered = ", clustered by group" if groups else ""
     remarks.note(
-        f"Standard errors are sandwich ones (HC0){', clustered by group' if groups else ''}, with "
+        f"Standard errors are sandwich ones (HC0){clustered}, with "
         "no correction for small samples. They leave out any bias from a penalty."
     )
+    # The covariance is RᵀR for the root R, so the standard errors are the norms of R's columns.
     return np.asarray(np.linalg.norm(terms.changes(root), axis=0))
 
 
-def examples(job: GivenJob, table: Table, ranked: Any) -> Any:
-    """The rows that lead by distance or by held-out loss, as the user gave them."""
-    leading = (
-        ranked.dropna(subset=by).nlargest(LISTED, by) for by in ("distance", "held_out_loss")
-    )
-    at = np.unique(np.concatenate([each["position"] for each in leading]))
-    if not at.size or (job.ranked and job.ranked.groups):
-        return study_table("examples", [])
-    X, y = table._as_given
-    X = rows.take(X, at)
-    shown = (
-        X.iloc[:, :_MOST_COLUMNS]
-        if isinstance(X, pd.DataFrame)
-        else X[:, None]
-        if X.ndim == 1
-        else X[:, :_MOST_COLUMNS]
-    )
-    shown = pd.DataFrame(shown.toarray() if hasattr(shown, "toarray") else shown)
-    columns = {
-        "target": zip(table._targets, y[at].reshape(len(at), -1).T, strict=True),
-        "prediction": _predictions(job, table, at).items(),
-        "feature": zip(rows.column_names(X), (values for _, values in shown.items()), strict=False),
-    }
-    parts = [
-        {"position": at, "role": role, "column": name, "value": [_text(v) for v in values]}
-        for role, named in columns.items()
-        for name, values in named
+def examples(job: GivenJob, table: Table, ranking: pd.DataFrame) -> pd.DataFrame:
+    """The table `examples`: the top rows by distance or held-out loss, as the user gave them."""
+    top_positions = [
+        ranking.dropna(subset=column).nlargest(LISTED, column)["position"]
+        for column in ("distance", "held_out_loss")
     ]
+    positions = np.unique(np.concatenate(top_positions))
+    if positions.size == 0 or (job.ranked and job.ranked.groups):
+        return study_table("examples", [])
+
+    X, y = table._as_given
+    X = rows.take(X, positions)
+    features = [values for _, values in _first_columns(X).items()]
+    targets = y[positions].reshape(len(positions), -1).T
+    columns_by_role = {
+        "target": zip(table._targets, targets, strict=True),
+        "prediction": _predictions(job, table, positions).items(),
+        "feature": zip(rows.column_names(X), features, strict=False),
+    }
+    parts = []
+    for role, columns in columns_by_role.items():
+        for name, values in columns:
+            texts = [_cell_text(value) for value in values]
+            parts.append({"position": positions, "role": role, "column": name, "value": texts})
     return study_table("examples", parts)
 
 
-def _predictions(job: GivenJob, table: Table, at: Array) -> dict[str, Array]:
+def _first_columns(X: Features) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        columns = X.iloc[:, :_MOST_COLUMNS]
+    elif X.ndim == 1:
+        columns = X[:, None]
+    else:
+        columns = X[:, :_MOST_COLUMNS]
+    if hasattr(columns, "toarray"):
+        columns = columns.toarray()
+    return pd.DataFrame(columns)
+
+
+def _predictions(job: GivenJob, table: Table, positions: Array) -> dict[str, Array]:
+    """The full fit's predictions for some rows, by column name. Empty if predicting fails."""
+
     def predict() -> dict[str, Array]:
-        X, target = rows.take(job.X, at), job.learner.target
+        X = rows.take(job.X, positions)
+        target = job.learner.target
         if target.is_binary and job.output_kind == "probabilities":
-            return {f"P({target.classes[0][1]})": job.base.fit.outputs(X, "probabilities")[0, :, 0]}
-        found = job.base.fit.predictions(X)[0].reshape(len(at), -1)
+            positive_class = target.classes[0][1]
+            return {f"P({positive_class})": job.base.fit.outputs(X, "probabilities")[0, :, 0]}
+        predicted = job.base.fit.predictions(X)[0].reshape(len(positions), -1)
         if table._scaling and not target.classes:
-            found = found * table._scaling.y_spread + table._scaling.y_centre
-        return {
-            f"predicted {name}": each for name, each in zip(table._targets, found.T, strict=True)
-        }
+            predicted = predicted * table._scaling.y_spread + table._scaling.y_centre
+        names = [f"predicted {name}" for name in table._targets]
+        return dict(zip(names, predicted.T, strict=True))
 
-    found = job.base.attempt(predict)
-    return {} if isinstance(found, Failure) else found
+    predictions = job.base.attempt(predict)
+    return {} if isinstance(predictions, Failure) else predictions
 
 
-def _text(value: Any) -> str:
-    if pd.isna(value) is True:
+def _cell_text(value: object) -> str:
+    if pd.isna(value) is True:  # a cell that holds a list gives an array here
         return ""
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
-    return str(value)[:200]
+    if not isinstance(value, float):
+        return str(value)[:_MOST_CHARACTERS]
+    if 1e5 <= abs(value) < 1e15:  # five significant digits would need an exponent
+        return f"{value:.0f}"
+    return f"{value:.5g}"

@@ -1,4 +1,7 @@
-"""95% intervals over independent trials. A limit that the trials cannot support is NaN."""
+"""95% confidence intervals over independent trials.
+
+A limit that the trials cannot support is NaN.
+"""
 
 import math
 from functools import lru_cache
@@ -9,110 +12,163 @@ from scipy import stats
 
 from stabexp._types import Array
 
-Z = 1.959963984540054
+Z = 1.959963984540054  # the 97.5% quantile of the standard normal distribution
+MISS_PROBABILITY = 0.05  # how often an interval may miss the truth
+_LOWER_TAIL = 0.025
+_UPPER_TAIL = 0.975
+_NEGLIGIBLE_SKEWNESS = 1e-6  # Hall's correction divides by the skewness
 
 
 class Interval(NamedTuple):
+    """An estimate with its lower and upper confidence limits."""
+
     value: float
     low: float
     high: float
 
     def widened(self, error: float, bias: float = 0.0) -> "Interval":
-        """With an independent error of that half-width, and a possible upward bias."""
-        below, above = self.value - self.low, self.high - self.value
-        low = self.value - math.hypot(below, error) - max(bias, 0)
-        return Interval(self.value, low, self.value + math.hypot(above, error))
+        """Add an independent error, whose 95% half-width is `error`, in quadrature.
+
+        A positive `bias` means that the estimate may be too high, and lowers the lower limit.
+        """
+        below = math.hypot(self.value - self.low, error)
+        above = math.hypot(self.high - self.value, error)
+        return Interval(self.value, self.value - below - max(bias, 0), self.value + above)
 
     def padded(self, error: float) -> "Interval":
-        """With an error of at most that size, which need not average out."""
+        """Add an error of at most this size in full, since it need not average out."""
         return Interval(self.value, self.low - error, self.high + error)
 
     def at_least(self, floor: float) -> "Interval":
+        """Raise the lower limit to `floor`. A missing limit stays missing."""
         return self._replace(low=float(np.maximum(self.low, floor)))
 
     def columns(self, name: str) -> dict[str, float]:
-        return dict(zip((name, f"{name}_low", f"{name}_high"), self, strict=True))
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
 NOTHING = Interval(math.nan, math.nan, math.nan)
 
 
 @lru_cache(maxsize=1024)
-def _t(count: int) -> float:
-    return float(stats.t.ppf(0.975, count - 1))
+def _t_critical_value(count: int) -> float:
+    return float(stats.t.ppf(_UPPER_TAIL, count - 1))
 
 
 def mean_interval(values: Array) -> Interval:
-    """Student's interval, stretched on the long side by Hall's (1992) correction for skewness."""
+    """Student's interval, lengthened on the side of the skew by Hall's (1992) transformation."""
     m = len(values)
-    if m < 2:
-        return Interval(float(values[0]), math.nan, math.nan) if m else NOTHING
-    mean, deviation = float(values.mean()), float(values.std(ddof=1))
+    if m == 0:
+        return NOTHING
+    if m == 1:
+        return Interval(float(values[0]), math.nan, math.nan)
+    mean = float(values.mean())
+    std = float(values.std(ddof=1))
     if not values.any():  # a learner that seldom moves may not have moved in any trial
         return Interval(0.0, math.nan, math.nan)
-    if not deviation:
+    if std == 0:
         return Interval(mean, mean, mean)
-    skew, reach = float(np.mean(((values - mean) / deviation) ** 3)), _t(m) / math.sqrt(m)
-    longer = reach
-    if abs(skew) > 1e-6:
-        g = abs(skew)
-        longer = max(reach, 3 / g * (1 - float(np.cbrt(1 - g * (reach + g / (6 * m))))))
-    below, above = (reach, longer) if skew > 0 else (longer, reach)
-    return Interval(mean, mean - below * deviation, mean + above * deviation)
+
+    # Both sides are in standard deviations.
+    skewness = float(np.mean(((values - mean) / std) ** 3))
+    short_side = _t_critical_value(m) / math.sqrt(m)
+    long_side = short_side
+    if abs(skewness) > _NEGLIGIBLE_SKEWNESS:
+        long_side = max(short_side, _hall_half_width(short_side, abs(skewness), m))
+    if skewness > 0:
+        return Interval(mean, mean - short_side * std, mean + long_side * std)
+    return Interval(mean, mean - long_side * std, mean + short_side * std)
+
+
+def _hall_half_width(student_half_width: float, skewness: float, m: int) -> float:
+    """Invert Hall's cubic transformation at Student's limit, for a positive skewness."""
+    cube = 1 - skewness * (student_half_width + skewness / (6 * m))
+    return 3 / skewness * (1 - float(np.cbrt(cube)))
 
 
 @lru_cache(maxsize=1024)
 def quantile_ranks(m: int, level: float) -> tuple[int, int | None]:
-    """Ranks of the order statistics around a quantile; 0 and None where there is no limit."""
-    high = min(int(stats.binom.ppf(0.975, m, level)) + 1, m)
-    above = float(stats.binom.sf(high - 1, m, level))
-    if above >= 0.05:
-        return int(stats.binom.ppf(0.025, m, level)), None
-    # With few trials the maximum takes more than half of the 5%, and the lower rank less.
-    return int(stats.binom.ppf(min(0.025, 0.05 - above), m, level)), high
+    """The ranks, counted from 1, of the two order statistics of m values that enclose a quantile.
+
+    The lower rank is 0, and the upper rank is None, where m values give no such limit.
+    """
+    high = min(int(stats.binom.ppf(_UPPER_TAIL, m, level)) + 1, m)
+    miss_above = float(stats.binom.sf(high - 1, m, level))
+    if miss_above >= MISS_PROBABILITY:
+        return int(stats.binom.ppf(_LOWER_TAIL, m, level)), None
+    # With few trials the maximum takes more than half of the 5%, and the lower rank gets the rest.
+    miss_below = min(_LOWER_TAIL, MISS_PROBABILITY - miss_above)
+    return int(stats.binom.ppf(miss_below, m, level)), high
 
 
 def quantile_interval(values: Array, level: float) -> Interval:
-    """From order statistics, so it holds for any distribution."""
-    if not len(values):
+    """The interval for a quantile from order statistics, which holds for any distribution."""
+    if len(values) == 0:
         return NOTHING
     ordered = np.sort(values)
-    low, high = quantile_ranks(len(values), level)
+    low_rank, high_rank = quantile_ranks(len(values), level)
     return Interval(
         float(np.quantile(ordered, level)),
-        float(ordered[low - 1]) if low else math.nan,
-        float(ordered[high - 1]) if high else math.nan,
+        float(ordered[low_rank - 1]) if low_rank else math.nan,
+        float(ordered[high_rank - 1]) if high_rank else math.nan,
     )
 
 
-def of_trials(values: Array, level: float) -> tuple[Interval, Interval]:
-    """The mean and a quantile of values with one row a trial, NaN where a fit failed."""
+def first_pair_of_each_trial(values: Array) -> tuple[Array, Array]:
+    """The index of each trial's first value that is not NaN, in an array of shape (trials, pairs).
+
+    Pairs that share a sample are dependent, so a method for independent values takes only these.
+    """
+    worked = ~np.isnan(values)
+    trials = np.flatnonzero(worked.any(axis=1))
+    return trials, worked.argmax(axis=1)[trials]
+
+
+class Estimates(NamedTuple):
+    mean: Interval
+    quantile: Interval
+
+
+def mean_and_quantile(values: Array, level: float) -> Estimates:
+    """Intervals that count trials. `values` is (trials, pairs), with NaN where a fit failed."""
     values = values[~np.isnan(values).all(axis=1)]
-    # Pairs that share a sample are dependent, so each trial gives one to the quantile.
-    one_each = values[np.arange(len(values)), np.isnan(values).argmin(axis=1)]
-    return mean_interval(np.nanmean(values, axis=1)), quantile_interval(one_each, level)
+    trial_means = np.nanmean(values, axis=1)
+    one_per_trial = values[first_pair_of_each_trial(values)]
+    return Estimates(mean_interval(trial_means), quantile_interval(one_per_trial, level))
 
 
-def jackknife(estimates: Array) -> tuple[float, float]:
-    """The half-width and the bias of estimates[0], given its values with one group left out."""
+class Jackknife(NamedTuple):
+    half_width: float  # of the 95% interval
+    bias: float
+
+
+def jackknife(estimates: Array) -> Jackknife:
+    """The grouped jackknife.
+
+    `estimates[0]` uses all groups, and each later entry leaves one group out.
+    """
     groups = len(estimates) - 1
     if groups < 2:
-        return math.nan, math.nan
+        return Jackknife(math.nan, math.nan)
     bias = float((groups - 1) * (estimates[1:].mean() - estimates[0]))
-    return _t(groups) * jackknife_error(estimates), bias
+    return Jackknife(_t_critical_value(groups) * jackknife_standard_error(estimates), bias)
 
 
-def jackknife_error(estimates: Array) -> float:
-    """The standard error of estimates[0]."""
-    return math.sqrt((len(estimates) - 2) * np.var(estimates[1:]))
+def jackknife_standard_error(estimates: Array) -> float:
+    """The standard error of `estimates[0]`. The array is laid out as for `jackknife`."""
+    groups = len(estimates) - 1
+    return math.sqrt((groups - 1) * np.var(estimates[1:]))
 
 
-def ratio_interval(top: Array, bottom: Array, top_error: float) -> Interval:
-    """mean(top)/mean(bottom) for paired trials, by the delta method on its logarithm."""
-    ratio = float(top.mean() / bottom.mean())
-    relative = mean_interval(top / top.mean() - bottom / bottom.mean())
-    relative = relative.widened(top_error / top.mean())
-    return Interval(ratio, ratio * math.exp(relative.low), ratio * math.exp(relative.high))
+def ratio_interval(numerator: Array, denominator: Array, numerator_error: float) -> Interval:
+    """The ratio of two means over paired trials, by the delta method on its logarithm.
+
+    `numerator_error` is the half-width of a further error that all the numerator's values share.
+    """
+    ratio = float(numerator.mean() / denominator.mean())
+    log_error = mean_interval(numerator / numerator.mean() - denominator / denominator.mean())
+    log_error = log_error.widened(numerator_error / numerator.mean())
+    return Interval(ratio, ratio * math.exp(log_error.low), ratio * math.exp(log_error.high))
 
 
 def slope_interval(sizes: Array, means: Array, lows: Array, highs: Array) -> Interval:
@@ -120,5 +176,5 @@ def slope_interval(sizes: Array, means: Array, lows: Array, highs: Array) -> Int
     x = np.log(sizes) - np.log(sizes).mean()
     weights = x / (x @ x)
     slope = float(weights @ np.log(means))
-    reach = float(np.linalg.norm(weights * np.log(highs / lows) / 2))
-    return Interval(slope, slope - reach, slope + reach)
+    half_width = float(np.linalg.norm(weights * np.log(highs / lows) / 2))
+    return Interval(slope, slope - half_width, slope + half_width)

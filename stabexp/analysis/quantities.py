@@ -1,4 +1,4 @@
-"""Each quantity, defined once: those that are built in, and a user's own."""
+"""The definition of each measured quantity: the built-in ones in `_ALL`, and a user's own."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -22,7 +22,9 @@ from stabexp.engine.pair import ForEachPair, Pair
 from stabexp.engine.pairs import PairFunction, Pairs
 from stabexp.errors import InputError
 
-_POINT_GROUPS = 20
+_POINT_GROUPS = 20  # into which the test points are split, to estimate the error of their mean
+_LARGEST_RELATIVE_ERROR = 1e-3  # of a quantity whose dependence on the distance is unknown
+_TINY = 1e-300  # stands in for a distance of 0 as a divisor
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Quantity:
     Parameters
     ----------
     name : its column in `pairs`, and its name in `summary`, `rates`, claims and `plot`.
-    function : from a `Pair` to one finite number.
+    function : a function from a `Pair` to one finite number.
     label : what figures call it; by default its name.
 
     Examples
@@ -52,7 +54,10 @@ class Quantity:
     label: str | None = None
 
     def __post_init__(self) -> None:
-        for what, text in {"name": self.name, "label": self.label or self.name}.items():
+        texts = {"name": self.name}
+        if self.label:
+            texts["label"] = self.label
+        for what, text in texts.items():
             if not isinstance(text, str) or not text.strip():
                 raise InputError(f"A quantity's {what} must be some text, but it is {text!r}.")
         if not callable(self.function):
@@ -63,11 +68,13 @@ class Quantity:
 
 
 def defined(name: str, label: str | None, function: Callable[[Pair], Any]) -> OfPair:
-    """Nothing is known of a user's quantity: not its sign, its range or its units."""
+    """The definition of a user's quantity, whose sign, range and units are all unknown."""
+    if not label:
+        label = name
     return OfPair(
         name=name,
-        label=label or name,
-        title=label or name,
+        label=label,
+        title=label,
         reading="The mean over the pairs. Brackets hold the slope’s 95% interval.",
         units=(),
         signed=True,
@@ -79,38 +86,51 @@ def defined(name: str, label: str | None, function: Callable[[Pair], Any]) -> Of
 
 
 def of_result(info: Mapping[str, Any]) -> dict[str, Measurand]:
-    """Those that a study measured. A result keeps the label of a user's, and not its function."""
-    found = {name: quantity for name, quantity in QUANTITIES.items() if not quantity.optional}
+    """The quantities that a study measured, from its `info`."""
+    measured = {name: quantity for name, quantity in QUANTITIES.items() if not quantity.optional}
     for name, label in info.get("quantities", {}).items():
-        found[name] = QUANTITIES[name] if label is None else defined(name, label, lambda _: None)
-    return found
+        if label is None:
+            measured[name] = QUANTITIES[name]
+        else:  # a result keeps the label of a user's quantity, and not its function
+            measured[name] = defined(name, label, lambda _: None)
+    return measured
 
 
-def _loss_errors(draws: Draws, limits: Limits, _: Array) -> Array:
-    return limits.slope * draws.solver_error + draws.loss_rounding
+def _distance_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+    return draws.distance_error
 
 
-def _relative_errors(draws: Draws, _: Limits, values: Array) -> Array:
-    """As for the square of the distance, but at most 0.1%, since it may not depend on that."""
-    share = 2 * draws.solver_error / np.maximum(draws.distance, 1e-300)
-    return np.asarray(np.abs(values) * np.minimum(share, 1e-3))
+def _squared_distance_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+    return np.asarray(2 * draws.distance * draws.distance_error)
+
+
+def _loss_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+    return limits.lipschitz * draws.distance_error + draws.loss_rounding
+
+
+def _relative_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+    """The relative error of the squared distance, capped since the values may not depend on it."""
+    relative_error = 2 * draws.distance_error / np.maximum(draws.distance, _TINY)
+    return np.asarray(np.abs(values) * np.minimum(relative_error, _LARGEST_RELATIVE_ERROR))
 
 
 def _loss_change(pairs: Pairs) -> Array:
-    on_touched = np.abs(pairs.loss_rises).max(axis=(1, 2))
-    return np.asarray(np.maximum(pairs.loss_moves.max(axis=1), on_touched))
+    """The largest absolute change of loss, over the test points and the changed examples."""
+    on_changed_examples = np.abs(pairs.loss_rises).max(axis=(1, 2))
+    return np.asarray(np.maximum(pairs.loss_moves.max(axis=1), on_changed_examples))
 
 
 def _mean_loss_change(pairs: Pairs) -> Array:
-    moves = pairs.loss_moves
-    if pairs.around.sees_every_row:
-        return np.repeat(moves.mean(axis=1, keepdims=True), _POINT_GROUPS, axis=1)
-    return np.asarray(moves.reshape(len(moves), _POINT_GROUPS, -1).mean(axis=2))
+    """The mean absolute change of loss in each group of test points, as (pairs, groups)."""
+    changes = pairs.loss_moves
+    if pairs.around.sees_every_row:  # the mean is exact, and equal groups give it no error
+        return np.repeat(changes.mean(axis=1, keepdims=True), _POINT_GROUPS, axis=1)
+    return np.asarray(changes.reshape(len(changes), _POINT_GROUPS, -1).mean(axis=2))
 
 
-def _prediction_change(pair: Pair) -> Any:
+def _prediction_change(pair: Pair) -> float:
     point = pair._test_point()
-    return np.linalg.norm(pair.before(point) - pair.after(point))
+    return float(np.linalg.norm(pair.before(point) - pair.after(point)))
 
 
 _DEVIATION = Deviation(
@@ -131,7 +151,7 @@ _ALL: tuple[Measurand, ...] = (
         formula=r"$\Vert h_S - h_{S^i}\Vert$",
         units=("norm",),
         function=PairFunction(lambda pairs: pairs.distance),
-        errors=lambda draws, *_: draws.solver_error,
+        errors=_distance_errors,
         largest=lambda limits: limits.diameter,
     ),
     OfPair(
@@ -190,7 +210,7 @@ _ALL: tuple[Measurand, ...] = (
         units=("norm",),
         optional=True,
         function=PairFunction(lambda pairs: pairs.distance**2),
-        errors=lambda draws, *_: 2 * draws.distance * draws.solver_error,
+        errors=_squared_distance_errors,
         largest=lambda limits: limits.diameter * limits.diameter,
     ),
     OverTestPoints(

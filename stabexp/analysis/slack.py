@@ -1,19 +1,19 @@
-"""Why a bound lies above the measurement, step by step."""
+"""Explains, step by step, why a bound lies above the measurement."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.verdicts import Row
+from stabexp.analysis.measurands import Measurand
+from stabexp.analysis.tables import Row
 from stabexp.data.perturbations import Replace
 from stabexp.theory.claims import Context
 from stabexp.theory.stability import PaperStability
 from stabexp.theory.statements import LEMMA_1, STATEMENTS
 
-# step: (what it compares, who could remove it)
+# For each step: the ratio that it measures, and what could remove that ratio.
 STEPS = {
     "proof": ("the corrected α over the sharp α", "a better proof"),
     "distribution": ("that α over the largest distance seen", "a bound that knows the data"),
@@ -23,54 +23,72 @@ STEPS = {
 }
 
 
-def _guarantees(checks: Sequence[Row], statement: str) -> list[Row]:
-    own = (row for row in checks if row["statement"] == statement and "bound" in row)
-    return [row for row in own if row["version"] in ("corrected", "user")]
+def _guaranteed_checks(checks: Sequence[Row], statement: str) -> list[Row]:
+    """The statement's checks that have a bound from an α that is claimed to be valid."""
+    rows = [row for row in checks if row["statement"] == statement and "bound" in row]
+    return [row for row in rows if row["version"] in ("corrected", "user")]
 
 
-def factors(draws: Draws, checks: Sequence[Row]) -> list[dict[str, Any]]:
-    """Their product is Lemma 1's bound over its measurement. It needs one α and one replacement."""
-    cell, stated, rows = draws.cell, draws.cell.stated, _guarantees(checks, LEMMA_1.id)
-    if not (rows and stated) or stated._by_position or cell.perturbation != Replace():
+def lemma_1_factors(draws: Draws, checks: Sequence[Row]) -> list[Row]:
+    """The rows of `slack`: factors whose product is Lemma 1's bound over its measurement.
+
+    There are none unless one α holds for all positions and one example is replaced.
+    """
+    cell = draws.cell
+    stated = cell.stated
+    lemma_checks = _guaranteed_checks(checks, LEMMA_1.id)
+    if not lemma_checks or not stated or not draws.has_distances:
         return []
-    if np.isnan(draws.distance).all() or stated.spread is not None:
+    if stated._by_position or stated.spread is not None or cell.perturbation != Replace():
         return []
+
     alpha = float(np.asarray(stated.alpha))
-    sharp = stated.sharp if isinstance(stated, PaperStability) and stated.sharp else alpha
-    largest, distance = np.nanmax(draws.distance), math.sqrt(np.nanmean(draws.distance**2))
-    deviation, bound = math.sqrt(np.mean(draws.deviations[:, 0] ** 2)), rows[0]["bound"]
-    if not all(0 < each < math.inf for each in (alpha, largest, deviation, rows[0]["measured"])):
+    sharp_alpha = alpha
+    if isinstance(stated, PaperStability) and stated.sharp:
+        sharp_alpha = stated.sharp
+    largest_distance = np.nanmax(draws.distance)
+    rms_distance = math.sqrt(np.nanmean(draws.distance**2))
+    rms_deviation = math.sqrt(np.mean(draws.deviations[:, 0] ** 2))
+    quantile = lemma_checks[0]["measured"]
+    divisors = (alpha, largest_distance, rms_deviation, quantile)
+    if not all(0 < divisor < math.inf for divisor in divisors):
         return []
-    tail = bound / (alpha * math.sqrt(cell.n))
-    ratios = (
-        alpha / sharp,
-        sharp / largest,
-        largest / distance,
-        math.sqrt(cell.n) * distance / deviation,
-        tail * deviation / rows[0]["measured"],
-    )
-    steps = zip(STEPS, ratios, strict=True)
-    return [{"statement": LEMMA_1.id, "step": step, "factor": factor} for step, factor in steps]
+
+    tail_factor = lemma_checks[0]["bound"] / (alpha * math.sqrt(cell.n))
+    factors = {
+        "proof": alpha / sharp_alpha,
+        "distribution": sharp_alpha / largest_distance,
+        "typical pair": largest_distance / rms_distance,
+        "martingale": math.sqrt(cell.n) * rms_distance / rms_deviation,
+        "tail": tail_factor * rms_deviation / quantile,
+    }
+    return [{"statement": LEMMA_1.id, "step": step, "factor": factors[step]} for step in STEPS]
 
 
-def terms(
-    draws: Draws, checks: Sequence[Row], context: Context, values: Any
-) -> list[dict[str, Any]]:
-    """The two terms of a bound on a gap, beside the mean and the spread of `values(quantity)`."""
-    found = []
-    for statement in (each for each in STATEMENTS.values() if each.has_two_terms):
-        for row in _guarantees(checks, statement.id):
-            sampling = float(statement.formula(context, 0.0, draws.cell.geometry))
-            gaps = values(statement.quantity)
-            # The paired gap has the gap's mean, with far less noise.
-            is_paired = statement.quantity == "gap" and not draws.cell.perturbation._not_a_redraw
-            found.append(
+def gap_bound_terms(
+    draws: Draws, checks: Sequence[Row], context: Context, quantities: Mapping[str, Measurand]
+) -> list[Row]:
+    """The rows of `bound_terms`: a gap bound's two terms, beside the gap's mean and spread."""
+    rows = []
+    for statement in STATEMENTS.values():
+        if not statement.has_two_terms:
+            continue
+        for check in _guaranteed_checks(checks, statement.id):
+            # The sampling term is what remains of the bound at α = 0.
+            sampling_term = float(statement.formula(context, 0.0, draws.cell.geometry))
+            gaps = quantities[statement.quantity].values(draws)
+            if statement.quantity == "gap" and not draws.cell.perturbation._not_a_redraw:
+                # The paired gap has the gap's mean, with far less noise.
+                mean = np.nanmean(quantities["paired_gap"].values(draws))
+            else:
+                mean = np.nanmean(gaps)
+            rows.append(
                 {
                     "statement": statement.id,
-                    "stability": row["bound"] - sampling,
-                    "sampling": sampling,
-                    "mean": np.nanmean(values("paired_gap") if is_paired else gaps),
+                    "stability": check["bound"] - sampling_term,
+                    "sampling": sampling_term,
+                    "mean": mean,
                     "spread": gaps.std(ddof=1) if len(gaps) > 1 else math.nan,
                 }
             )
-    return found
+    return rows

@@ -1,4 +1,4 @@
-"""From the records of a study to its tables and remarks."""
+"""Builds the result of `measure` from the records of a study."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from stabexp._types import Array
 from stabexp.adapters import intake, settings
 from stabexp.analysis import comparison, forecasts, intervals, slack, study_remarks
-from stabexp.analysis.checks import Checker, unmeasured
+from stabexp.analysis.checks import Checker, unmeasurable
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Measurand, OfPair
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Study
-from stabexp.analysis.tables import STUDY_TABLES, Rows, study_table
+from stabexp.analysis.tables import STUDY_TABLES, Row, RowsByTable, study_table
 from stabexp.analysis.verdicts import settle
 from stabexp.data.perturbations import Replace
 from stabexp.engine.plan import Cell, Plan
@@ -24,16 +25,21 @@ from stabexp.errors import Unsupported
 from stabexp.execution.fingerprint import digest
 from stabexp.theory.claims import Assertion, Context
 
+# A new seed that moves the fit by less than this share of the largest distance is taken for a
+# solver's jitter.
+_JITTER = 1e-3
+
 
 @dataclass(frozen=True)
 class Questions:
-    """What to estimate, and what to judge beside the theory."""
+    """The quantities to estimate, and the user's claims to judge beside the theory's."""
 
     quantities: Mapping[str, Measurand]
     claims: Sequence[Assertion]
 
     def measured_in(self, cell: Cell) -> list[Measurand]:
-        return [quantity for quantity in self.quantities.values() if not unmeasured(quantity, cell)]
+        quantities = self.quantities.values()
+        return [quantity for quantity in quantities if not unmeasurable(quantity, cell)]
 
 
 def analyse(
@@ -43,46 +49,33 @@ def analyse(
     info: dict[str, Any],
     remarks: Remarks,
 ) -> Study:
-    delta, a = info["settings"]["delta"], info["settings"]["a"]
-    tables: Rows = defaultdict(list)
+    """Make every table of a study, and complete its `info` with the learners and the remarks."""
+    delta = info["settings"]["delta"]
+    a = info["settings"]["a"]
+    tables: RowsByTable = defaultdict(list)
     learners = {}
     for name, ladder in plan.ladders.items():
-        own = [r for r in records if r.cell.name == name]
-        usable = [Draws(r, delta, a) for r in own if any(isinstance(t, Trial) for t in r.trials)]
-        cell, is_classifier = own[0].cell, bool(own[0].cell.learner.target.classes)
-        remarks.subject = f"{name}: " if len(plan.ladders) > 1 else ""
-        remarks.on_norm(ladder, is_classifier)
+        learner_records = [of_cell for of_cell in records if of_cell.cell.name == name]
+        draws_by_size = [
+            Draws(of_cell, delta, a) for of_cell in learner_records if _has_trials(of_cell)
+        ]
+        cell = learner_records[0].cell
+
+        remarks.prefix = f"{name}: " if len(plan.ladders) > 1 else ""
+        remarks.on_norm(ladder, bool(cell.learner.target.classes))
         remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
         if info["settings"].get("snapshots") and cell.learner.cannot_follow:
             remarks.note(cell.learner.cannot_follow)
-        for table, rows in _of_learner(own, usable, questions, remarks).items():
-            tables[table] += [row | {"learner": name, "norm": cell.norm.name} for row in rows]
-        learners[name] = {
-            "estimator": settings.describe(cell.learner.estimator),
-            "norm": cell.norm.name,
-            "norm_description": cell.norm.describe(is_classifier),
-            "loss": cell.scoring.name,
-            "randomised": any(map(_is_randomised, usable)),
-            "data": info["data"]["name"],
-            "type": intake.name_of(cell.learner.estimator),
-            "path": [name],
-            # The page gives its figures at the largest size.
-            "target_unit": max((d.cell for d in usable), key=lambda c: c.n).source.target_unit,
-            "on_table": any(r.cell.source.finite is not None for r in own),
-            "held_out_rows": cell.source.held_out and len(cell.source.held_out[1]),
-            "outputs": cell.outputs if is_classifier else "predictions",
-            **cell.perturbation._record,
-        }
-        own_code = {
-            "norm_code": cell.norm.kind == "function" and cell.norm.function,
-            "loss_code": cell.scoring.function,
-        }
-        learners[name] |= {key: digest(code) for key, code in own_code.items() if code}
+
+        learner_tables = _learner_tables(learner_records, draws_by_size, questions, remarks)
+        _add_rows(tables, learner_tables, {"learner": name, "norm": cell.norm.name})
+        learners[name] = _describe_learner(learner_records, draws_by_size, info["data"]["name"])
+
     settle(tables["checks"])
-    remarks.subject = ""
+    remarks.prefix = ""
     study_remarks.on_study(tables, learners, delta, remarks)
     info = info | {
-        "norm": ", ".join(dict.fromkeys(entry["norm"] for entry in learners.values())),
+        "norm": ", ".join(dict.fromkeys(learner["norm"] for learner in learners.values())),
         "learners": learners,
         "notes": remarks.notes,
         "cautions": remarks.cautions,
@@ -90,113 +83,192 @@ def analyse(
     return Study(info=info, **{name: study_table(name, tables[name]) for name in STUDY_TABLES})
 
 
+def _has_trials(records: CellRecords) -> bool:
+    return any(isinstance(trial, Trial) for trial in records.trials)
+
+
+def _add_rows(tables: RowsByTable, new_tables: RowsByTable, shared_columns: Row) -> None:
+    for table, rows in new_tables.items():
+        tables[table] += [row | shared_columns for row in rows]
+
+
+def _describe_learner(
+    learner_records: list[CellRecords], draws_by_size: list[Draws], data_name: str
+) -> dict[str, Any]:
+    """The learner's entry in `info["learners"]`."""
+    cell = learner_records[0].cell
+    is_classifier = bool(cell.learner.target.classes)
+    held_out = cell.source.held_out
+    # The page gives its figures at the largest size.
+    largest = max(draws_by_size, key=lambda draws: draws.cell.n)
+    description = {
+        "estimator": settings.describe(cell.learner.estimator),
+        "norm": cell.norm.name,
+        "norm_description": cell.norm.describe(is_classifier),
+        "loss": cell.scoring.name,
+        "randomised": any(_is_randomised(draws) for draws in draws_by_size),
+        "data": data_name,
+        "type": intake.name_of(cell.learner.estimator),
+        "path": [cell.name],
+        "target_unit": largest.cell.source.target_unit,
+        "on_table": any(records.cell.source.finite is not None for records in learner_records),
+        "held_out_rows": len(held_out[1]) if held_out else None,
+        "outputs": cell.outputs if is_classifier else "predictions",
+        **cell.perturbation._record,
+    }
+    # Two functions of the user's may share a name, so their fingerprints are kept too.
+    if cell.norm.kind == "function" and cell.norm.function:
+        description["norm_code"] = digest(cell.norm.function)
+    if cell.scoring.function:
+        description["loss_code"] = digest(cell.scoring.function)
+    return description
+
+
 def _is_randomised(draws: Draws) -> bool:
-    """Whether a new seed each trial adds spread. A solver's jitter does not count."""
-    cell, audit = draws.cell, draws.records.audit
-    by_position = cell.stated is not None and cell.stated._by_position
-    if by_position and settings.has_seed(cell.learner.estimator, fixed=False):
+    """Whether each trial's new seed adds spread. A solver's jitter does not count."""
+    cell = draws.cell
+    alpha_is_by_position = cell.stated is not None and cell.stated._by_position
+    if alpha_is_by_position and settings.has_seed(cell.learner.estimator, fixed=False):
         return True
-    jitter = 1e-3 * np.nan_to_num(draws.distance).max()
+    audit = draws.records.audit
+    jitter = _JITTER * np.nan_to_num(draws.distance).max()
     return any(distance > jitter for distance in audit.reseeded + audit.repeated)
 
 
-def _of_learner(
-    own: list[CellRecords], usable: list[Draws], questions: Questions, remarks: Remarks
-) -> Rows:
-    tables: Rows = defaultdict(list)
-    randomised = any(map(_is_randomised, usable))
-    for draws in usable:
-        for table, rows in _of_cell(draws, questions, randomised).items():
-            tables[table] += [row | {"n": draws.cell.n} for row in rows]
-    forecaster = forecasts.Forecaster(usable[0].delta, usable[0].a)
-    for draws in usable:
-        for table, rows in _of_forecast(forecaster(draws.cell), draws).items():
-            tables[table] += [row | {"n": draws.cell.n} for row in rows]
-    tables["failures"] = [row for records in own for row in _failures(records)]
-    tables["rates"] = _rates(tables["summary"], questions, [records.cell for records in own])
-    fits = [failure for failure in tables["failures"] if failure["phase"] != "quantity"]
-    remarks.on_failures([(f"at n={failure['n']}", failure["message"]) for failure in fits])
-    study_remarks.on_learner(usable, randomised, remarks)
+def _learner_tables(
+    learner_records: list[CellRecords],
+    draws_by_size: list[Draws],
+    questions: Questions,
+    remarks: Remarks,
+) -> RowsByTable:
+    """The rows of one learner. `draws_by_size` lacks the sizes at which no trial worked."""
+    tables: RowsByTable = defaultdict(list)
+    randomised = any(_is_randomised(draws) for draws in draws_by_size)
+    for draws in draws_by_size:
+        _add_rows(tables, _cell_tables(draws, questions, randomised), {"n": draws.cell.n})
+    forecaster = forecasts.Forecaster(draws_by_size[0].delta, draws_by_size[0].a)
+    for draws in draws_by_size:
+        _add_rows(tables, _forecast_tables(forecaster(draws.cell), draws), {"n": draws.cell.n})
+    for records in learner_records:
+        _add_rows(tables, {"failures": _failure_rows(records)}, {"n": records.cell.n})
+    cells = [records.cell for records in learner_records]
+    tables["rates"] = [
+        _rate_row(quantity, tables["summary"], cells) for quantity in questions.quantities.values()
+    ]
+
+    failed_fits = [row for row in tables["failures"] if row["phase"] != "quantity"]
+    remarks.on_failures([(f"at n={row['n']}", row["message"]) for row in failed_fits])
+    study_remarks.on_learner(draws_by_size, randomised, remarks)
     return tables
 
 
-def _of_cell(draws: Draws, questions: Questions, randomised: bool) -> Rows:
-    checker, measured = (
-        Checker(draws, questions.quantities, randomised),
-        questions.measured_in(draws.cell),
-    )
-    known = checker.constants | {"loss": draws.cell.scoring.name}
-    if (stated := draws.cell.stated) and stated.alpha is not None and not stated._by_position:
-        known["alpha"] = stated.alpha
-    tables: Rows = {
-        "parameters": [
-            {"name": name, "text" if isinstance(value, str) else "value": value}
-            for name, value in known.items()
-            if name != "n"
-        ],
-        "pairs": [_pairs(draws, measured)],
-        "samples": [_samples(draws)],
-        "summary": _summary(draws, measured),
-        "parts": _parts(draws),
-        "trajectories": [
-            {"trial": number} | trial.trajectory.columns()
-            for number, trial in zip(draws.numbers, draws.trials, strict=True)
-            if trial.trajectory
-        ],
-        "comparison": [comparison.line(draws)],
+def _cell_tables(draws: Draws, questions: Questions, randomised: bool) -> RowsByTable:
+    """The rows of one learner at one size."""
+    cell = draws.cell
+    checker = Checker(draws, questions.quantities, randomised)
+    quantities = questions.measured_in(cell)
+    tables: RowsByTable = {
+        "parameters": _parameter_rows(cell, checker.constants),
+        "pairs": [_pair_columns(draws, quantities)],
+        "samples": [_sample_columns(draws)],
+        "summary": _summary_rows(draws, quantities),
+        "parts": _part_columns(draws),
+        "trajectories": _trajectory_columns(draws),
+        "comparison": [comparison.comparison_row(draws)],
         "checks": checker.rows(questions.claims),
     }
-    tables["slack"] = slack.factors(draws, tables["checks"])
-    tables["bound_terms"] = slack.terms(
-        draws,
-        tables["checks"],
-        Context(checker.constants),
-        lambda q: questions.quantities[q].values(draws),
+    tables["slack"] = slack.lemma_1_factors(draws, tables["checks"])
+    tables["bound_terms"] = slack.gap_bound_terms(
+        draws, tables["checks"], Context(checker.constants), questions.quantities
     )
-    is_plain = draws.cell.perturbation == Replace() and draws.cell.norm.q == 2
-    if is_plain and not randomised and (ratio := draws.efron_stein()):
+    efron_stein_applies = cell.perturbation == Replace() and cell.norm.q == 2 and not randomised
+    ratio = draws.efron_stein() if efron_stein_applies else None
+    if ratio is not None:
         tables["efron_stein"] = [ratio.columns("ratio")]
-    if witness := draws.records.witness:
+    witness = draws.records.witness
+    if witness is not None:
         tables["witnesses"] = [
             {"distance": witness.compared.distance, "distance_error": witness.compared.error}
         ]
     return tables
 
 
-def _of_forecast(found: forecasts.Forecast | Unsupported, draws: Draws) -> Rows:
-    tables: Rows = {"forecast": forecasts.rows_of(found)}
-    places = [trial.place.coordinates for trial in draws.trials]
-    known = np.array([place for place in places if place is not None])
-    is_drawn = len(known) and draws.cell.norm.q == 2
-    if is_drawn and not isinstance(found, Unsupported) and found.has_ellipsoid:
-        tables["ellipsoids"] = [found.ellipsoid(known[:, 0], known[0, 1], known[0, 2:])]
+def _forecast_tables(forecast: forecasts.Forecast | Unsupported, draws: Draws) -> RowsByTable:
+    tables: RowsByTable = {"forecast": forecasts.rows_of(forecast)}
+    if isinstance(forecast, Unsupported) or draws.cell.norm.q != 2:
+        return tables
+    places = [trial.place for trial in draws.trials]
+    # Shape (trials, 4, d): the fit, the pilot's mean, and the two directions of the figure.
+    coordinates = np.array([place.coordinates for place in places if place.coordinates is not None])
+    if len(coordinates) and forecast.has_ellipsoid:
+        fits = coordinates[:, 0]
+        centre = coordinates[0, 1]
+        directions = coordinates[0, 2:]
+        tables["ellipsoids"] = [forecast.ellipsoid(fits, centre, directions)]
     return tables
 
 
-def _pairs(draws: Draws, measured: list[Measurand]) -> dict[str, Any]:
-    trial, pair = seen = np.nonzero(~np.isnan(draws.distance))
-    return {q.name: q.values(draws)[seen] for q in measured if isinstance(q, OfPair)} | {
-        "trial": draws.numbers[trial],
-        "pair": pair,
-        "row": draws.stacked(lambda trial: trial.rows)[seen],
-        "distance_error": draws.error[seen],
-        "n_iter": draws.stacked(lambda trial: trial.compared.n_iter)[seen],
+def _parameter_rows(cell: Cell, constants: dict[str, Any]) -> list[Row]:
+    parameters = constants | {"loss": cell.scoring.name}
+    stated = cell.stated
+    if stated and stated.alpha is not None and not stated._by_position:
+        parameters["alpha"] = stated.alpha
+    del parameters["n"]  # it is a column of the table
+    rows = []
+    for name, value in parameters.items():
+        column = "text" if isinstance(value, str) else "value"
+        rows.append({"name": name, column: value})
+    return rows
+
+
+def _pair_columns(draws: Draws, quantities: list[Measurand]) -> Row:
+    """The columns of `pairs`, for the pairs whose fits worked."""
+    worked = ~np.isnan(draws.distance)
+    trial_index, pair_index = np.nonzero(worked)
+    columns = {
+        quantity.name: quantity.values(draws)[worked]
+        for quantity in quantities
+        if isinstance(quantity, OfPair)
+    }
+    return columns | {
+        "trial": draws.trial_numbers[trial_index],
+        "pair": pair_index,
+        "row": draws.stacked(lambda trial: trial.rows)[worked],
+        "distance_error": draws.certified_error[worked],
+        "n_iter": draws.stacked(lambda trial: trial.compared.n_iter)[worked],
     }
 
 
-def _parts(draws: Draws) -> list[dict[str, Any]]:
-    trial, pair = seen = np.nonzero(~np.isnan(draws.distance))
+def _part_columns(draws: Draws) -> list[Row]:
+    """The columns of `parts`, once for each named part of the norm."""
+    worked = ~np.isnan(draws.distance)
+    trial_index, pair_index = np.nonzero(worked)
+    parts = []
+    for name in draws.trials[0].compared.parts:
+        distances = np.array([trial.compared.parts[name] for trial in draws.trials])
+        parts.append(
+            {
+                "trial": draws.trial_numbers[trial_index],
+                "pair": pair_index,
+                "part": name,
+                "distance": distances[worked],
+            }
+        )
+    return parts
+
+
+def _trajectory_columns(draws: Draws) -> list[Row]:
     return [
-        {"trial": draws.numbers[trial], "pair": pair, "part": name}
-        | {"distance": np.array([each.compared.parts[name] for each in draws.trials])[seen]}
-        for name in draws.trials[0].compared.parts
+        {"trial": number} | trial.trajectory.columns()
+        for number, trial in zip(draws.trial_numbers, draws.trials, strict=True)
+        if trial.trajectory
     ]
 
 
-def _samples(draws: Draws) -> dict[str, Any]:
+def _sample_columns(draws: Draws) -> Row:
     view = draws.stacked(lambda trial: trial.place.view)
     return {
-        "trial": draws.numbers,
+        "trial": draws.trial_numbers,
         "risk": draws.risk[:, 0],
         "empirical_risk": draws.empirical_risk[:, 0],
         "held_out_risk": draws.held_out_risk[:, 0],
@@ -209,51 +281,64 @@ def _samples(draws: Draws) -> dict[str, Any]:
     }
 
 
-def _summary(draws: Draws, measured: list[Measurand]) -> list[dict[str, Any]]:
+def _summary_rows(draws: Draws, quantities: list[Measurand]) -> list[Row]:
+    """One row for each quantity that has a value in some trial."""
     rows = []
-    for quantity in measured:
+    for quantity in quantities:
         values = quantity.values(draws)
-        if trials := int((~np.isnan(values).all(axis=1)).sum()):
-            mean, quantile = quantity.estimates(draws)
-            row = {"quantity": quantity.name, "max": np.nanmax(values), "trials": trials}
-            rows.append(row | mean.columns("mean") | quantile.columns("quantile"))
+        has_value = ~np.isnan(values).all(axis=1)
+        if not has_value.any():
+            continue
+        mean, quantile = quantity.estimates(draws)
+        row = {"quantity": quantity.name, "max": np.nanmax(values), "trials": int(has_value.sum())}
+        rows.append(row | mean.columns("mean") | quantile.columns("quantile"))
     return rows
 
 
-def _failures(records: CellRecords) -> list[dict[str, Any]]:
-    found = [
-        ("trial", t, *each) for t, r in enumerate(records.trials) for each in r.failures.items()
-    ]
-    found += [("pilot", t, OWN_FIT, why) for r in records.pilot for t, why in r.failures.items()]
-    found += [
-        ("quantity", t, fault.pair, f"{fault.quantity}: {fault.message}")
-        for t, trial in enumerate(records.trials)
-        if isinstance(trial, Trial)
-        for fault in trial.faults
-    ]
-    columns = ("n", "phase", "trial", "pair", "message")
-    return [dict(zip(columns, (records.cell.n, *each), strict=True)) for each in found]
+def _failure_rows(records: CellRecords) -> list[Row]:
+    """The failed fits of the trials and of the pilot, and the quantities that gave no number."""
+    rows = []
+
+    def add(phase: str, trial: int, pair: int, message: str) -> None:
+        rows.append({"phase": phase, "trial": trial, "pair": pair, "message": message})
+
+    for number, trial in enumerate(records.trials):
+        for pair, message in trial.failures.items():
+            add("trial", number, pair, message)
+    for group in records.pilot:
+        for number, message in group.failures.items():
+            add("pilot", number, OWN_FIT, message)
+    for number, trial in enumerate(records.trials):
+        if isinstance(trial, Trial):
+            for fault in trial.faults:
+                add("quantity", number, fault.pair, f"{fault.quantity}: {fault.message}")
+    return rows
 
 
-def _rates(
-    summary: list[dict[str, Any]], questions: Questions, cells: list[Cell]
-) -> list[dict[str, Any]]:
-    rates = []
-    for quantity, definition in questions.quantities.items():
-        rows = [row for row in summary if row["quantity"] == quantity]
-        columns = [
-            np.array([row[k] for row in rows]) for k in ("n", "mean", "mean_low", "mean_high")
-        ]
-        rate: dict[str, Any] = {"quantity": quantity}
-        if not rows:
-            rate["reason"] = (
-                unmeasured(definition, cells[0]) or "it cannot be measured in this norm"
-            )
-        elif len(rows) < 2:
-            rate["reason"] = "a rate needs two sizes" + (" that work" if len(cells) > 1 else "")
-        elif not (columns[2] > 0).all():
-            rate["reason"] = "not every mean is clearly positive"
-        else:
-            rate |= intervals.slope_interval(*columns).columns("slope")
-        rates.append(rate)
-    return rates
+def _rate_row(quantity: Measurand, summary: list[Row], cells: list[Cell]) -> Row:
+    slope = _log_log_slope(quantity, summary, cells)
+    if isinstance(slope, Unsupported):
+        return {"quantity": quantity.name, "reason": slope.reason}
+    return {"quantity": quantity.name, **slope.columns("slope")}
+
+
+def _log_log_slope(
+    quantity: Measurand, summary: list[Row], cells: list[Cell]
+) -> intervals.Interval | Unsupported:
+    """The rate at which the quantity's mean changes with n."""
+    rows = [row for row in summary if row["quantity"] == quantity.name]
+    if not rows:
+        obstacle = unmeasurable(quantity, cells[0])
+        return obstacle if obstacle else Unsupported("it cannot be measured in this norm")
+    if len(rows) < 2 and len(cells) > 1:
+        return Unsupported("a rate needs two sizes that work")
+    if len(rows) < 2:
+        return Unsupported("a rate needs two sizes")
+
+    def column(name: str) -> Array:
+        return np.array([row[name] for row in rows])
+
+    lows = column("mean_low")
+    if not (lows > 0).all():
+        return Unsupported("not every mean is clearly positive")
+    return intervals.slope_interval(column("n"), column("mean"), lows, column("mean_high"))

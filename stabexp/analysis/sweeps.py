@@ -1,4 +1,4 @@
-"""Which learners and sizes form one curve along x."""
+"""Decides which learners and sizes of a study form one curve along a chosen parameter x."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stabexp._types import Array
 from stabexp.analysis.measurands import Measurand
@@ -16,27 +17,30 @@ from stabexp.errors import check_choice
 
 # These follow from the settings, so they change along a curve without making it another one.
 DERIVED = ("R", "L", "M", "alpha", "T", "s")
-_OF_THE_DATA = ("d", "B", "Y")
+# A sweep over one of these changes the data, so the data's name may differ along the curve.
+_DATA_PARAMETERS = ("d", "B", "Y")
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
+    """One learner at one size."""
+
     learner: str
     n: int
-    about: dict[str, Any]  # what the study recorded of the learner
-    values: dict[str, Any]  # its rows of `parameters`, and n
+    about: dict[str, Any]  # the learner's entry in the study's `info["learners"]`
+    values: dict[str, Any]  # its rows of `parameters` by name, and n
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Points in the order of x. They share a norm and a loss."""
+    """Points in the order of x, with access to their rows. They share a norm and a loss."""
 
     study: Study
     label: str
     x_name: str
     points: list[Point]
     place: float | None = None  # stands in for x where each curve is one line of a chart
-    _tables: dict[str, Any] = field(default_factory=dict)
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -51,61 +55,76 @@ class Curve:
         return of_result(self.study.info)
 
     def draws(self, quantity: Measurand, at: int) -> Array:
-        """One value for each trial of a point."""
-        pairs, samples = (t[t.index == at] for t in map(self.table, ("pairs", "samples")))
-        return quantity.stored(pairs, samples, self.parameter("a")[at])
+        """The quantity's value in each trial of the point with index `at`."""
+        pairs = self._rows_of_point("pairs", at)
+        samples = self._rows_of_point("samples", at)
+        return quantity.stored_values(pairs, samples, self.parameter("a")[at])
 
     def parameter(self, name: str) -> Array:
+        """A numeric parameter at each point, with NaN where a point lacks it."""
         return np.array([point.values.get(name, np.nan) for point in self.points], dtype=float)
 
-    def table(self, name: str) -> Any:
-        """The curve's rows of a table; their index is the position of their point."""
+    def table(self, name: str) -> pd.DataFrame:
+        """The curve's rows of one of the study's tables, indexed by the position of their point."""
         if name not in self._tables:
             table = getattr(self.study, name)
             table = table[table["learner"].isin({point.learner for point in self.points})]
-            places = {(point.learner, point.n): k for k, point in enumerate(self.points)}
+            position_of = {(point.learner, point.n): k for k, point in enumerate(self.points)}
             keys = zip(table["learner"].tolist(), table["n"].tolist(), strict=True)
-            at = np.array([places.get(key, -1) for key in keys], dtype=int)
-            self._tables[name] = table.set_axis(at)[at >= 0]
+            positions = np.array([position_of.get(key, -1) for key in keys], dtype=int)
+            self._tables[name] = table.set_axis(positions)[positions >= 0]
         return self._tables[name]
 
-    def along(self, rows: Any, column: str) -> Array:
-        """One value for each point, NaN where it has no row, so that a line breaks there."""
+    def _rows_of_point(self, name: str, position: int) -> pd.DataFrame:
+        table = self.table(name)
+        return table[table.index == position]
+
+    def along(self, rows: pd.DataFrame, column: str) -> Array:
+        """A column's value at each point. A point with no row gets NaN, so a line breaks there."""
         values = np.full(len(self.points), np.nan)
         values[rows.index] = rows[column].to_numpy(dtype=float)
         return values
 
-    def summary(self, quantity: str) -> Any:
+    def summary(self, quantity: str) -> pd.DataFrame:
         table = self.table("summary")
         return table[table["quantity"] == quantity]
 
-    def checks(self, *statements: str) -> Any:
+    def checks(self, *statements: str) -> pd.DataFrame:
         """The checks of these statements that have a bound."""
         table = self.table("checks")
         return table[table["statement"].isin(statements) & table["bound"].notna()]
 
-    def samples(self) -> list[Any]:
-        table = self.table("samples")
-        return [table[table.index == k] for k in range(len(self.points))]
+    def samples(self) -> list[pd.DataFrame]:
+        """The rows of `samples` for each point."""
+        return [self._rows_of_point("samples", k) for k in range(len(self.points))]
 
 
 def sweeps(study: Study, x: str) -> list[list[Point]]:
-    found: dict[tuple[str, int], Point] = {}
-    numeric = {"n": None}
-    columns = study.parameters[["learner", "n", "name", "value", "text"]]
-    for learner, n, name, value, text in columns.itertuples(index=False):
-        point = found.setdefault(
-            (learner, n), Point(learner, n, study.info["learners"][learner], {"n": n})
-        )
-        point.values[name] = text if np.isnan(value) else value
-        if np.isfinite(value):
-            numeric[name] = None
-    check_choice("x", x, numeric)
-    points = [
-        c for c in found.values() if not isinstance(v := c.values.get(x, ""), str) and v < np.inf
-    ]
-    groups = _split(points, lambda point: point.learner) if x == "n" else _along(points, x)
+    """Group the study's points into curves, each sorted by the parameter `x`.
+
+    Raises InputError if no point has a numeric parameter of that name.
+    """
+    parameters = study.parameters
+    numeric_names = parameters["name"][np.isfinite(parameters["value"].to_numpy(dtype=float))]
+    check_choice("x", x, dict.fromkeys(["n", *numeric_names]))
+    points = [point for point in _points_of(study) if _has_number(point, x)]
+    groups = _split(points, lambda point: point.learner) if x == "n" else _group_along(points, x)
     return [sorted(group, key=lambda point: point.values[x]) for group in groups]
+
+
+def _points_of(study: Study) -> list[Point]:
+    points: dict[tuple[str, int], Point] = {}
+    rows = study.parameters[["learner", "n", "name", "value", "text"]]
+    for learner, n, name, value, text in rows.itertuples(index=False):
+        if (learner, n) not in points:
+            points[learner, n] = Point(learner, n, study.info["learners"][learner], {"n": n})
+        points[learner, n].values[name] = text if np.isnan(value) else value
+    return list(points.values())
+
+
+def _has_number(point: Point, name: str) -> bool:
+    value = point.values.get(name, "")
+    return not isinstance(value, str) and bool(value < np.inf)
 
 
 def _split(points: list[Point], key: Callable[[Point], Hashable]) -> list[list[Point]]:
@@ -116,41 +135,57 @@ def _split(points: list[Point], key: Callable[[Point], Hashable]) -> list[list[P
 
 
 def facts_of(point: Point, x: str) -> dict[str, Any]:
-    """What must be equal along a curve, even if it changes in step with x."""
+    """What must be equal along a curve over `x`, even if it changes in step with `x`."""
     about = point.about
-    facts = {"learner": about["type"], "norm": about["norm"]}
-    facts["change"] = recorded_in(about)._phrase
-    facts |= {name: value for name, value in point.values.items() if isinstance(value, str)}
-    return facts | {"n": point.n, "data": "" if x in _OF_THE_DATA else about["data"]}
-
-
-def _along(points: list[Point], x: str) -> list[list[Point]]:
-    groups = _split(points, lambda point: frozenset(facts_of(point, x).items()))
-    settings = dict.fromkeys(
-        name for point in points for name in point.values if name not in DERIVED
-    )
-    for name in settings:
-        groups = [part for group in groups for part in _by_setting(group, name, x)]
-    # Points that still share an x differ in something unrecorded. Their names may tell what.
-    keys: list[Callable[[Point], Hashable]] = [
-        lambda point: point.about["path"][0],
-        lambda point: point.about["path"][-1],
-        lambda point: point.learner,
-    ]
-    parts = []
-    for group in groups:
-        options = [[group], *(_split(group, key) for key in keys)]
-        clean = [option for option in options if all(distinct(g, x) == len(g) for g in option)]
-        parts.extend(sorted(clean, key=len)[0])
-    return parts
+    text_settings = {name: value for name, value in point.values.items() if isinstance(value, str)}
+    return {
+        "learner": about["type"],
+        "norm": about["norm"],
+        "change": recorded_in(about)._phrase,
+        **text_settings,
+        "n": point.n,
+        "data": "" if x in _DATA_PARAMETERS else about["data"],
+    }
 
 
 def distinct(points: list[Point], *names: str) -> int:
-    return len({tuple(point.values.get(name) for name in names) for point in points})
+    """How many different combinations of these parameters the points have."""
+    combinations = set()
+    for point in points:
+        combinations.add(tuple(point.values.get(name) for name in names))
+    return len(combinations)
 
 
-def _by_setting(points: list[Point], name: str, x: str) -> list[list[Point]]:
-    """A setting that moves one to one with x, as `epochs` does with T, is part of the sweep."""
+def _group_along(points: list[Point], x: str) -> list[list[Point]]:
+    """Group points so that, within a group, only `x` and what follows from it differ."""
+    groups = _split(points, lambda point: frozenset(facts_of(point, x).items()))
+    names = dict.fromkeys(name for point in points for name in point.values)
+    for name in names:
+        if name not in DERIVED:
+            groups = [part for group in groups for part in _split_by_setting(group, name, x)]
+    return [part for group in groups for part in _split_by_learner_name(group, x)]
+
+
+def _split_by_setting(points: list[Point], name: str, x: str) -> list[list[Point]]:
+    """Split by a setting, unless it moves one to one with `x`, as `epochs` does with T."""
     if distinct(points, name) == distinct(points, x) == distinct(points, name, x):
         return [points]
     return _split(points, lambda point: point.values.get(name))
+
+
+def _split_by_learner_name(points: list[Point], x: str) -> list[list[Point]]:
+    """Split into the fewest groups in which no two points share a value of `x`.
+
+    Points that still share one differ in something unrecorded. Their names may tell what.
+    """
+    candidates = [
+        [points],
+        _split(points, lambda point: point.about["path"][0]),
+        _split(points, lambda point: point.about["path"][-1]),
+        _split(points, lambda point: point.learner),
+    ]
+
+    def separates(groups: list[list[Point]]) -> bool:
+        return all(distinct(group, x) == len(group) for group in groups)
+
+    return min((groups for groups in candidates if separates(groups)), key=len)

@@ -1,4 +1,7 @@
-"""The columns of every stored table, with their types: i(nteger), f(loat), t(ext) or b(oolean)."""
+"""The columns of the stored tables, and the functions that build a table from its rows.
+
+A table's columns are written as "name:type", separated by spaces. `TYPES` has the type codes.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,8 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-Rows = dict[str, list[dict[str, Any]]]  # for each table, what `study_table` takes
-_CELL = "learner:t n:i"
+from stabexp._types import Array
+
+# One row of a table by column name. Values that are arrays or lists of one length make that many
+# rows, along which the other values are repeated.
+Row = dict[str, Any]
+RowsByTable = dict[str, list[Row]]
+
+TYPES: dict[str, type] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}  # t is text
+
+_CELL = "learner:t n:i"  # the key of one learner at one size
 STUDY_TABLES = {
     "parameters": f"{_CELL} name:t value:f text:t",
     "pairs": f"{_CELL} trial:i pair:i row:i distance:f distance_error:f loss_change:f paired_gap:f "
@@ -33,41 +44,57 @@ STUDY_TABLES = {
     "instability:f instability_low:f instability_high:f outputs:t label_change:f "
     "label_change_low:f label_change_high:f distance:f norm:t",
 }
-INFLUENCE_TABLES = {  # those that joined the format later
+# The tables of `influence` that joined the format later.
+INFLUENCE_TABLES = {
     "terms": "output:t term:t estimate:f std_error:f",
     "examples": "position:i role:t column:t value:t",
     "instability": "plot:t resample:i x:f y:f",
     "flips": "term:t before:f after:f count:f searched:i row:t",
 }
-# These joined the format later, so a stored folder may lack them.
+# These columns joined the format later, so a stored folder may lack them.
 LATER_COLUMNS = {
     "samples": "held_out_risk:f",
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
     "rows": "replacement_error:f held_out_loss:f",
     "predictions": "mape:f",
 }
-STUDY_TABLES = {name: f"{own} {LATER_COLUMNS.get(name, '')}" for name, own in STUDY_TABLES.items()}
-TYPES: dict[str, Any] = {"i": np.int64, "f": np.float64, "t": object, "b": bool}
+STUDY_TABLES = {
+    name: f"{columns} {LATER_COLUMNS.get(name, '')}" for name, columns in STUDY_TABLES.items()
+}
 
 
 def columns_of(name: str) -> dict[str, str]:
-    return dict(entry.split(":") for entry in (STUDY_TABLES | INFLUENCE_TABLES)[name].split())
+    """Map each column of a table to its type code."""
+    columns = (STUDY_TABLES | INFLUENCE_TABLES)[name]
+    return dict(column.split(":") for column in columns.split())
 
 
-def _is_column(value: Any) -> bool:
-    return isinstance(value, list) or getattr(value, "ndim", 0) > 0
+def _row_count(part: Mapping[str, Any]) -> int:
+    """How many rows of a table a `Row` makes."""
+    lengths = [
+        len(value)
+        for value in part.values()
+        if isinstance(value, list) or getattr(value, "ndim", 0) > 0
+    ]
+    return max(lengths, default=1)
 
 
-def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
-    """Each part is one row, or columns of equal length with scalars repeated along them."""
-    counts = [max((len(v) for v in p.values() if _is_column(v)), default=1) for p in parts]
+def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Build the table `name` from parts, each a `Row`. A missing value becomes NaN or no text."""
+    type_codes = columns_of(name)
+    # Further columns are quantities. The learner and the norm come with the rows of every table,
+    # and are dropped where the table has no such column.
+    for part in parts:
+        for column in part:
+            if column not in ("learner", "norm"):
+                type_codes.setdefault(column, "f")
+
+    counts = [_row_count(part) for part in parts]
     columns = {}
-    kinds = columns_of(name)
-    # Further columns are quantities. The learner and the norm are given for every table.
-    kinds |= {c: "f" for part in parts for c in part if c not in (*kinds, "learner", "norm")}
-    for column, kind in kinds.items():
-        values = np.empty(sum(counts), dtype=TYPES[kind])
-        start, blank = 0, "" if kind == "t" else np.nan
+    for column, code in type_codes.items():
+        values: Array = np.empty(sum(counts), dtype=TYPES[code])
+        blank = "" if code == "t" else np.nan
+        start = 0
         for part, count in zip(parts, counts, strict=True):
             values[start : start + count] = part.get(column, blank)
             start += count
@@ -75,9 +102,18 @@ def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> Any:
     return pd.DataFrame(columns, copy=False)
 
 
-def long_table(axes: Mapping[str, Any], **values: Any) -> Any:
-    """One line for each combination of the labels on the `axes`."""
-    levels = [v if isinstance(v, np.ndarray) else np.array(v, dtype=object) for v in axes.values()]
-    grid = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
-    keys = {name: level[at] for name, level, at in zip(axes, levels, grid, strict=True)}
-    return pd.DataFrame(keys | {name: value.ravel() for name, value in values.items()})
+def long_table(axes: Mapping[str, Array | Sequence[str]], **values: Array) -> pd.DataFrame:
+    """A table with one row for each combination of the labels on the `axes`.
+
+    Each of the `values` becomes a column. Its dimensions are in the order of the axes.
+    """
+    sizes = [len(labels) for labels in axes.values()]
+    grid = np.indices(sizes).reshape(len(axes), -1)
+    columns = {}
+    for (name, labels), indices in zip(axes.items(), grid, strict=True):
+        if not isinstance(labels, np.ndarray):
+            labels = np.array(labels, dtype=object)
+        columns[name] = labels[indices]
+    for name, array in values.items():
+        columns[name] = array.ravel()
+    return pd.DataFrame(columns)

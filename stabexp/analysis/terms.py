@@ -1,7 +1,6 @@
 """The coefficients of an affine model under their names, in the table's own units."""
 
 import numbers
-from typing import Any
 
 import numpy as np
 
@@ -12,61 +11,83 @@ from stabexp.errors import InputError, check_choice
 from stabexp.norms.affine import CoefficientSpace
 
 INTERCEPT = "(intercept)"
+_INTERCEPT_POSITION = -1  # among the coefficients of one output
+_MOST_OUTPUTS_NAMED = 10  # in a message
 
 
-def fitting(outputs: list[str], count: int) -> list[str]:
-    # One-against-one scores, for example, are not one for each class.
-    return outputs if len(outputs) == count else [f"score {j}" for j in range(count)]
+def output_labels(names: list[str], count: int) -> list[str]:
+    """The `names` if the model has one output for each, and otherwise numbered labels.
+
+    One-against-one scores, for example, are not one for each class.
+    """
+    return names if len(names) == count else [f"score {j}" for j in range(count)]
 
 
 class Terms:
-    """For the fit at `point` of the `space`, and others like it."""
+    """Names and converts the coefficients of the fit at `point` of `space`, and of its refits.
+
+    `names` lists the intercept first, if there is one, and then each column that is not aliased.
+    """
 
     def __init__(
         self, space: CoefficientSpace, point: Array, table: Table, learner: Learner
     ) -> None:
-        self.width, self.scaling = space.width, table._scaling
-        self.columns = list(self.scaling.terms if self.scaling else space.design.terms)
-        has_intercept = bool(self.scaling) or space.has_intercept(point)
-        has_intercept |= getattr(learner.estimator, "fit_intercept", False) is True
-        self.kept = [-1] * has_intercept
-        self.kept += [
-            j for j, name in enumerate(self.columns) if name not in learner.terms_left_out
-        ]
-        self.names = [[*self.columns, INTERCEPT][j] for j in self.kept]
-        self.outputs = fitting(
-            learner.target.output_names(table._targets), point.size // self.width
+        self._width = space.width
+        self._scaling = table._scaling
+        self._columns = list(self._scaling.terms if self._scaling else space.design.terms)
+        has_intercept = (
+            bool(self._scaling)  # centred columns give an intercept in the table's own units
+            or space.has_intercept(point)
+            or getattr(learner.estimator, "fit_intercept", False) is True
         )
+        self.names: list[str] = []
+        self._positions: list[int] = []  # of each name among the coefficients of one output
+        if has_intercept:
+            self.names.append(INTERCEPT)
+            self._positions.append(_INTERCEPT_POSITION)
+        for position, name in enumerate(self._columns):
+            if name not in learner.terms_left_out:
+                self.names.append(name)
+                self._positions.append(position)
+        output_count = point.size // self._width
+        self.outputs = output_labels(learner.target.output_names(table._targets), output_count)
 
     def changes(self, moves: Array) -> Array:
-        """From differences of points to an array of shape (points, outputs, terms)."""
-        moves = moves.reshape(len(moves), len(self.outputs), self.width)
-        return np.asarray(
-            (self.scaling.own_units(moves) if self.scaling else moves)[..., self.kept]
-        )
+        """Convert differences of points to an array of shape (points, outputs, terms)."""
+        moves = moves.reshape(len(moves), len(self.outputs), self._width)
+        if self._scaling:
+            moves = self._scaling.own_units(moves)
+        return np.asarray(moves[..., self._positions])
 
     def values(self, points: Array) -> Array:
-        found = self.changes(points)
-        if self.scaling:
-            found[..., 0] += self.scaling.y_centre
-        return found
+        """Convert points to coefficients of shape (points, outputs, terms)."""
+        coefficients = self.changes(points)
+        if self._scaling:  # the target's centre belongs to the intercept
+            coefficients[..., 0] += self._scaling.y_centre
+        return coefficients
 
-    def place(self, term: Any, output: Any = None) -> tuple[int, int]:
-        """Of a term that is given by its name, or by the position of its column."""
+    def place(self, term: object, output: object = None) -> tuple[int, int]:
+        """The indices of an output and a term in the arrays of `values`.
+
+        `term` is a name, or the position of a column. Raises InputError for an unknown or aliased
+        term, and if the model has several outputs and none is chosen.
+        """
         if isinstance(term, numbers.Integral) and str(term) not in self.names:
-            term = self.columns[int(term)] if 0 <= int(term) < len(self.columns) else term
-        if str(term) in self.columns and str(term) not in self.names:
+            position = int(term)
+            if 0 <= position < len(self._columns):
+                term = self._columns[position]
+        if str(term) in self._columns and str(term) not in self.names:
             raise InputError(
                 f"The term {term!r} is aliased, and has no coefficient. Choose another."
             )
         name = check_choice("term", str(term), self.names)
-        if output is None and self.outputs[1:]:
-            raise InputError(
-                f"The model has a coefficient of {name!r} for each of "
-                f"{', '.join(self.outputs[:10])}. Choose one with flip_sign(..., output=), or use "
-                "a target with one output."
-            )
-        chosen = (
-            self.outputs[0] if output is None else check_choice("output", str(output), self.outputs)
-        )
-        return self.outputs.index(chosen), self.names.index(name)
+        if output is None:
+            if len(self.outputs) > 1:
+                raise InputError(
+                    f"The model has a coefficient of {name!r} for each of "
+                    f"{', '.join(self.outputs[:_MOST_OUTPUTS_NAMED])}. Choose one with "
+                    "flip_sign(..., output=), or use a target with one output."
+                )
+            return 0, self.names.index(name)
+        output_name = check_choice("output", str(output), self.outputs)
+        return self.outputs.index(output_name), self.names.index(name)

@@ -1,53 +1,76 @@
-"""One claim against the evidence at one n. The paper's claims and the user's all come here."""
+"""Judges one claim against the evidence at one n. The paper's claims and the user's all come here.
+
+There are two steps. `judge` makes a row of the table `checks`, with a p-value if the claim needs a
+test. `settle` then corrects all the study's p-values together, and gives those rows their verdicts.
+"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stabexp._types import Array
-from stabexp.analysis import significance
+from stabexp.analysis import intervals, significance
+from stabexp.analysis.tables import Row
 from stabexp.errors import InputError, one_line
 from stabexp.theory.claims import Assertion, Context, MissingConstantError
 
 VERDICTS = ("violated", "consistent", "vacuous", "not_applicable")
-_ROUNDING = 1e-9  # some bounds are attained, and must not fail in the last digit
-SIGMAS = 4.0  # where no test weighs a Monte Carlo error, this many of them are taken off
-_PLUG_IN = "a guide, no guarantee: the largest measured distance stands in for α"
-_PARTIAL = "judged only on the pairs that gave a number"
-Row = dict[str, Any]
+SIGMAS = 4.0  # the standard errors that are taken off where no test weighs a Monte Carlo error
+
+_ROUNDING = 1e-9  # relative; some bounds are attained, and must not fail in the last digit
+_PLUG_IN_REASON = "a guide, no guarantee: the largest measured distance stands in for α"
+_PARTIAL_REASON = "judged only on the pairs that gave a number"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """A quantity's values, (trials, pairs) or (trials, 1), NaN where a fit failed.
+    """The measured values of a quantity, with their errors and their possible range."""
 
-    A value counts against a bound only by what is left after its `errors`. No value can be
-    below `floor`, and a bound above `trivial` says nothing.
-    """
-
+    # Of shape (trials, pairs) or (trials, 1), with NaN where a fit failed.
     values: Array
+    # A value counts against a bound only by what is left after its error is taken off.
     errors: Array | float = 0.0
+    # No value can be below the floor.
     floor: float = 0.0
-    trivial: float = math.inf
-    shared: float = 0.0  # the standard error of what all trials share, such as their test points
-    freedom: float = math.inf  # the degrees of freedom of that error
-    stride: float = 0.0  # how far below its usual values one rare example can put a trial
-    # For a gap: what turns a bound on it into one on the risk, and the risk of h = 0.
-    to_risk: float | None = None
+    # A bound above this one says nothing.
+    trivial_bound: float = math.inf
+    # The standard error of what all trials share, such as their test points.
+    shared_error: float = 0.0
+    # The degrees of freedom of `shared_error`.
+    shared_df: float = math.inf
+    # How far below its usual values one rare example can put a trial.
+    rare_drop: float = 0.0
+    # For a gap: what to add to a bound on the gap to get one on the risk, and the risk of h = 0.
+    risk_offset: float | None = None
     risk_at_zero: float = math.nan
-    unmeasured: int = 0  # pairs whose fits worked, but for which the quantity gave no number
-    infinite: int = 0  # those of them for which it gave +∞
+    # The pairs whose fits worked but for which the quantity gave no number, and those among
+    # them for which it gave +∞.
+    missing_pairs: int = 0
+    infinite_pairs: int = 0
 
     @property
-    def sure(self) -> Array:
-        return np.asarray(np.maximum(self.values - self.errors - SIGMAS * self.shared, self.floor))
+    def is_measured(self) -> Array:
+        return np.asarray(~np.isnan(self.values))
+
+    @property
+    def net_values(self) -> Array:
+        """The values less their individual errors, for a test that weighs the shared error."""
+        return np.asarray(np.maximum(self.values - self.errors, self.floor))
+
+    @property
+    def lowest_values(self) -> Array:
+        """The values less every error, the shared one included."""
+        lowest = self.values - self.errors - SIGMAS * self.shared_error
+        return np.asarray(np.maximum(lowest, self.floor))
 
 
-def bounds_of(claim: Assertion, context: Context, shape: tuple[int, ...]) -> Array:
-    """The bound for each value."""
+def evaluate_bound(claim: Assertion, context: Context, shape: tuple[int, ...]) -> Array:
+    """Call the claim's bound, and broadcast the result to `shape`, which is (trials, pairs)."""
     try:
         bound = np.asarray(claim.bound(context), dtype=float)
     except MissingConstantError:
@@ -57,17 +80,19 @@ def bounds_of(claim: Assertion, context: Context, shape: tuple[int, ...]) -> Arr
             f"The bound of claim {claim.name!r} failed at n={context.n} ({one_line(error)}). "
             "It must be a function of the context that gives a number, or one a trial."
         ) from error
-    bound = bound[:, None] if bound.ndim == 1 else bound
-    if bound.shape not in ((), (shape[0], 1), shape):
+    if bound.ndim == 1:
+        bound = bound[:, None]
+    trials = shape[0]
+    if bound.shape not in ((), (trials, 1), shape):
         raise InputError(
             f"The bound of claim {claim.name!r} has shape {bound.shape}. "
-            f"It must be a number, or one for each of the {shape[0]} trials."
+            f"It must be a number, or one for each of the {trials} trials."
         )
     return np.broadcast_to(bound, shape)
 
 
 def judge(claim: Assertion, evidence: Evidence, context: Context) -> Row:
-    """A row of `checks`. A test's verdict is settled later, with the rest of its family."""
+    """Make a row of `checks`. A row with a p-value gets its final verdict from `settle`."""
     row: Row = {
         "statement": claim.name,
         "version": claim.version,
@@ -79,122 +104,179 @@ def judge(claim: Assertion, evidence: Evidence, context: Context) -> Row:
     if claim.unmet:
         return row
     try:
-        bound = bounds_of(claim, context, evidence.values.shape)
+        bound = evaluate_bound(claim, context, evidence.values.shape)
     except MissingConstantError as error:
         return row | {"reason": str(error)}
-    seen = ~np.isnan(evidence.values)
-    if not seen.any():
+    relevant_bounds = bound[evidence.is_measured]
+    if relevant_bounds.size == 0:
         return row | {"reason": f"{claim.quantity} could not be measured"}
-    if np.isnan(bound[seen]).any():
+    if np.isnan(relevant_bounds).any():
         return row | {"reason": "the bound is not a number"}
 
-    row |= {"verdict": "consistent", "bound_max": bound[seen].max()}
-    row |= _worth(evidence, bound[seen])
-    limit = _with_rounding(bound)
+    row |= {"verdict": "consistent", "bound_max": relevant_bounds.max()}
+    row |= _judge_vacuity(evidence, relevant_bounds)
     if claim.kind == "sure":
-        row |= _sure(evidence, bound, limit, seen)
+        row |= _judge_sure(evidence, bound)
     elif claim.kind == "mean":
-        row |= _mean(evidence, bound, limit, seen)
+        row |= _judge_mean(evidence, bound)
     else:
-        row |= _probability(evidence, bound, limit, claim.failure_probability or context.delta)
-    if evidence.infinite and claim.kind != "probability" and np.isfinite(bound).all():
-        reason = f"{claim.quantity} is infinite for {evidence.infinite:,} of the pairs"
+        row |= _judge_probability(evidence, bound, allowed_failures(claim, context.delta))
+
+    if evidence.infinite_pairs and claim.kind != "probability" and np.isfinite(bound).all():
+        reason = f"{claim.quantity} is infinite for {evidence.infinite_pairs:,} of the pairs"
         return row | {"verdict": "violated", "reason": reason, "p_value": math.nan}
-    if evidence.unmeasured:
-        row |= {"partial": True, "reason": "; ".join(filter(None, [row["reason"], _PARTIAL]))}
+    if evidence.missing_pairs:
+        row |= {"partial": True, "reason": _join([row["reason"], _PARTIAL_REASON])}
     return row
 
 
-def _with_rounding(bound: Any) -> Any:
-    return bound * (1 + _ROUNDING * np.sign(bound))
+def allowed_failures(claim: Assertion, delta: float) -> float:
+    """The share of samples for which a "probability" claim may fail."""
+    return claim.failure_probability if claim.failure_probability else delta
 
 
-def _worth(evidence: Evidence, bounds: Array) -> Row:
-    """Whether the bound says anything. One on a gap is judged by the risk that it promises."""
-    if evidence.to_risk is None:
-        if bounds.min() > evidence.trivial or np.isposinf(bounds).all():
-            return {
-                "verdict": "vacuous",
-                "reason": f"above the trivial bound {evidence.trivial:.4g}",
-            }
+def _join(reasons: list[str]) -> str:
+    return "; ".join(reason for reason in reasons if reason)
+
+
+def _with_rounding(bound: Array | float) -> Array:
+    """The bound, raised by the allowance for rounding."""
+    raised: Array = bound * (1 + _ROUNDING * np.sign(bound))
+    return raised
+
+
+def _judge_vacuity(evidence: Evidence, bounds: Array) -> Row:
+    """Whether the bound says anything. A bound on a gap is judged by the risk that it promises."""
+    trivial = evidence.trivial_bound
+    is_infinite = np.isposinf(bounds).all()
+    if evidence.risk_offset is None:
+        if bounds.min() > trivial or is_infinite:
+            return {"verdict": "vacuous", "reason": f"above the trivial bound {trivial:.4g}"}
         return {}
-    risk, zero = bounds.mean() + evidence.to_risk, evidence.risk_at_zero
-    row, reason = {"risk_bound": risk, "risk_at_zero": zero}, f"it bounds the risk by {risk:.4g}"
-    if risk > evidence.trivial or np.isposinf(bounds).all():
-        reason += f", above the largest loss {evidence.trivial:.4g}"
-        return row | {"verdict": "vacuous", "reason": reason}
-    if not math.isnan(zero):
-        reason += f", which {'beats' if risk < zero else 'does not beat'} h = 0 ({zero:.4g})"
+
+    risk_bound = bounds.mean() + evidence.risk_offset
+    row: Row = {"risk_bound": risk_bound, "risk_at_zero": evidence.risk_at_zero}
+    reason = f"it bounds the risk by {risk_bound:.4g}"
+    if risk_bound > trivial or is_infinite:
+        row["verdict"] = "vacuous"
+        reason += f", above the largest loss {trivial:.4g}"
+    elif not math.isnan(evidence.risk_at_zero):
+        verb = "beats" if risk_bound < evidence.risk_at_zero else "does not beat"
+        reason += f", which {verb} h = 0 ({evidence.risk_at_zero:.4g})"
     return row | {"reason": reason}
 
 
-def _sure(evidence: Evidence, bound: Array, limit: Array, seen: Array) -> Row:
-    """Reports the value that comes closest to its own bound, or goes furthest past it."""
-    values, bound, over = evidence.values[seen], bound[seen], (evidence.sure > limit)[seen]
-    # Net of its error, or a rounding of 1e-17 against a bound of 1e-18 would look the closest.
-    sure = evidence.sure[seen]
+def _judge_sure(evidence: Evidence, bound: Array) -> Row:
+    """One value above its bound, beyond every error, refutes the claim.
+
+    The row reports the value that comes closest to its own bound, or goes furthest past it.
+    """
+    values = evidence.values[evidence.is_measured]
+    lowest = evidence.lowest_values[evidence.is_measured]
+    bounds = bound[evidence.is_measured]
+    exceeds = lowest > _with_rounding(bounds)
+    # Closeness is net of the error. Otherwise a rounding error of 1e-17 against a bound of 1e-18
+    # would look the closest.
     with np.errstate(all="ignore"):
-        closeness = np.where(bound > 0, sure / bound, sure - bound)
-    worst = np.lexsort((values, closeness, over))[-1]
-    row: Row = {"bound": bound[worst], "measured": values[worst]}
-    if over.any():
-        row |= {"verdict": "violated", "reason": f"exceeded in {over.sum()} of {len(over)} draws"}
-    return row | {"exceeded": over.mean()}
+        closeness = np.where(bounds > 0, lowest / bounds, lowest - bounds)
+    worst = np.lexsort((values, closeness, exceeds))[-1]
+    row: Row = {"bound": bounds[worst], "measured": values[worst], "exceeded": exceeds.mean()}
+    if exceeds.any():
+        row["verdict"] = "violated"
+        row["reason"] = f"exceeded in {exceeds.sum()} of {len(exceeds)} draws"
+    return row
 
 
-def _mean(evidence: Evidence, bound: Array, limit: Array, seen: Array) -> Row:
-    def by_trial(values: Array) -> Array:
-        counts = seen.sum(axis=1)
-        return np.asarray(np.where(seen, values, 0).sum(axis=1)[counts > 0] / counts[counts > 0])
-
-    row = {"bound": by_trial(bound).mean(), "measured": by_trial(evidence.values).mean()}
-    limits, floor = by_trial(limit), evidence.floor
-    if np.isposinf(limits).any() or np.isneginf(limits).any():
-        return row | {"p_value": float(np.isposinf(limits).any()), "test": "exact"}
-    # The exact test measures from the floor and up to one limit, and takes every error in full.
-    is_plain = floor == 0 and not evidence.shared and limits.min() == limits.max()
-    if len(limits) >= significance.FEWEST_TRIALS and not is_plain:
-        values = by_trial(np.maximum(evidence.values - evidence.errors, floor))
-        # A rare low value may not have been drawn, so one is put in.
-        unseen = min(values.min() - evidence.stride, 0) - limits.max()
-        if not values.any():  # nothing shows how low a rare value may be
-            return row
-        p_at = partial(significance.mean_above, np.append(values - limits, unseen))
-        p_value = significance.over_shared_error(p_at, evidence.shared, evidence.freedom)
-        return row | {"p_value": p_value, "test": "approximate"}
-    if math.isinf(floor):
-        return row
-    room, heights = limits.max() - floor, by_trial(evidence.sure) - floor
-    if room <= 0:
-        return row | {"p_value": float((heights <= room).all()), "test": "exact"}
-    return row | {"p_value": significance.mean_above_one(heights / room), "test": "exact"}
+def _trial_means(values: Array, evidence: Evidence) -> Array:
+    """Each trial's mean over its measured pairs. A trial without any is left out."""
+    is_measured = evidence.is_measured
+    counts = is_measured.sum(axis=1)
+    sums = np.where(is_measured, values, 0).sum(axis=1)
+    return np.asarray(sums[counts > 0] / counts[counts > 0])
 
 
-def _probability(evidence: Evidence, bound: Array, limit: Array, allowed: float) -> Row:
-    # Pairs that share a sample are dependent, so each trial gives one.
-    seen = ~np.isnan(evidence.values)
-    one = np.flatnonzero(seen.any(axis=1)), seen.argmax(axis=1)[seen.any(axis=1)]
-    excess = np.maximum(evidence.values - evidence.errors, evidence.floor)[one] - limit[one]
-    p_at = partial(significance.too_frequent, excess, allowed)
+def _judge_mean(evidence: Evidence, bound: Array) -> Row:
+    """Choose between the exact and the approximate test of a bound on the mean."""
+    row: Row = {
+        "bound": _trial_means(bound, evidence).mean(),
+        "measured": _trial_means(evidence.values, evidence).mean(),
+    }
+    limits = _trial_means(_with_rounding(bound), evidence)
+    if np.isposinf(limits).any():
+        return row | {"p_value": 1.0, "test": "exact"}
+    if np.isneginf(limits).any():
+        return row | {"p_value": 0.0, "test": "exact"}
+    # The exact test measures from the floor up to one limit, and takes every error off in full.
+    # That costs it little power only in this case.
+    suits_exact_test = (
+        evidence.floor == 0 and evidence.shared_error == 0 and limits.min() == limits.max()
+    )
+    if suits_exact_test or len(limits) < significance.FEWEST_TRIALS:
+        return row | _exact_mean_test(evidence, limits)
+    return row | _approximate_mean_test(evidence, limits)
+
+
+def _exact_mean_test(evidence: Evidence, limits: Array) -> Row:
+    """The betting test. The row is empty if the quantity has no floor to measure from."""
+    if math.isinf(evidence.floor):
+        return {}
+    limit_above_floor = limits.max() - evidence.floor
+    values_above_floor = _trial_means(evidence.lowest_values, evidence) - evidence.floor
+    if limit_above_floor <= 0:
+        holds = (values_above_floor <= limit_above_floor).all()
+        p_value = 1.0 if holds else 0.0
+    else:
+        p_value = significance.betting_test(values_above_floor / limit_above_floor)
+    return {"p_value": p_value, "test": "exact"}
+
+
+def _approximate_mean_test(evidence: Evidence, limits: Array) -> Row:
+    """Student's test on value − limit. The row is empty if every value is 0."""
+    values = _trial_means(evidence.net_values, evidence)
+    if not values.any():  # nothing shows how low a rare value may be
+        return {}
+    # A rare low value may not have been drawn, so one made-up trial stands for it.
+    made_up_value = min(values.min() - evidence.rare_drop, 0)
+    excess = np.append(values - limits, made_up_value - limits.max())
+    test = partial(significance.skew_corrected_t_test, excess)
+    p_value = significance.average_over_shared_error(
+        test, evidence.shared_error, evidence.shared_df
+    )
+    return {"p_value": p_value, "test": "approximate"}
+
+
+def _judge_probability(evidence: Evidence, bound: Array, allowed: float) -> Row:
+    """The binomial test on how many trials exceed the bound."""
+    independent = intervals.first_pair_of_each_trial(evidence.values)
+    values = evidence.values[independent]
+    limits = _with_rounding(bound[independent])
+    test = partial(significance.binomial_test, evidence.net_values[independent] - limits, allowed)
+    p_value = significance.average_over_shared_error(
+        test, evidence.shared_error, evidence.shared_df
+    )
     return {
-        "bound": bound[one].mean(),
-        "measured": np.quantile(evidence.values[one], 1 - allowed),
-        # The share as measured; only the test sets aside what the errors could explain.
-        "exceeded": np.mean(evidence.values[one] > limit[one]),
+        "bound": bound[independent].mean(),
+        "measured": np.quantile(values, 1 - allowed),
+        # This is the share as measured. Only the test sets aside what the errors could explain.
+        "exceeded": np.mean(values > limits),
         "allowed": allowed,
-        "p_value": significance.over_shared_error(p_at, evidence.shared, evidence.freedom),
-        "test": "approximate" if evidence.shared else "exact",
+        "p_value": p_value,
+        "test": "approximate" if evidence.shared_error else "exact",
     }
 
 
-def is_above(check: Any) -> Any:
-    """Whether the measurement is above the bound: for a row of `checks`, or for each of them."""
+def is_above(check: Mapping[str, Any] | pd.DataFrame) -> Any:
+    """Whether the measurement is above the bound.
+
+    The answer is one boolean for a row of `checks`, and a boolean Series for the whole table.
+    """
     too_often = check.get("exceeded", math.nan) > check.get("allowed", math.nan)
-    return too_often | (check.get("measured", math.nan) > _with_rounding(check.get("bound", 0.0)))
+    too_large = check.get("measured", math.nan) > _with_rounding(check.get("bound", 0.0))
+    return too_often | too_large
 
 
 def doubt(kind: str, remedy: str, above: bool = True) -> str:
-    """Why an inconclusive check is neither violated nor supported."""
+    """Say why an inconclusive check is neither violated nor supported."""
     if not above:
         return "within the bound, but some pairs gave no number"
     if kind == "sure":
@@ -203,26 +285,37 @@ def doubt(kind: str, remedy: str, above: bool = True) -> str:
 
 
 def settle(rows: list[Row]) -> None:
-    """Apply Holm's correction over the whole study, and fill in what follows from it."""
-    adjusted = significance.holm(np.array([row.get("p_value", np.nan) for row in rows], float))
-    for row, p in zip(rows, adjusted, strict=True):
-        row["p_adjusted"], remedy = p, row.pop("remedy", "trials")
-        if row.get("bound"):
-            row["ratio"] = row["measured"] / row["bound"]
-        reasons = [row["reason"]]
-        if p <= significance.FAMILY_LEVEL:
-            row["verdict"], reasons = "violated", [_violation(row)]
-        is_open = row.pop("partial", False) or is_above(row)
-        row["inconclusive"] = bool(row["verdict"] != "violated" and is_open)
-        if row["inconclusive"]:
-            reasons.insert(0, doubt(row["kind"], remedy, is_above(row)))
-        if row["version"] == "plug_in" and row["verdict"] != "not_applicable":
-            reasons.append(_PLUG_IN)
-        row["reason"] = "; ".join(filter(None, reasons))
+    """Apply Holm's correction over the whole study, and complete each row in place."""
+    p_values = np.array([row.get("p_value", np.nan) for row in rows], float)
+    for row, p_adjusted in zip(rows, significance.holm(p_values), strict=True):
+        _settle_row(row, p_adjusted)
 
 
-def _violation(row: Row) -> str:
-    reason = "the mean is above the bound"
+def _settle_row(row: Row, p_adjusted: float) -> None:
+    # These two keys only carry information to this step. They are no columns of `checks`.
+    remedy = row.pop("remedy", "trials")
+    is_partial = row.pop("partial", False)
+
+    row["p_adjusted"] = p_adjusted
+    if row.get("bound"):
+        row["ratio"] = row["measured"] / row["bound"]
+    reasons = [row["reason"]]
+    if p_adjusted <= significance.FAMILY_LEVEL:
+        row["verdict"] = "violated"
+        reasons = [_violation_reason(row)]
+    row["inconclusive"] = bool(row["verdict"] != "violated" and (is_partial or is_above(row)))
+    if row["inconclusive"]:
+        reasons.insert(0, doubt(row["kind"], remedy, is_above(row)))
+    if row["version"] == "plug_in" and row["verdict"] != "not_applicable":
+        reasons.append(_PLUG_IN_REASON)
+    row["reason"] = _join(reasons)
+
+
+def _violation_reason(row: Row) -> str:
     if row["kind"] == "probability":
         reason = f"exceeded in {row['exceeded']:.0%} of trials; {row['allowed']:.1%} allowed"
-    return reason if row["test"] == "exact" else f"{reason}, by an approximate test"
+    else:
+        reason = "the mean is above the bound"
+    if row["test"] != "exact":
+        reason += ", by an approximate test"
+    return reason

@@ -59,7 +59,7 @@ def test_a_bound_that_is_half_of_the_truth_is_caught(kind):
 @pytest.mark.parametrize("trials", [1, 20, 200])
 def test_the_exact_level_of_the_mean_test_on_two_point_values(chance, trials):
     hits = np.arange(trials + 1)
-    p = np.array([significance.mean_above_one((hits[:-1] < k) / chance) for k in hits])
+    p = np.array([significance.betting_test((hits[:-1] < k) / chance) for k in hits])
     for level in (0.001, 0.01, 0.05, 0.5):
         assert stats.binom.pmf(hits, trials, chance)[p <= level].sum() <= level
 
@@ -106,9 +106,9 @@ def test_a_mean_with_a_sign_is_tested_with_or_without_a_floor():
 @pytest.mark.parametrize("kind", ["sure", "mean", "probability"])
 def test_vacuous_bounds_and_failed_fits(kind):
     values = [[0.5, np.nan], [np.nan, 0.5], [np.nan, np.nan]]
-    assert judged(values, 3, kind, trivial=2)["verdict"] == "vacuous"
+    assert judged(values, 3, kind, trivial_bound=2)["verdict"] == "vacuous"
     assert judged(values, np.inf, kind)["verdict"] == "vacuous"
-    row = judged(values, 2, kind, trivial=2)
+    row = judged(values, 2, kind, trivial_bound=2)
     assert (row["verdict"], row["measured"]) == ("consistent", 0.5)
     assert judged([np.nan], 1, kind)["verdict"] == "not_applicable"
     assert judged(values, np.nan, kind)["verdict"] == "not_applicable"

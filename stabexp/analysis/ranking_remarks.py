@@ -1,0 +1,124 @@
+"""The notes and cautions of `influence`, `remove_one` and `replace_one`.
+
+To add one, write a function that tests its condition and calls `remarks.caution` or
+`remarks.note`. Call it from `on_fits` if it holds for all three workflows, or from `on_rows` if it
+is about the ranking of `influence`. The order of the calls is the order in which a reader sees the
+remarks. Remarks about the coefficients and the bootstrap are in `effects` and `bootstrap`.
+"""
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.adapters import settings
+from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.row_statistics import NoiseFloor, RowStatistics
+from stabexp.data.groups import Groups
+from stabexp.engine.given_sample import GivenRecords
+
+_FEWEST_GROUPS = 30  # for clustered standard errors to be reliable
+_TOP_ROWS = 10  # so many rows at the top of a ranking should be above the solver's error
+_MOST_ROWS = 0.9  # this share of the rows should stand out from the noise
+
+
+def on_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> None:
+    """Add the remarks about the fits. `change_names` names the row or group of each change."""
+    job = records.job
+    compared = records.moved.compared
+    for note in job.learner.notes:
+        remarks.note(note)
+    _on_failed_fits(records, change_names, remarks)
+    remarks.on_warnings(records.warnings)
+    if len(job.changes):
+        remarks.on_norm(records.ladders[""], bool(job.learner.target.classes))
+        remarks.on_distances(compared.distance, compared.error, job.base.space.size(job.base.point))
+    remarks.on_constant(int(records.full.is_constant), 1)
+    _on_interpolation(records, remarks)
+    estimator = job.learner.estimator
+    remarks.on_audits(estimator, [(records.audit, compared.distance)])
+    remarks.on_iterations(estimator, settings.iterations(job.base.fit.model), compared.n_iter)
+
+
+def on_rows(statistics: RowStatistics, groups: Groups | None, remarks: Remarks) -> None:
+    """Add the remarks about a ranking."""
+    _on_few_groups(groups, remarks)
+    _on_solver_error(statistics, remarks)
+    on_noise(statistics.distance, statistics.noise, remarks)
+    _on_sampled_replacements(statistics, remarks)
+
+
+def _on_failed_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> None:
+    ranked = records.job.ranked
+    noun = "group" if ranked and ranked.groups else "row"
+    failures = records.moved.failures.items()
+    remarks.on_failures([(f"for {noun} {change_names[change]}", why) for change, why in failures])
+
+
+def _on_interpolation(records: GivenRecords, remarks: Remarks) -> None:
+    if records.full.interpolates and not records.full.is_constant and len(records.job.changes):
+        remarks.caution(
+            "The model reproduces its training targets, and the norm is taken over those rows, so "
+            "a distance sees little but the changed row. To see new points too, pass "
+            "them as points, or use measure."
+        )
+
+
+def _on_few_groups(groups: Groups | None, remarks: Remarks) -> None:
+    if groups and len(groups.names) < _FEWEST_GROUPS:
+        remarks.caution(
+            f"With only {len(groups.names)} groups, clustered standard errors and the bootstrap "
+            "tend to understate the uncertainty."
+        )
+
+
+def _on_solver_error(statistics: RowStatistics, remarks: Remarks) -> None:
+    """Caution if the solver's error or rounding could have made the top of the ranking."""
+    distances = statistics.distance
+    clear_rows = int(np.count_nonzero(~statistics.within_solver_error & ~np.isnan(distances)))
+    moving_rows = int(np.count_nonzero(distances > 0))
+    if clear_rows < min(_TOP_ROWS, moving_rows):
+        subject = f"Only {clear_rows} of the rows move" if clear_rows else "No row moves"
+        remarks.caution(
+            f"{subject} the model by more than the solver's error and rounding. The rest of the "
+            "ranking is within that noise."
+        )
+
+
+def on_noise(distances: Array, noise: NoiseFloor, remarks: Remarks) -> None:
+    """Say how far chance alone moves the fit, with a caution if many rows move it no further."""
+    if noise.threshold == 0 or len(distances) == 0:
+        return
+    clear_rows = int(np.count_nonzero(distances > noise.threshold))
+    text = (
+        f"With the data unchanged, reseeding alone moves the model by {noise.reseeded:.3g} and "
+        f"reordering the rows by {noise.reordered:.3g}."
+    )
+    if clear_rows == 0:
+        remarks.caution(f"{text} No row stands out from that: the ranking is within that noise.")
+    elif clear_rows < _MOST_ROWS * len(distances):
+        remarks.caution(
+            f"{text} Only {clear_rows:,} of {len(distances):,} rows stand out from that; "
+            "the rest of the ranking is within that noise."
+        )
+    else:
+        remarks.note(text)
+
+
+def _on_sampled_replacements(statistics: RowStatistics, remarks: Remarks) -> None:
+    """Say how much the distances depend on which replacements were drawn."""
+    if not statistics.has_sampled_replacements:
+        return
+    text = (
+        f"Each row met {statistics.draws:,} of the {statistics.possible_replacements:,} "
+        "possible replacements"
+    )
+    errors = statistics.replacement_error
+    has_error = (statistics.distance > 0) & ~np.isnan(errors)
+    if not has_error.any():
+        remarks.note(f"{text}, and others may give other distances.")
+        return
+    typical_share = np.median(errors[has_error] / statistics.distance[has_error])
+    remarks.note(
+        f"{text}. That choice gives a typical distance a standard error of {typical_share:.0%} "
+        "(replacement_error), and more if a few rows are extreme. Raise draws to lower it, or "
+        "remove rows instead."
+    )
