@@ -1,20 +1,12 @@
 """How often each interval covers the truth. Run with -s to see the rates."""
 
-from collections import defaultdict
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from stabexp import RERMRegressor, measure
 from stabexp.analysis import intervals
-from stabexp.analysis.draws import Draws
 from stabexp.analysis.quantities import QUANTITIES
-from stabexp.engine.fitted import Comparison
-from stabexp.engine.pairs import Risks
-from stabexp.engine.study import CellRecords
-from stabexp.engine.trials import PilotGroup, Place, Trial
 from stabexp.norms.space import centre_weights
 
 
@@ -82,22 +74,9 @@ def test_the_slope():
     assert_covers("slope", found, -1)
 
 
-def draws_of(pilot=100, **columns):
-    """Records as the engine would give them, without the cost of fitting."""
-    trials = []
-    for row in zip(*columns.values(), strict=True):
-        given = defaultdict(float, zip(columns, row, strict=True))
-        compared = Comparison(given["distance"], 0, 0, {})
-        risks = Risks(given["risk"], given["risk_error"], given["empirical_risk"], 0, False, 0)
-        place = Place(given["deviations"], 0, 0, 0, 0, False, 0, 0)
-        trials.append(Trial(0, compared, {}, [], risks, place, {}))
-    cell = SimpleNamespace(n=2, learner=SimpleNamespace(is_exact=False))
-    return Draws(CellRecords(cell, [PilotGroup({}, pilot)], trials, None, None), 0.05, 2.0)
-
-
 @pytest.mark.parametrize(("d", "pilot"), [(1, 100), (30, 100), (30, 20)])
 @pytest.mark.slow
-def test_the_deviation_and_the_ratio_allow_for_the_estimated_centre(d, pilot):
+def test_the_deviation_and_the_ratio_allow_for_the_estimated_centre(draws_of, d, pilot):
     rng, found = np.random.default_rng(0), []
     for _ in range(400):
         sums = rng.standard_normal((10, pilot // 10, d)).sum(axis=1)
@@ -116,7 +95,7 @@ def test_the_deviation_and_the_ratio_allow_for_the_estimated_centre(d, pilot):
 
 
 @pytest.mark.slow
-def test_the_gap_allows_for_the_test_points_that_all_trials_share():
+def test_the_gap_allows_for_the_test_points_that_all_trials_share(draws_of):
     rng, found = np.random.default_rng(0), []
     for _ in range(2000):
         draws = draws_of(
@@ -130,7 +109,7 @@ def test_the_gap_allows_for_the_test_points_that_all_trials_share():
     assert_covers("gap, quantile", [f[1] for f in found], 1 + stats.norm.ppf(0.95))
 
 
-def test_pairs_that_share_a_sample_do_not_count_as_independent():
+def test_pairs_that_share_a_sample_do_not_count_as_independent(draws_of):
     rng, found = np.random.default_rng(0), []
     for _ in range(600):
         distance = np.exp(
