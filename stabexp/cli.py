@@ -250,7 +250,7 @@ def _command_options(parsed: argparse.Namespace, words: list[str]) -> CommandOpt
 def _run_command(parsed: argparse.Namespace, words: list[str]) -> list[str]:
     """Returns a line for each limit of --fail-above that is exceeded."""
     # These are imported late, so that --help is quick.
-    from stabexp.data.files.options import as_flags
+    from stabexp.data.options import as_flags
     from stabexp.workflows import commands
 
     with warnings.catch_warnings(), as_flags():

@@ -123,8 +123,8 @@ class BuiltInSGD(Learner):
     def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
         run: Run = fit.model
         limits = limits_of(run.descent, problem)
-        if limits.reason:
-            return Unsupported(limits.reason)
+        if isinstance(limits, Unsupported):
+            return limits
         return running_bound(run.descent, limits, problem.n, at, run.ends)
 
     def training_method(self, n: int) -> Descent | Unsupported:

@@ -120,7 +120,7 @@ def unmeasurable(quantity: Measurand, cell: Cell, kind: str = "mean") -> Unsuppo
     """Why a claim of this kind on the quantity cannot be judged, or None if it can."""
     not_a_redraw = cell.perturbation._not_a_redraw
     if quantity.needs_redraw and not_a_redraw:
-        return Unsupported(f"the {quantity.label} is not measured, since {not_a_redraw}")
+        return Unsupported(f"the {quantity.label} is not measured, since {not_a_redraw.reason}")
     if quantity.is_expectation and kind != "mean":
         # A single trial gives only a noisy estimate, which may exceed a bound that is true.
         return Unsupported(
@@ -159,10 +159,6 @@ def _wrong_norm(cell: Cell) -> Unsupported | None:
     return None
 
 
-def _reason(obstacle: Unsupported | None) -> str:
-    return obstacle.reason if obstacle else ""
-
-
 class Checker:
     """Makes the rows of the table `checks` for one learner at one size."""
 
@@ -194,8 +190,8 @@ class Checker:
         if stated:
             situation = replace(
                 self.situation,
-                wrong_norm=_reason(_wrong_norm(self.cell)),
-                unknown_features=_reason(_unknown_features(self.cell)),
+                wrong_norm=_wrong_norm(self.cell),
+                unknown_features=_unknown_features(self.cell),
             )
             for claim in stated_assertions(stated, situation):
                 rows.append(self._check_with_witness(claim, context))
@@ -234,7 +230,7 @@ class Checker:
     def _check(self, claim: Assertion, draws: Draws, context: Context) -> Row:
         quantity = self.quantities[claim.quantity]
         if not claim.unmet:
-            claim = replace(claim, unmet=_reason(unmeasurable(quantity, self.cell, claim.kind)))
+            claim = replace(claim, unmet=unmeasurable(quantity, self.cell, claim.kind))
         if claim.unmet:
             return judge(claim, Evidence(np.empty((0, 1))), context)
 

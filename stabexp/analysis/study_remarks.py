@@ -214,7 +214,7 @@ def _on_row_order(draws: Draws, remarks: Remarks) -> None:
     mean_distance = np.nanmean(draws.distance)
     if noise > _LARGE_ORDER_NOISE * mean_distance:
         remarks.caution(
-            f"Removal moves the later rows up, and this learner feels their order: at n="
+            f"Removal moves the later rows up, and this learner’s fit depends on row order: at n="
             f"{draws.cell.n}, reordering alone moves it by {noise:.3g}, against a mean "
             f"distance of {mean_distance:.3g}. Replacement keeps every other row in its place."
         )

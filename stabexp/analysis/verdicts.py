@@ -99,7 +99,7 @@ def judge(claim: Assertion, evidence: Evidence, context: Context) -> Row:
         "kind": claim.kind,
         "quantity": claim.quantity,
         "verdict": "not_applicable",
-        "reason": claim.unmet,
+        "reason": claim.unmet.reason if claim.unmet else "",
     }
     if claim.unmet:
         return row

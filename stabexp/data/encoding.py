@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stabexp._types import Array
-from stabexp.data.files.options import option
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 MAX_COLUMNS = 10_000

@@ -10,7 +10,7 @@ import numpy as np
 from stabexp._types import Array, Sample
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
-from stabexp.errors import InputError, check_choice, check_count
+from stabexp.errors import InputError, Unsupported, check_choice, check_count
 
 # A function that draws a given number of new examples.
 Draw = Callable[[int, np.random.Generator], Sample]
@@ -28,7 +28,9 @@ class Perturbation(ABC):
     _done: ClassVar[str]
     # The stability α is about a sample in which k examples are drawn anew. This is the reason why
     # the perturbed sample is not of that kind, or "" if it is.
-    _not_a_redraw: ClassVar[str] = "the perturbation is no replacement by new examples"
+    _not_a_redraw: ClassVar[Unsupported | None] = Unsupported(
+        "the perturbation is no replacement by new examples"
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", check_count("k", self.k))
@@ -98,7 +100,7 @@ class Replace(Perturbation):
     _name = "replace"
     _doing = "replacing"
     _done = "replaced"
-    _not_a_redraw = ""
+    _not_a_redraw = None
 
     def _changes(self, at: Array, draw: Draw, rng: np.random.Generator) -> Changes:
         X_new, y_new = draw(at.size, rng)
@@ -136,7 +138,7 @@ class Remove(Perturbation):
     _name = "remove"
     _doing = "removing"
     _done = "removed"
-    _not_a_redraw = "removal changes n, and the theory is about replacement"
+    _not_a_redraw = Unsupported("removal changes n, and the theory is about replacement")
 
     @property
     def _rows_lost(self) -> int:

@@ -60,5 +60,5 @@ class Assertion:
     kind: str = "sure"  # a key of KINDS
     failure_probability: float | None = None  # how often a "probability" bound may be exceeded
     version: str = "user"  # the version of α, a key of `versions.VERSIONS`
-    unmet: str = ""  # the assumption that fails, or an empty string if all hold
+    unmet: Unsupported | None = None  # the assumption that fails, if any does
     ball: Bound | None = None  # for a bound on the complexity of a ball, the radius of that ball

@@ -90,7 +90,7 @@ def rerm_stability(objective: Objective, problem: Problem) -> Stability:
     problem = replace(problem, feature_bound=_feature_bound(objective, problem.feature_bound))
     missing = missing_bounds(problem, loss)
     if missing:
-        return no_rerm_bound(loss, Unsupported(missing))
+        return no_rerm_bound(loss, missing)
     n = problem.n
     lam = objective.at_size(n).lam
     p = objective.penalty.p

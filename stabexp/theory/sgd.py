@@ -94,12 +94,11 @@ class Descent:
 
 @dataclass(frozen=True)
 class Limits:
-    """The constants that Proposition 4 needs, or the `reason` that it does not apply."""
+    """The constants that Proposition 4 needs."""
 
     s: float  # the smoothness
-    R: float = math.inf  # a bound on the norm of every iterate
-    G: float = math.inf  # a bound on the norm of the loss's gradient
-    reason: str = ""
+    R: float  # a bound on the norm of every iterate
+    G: float  # a bound on the norm of the loss's gradient
 
 
 class _CorrectedBound(NamedTuple):
@@ -114,7 +113,7 @@ def sgd_stability(run: Descent, problem: Problem) -> Stability:
     """Proposition 4 for one run: the printed α, and the corrected α_i of the run's index stream."""
     limits = limits_of(run, problem)
     constants: dict[str, float | str] = {"T": len(run.steps), "regime": run.regime}
-    if limits.reason:
+    if isinstance(limits, Unsupported):
         return PaperStability(
             loss=run.loss, reason=limits.reason, constants=constants, family="sgd"
         )
@@ -138,18 +137,18 @@ def sgd_stability(run: Descent, problem: Problem) -> Stability:
     )
 
 
-def limits_of(run: Descent, problem: Problem) -> Limits:
+def limits_of(run: Descent, problem: Problem) -> Limits | Unsupported:
     """Check the assumptions of Proposition 4, and derive its constants from the data's bounds."""
     B = problem.feature_bound
     Y = problem.target_bound
     s = run.smoothness(B)
     obstacle = _unmet_assumption(run, problem, s)
     if obstacle is not None:
-        return Limits(s, reason=obstacle.reason)
+        return obstacle
     R = _iterate_radius(run, B, Y, s)
     if math.isinf(R):
         reason = f"nothing bounds ‖h‖: set radius, or a step of at most 1/s = {1 / s:.4g}"
-        return Limits(s, reason=reason)
+        return Unsupported(reason)
     G = run.loss.lipschitz(B * R, Y) * B
     return Limits(s, R, G)
 
@@ -162,7 +161,7 @@ def _unmet_assumption(run: Descent, problem: Problem, s: float) -> Unsupported |
         )
     undeclared = missing_bounds(problem, run.loss)
     if undeclared:
-        return Unsupported(undeclared)
+        return undeclared
     if run.regime == "non-convex":
         if run.schedule == "inverse":
             return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.errors import InputError, check_number
+from stabexp.errors import InputError, Unsupported, check_number
 from stabexp.theory.losses import Loss, get_loss
 
 
@@ -98,13 +98,17 @@ class PaperStability(Stability):
     sharp: float | None = None  # for regularised ERM, a valid α that is at most the corrected one
 
 
-def missing_bounds(problem: Problem, loss: Loss) -> str:
-    """Say which bound, B or Y, the paper needs and the data does not declare.
+def missing_bounds(problem: Problem, loss: Loss) -> Unsupported | None:
+    """The bound, B or Y, that the paper needs and the data does not declare, if there is one.
 
-    The result is an empty string if none is missing. A margin loss needs no Y, since y is ±1.
+    A margin loss needs no Y, since y is ±1.
     """
     if math.isinf(problem.feature_bound):
-        return "the data declares no feature_bound; add one, or use Table.standardized()"
+        return Unsupported(
+            "the data declares no feature_bound; add one, or use Table.standardized()"
+        )
     if not loss.margin and math.isinf(problem.target_bound):
-        return "the data declares no target_bound; add one, or use Table.standardized()"
-    return ""
+        return Unsupported(
+            "the data declares no target_bound; add one, or use Table.standardized()"
+        )
+    return None

@@ -21,16 +21,16 @@ RANDOMISED = Unsupported("the learner is randomised, and α does not bound the e
 class Situation:
     """The facts that decide whether a statement applies to one learner at one sample size.
 
-    Each text field is the reason that an assumption fails, or is empty if the assumption holds.
+    A field that is None stands for an assumption that holds.
     """
 
     geometry: Geometry
     delta: float
     randomised: bool
-    wrong_norm: str = ""  # why α does not bound distances in the measured norm
-    unknown_features: str = ""  # why no B is known for the features of the space in which α holds
+    wrong_norm: Unsupported | None = None  # why α does not bound distances in the measured norm
+    unknown_features: Unsupported | None = None  # why no B is known in the space where α holds
     replaced: int = 1  # how many examples are drawn anew in a neighbouring sample
-    not_a_redraw: str = ""  # why a neighbouring sample is not made by drawing examples anew
+    not_a_redraw: Unsupported | None = None  # why a neighbour is not made by drawing examples anew
     seed_effect_bounded: bool = False  # whether α comes with a bound on the effect of the seed
 
 
@@ -80,15 +80,15 @@ class Statement:
 
 
 def _alpha_in_measured_norm(situation: Situation) -> Unsupported | None:
-    return Unsupported(situation.wrong_norm) if situation.wrong_norm else None
+    return situation.wrong_norm
 
 
 def _bounded_features(situation: Situation) -> Unsupported | None:
-    return Unsupported(situation.unknown_features) if situation.unknown_features else None
+    return situation.unknown_features
 
 
 def _examples_redrawn(situation: Situation) -> Unsupported | None:
-    return Unsupported(situation.not_a_redraw) if situation.not_a_redraw else None
+    return situation.not_a_redraw
 
 
 def _smooth_space(situation: Situation) -> Unsupported | None:

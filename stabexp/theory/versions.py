@@ -180,7 +180,7 @@ def _assertion(
         kind=kind,
         failure_probability=statement.delta_multiple * situation.delta,
         version=alpha.version,
-        unmet=obstacle.reason if obstacle else "",
+        unmet=obstacle,
         ball=with_alpha(statement.ball.formula) if statement.ball else None,
     )
 

@@ -140,7 +140,7 @@ class Flipper:
         else:
             note = (
                 f"The count of {len(outcome.removed):,} is an upper limit on the fewest {noun} "
-                f"that flip {self.term_name!r}."
+                f"that flip {self.term_name!r}: a smaller set may also flip it."
             )
             removed_rows = groups.rows_of(outcome.removed)
             if self.training.groups:

@@ -14,10 +14,10 @@ from stabexp.data.files.cells import Column
 from stabexp.data.files.kinds import Conventions, convert_columns
 from stabexp.data.files.labels import read_labels
 from stabexp.data.files.missing import missing_labels
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, plural, show
 from stabexp.data.files.roles import Roles
 from stabexp.data.files.totals import warn_of_unlabelled_total
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 # The names of the columns that are left out, under a reason that completes "Left out as ...".

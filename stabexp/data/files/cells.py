@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from stabexp._types import Array
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, show
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 # NFKC normalisation would do this too, but it would also turn 10² into 102.

@@ -12,8 +12,8 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.data.files.cells import Column, is_in
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import show
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 ORDERS = ("dmy", "mdy", "ymd")

@@ -8,8 +8,8 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.data.files.cells import Column, StoredNumber, is_in
 from stabexp.data.files.numbers import DECIMAL_MARKS, OTHER_MARK, Readings, value_of
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 MARK_NAMES = {".": "point", ",": "comma"}

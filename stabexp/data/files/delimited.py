@@ -8,8 +8,8 @@ from itertools import islice
 
 from stabexp.data.files import dialect, limits
 from stabexp.data.files.cells import Grid
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 # Excel's first line "sep=;", which declares the delimiter.

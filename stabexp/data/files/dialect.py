@@ -12,7 +12,7 @@ import clevercsv
 
 from stabexp.data.files.cells import name_key
 from stabexp.data.files.numbers import is_number
-from stabexp.data.files.options import option
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}

@@ -13,8 +13,8 @@ from stabexp.data.files import limits
 from stabexp.data.files.cells import Grid, StoredNumber, name_key
 from stabexp.data.files.damage import reporting_damage
 from stabexp.data.files.header import SEARCHED_ROWS, find_header
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
+from stabexp.data.options import option
 from stabexp.errors import InputError, check_choice
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from stabexp.data.files import arff, delimited, dialect, excel, libsvm, parquet, stata
 from stabexp.data.files.cells import Column
 from stabexp.data.files.layout import to_columns
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import show
 from stabexp.data.files.text import decode
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 

@@ -8,8 +8,8 @@ from itertools import accumulate
 
 from stabexp.data.files.cells import Grid, filled_cells, name_key, tidy
 from stabexp.data.files.numbers import is_number
-from stabexp.data.files.options import option
-from stabexp.data.files.phrases import MAX_SHOWN_CHARACTERS, listed, show
+from stabexp.data.files.phrases import listed, show
+from stabexp.data.options import MAX_SHOWN_CHARACTERS, option
 from stabexp.errors import InputError, check_choice
 
 SEARCHED_ROWS = 200

@@ -10,8 +10,8 @@ from stabexp.data.files import dates
 from stabexp.data.files.cells import Grid, tidy
 from stabexp.data.files.missing import NO_VALUE
 from stabexp.data.files.numbers import DECIMAL_MARKS, is_number, value_of
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show, warn
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 _COMPARED_CELLS = 20_000

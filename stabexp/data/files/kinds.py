@@ -14,8 +14,8 @@ from stabexp.data.files.identifiers import are_codes
 from stabexp.data.files.labels import read_labels
 from stabexp.data.files.missing import NO_VALUE, missing_labels
 from stabexp.data.files.numbers import Readings, is_number, read_numbers
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, show, warn
+from stabexp.data.options import option
 
 _DATE_NAME = re.compile(r"(?<![a-z])(date|datum)(?![a-z])", re.IGNORECASE)
 _CELLS_SEARCHED_FOR_CODES = 1000

@@ -7,8 +7,8 @@ from string import ascii_lowercase
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show
+from stabexp.data.options import option
 
 _TO_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 

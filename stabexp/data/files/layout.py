@@ -11,10 +11,10 @@ from stabexp.data.files.footnotes import end_of_data
 from stabexp.data.files.headless import check_header_is_not_data
 from stabexp.data.files.missing import NO_VALUE
 from stabexp.data.files.numbers import is_number
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, plural, show
 from stabexp.data.files.totals import last_row_is_summary, warn_of_total_labels
 from stabexp.data.files.widths import ROW_NAMES, match_header_to_rows
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 _NO_UNIT = {"-", "–", "—"}

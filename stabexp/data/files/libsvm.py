@@ -10,8 +10,8 @@ import pandas as pd
 
 from stabexp.data.files import limits
 from stabexp.data.files.cells import Column, name_key
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import show
+from stabexp.data.options import option
 from stabexp.errors import InputError, one_line
 
 TARGET = "label"

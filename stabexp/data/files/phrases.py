@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Iterable
 
+from stabexp.data.options import MAX_SHOWN_CHARACTERS
 from stabexp.errors import StabilityWarning
-
-MAX_SHOWN_CHARACTERS = 60
 
 
 def show(text: str) -> str:

@@ -8,9 +8,9 @@ from stabexp.data.files.assemble import TableParts, assemble
 from stabexp.data.files.cells import tidy
 from stabexp.data.files.formats import FileContent, FormatOptions, read_columns
 from stabexp.data.files.kinds import Conventions
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.roles import resolve_roles
+from stabexp.data.options import option
 from stabexp.data.table import Table
 from stabexp.errors import InputError, check_choice, check_count
 

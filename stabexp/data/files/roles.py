@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from stabexp.data.files.cells import Column
 from stabexp.data.files.header import resolve_name
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import show
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 # Pairs of options that cannot name the same column.

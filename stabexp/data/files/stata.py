@@ -12,8 +12,8 @@ from stabexp.data.files import limits
 from stabexp.data.files.cells import Column, StoredNumber, tidy
 from stabexp.data.files.damage import reporting_damage
 from stabexp.data.files.header import column_names
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import listed, show, warn
+from stabexp.data.options import option
 
 # From Stata 13 on.
 _TAGGED_HEADER = re.compile(

@@ -4,8 +4,8 @@ import re
 
 import chardet
 
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import warn
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 # The encodings that chardet may choose from, and the name that we give each in notes.

@@ -6,8 +6,8 @@ from collections import Counter
 from stabexp.data.files.cells import Grid, name_key, tidy
 from stabexp.data.files.identifiers import named_like_id
 from stabexp.data.files.numbers import is_number
-from stabexp.data.files.options import option
 from stabexp.data.files.phrases import count, show, warn
+from stabexp.data.options import option
 from stabexp.errors import InputError
 
 ROW_NAMES = "(row names)"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from stabexp.data.files.phrases import MAX_SHOWN_CHARACTERS
+MAX_SHOWN_CHARACTERS = 60  # of a user's text in a message
 
 _AS_FLAGS = ContextVar("as_flags", default=False)
 _LIST_OPTIONS = ("drop", "categorical", "missing")
