@@ -76,7 +76,9 @@ class Translated(BaseEstimator):
             self.feature_names_in_ = pd.DataFrame(X).columns.to_numpy(dtype=object)
         if self.codes_labels:
             self.classes_, y = np.unique(y, return_inverse=True)
-        self.estimator = settings.fitted(self.estimator, self._renamed(X), y, *weights.values())
+        self.estimator = settings.fit_in_place(
+            self.estimator, self._renamed(X), y, *weights.values()
+        )
         return self
 
     def _renamed(self, X: Features) -> Features:
@@ -125,7 +127,7 @@ class Booster(Learner):
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
         estimator = self._translated_if_needed(self.seeded(seed, reseed=reseed), y)
-        model = settings.fitted(estimator, rows.copy(X), y.copy(), self.weights)
+        model = settings.fit_in_place(estimator, rows.copy(X), y.copy(), self.weights)
         return ModelFit(model, self.target, X, y)
 
     def _translated_if_needed(self, estimator: Estimator, y: Array) -> Estimator:

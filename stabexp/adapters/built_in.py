@@ -17,12 +17,12 @@ from stabexp.data.changes import Changes, Replacements
 from stabexp.errors import InputError, Unsupported
 from stabexp.learners.linear import two_classes
 from stabexp.learners.rerm import warn_unless_converged
-from stabexp.learners.sgd import VALUES_A_STEP
+from stabexp.learners.sgd import VALUES_PER_VISIT
 from stabexp.learners.sgd_run import Run
 from stabexp.learners.solvers.solution import Solution, Tolerance
 from stabexp.learners.solvers.solve import solve
 from stabexp.theory.running import running_bound
-from stabexp.theory.sgd import Descent, limits_of
+from stabexp.theory.sgd import Descent, sgd_constants
 from stabexp.theory.stability import Problem
 
 
@@ -66,9 +66,9 @@ class BuiltInSGD(Learner):
     batches = (Replacements,)  # a shorter sample has another index stream, so it shares nothing
     needs_global_seed = False
     is_exact = True
-    is_minimiser = False
+    minimises = False
     densifies = True
-    cannot_follow = None
+    cannot_snapshot = None
 
     def __init__(self, estimator: Estimator, target: Target, population: list[Sample]) -> None:
         super().__init__(estimator, target, population)
@@ -76,8 +76,8 @@ class BuiltInSGD(Learner):
         _check_data(estimator, target, population)
 
     @classmethod
-    def more_values(cls, estimator: Estimator, n: int) -> float:
-        return float(VALUES_A_STEP * estimator.epochs * n)
+    def extra_values(cls, estimator: Estimator, n: int) -> float:
+        return float(VALUES_PER_VISIT * estimator.epochs * n)
 
     def neighbour_cost(self, n: int, d: int) -> float:
         return float(1e-9 * self.estimator.epochs * n * (d + 10))
@@ -101,7 +101,7 @@ class BuiltInSGD(Learner):
     def neighbours(self, fit: LinearFits, X: Features, y: Array, changes: Changes) -> Batch:
         assert isinstance(changes, Replacements)
         run: Run = fit.model
-        twin_paths = run.paths(row_edits(changes, self.target))  # (twins, snapshots, d)
+        twin_paths = run.twin_paths(row_edits(changes, self.target))  # (twins, snapshots, d)
 
         def as_fits(coef: Array) -> LinearFits:
             return replace(fit, coef=coef[:, None], errors=np.zeros(len(coef)), model=None)
@@ -112,20 +112,20 @@ class BuiltInSGD(Learner):
         descent = run.descent
         steps_before = run.first_visits[changes.at].min(axis=1)
         paths = Paths(
-            own=as_fits(run.path),
+            base=as_fits(run.path),
             twins=as_fits(twin_paths.reshape(-1, len(run.coef))),
-            steps=run.ends,
-            epochs=np.minimum(run.ends * descent.batch, len(descent.stream)) / len(y),
+            steps=run.snapshot_steps,
+            epochs=np.minimum(run.snapshot_steps * descent.batch, len(descent.stream)) / len(y),
             first_visit=np.where(steps_before < len(descent.steps), steps_before + 1, np.nan),
         )
         return batch._replace(paths=paths)
 
     def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
         run: Run = fit.model
-        limits = limits_of(run.descent, problem)
+        limits = sgd_constants(run.descent, problem)
         if isinstance(limits, Unsupported):
             return limits
-        return running_bound(run.descent, limits, problem.n, at, run.ends)
+        return running_bound(run.descent, limits, problem.n, at, run.snapshot_steps)
 
     def training_method(self, n: int) -> Descent | Unsupported:
         if self.estimator.random_state is not None:

@@ -46,7 +46,7 @@ class Convergence(NamedTuple):
 
 def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> Learner:
     """The adapter that measures what `exact` asks for."""
-    if exact is False or (learner.is_exact and (learner.is_minimiser or not exact)):
+    if exact is False or (learner.is_exact and (learner.minimises or not exact)):
         return learner
     is_direct = _has_direct_solver(learner, population[0][0])
     if not exact and not (is_direct and _direct_solver_is_exact(learner)):

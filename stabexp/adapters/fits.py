@@ -242,7 +242,7 @@ class ModelFit:
                 probabilities = np.tile(known[0] == wanted, (m, 1)).astype(float)
             elif width != len(wanted) and (width, len(wanted)) != (1, 2):
                 raise ValueError(f"predict_proba gave {width} columns for {len(known)} classes")
-            aligned.append(Target.informative(probabilities))
+            aligned.append(Target.drop_complement(probabilities))
         return np.concatenate(aligned, axis=1)
 
 

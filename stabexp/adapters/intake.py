@@ -7,7 +7,6 @@ from functools import reduce
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, Ridge
@@ -17,6 +16,7 @@ from stabexp._types import Array, Estimator, Features, LearnerLike, Sample
 from stabexp.adapters import ols, settings
 from stabexp.adapters.boosters import Booster, boosters_in
 from stabexp.adapters.built_in import BuiltInRERM, BuiltInSGD
+from stabexp.adapters.estimator_checks import check_estimator
 from stabexp.adapters.exactness import with_exactness
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.least_squares import LeastSquares, ScikitLeastSquares, UnpenalisedRidge
@@ -99,16 +99,7 @@ def is_function_of_n(learner: object) -> TypeGuard[Callable[[int], Any]]:
 def estimator_for(learner: LearnerLike, n: int) -> Estimator:
     """A checked estimator, from an estimator, a class or a function of n."""
     estimator = _instantiate(learner, n)
-    # A stack of estimators shows its predict only once fitted, so the class counts too.
-    predicts = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
-    if not hasattr(estimator, "fit") or not predicts:
-        raise InputError(
-            f"A learner needs the methods fit and predict, which this {name_of(estimator)} lacks. "
-            "Pass an estimator, or a function from n to one."
-        )
-    for _, part in settings.parts(estimator):
-        _check_part(part)
-    _check_tags(estimator)
+    check_estimator(estimator)
     return estimator
 
 
@@ -138,7 +129,7 @@ def values_held(estimator: Estimator, n: int, d: int, points: int, is_sparse: bo
     values = (3 * n + 2 * points) * (width + 4.0)
     if any(adapter.holds_kernel for adapter, _ in adapted_parts):
         values += n * (2.0 * n + points)
-    return values + sum(adapter.more_values(part, n) for adapter, part in adapted_parts)
+    return values + sum(adapter.extra_values(part, n) for adapter, part in adapted_parts)
 
 
 def adapt(
@@ -179,39 +170,6 @@ def _instantiate(learner: LearnerLike, n: int) -> Estimator:
         ) from error
     estimator: Estimator = made
     return estimator
-
-
-def _check_tags(estimator: Estimator) -> None:
-    try:
-        tags = get_tags(estimator)
-    except AttributeError:  # a plain object has none
-        return
-    if tags.estimator_type in ("clusterer", "density_estimator", "outlier_detector"):
-        raise InputError(
-            f"{name_of(estimator)} is unsupervised: what it predicts is not the target, and its "
-            "labels need not match between fits. Use a regressor or a classifier."
-        )
-    if tags.input_tags.pairwise:
-        raise InputError(
-            "With a precomputed kernel or metric an example is a column of X as well as a row, "
-            "so it cannot be replaced. Pass the features, and the kernel or metric as a function."
-        )
-
-
-def _check_part(part: Estimator) -> None:
-    """Check the settings of one estimator inside the learner, before anything is fitted."""
-    if isinstance(part, FrozenEstimator) and hasattr(part, "predict"):  # fixed features are fine
-        raise InputError(
-            "A FrozenEstimator ignores its training data, so every distance would be 0. "
-            "Pass the estimator inside it."
-        )
-    if isinstance(part, LinearModel):
-        part._loss()
-    elif hasattr(part, "_parameter_constraints") and type(part).__module__.startswith("sklearn."):
-        try:
-            part._validate_params()
-        except ValueError as error:
-            raise InputError(str(error)) from None
 
 
 def _adapt(
@@ -274,7 +232,9 @@ def _observed_role(estimator: Estimator, X: Features, y: Array) -> Role:
         settings.global_seed(0),
         contextlib.suppress(Exception),
     ):
-        model = settings.fitted(settings.fresh(estimator), rows.take(X, picked), y[picked])
+        model = settings.fit_in_place(
+            settings.unfitted_copy(estimator), rows.take(X, picked), y[picked]
+        )
         if np.isin(model.predict(rows.take(X, picked)), y).all() and len(np.unique(y)) > 1:
             return "classifier"
     return "regressor"

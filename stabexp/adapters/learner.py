@@ -1,7 +1,6 @@
 """Any estimator as the engine sees it: fit it, ask for its neighbours, ask for its α."""
 
 import copy
-import inspect
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit, is_scikit_linear
+from stabexp.adapters.passes import train_in_passes
 from stabexp.adapters.recognition import recognise
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -26,7 +26,7 @@ from stabexp.theory.stability import Problem, Stability
 class Paths(NamedTuple):
     """A training run and its twins on the neighbouring samples, at each snapshot."""
 
-    own: LinearFits
+    base: LinearFits
     twins: LinearFits  # all snapshots of the first twin, then those of the second, and so on
     steps: Array
     epochs: Array
@@ -55,7 +55,7 @@ class Learner:
     batches: tuple[type[Changes], ...] = ()  # the kinds of change that `neighbours` takes
     needs_global_seed = True  # NumPy's and Python's generators must be seeded around a fit
     is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
-    is_minimiser: ClassVar[bool] = True  # if it is exact: its fit minimises something
+    minimises: ClassVar[bool] = True  # if it is exact: its fit minimises something
     takes_weights: ClassVar[bool] = True  # the adapter's shortcuts hold with weights too
     densifies: ClassVar[bool] = False  # it makes sparse rows dense
     holds_kernel: ClassVar[bool] = False  # it keeps n × n values
@@ -69,7 +69,7 @@ class Learner:
     snapshots = 0  # how many times its training is looked at along the way
 
     def __init__(self, estimator: Estimator, target: Target, population: list[Sample]) -> None:
-        self.estimator = settings.fresh(estimator)
+        self.estimator = settings.unfitted_copy(estimator)
         settings.forget_warm_starts(self.estimator)
         self.target = target
         X, y = population[0]
@@ -87,7 +87,7 @@ class Learner:
         return True
 
     @classmethod
-    def more_values(cls, estimator: Estimator, n: int) -> float:
+    def extra_values(cls, estimator: Estimator, n: int) -> float:
         """How many numbers a fit holds beyond the sample and any kernel."""
         return 0.0
 
@@ -136,13 +136,13 @@ class Learner:
         """The adapter for the sample after change j. The weights follow their rows."""
         weights = self.weights
         if weights is not None:
-            weights = weights[changes.sources(len(weights), j)]
-        return self.without(changes.lost(j)).weighted(weights)
+            weights = weights[changes.source_rows(len(weights), j)]
+        return self.without(changes.rows_removed(j)).weighted(weights)
 
     def tightened(self) -> "Learner":
         """The same learner with every `tol` ten thousand times smaller."""
         tight = copy.copy(self)
-        tight.estimator = settings.fresh(self.estimator)
+        tight.estimator = settings.unfitted_copy(self.estimator)
         for _, attributes, name in settings.tolerances(tight.estimator):
             attributes[name] *= 1e-4
         tight.smaller = {lost: learner.tightened() for lost, learner in self.smaller.items()}
@@ -150,7 +150,7 @@ class Learner:
 
     def seeded(self, seed: int, *, reseed: bool = False) -> Estimator:
         """An unfitted copy whose unset seeds are set. With `reseed`, its fixed ones change too."""
-        estimator = settings.fresh(self.estimator)
+        estimator = settings.unfitted_copy(self.estimator)
         settings.set_seeds(estimator, seed, fixed_too=reseed)
         return estimator
 
@@ -162,7 +162,9 @@ class Learner:
         """Fit a fresh copy on copies of the data. The caller seeds the global generators."""
         leaves_X_alone = self._is_tidy and getattr(self.estimator, "copy_X", True)
         features = X if leaves_X_alone else rows.copy(X)
-        model = settings.fitted(self.seeded(seed, reseed=reseed), features, y.copy(), self.weights)
+        model = settings.fit_in_place(
+            self.seeded(seed, reseed=reseed), features, y.copy(), self.weights
+        )
         if not hasattr(model, "predict"):
             raise InputError(
                 f"This {type(model).__name__} has no predict method with its present settings. "
@@ -178,7 +180,7 @@ class Learner:
         raise NotImplementedError
 
     @property
-    def cannot_follow(self) -> Unsupported | None:
+    def cannot_snapshot(self) -> Unsupported | None:
         """Why the training cannot be looked at along the way, or None if it can."""
         if hasattr(self.estimator, "partial_fit"):
             return None
@@ -190,14 +192,7 @@ class Learner:
 
     def passes(self, X: Features, y: Array, seed: int) -> Iterator[Fits]:
         """The model after each of `snapshots` calls of partial_fit. The next call changes it."""
-        model = self.seeded(seed)
-        keywords = {}
-        classes = self.target.classes
-        if classes and "classes" in inspect.signature(model.partial_fit).parameters:
-            keywords["classes"] = list(classes) if len(classes) > 1 else classes[0]
-        for _ in range(self.snapshots):
-            model.partial_fit(rows.copy(X), y.copy(), **keywords)
-            yield ModelFit(model, self.target, X, y)
+        return train_in_passes(self.seeded(seed), self.target, X, y, self.snapshots)
 
     def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
         """For a batch with `paths`: the bound on the distance, for each change and snapshot."""

@@ -114,7 +114,7 @@ def to_estimator(
     estimator: Estimator, target: Target, X: Features, coef: Array, intercept: float
 ) -> Estimator:
     """The estimator as a fit on X leaves it, if that fit has these coefficients in X's units."""
-    fitted = settings.fresh(estimator)
+    fitted = settings.unfitted_copy(estimator)
     scaler, model = split(fitted)
     if scaler is not None:
         X = scaler.fit_transform(X)
@@ -164,7 +164,7 @@ def _check_by_trial(
 
     with warnings.catch_warnings(action="ignore"), settings.global_seed(0):
         try:
-            scores = _scores(settings.fitted(tight, X.copy(), y, weights), stated, X)
+            scores = _scores(settings.fit_in_place(tight, X.copy(), y, weights), stated, X)
         except Exception as error:  # it is someone else's code
             return Unsupported(f"a test fit failed ({one_line(error, 120)})")
     try:
@@ -197,7 +197,7 @@ def _trial_sample(
 
 
 def _tuned_for_trial(estimator: Estimator) -> Estimator:
-    tight = settings.fresh(estimator)
+    tight = settings.unfitted_copy(estimator)
     model = split(tight).model
     changes = {"tol": 1e-10, "max_iter": 20_000, "verbose": 0}
     strength = penalty_setting(model)

@@ -63,7 +63,7 @@ class Scoring:
             return np.array([self._call(y, predicted) for predicted in fits.predictions(X)])
         return self._of_outputs(fits.outputs(X, self.kind), self.target.encode(y)[None])
 
-    def own_losses(self, fits: LinearFits, X: Features, y: Array) -> Array:
+    def paired_losses(self, fits: LinearFits, X: Features, y: Array) -> Array:
         """The loss of fit k at row k alone."""
         if self.function:
             return self._call(y, fits.paired_predictions(X))

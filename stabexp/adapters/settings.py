@@ -58,7 +58,7 @@ class _NonstandardSeed(NamedTuple):
 # Copying and fitting.
 
 
-def fresh(estimator: T) -> T:
+def unfitted_copy(estimator: T) -> T:
     """An unfitted copy that shares nothing with `estimator`, so a warm start has no effect."""
     if hasattr(estimator, "get_params"):
         # clone refuses an __init__ that alters its arguments; then a deep copy must do.
@@ -69,7 +69,9 @@ def fresh(estimator: T) -> T:
     return copy.deepcopy(estimator)
 
 
-def fitted(estimator: Estimator, X: Features, y: Array, weights: Array | None = None) -> Estimator:
+def fit_in_place(
+    estimator: Estimator, X: Features, y: Array, weights: Array | None = None
+) -> Estimator:
     """Fit the estimator in place, and return the fitted model.
 
     Its `fit` may return the estimator itself, nothing or a new object.
@@ -117,7 +119,7 @@ def forget_warm_starts(estimator: Estimator) -> None:
     """Drop what a deep copy kept of an earlier fit, where the next fit would start from it."""
     for _, part in parts(estimator):
         if vars(part).get("warm_start") and hasattr(part, "get_params"):
-            part.__dict__ = dict(vars(fresh(part)))
+            part.__dict__ = dict(vars(unfitted_copy(part)))
 
 
 # Finding the parts and their settings.
@@ -269,7 +271,7 @@ def global_seed(seed: int) -> Iterator[None]:
 # How the solver stops.
 
 
-def swallowed_interrupt(warning: Warning | str) -> bool:
+def is_swallowed_interrupt(warning: Warning | str) -> bool:
     """Whether a warning says that a fit caught Ctrl-C.
 
     scikit-learn's networks then return half-trained, and this warning is the only sign of it.
@@ -292,7 +294,7 @@ def stops_early(estimator: Estimator) -> bool:
     return any(setting.value for setting in stopping_rules)
 
 
-def validates(estimator: Estimator) -> str:
+def validation_setting(estimator: Estimator) -> str:
     """The full name of a setting by which a fit holds back rows to validate on.
 
     The result is an empty string if there is no such setting.
@@ -306,13 +308,13 @@ def validates(estimator: Estimator) -> str:
     return ""
 
 
-def iterations(model: object) -> float:
+def iteration_count(model: object) -> float:
     """The number of iterations of a fitted model, or of the one that predicts inside it, or NaN."""
     for inner_model in ("best_estimator_", "regressor_"):
         model = getattr(model, inner_model, model)
     if isinstance(model, Pipeline):
         _, last_step = model.steps[-1]
-        return iterations(last_step)
+        return iteration_count(last_step)
     for name in ("n_iter_", "n_estimators_"):
         counts = np.asarray(getattr(model, name, None))
         if counts.size and counts.dtype.kind in "iuf":
@@ -323,7 +325,7 @@ def iterations(model: object) -> float:
 # What a result records of the estimator.
 
 
-def recorded(estimator: Estimator) -> dict[str, str | float]:
+def plain_settings(estimator: Estimator) -> dict[str, str | float]:
     """The public settings whose values are plain numbers or text."""
     if hasattr(estimator, "get_params"):
         all_settings = estimator.get_params()

@@ -137,7 +137,7 @@ def _instance_with_settings(estimator_or_class: Any, chosen: Settings) -> Estima
 
 def _with_settings(estimator: Estimator, chosen: Settings) -> Estimator:
     """A copy of the estimator with these settings, each of which it must already have."""
-    estimator = settings.fresh(estimator)
+    estimator = settings.unfitted_copy(estimator)
     has_set_params = hasattr(estimator, "set_params")
     known = estimator.get_params() if has_set_params else vars(estimator)
     for name in chosen:

@@ -67,7 +67,7 @@ class Target:
                     f"{unknown_labels[0]} is not one of the classes of the data; "
                     "if it is a rare class, list all of them in the data's `classes` attribute"
                 )
-            blocks.append(self.informative(one_hot))
+            blocks.append(self.drop_complement(one_hot))
         return np.concatenate(blocks, axis=1, dtype=float)
 
     def signed(self, y: Array) -> Array:
@@ -82,7 +82,7 @@ class Target:
         return np.asarray(2 * self.encode(y)[:, 0] - 1)
 
     @staticmethod
-    def informative(per_class: Array) -> Array:
+    def drop_complement(per_class: Array) -> Array:
         """Of an array with a column for each class, drop the first column if there are just two.
 
         With two classes, the first column is the complement of the second.
@@ -96,7 +96,7 @@ class Target:
         has_several_targets = len(target_names) > 1
         names = []
         for target_name, labels in zip(target_names, self.classes, strict=True):
-            encoded_labels = self.informative(labels[None])[0]
+            encoded_labels = self.drop_complement(labels[None])[0]
             for label in encoded_labels:
                 names.append(f"{target_name}={label}" if has_several_targets else str(label))
         return names

@@ -5,7 +5,7 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.analysis.remarks import Remarks
-from stabexp.analysis.tables import Row, long_table, study_table
+from stabexp.analysis.tables import Row, build_table, long_table
 from stabexp.analysis.terms import output_labels
 from stabexp.data.table import Table
 from stabexp.engine.given_job import GivenJob, Predicted
@@ -71,7 +71,7 @@ def prediction_tables(
         flip_rate=np.repeat(flip_rates, output_count),
         mape=mean_absolute_change,
     )
-    return {"predictions": predictions, "instability": study_table("instability", plots)}
+    return {"predictions": predictions, "instability": build_table("instability", plots)}
 
 
 def _flip_rates(full_fit: Predicted, refits: list[Predicted], threshold: float | None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.measurands import Limits, Measurand, OfPair
+from stabexp.analysis.measurands import Measurand, OfPair, SgdConstants
 from stabexp.analysis.tables import Row
 from stabexp.analysis.verdicts import Evidence, evaluate_bound, judge
 from stabexp.engine.plan import Cell
@@ -32,7 +32,7 @@ def known_constants(
     `radius` is a measured bound on ‖h‖. It is used only if the learner states no α.
     """
     constants: dict[str, Any] = {}
-    for name, value in settings.recorded(cell.learner.estimator).items():
+    for name, value in settings.plain_settings(cell.learner.estimator).items():
         # scikit-learn's `alpha`, for one, is not the α of the theory.
         key = f"learner_{name}" if name in _RESERVED_NAMES else name
         constants[key] = value
@@ -77,7 +77,7 @@ def _alphas(cell: Cell, trial_alphas: Sequence[Alphas]) -> Alphas:
     if cell.stated is None or cell.stated.alpha is None:
         return {}
     alphas: Alphas = {}
-    if cell.stated._by_position:
+    if cell.stated._has_alpha_per_position:
         # All three get one row for each trial, so that a bound can combine them.
         for name in _ALPHA_NAMES:
             alphas[name] = np.vstack([of_trial[name] for of_trial in trial_alphas])
@@ -89,7 +89,7 @@ def _alphas(cell: Cell, trial_alphas: Sequence[Alphas]) -> Alphas:
     return alphas
 
 
-def rehearse(
+def try_bounds(
     claims: Sequence[Assertion], cells: Sequence[Cell], trials: int, base: dict[str, float]
 ) -> None:
     """Call each bound on made-up values before any work starts, so that a mistake shows at once.
@@ -242,9 +242,9 @@ class Checker:
         row = judge(claim, quantity.evidence(draws, limits, claim), context)
         return row | {"remedy": quantity.remedy}
 
-    def _limits(self, constants: Mapping[str, Any]) -> Limits:
+    def _limits(self, constants: Mapping[str, Any]) -> SgdConstants:
         has_radius = "R" in constants and not _wrong_norm(self.cell)
-        return Limits(
+        return SgdConstants(
             diameter=2 * constants["R"] if has_radius else math.inf,
             M=constants.get("M", math.inf),
             lipschitz=constants.get("L", 0) * constants.get("B", 0),
@@ -271,7 +271,7 @@ class Checker:
 
 
 def _ball_evidence(
-    claim: Assertion, context: Context, radius: Array, draws: Draws, limits: Limits
+    claim: Assertion, context: Context, radius: Array, draws: Draws, limits: SgdConstants
 ) -> Evidence:
     """The complexity of the ball with the bound's radius. It is vacuous where that radius is."""
     evidence = Evidence(radius * draws.signed_mean)

@@ -87,7 +87,7 @@ def risks(study: Study) -> Iterator[MeanRisks]:
         )
 
 
-def compared(study: Study) -> pd.DataFrame:
+def comparison_at_largest_n(study: Study) -> pd.DataFrame:
     """Each learner's row of `comparison`, at the largest size that left rows to test on."""
     return largest_n_only(study.comparison.dropna(subset="instability"))
 
@@ -100,7 +100,7 @@ def leads_with_predictions(study: Study) -> bool:
     checks = study.checks
     holds_out_rows = any(entry.get("held_out_rows") for entry in study.info["learners"].values())
     has_bound = (checks["version"].ne("plug_in") & checks["verdict"].ne("not_applicable")).any()
-    return (holds_out_rows or not has_bound) and len(compared(study)) > 0
+    return (holds_out_rows or not has_bound) and len(comparison_at_largest_n(study)) > 0
 
 
 def verdict_counts(checks: pd.DataFrame) -> dict[str, int]:

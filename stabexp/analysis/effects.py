@@ -7,7 +7,7 @@ from stabexp._types import Array, Features
 from stabexp.adapters.sandwich import sandwich_root
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.row_statistics import mean_of_draws
-from stabexp.analysis.tables import long_table, study_table
+from stabexp.analysis.tables import build_table, long_table
 from stabexp.analysis.terms import Terms
 from stabexp.data import rows
 from stabexp.data.table import Table
@@ -17,7 +17,7 @@ from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
 
 # A result keeps the user's own values for so many top rows, columns and characters of a cell.
-LISTED = 20
+TOP_ROWS = 20
 _MOST_COLUMNS = 30
 _MOST_CHARACTERS = 200
 
@@ -69,14 +69,14 @@ def _standard_errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | f
 def examples(job: GivenJob, table: Table, ranking: pd.DataFrame) -> pd.DataFrame:
     """The table `examples`: the top rows by distance or held-out loss, as the user gave them."""
     top_positions = [
-        ranking.dropna(subset=column).nlargest(LISTED, column)["position"]
+        ranking.dropna(subset=column).nlargest(TOP_ROWS, column)["position"]
         for column in ("distance", "held_out_loss")
     ]
     positions = np.unique(np.concatenate(top_positions))
     if positions.size == 0 or (job.ranked and job.ranked.groups):
-        return study_table("examples", [])
+        return build_table("examples", [])
 
-    X, y = table._as_given
+    X, y = table._original
     X = rows.take(X, positions)
     features = [values for _, values in _first_columns(X).items()]
     targets = y[positions].reshape(len(positions), -1).T
@@ -90,7 +90,7 @@ def examples(job: GivenJob, table: Table, ranking: pd.DataFrame) -> pd.DataFrame
         for name, values in columns:
             texts = [_cell_text(value) for value in values]
             parts.append({"position": positions, "role": role, "column": name, "value": texts})
-    return study_table("examples", parts)
+    return build_table("examples", parts)
 
 
 def _first_columns(X: Features) -> pd.DataFrame:

@@ -28,10 +28,12 @@ def _test_point_error(samples: pd.DataFrame) -> float:
     return float(intervals.Z * samples["risk_error"].mean()) if len(samples) else 0.0
 
 
-def stored(curve: Curve, quantity: str, statistic: str) -> Array:
+def summary_band(curve: Curve, quantity: str, statistic: str) -> Array:
     """The band of a statistic that `summary` holds: "mean" or "quantile"."""
     rows = curve.summary(quantity)
-    return np.array([curve.along(rows, statistic + suffix) for suffix in ("", "_low", "_high")])
+    return np.array(
+        [curve.values_by_point(rows, statistic + suffix) for suffix in ("", "_low", "_high")]
+    )
 
 
 def mean_risk(curve: Curve, column: str) -> Array:
@@ -52,7 +54,7 @@ def quantile(curve: Curve, quantity: Measurand, level: float) -> Array:
         shared_error = _test_point_error(samples) if isinstance(quantity, Gap) else 0.0
         quantiles.append(estimate.widened(shared_error))
     is_in_summary = np.isclose(1 - curve.parameter("delta"), level, rtol=1e-12, atol=0)
-    return np.where(is_in_summary, stored(curve, quantity.name, "quantile"), _band(quantiles))
+    return np.where(is_in_summary, summary_band(curve, quantity.name, "quantile"), _band(quantiles))
 
 
 def tail(values: Array, study_delta: float) -> tuple[Array, Array]:
@@ -90,7 +92,7 @@ def rms_distance(curve: Curve) -> Array:
 def forecast(curve: Curve, quantity: str, statistic: str) -> Array:
     """The forecast "mean", "rms" or "quantile" of a quantity at each point of the curve."""
     rows = curve.table("forecast")
-    return curve.along(rows[rows["quantity"] == quantity], statistic)
+    return curve.values_by_point(rows[rows["quantity"] == quantity], statistic)
 
 
 def forecast_quantile(curve: Curve, quantity: str, allowed: float | Array) -> Array:

@@ -179,8 +179,8 @@ class Forecast:
 
         # The rows that leave take their influence along, and any that enter bring theirs.
         n = self.cell.n
-        new_n = n - perturbation._rows_lost
-        entering = perturbation.k - perturbation._rows_lost
+        new_n = n - perturbation._rows_removed
+        entering = perturbation.k - perturbation._rows_removed
         signs = [-1] * perturbation.k + [1] * entering
         if len(signs) > _MAX_SUMMED_ROWS:
             moves = self._gaussian_draws(len(signs) * population.influence_covariance)
@@ -261,7 +261,7 @@ class Forecast:
 
     def _sgd_distance(self) -> Law:
         perturbation = self.cell.perturbation
-        if perturbation._rows_lost or self.cell.norm.q != 2:
+        if perturbation._rows_removed or self.cell.norm.q != 2:
             raise NoForecastError("for SGD it is known for replacement, in a Hilbert norm")
         metric = np.eye(len(self.covariance)) if self._metric is None else self._metric
         variance = np.trace(metric.T @ self.covariance @ metric)

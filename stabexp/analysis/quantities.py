@@ -13,10 +13,10 @@ from stabexp.analysis.measurands import (
     Deviation,
     Distance,
     Gap,
-    Limits,
     Measurand,
     OfPair,
     OverTestPoints,
+    SgdConstants,
 )
 from stabexp.engine.pair import ForEachPair, Pair
 from stabexp.engine.pairs import PairFunction, Pairs
@@ -67,7 +67,7 @@ class Quantity:
             )
 
 
-def defined(name: str, label: str | None, function: Callable[[Pair], Any]) -> OfPair:
+def user_measurand(name: str, label: str | None, function: Callable[[Pair], Any]) -> OfPair:
     """The definition of a user's quantity, whose sign, range and units are all unknown."""
     if not label:
         label = name
@@ -85,30 +85,30 @@ def defined(name: str, label: str | None, function: Callable[[Pair], Any]) -> Of
     )
 
 
-def of_result(info: Mapping[str, Any]) -> dict[str, Measurand]:
+def measured_quantities(info: Mapping[str, Any]) -> dict[str, Measurand]:
     """The quantities that a study measured, from its `info`."""
     measured = {name: quantity for name, quantity in QUANTITIES.items() if not quantity.optional}
     for name, label in info.get("quantities", {}).items():
         if label is None:
             measured[name] = QUANTITIES[name]
         else:  # a result keeps the label of a user's quantity, and not its function
-            measured[name] = defined(name, label, lambda _: None)
+            measured[name] = user_measurand(name, label, lambda _: None)
     return measured
 
 
-def _distance_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+def _distance_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
     return draws.distance_error
 
 
-def _squared_distance_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+def _squared_distance_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
     return np.asarray(2 * draws.distance * draws.distance_error)
 
 
-def _loss_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+def _loss_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
     return limits.lipschitz * draws.distance_error + draws.loss_rounding
 
 
-def _relative_errors(draws: Draws, limits: Limits, values: Array) -> Array:
+def _relative_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
     """The relative error of the squared distance, capped since the values may not depend on it."""
     relative_error = 2 * draws.distance_error / np.maximum(draws.distance, _TINY)
     return np.asarray(np.abs(values) * np.minimum(relative_error, _LARGEST_RELATIVE_ERROR))
@@ -117,13 +117,13 @@ def _relative_errors(draws: Draws, limits: Limits, values: Array) -> Array:
 def _loss_change(pairs: Pairs) -> Array:
     """The largest absolute change of loss, over the test points and the changed examples."""
     on_changed_examples = np.abs(pairs.loss_rises).max(axis=(1, 2))
-    return np.asarray(np.maximum(pairs.loss_moves.max(axis=1), on_changed_examples))
+    return np.asarray(np.maximum(pairs.loss_changes.max(axis=1), on_changed_examples))
 
 
 def _mean_loss_change(pairs: Pairs) -> Array:
     """The mean absolute change of loss in each group of test points, as (pairs, groups)."""
-    changes = pairs.loss_moves
-    if pairs.around.sees_every_row:  # the mean is exact, and equal groups give it no error
+    changes = pairs.loss_changes
+    if pairs.neighbourhood.sees_every_row:  # the mean is exact, and equal groups give it no error
         return np.repeat(changes.mean(axis=1, keepdims=True), _POINT_GROUPS, axis=1)
     return np.asarray(changes.reshape(len(changes), _POINT_GROUPS, -1).mean(axis=2))
 

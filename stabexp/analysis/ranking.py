@@ -39,7 +39,7 @@ def influence(
     job = records.job
     assert job.ranked
     groups = job.ranked.groups
-    names = names_of(groups.names if groups else table.row_names)[job.ranked.shown]
+    names = storable_labels(groups.names if groups else table.row_names)[job.ranked.selected]
     statistics = RowStatistics(records, table, names)
     rows = statistics.to_frame()
 
@@ -72,7 +72,7 @@ def _describe_learner(job: GivenJob) -> dict[str, str | None]:
     }
 
 
-def names_of(labels: Array) -> Array:
+def storable_labels(labels: Array) -> Array:
     """Row labels as a CSV file keeps them: whole numbers stay, and all else becomes text."""
     if labels.dtype.kind in "iu":
         return labels

@@ -35,7 +35,7 @@ def on_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> Non
     _on_interpolation(records, remarks)
     estimator = job.learner.estimator
     remarks.on_audits(estimator, [(records.audit, compared.distance)])
-    remarks.on_iterations(estimator, settings.iterations(job.base.fit.model), compared.n_iter)
+    remarks.on_iterations(estimator, settings.iteration_count(job.base.fit.model), compared.n_iter)
 
 
 def on_rows(statistics: RowStatistics, groups: Groups | None, remarks: Remarks) -> None:

@@ -210,7 +210,7 @@ class Remarks:
 def _tolerance_effects(audit: Audit, distances: Array) -> list[_ToleranceEffect]:
     """The audited pairs whose distance a tighter tolerance changed enough to matter."""
     effects = []
-    for loose, tight in zip(audit.loose, audit.tightened, strict=False):
+    for loose, tight in zip(audit.untightened, audit.tightened, strict=False):
         largest = np.nanmax(distances)
         change = abs(loose - tight)
         if (

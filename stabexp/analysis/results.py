@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import pandas as pd
 
 from stabexp._types import Array, Estimator, Features
-from stabexp.analysis.tables import study_table
+from stabexp.analysis.tables import build_table
 
 T = TypeVar("T")
 
@@ -157,13 +157,13 @@ class Study(Result):
     efron_stein: pd.DataFrame
     witnesses: pd.DataFrame
     failures: pd.DataFrame
-    parts: pd.DataFrame = field(default_factory=partial(study_table, "parts", []))
-    forecast: pd.DataFrame = field(default_factory=partial(study_table, "forecast", []))
-    ellipsoids: pd.DataFrame = field(default_factory=partial(study_table, "ellipsoids", []))
-    slack: pd.DataFrame = field(default_factory=partial(study_table, "slack", []))
-    bound_terms: pd.DataFrame = field(default_factory=partial(study_table, "bound_terms", []))
-    trajectories: pd.DataFrame = field(default_factory=partial(study_table, "trajectories", []))
-    comparison: pd.DataFrame = field(default_factory=partial(study_table, "comparison", []))
+    parts: pd.DataFrame = field(default_factory=partial(build_table, "parts", []))
+    forecast: pd.DataFrame = field(default_factory=partial(build_table, "forecast", []))
+    ellipsoids: pd.DataFrame = field(default_factory=partial(build_table, "ellipsoids", []))
+    slack: pd.DataFrame = field(default_factory=partial(build_table, "slack", []))
+    bound_terms: pd.DataFrame = field(default_factory=partial(build_table, "bound_terms", []))
+    trajectories: pd.DataFrame = field(default_factory=partial(build_table, "trajectories", []))
+    comparison: pd.DataFrame = field(default_factory=partial(build_table, "comparison", []))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -177,10 +177,10 @@ class Influence(Result):
     rows: pd.DataFrame
     coefficients: pd.DataFrame
     predictions: pd.DataFrame
-    terms: pd.DataFrame = field(default_factory=partial(study_table, "terms", []))
-    examples: pd.DataFrame = field(default_factory=partial(study_table, "examples", []))
-    instability: pd.DataFrame = field(default_factory=partial(study_table, "instability", []))
-    flips: pd.DataFrame = field(default_factory=partial(study_table, "flips", []))
+    terms: pd.DataFrame = field(default_factory=partial(build_table, "terms", []))
+    examples: pd.DataFrame = field(default_factory=partial(build_table, "examples", []))
+    instability: pd.DataFrame = field(default_factory=partial(build_table, "instability", []))
+    flips: pd.DataFrame = field(default_factory=partial(build_table, "flips", []))
 
 
 RESULTS = {result_type._kind: result_type for result_type in Result.__subclasses__()}

@@ -104,7 +104,7 @@ class RowStatistics:
         self.draws = draw_distances.shape[1]
         self.possible_replacements = len(job.y) - 1
         is_exhaustive = len(compared.distance) == row_count * self.possible_replacements
-        self.has_sampled_replacements = bool(job.changes.newcomers) and not is_exhaustive
+        self.has_sampled_replacements = bool(job.changes.donor_samples) and not is_exhaustive
         self.replacement_error = np.zeros(row_count)
         if self.has_sampled_replacements:
             error = replacement_standard_error(draw_distances, self.possible_replacements)
@@ -119,7 +119,7 @@ class RowStatistics:
             "row": self.names,
             "distance": self.distance,
             "rank": ranks.astype(np.int64),
-            "position": ranked.shown,
+            "position": ranked.selected,
             "distance_error": self.distance_error,
             "failed": self.failed_draws,
             "reseed_noise": self.noise.reseeded,
@@ -130,5 +130,5 @@ class RowStatistics:
             "held_out_loss": self.held_out_loss,
         }
         if ranked.groups:
-            columns["size"] = np.bincount(ranked.groups.codes)[ranked.shown]
+            columns["size"] = np.bincount(ranked.groups.codes)[ranked.selected]
         return pd.DataFrame(columns)

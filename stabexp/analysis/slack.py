@@ -39,7 +39,11 @@ def lemma_1_factors(draws: Draws, checks: Sequence[Row]) -> list[Row]:
     lemma_checks = _guaranteed_checks(checks, LEMMA_1.id)
     if not lemma_checks or not stated or not draws.has_distances:
         return []
-    if stated._by_position or stated.spread is not None or cell.perturbation != Replace():
+    if (
+        stated._has_alpha_per_position
+        or stated.spread is not None
+        or cell.perturbation != Replace()
+    ):
         return []
 
     alpha = float(np.asarray(stated.alpha))

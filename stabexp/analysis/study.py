@@ -15,12 +15,12 @@ from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Measurand, OfPair
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Study
-from stabexp.analysis.tables import STUDY_TABLES, Row, RowsByTable, study_table
+from stabexp.analysis.tables import STUDY_TABLES, Row, RowsByTable, build_table
 from stabexp.analysis.verdicts import settle
 from stabexp.data.perturbations import Replace
 from stabexp.engine.plan import Cell, Plan
 from stabexp.engine.study import CellRecords
-from stabexp.engine.trials import OWN_FIT, Trial
+from stabexp.engine.trials import BASE_FIT, Trial
 from stabexp.errors import Unsupported
 from stabexp.execution.fingerprint import digest
 from stabexp.theory.claims import Assertion, Context
@@ -64,8 +64,8 @@ def analyse(
         remarks.prefix = f"{name}: " if len(plan.ladders) > 1 else ""
         remarks.on_norm(ladder, bool(cell.learner.target.classes))
         remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
-        if info["settings"].get("snapshots") and cell.learner.cannot_follow:
-            remarks.note(cell.learner.cannot_follow.reason)
+        if info["settings"].get("snapshots") and cell.learner.cannot_snapshot:
+            remarks.note(cell.learner.cannot_snapshot.reason)
 
         learner_tables = _learner_tables(learner_records, draws_by_size, questions, remarks)
         _add_rows(tables, learner_tables, {"learner": name, "norm": cell.norm.name})
@@ -80,7 +80,7 @@ def analyse(
         "notes": remarks.notes,
         "cautions": remarks.cautions,
     }
-    return Study(info=info, **{name: study_table(name, tables[name]) for name in STUDY_TABLES})
+    return Study(info=info, **{name: build_table(name, tables[name]) for name in STUDY_TABLES})
 
 
 def _has_trials(records: CellRecords) -> bool:
@@ -111,7 +111,9 @@ def _describe_learner(
         "type": intake.name_of(cell.learner.estimator),
         "path": [cell.name],
         "target_unit": largest.cell.source.target_unit,
-        "on_table": any(records.cell.source.finite is not None for records in learner_records),
+        "on_table": any(
+            records.cell.source.sampled_table is not None for records in learner_records
+        ),
         "held_out_rows": len(held_out[1]) if held_out else None,
         "outputs": cell.outputs if is_classifier else "predictions",
         **cell.perturbation._record,
@@ -127,7 +129,7 @@ def _describe_learner(
 def _is_randomised(draws: Draws) -> bool:
     """Whether each trial's new seed adds spread. A solver's jitter does not count."""
     cell = draws.cell
-    alpha_is_by_position = cell.stated is not None and cell.stated._by_position
+    alpha_is_by_position = cell.stated is not None and cell.stated._has_alpha_per_position
     if alpha_is_by_position and settings.has_seed(cell.learner.estimator, fixed=False):
         return True
     audit = draws.records.audit
@@ -211,7 +213,7 @@ def _forecast_tables(forecast: forecasts.Forecast | Unsupported, draws: Draws) -
 def _parameter_rows(cell: Cell, constants: dict[str, Any]) -> list[Row]:
     parameters = constants | {"loss": cell.scoring.name}
     stated = cell.stated
-    if stated and stated.alpha is not None and not stated._by_position:
+    if stated and stated.alpha is not None and not stated._has_alpha_per_position:
         parameters["alpha"] = stated.alpha
     del parameters["n"]  # it is a column of the table
     rows = []
@@ -307,7 +309,7 @@ def _failure_rows(records: CellRecords) -> list[Row]:
             add("trial", number, pair, message)
     for group in records.pilot:
         for number, message in group.failures.items():
-            add("pilot", number, OWN_FIT, message)
+            add("pilot", number, BASE_FIT, message)
     for number, trial in enumerate(records.trials):
         if isinstance(trial, Trial):
             for fault in trial.faults:

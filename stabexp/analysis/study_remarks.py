@@ -19,9 +19,9 @@ from stabexp.analysis.draws import Draws
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.remarks import Remarks, incomparable
 from stabexp.analysis.tables import RowsByTable
-from stabexp.engine.trajectory import IN_PASSES
+from stabexp.engine.trajectory import PARTIAL_FIT_NOTE
 from stabexp.engine.trials import Trial
-from stabexp.norms.networks import PERMUTED
+from stabexp.norms.networks import PERMUTED_UNITS_CAUTION
 
 _LARGE_OPTIMISM = 0.05  # the excess of the held-out risk, as a share of the risk
 _LARGE_ORDER_NOISE = 0.2  # the effect of reordering the rows, as a share of the mean distance
@@ -99,9 +99,9 @@ class _OnTable(NamedTuple):
 def _on_table(draws_by_size: list[Draws], remarks: Remarks) -> None:
     """Sampling with replacement is right for the theory, but scores a fit on its own rows too."""
     sizes = [
-        _OnTable(draws, len(draws.cell.source.finite))
+        _OnTable(draws, len(draws.cell.source.sampled_table))
         for draws in draws_by_size
-        if draws.cell.source.finite is not None
+        if draws.cell.source.sampled_table is not None
     ]
     if not sizes:
         return
@@ -117,7 +117,7 @@ def _on_table(draws_by_size: list[Draws], remarks: Remarks) -> None:
             f"Samples are drawn with replacement from the other {sizes[0].table_rows:,}, so they "
             "repeat rows, and a fit on all of your rows is likely to be more accurate."
         )
-    validation_setting = settings.validates(cell.learner.estimator)
+    validation_setting = settings.validation_setting(cell.learner.estimator)
     if validation_setting:
         remarks.caution(
             f"It tunes itself on held-back rows ({validation_setting}), but a sample from a table "
@@ -225,7 +225,7 @@ def _on_trajectories(draws_by_size: list[Draws], remarks: Remarks) -> None:
     if not learner.snapshots:
         return
     if not learner.batches:
-        remarks.note(IN_PASSES)
+        remarks.note(PARTIAL_FIT_NOTE)
         return
     trials = [trial for draws in draws_by_size for trial in draws.trials]
     reasons = [trial.trajectory.no_bound for trial in trials if trial.trajectory]
@@ -238,9 +238,9 @@ def _on_seeds(draws: Draws, randomised: bool, remarks: Remarks) -> None:
     """Say what the learner's own randomness does to the numbers."""
     if draws.cell.norm.kind == "parameters":
         if randomised:
-            remarks.caution(PERMUTED)
+            remarks.caution(PERMUTED_UNITS_CAUTION)
         else:
-            remarks.note(PERMUTED)
+            remarks.note(PERMUTED_UNITS_CAUTION)
     if randomised:
         remarks.note(
             "The learner is randomised. Both fits of a pair share a seed and each trial has a new "

@@ -10,9 +10,9 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.analysis.measurands import Measurand
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
-from stabexp.data.perturbations import recorded_in
+from stabexp.data.perturbations import perturbation_from_record
 from stabexp.errors import check_choice
 
 # These follow from the settings, so they change along a curve without making it another one.
@@ -27,7 +27,7 @@ class Point:
 
     learner: str
     n: int
-    about: dict[str, Any]  # the learner's entry in the study's `info["learners"]`
+    learner_info: dict[str, Any]  # the learner's entry in the study's `info["learners"]`
     values: dict[str, Any]  # its rows of `parameters` by name, and n
 
 
@@ -39,20 +39,20 @@ class Curve:
     label: str
     x_name: str
     points: list[Point]
-    place: float | None = None  # stands in for x where each curve is one line of a chart
+    chart_row: float | None = None  # stands in for x where each curve is one line of a chart
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
-    def about(self) -> dict[str, Any]:
-        return self.points[0].about
+    def learner_info(self) -> dict[str, Any]:
+        return self.points[0].learner_info
 
     @property
     def x(self) -> Array:
-        return self.parameter(self.x_name) if self.place is None else np.array([self.place])
+        return self.parameter(self.x_name) if self.chart_row is None else np.array([self.chart_row])
 
     @cached_property
     def quantities(self) -> dict[str, Measurand]:
-        return of_result(self.study.info)
+        return measured_quantities(self.study.info)
 
     def draws(self, quantity: Measurand, at: int) -> Array:
         """The quantity's value in each trial of the point with index `at`."""
@@ -79,7 +79,7 @@ class Curve:
         table = self.table(name)
         return table[table.index == position]
 
-    def along(self, rows: pd.DataFrame, column: str) -> Array:
+    def values_by_point(self, rows: pd.DataFrame, column: str) -> Array:
         """A column's value at each point. A point with no row gets NaN, so a line breaks there."""
         values = np.full(len(self.points), np.nan)
         values[rows.index] = rows[column].to_numpy(dtype=float)
@@ -136,12 +136,12 @@ def _split(points: list[Point], key: Callable[[Point], Hashable]) -> list[list[P
 
 def facts_of(point: Point, x: str) -> dict[str, Any]:
     """What must be equal along a curve over `x`, even if it changes in step with `x`."""
-    about = point.about
+    about = point.learner_info
     text_settings = {name: value for name, value in point.values.items() if isinstance(value, str)}
     return {
         "learner": about["type"],
         "norm": about["norm"],
-        "change": recorded_in(about)._phrase,
+        "change": perturbation_from_record(about)._phrase,
         **text_settings,
         "n": point.n,
         "data": "" if x in _DATA_PARAMETERS else about["data"],
@@ -180,8 +180,8 @@ def _split_by_learner_name(points: list[Point], x: str) -> list[list[Point]]:
     """
     candidates = [
         [points],
-        _split(points, lambda point: point.about["path"][0]),
-        _split(points, lambda point: point.about["path"][-1]),
+        _split(points, lambda point: point.learner_info["path"][0]),
+        _split(points, lambda point: point.learner_info["path"][-1]),
         _split(points, lambda point: point.learner),
     ]
 

@@ -79,7 +79,7 @@ def _row_count(part: Mapping[str, Any]) -> int:
     return max(lengths, default=1)
 
 
-def study_table(name: str, parts: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+def build_table(name: str, parts: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """Build the table `name` from parts, each a `Row`. A missing value becomes NaN or no text."""
     type_codes = columns_of(name)
     # Further columns are quantities. The learner and the norm come with the rows of every table,

@@ -56,7 +56,7 @@ class Terms:
         """Convert differences of points to an array of shape (points, outputs, terms)."""
         moves = moves.reshape(len(moves), len(self.outputs), self._width)
         if self._scaling:
-            moves = self._scaling.own_units(moves)
+            moves = self._scaling.to_original_units(moves)
         return np.asarray(moves[..., self._positions])
 
     def values(self, points: Array) -> Array:
@@ -66,7 +66,7 @@ class Terms:
             coefficients[..., 0] += self._scaling.y_centre
         return coefficients
 
-    def place(self, term: object, output: object = None) -> tuple[int, int]:
+    def indices(self, term: object, output: object = None) -> tuple[int, int]:
         """The indices of an output and a term in the arrays of `values`.
 
         `term` is a name, or the position of a column. Raises InputError for an unknown or aliased

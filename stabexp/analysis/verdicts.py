@@ -275,7 +275,7 @@ def is_above(check: Mapping[str, Any] | pd.DataFrame) -> Any:
     return too_often | too_large
 
 
-def doubt(kind: str, remedy: str, above: bool = True) -> str:
+def inconclusive_reason(kind: str, remedy: str, above: bool = True) -> str:
     """Say why an inconclusive check is neither violated nor supported."""
     if not above:
         return "within the bound, but some pairs gave no number"
@@ -305,7 +305,7 @@ def _settle_row(row: Row, p_adjusted: float) -> None:
         reasons = [_violation_reason(row)]
     row["inconclusive"] = bool(row["verdict"] != "violated" and (is_partial or is_above(row)))
     if row["inconclusive"]:
-        reasons.insert(0, doubt(row["kind"], remedy, is_above(row)))
+        reasons.insert(0, inconclusive_reason(row["kind"], remedy, is_above(row)))
     if row["version"] == "plug_in" and row["verdict"] != "not_applicable":
         reasons.append(_PLUG_IN_REASON)
     row["reason"] = _join(reasons)

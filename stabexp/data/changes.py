@@ -30,19 +30,19 @@ class Changes(ABC):
         return replace(self, at=self.at[selection])
 
     @abstractmethod
-    def sources(self, n: int, j: int) -> Array:
+    def source_rows(self, n: int, j: int) -> Array:
         """For each row after change j, its position in the original sample of `n` rows."""
 
     def apply(self, X: Features, y: Array, j: int) -> Sample:
         """The sample after change j."""
-        positions = self.sources(len(y), j)
+        positions = self.source_rows(len(y), j)
         return rows.take(X, positions), y[positions]
 
-    def lost(self, j: int) -> int:
+    def rows_removed(self, j: int) -> int:
         """The number of rows that change j removes, or 0 if the change is not a removal."""
         return 0
 
-    def uniform(self) -> Iterator[tuple[Array, "Changes"]]:
+    def by_size(self) -> Iterator[tuple[Array, "Changes"]]:
         """Split into batches within which every change touches the same number of rows.
 
         Yields the positions of a batch's changes among all the changes, and the batch.
@@ -50,12 +50,12 @@ class Changes(ABC):
         yield np.arange(len(self)), self
 
     @property
-    def losses(self) -> set[int]:
+    def removal_sizes(self) -> set[int]:
         """The distinct numbers of rows that the changes remove, apart from 0."""
-        return {batch.lost(0) for _, batch in self.uniform() if len(batch)} - {0}
+        return {batch.rows_removed(0) for _, batch in self.by_size() if len(batch)} - {0}
 
     @property
-    def newcomers(self) -> list[Sample]:
+    def donor_samples(self) -> list[Sample]:
         """The samples from which the changes take their new rows."""
         return []
 
@@ -64,7 +64,7 @@ class Changes(ABC):
         positions = self.at.ravel()
         return rows.take(X, positions), y[positions]
 
-    def idle(self, X: Features, y: Array) -> Array:
+    def no_op_positions(self, X: Features, y: Array) -> Array:
         """The positions of the changes that leave the sample as it is."""
         return np.arange(0)
 
@@ -72,10 +72,10 @@ class Changes(ABC):
 class Removals(Changes):
     """Change j removes the rows at[j]."""
 
-    def sources(self, n: int, j: int) -> Array:
+    def source_rows(self, n: int, j: int) -> Array:
         return np.delete(np.arange(n), self.at[j])
 
-    def lost(self, j: int) -> int:
+    def rows_removed(self, j: int) -> int:
         return int(self.at.shape[1])
 
 
@@ -85,14 +85,14 @@ class GroupRemovals(Changes):
 
     members: Sequence[Array]
 
-    def sources(self, n: int, j: int) -> Array:
+    def source_rows(self, n: int, j: int) -> Array:
         return np.delete(np.arange(n), self.members[self.at[j, 0]])
 
-    def lost(self, j: int) -> int:
+    def rows_removed(self, j: int) -> int:
         return len(self.members[self.at[j, 0]])
 
-    def uniform(self) -> Iterator[tuple[Array, Changes]]:
-        sizes = np.array([self.lost(j) for j in range(len(self))])
+    def by_size(self) -> Iterator[tuple[Array, Changes]]:
+        sizes = np.array([self.rows_removed(j) for j in range(len(self))])
         for size in np.unique(sizes):
             positions = np.flatnonzero(sizes == size)
             removed_rows = [self.members[group] for group in self.at[positions, 0]]
@@ -102,7 +102,7 @@ class GroupRemovals(Changes):
 class Resamples(Changes):
     """After change j the sample consists of the rows at[j], which may repeat."""
 
-    def sources(self, n: int, j: int) -> Array:
+    def source_rows(self, n: int, j: int) -> Array:
         return np.asarray(self.at[j])
 
 
@@ -132,7 +132,7 @@ class Replacements(Changes):
         positions = self.picks.ravel()
         return rows.take(self.X, positions), self.y[positions]
 
-    def sources(self, n: int, j: int) -> Array:
+    def source_rows(self, n: int, j: int) -> Array:
         """Defined only if the new rows are picked from the sample itself."""
         assert self.picks is not None
         positions = np.arange(n)
@@ -145,13 +145,13 @@ class Replacements(Changes):
         return rows.put(X, self.at[j], X_new), rows.put(y, self.at[j], y_new)
 
     @property
-    def newcomers(self) -> list[Sample]:
+    def donor_samples(self) -> list[Sample]:
         return [(self.X, self.y)]
 
     def touched(self, X: Features, y: Array) -> Sample:
         return rows.join([super().touched(X, y), self.incoming()])
 
-    def idle(self, X: Features, y: Array) -> Array:
+    def no_op_positions(self, X: Features, y: Array) -> Array:
         X_new, y_new = self.incoming()
         is_same_row = rows.matching(X, self.at.ravel(), X_new)
         if is_same_row.any():

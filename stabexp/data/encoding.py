@@ -36,7 +36,7 @@ class Scaling:
         """Scale encoded rows of shape (n, d) to shape (n, d + 1)."""
         return np.column_stack([(Z - self.centre) / self.spread, np.ones(len(Z))]) / self.radius
 
-    def own_units(self, change: Array) -> Array:
+    def to_original_units(self, change: Array) -> Array:
         """Convert changes of a linear model's coefficients to the table's original units.
 
         `change` has shape (..., d + 2): the scaled features, the constant feature, the intercept.

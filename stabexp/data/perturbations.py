@@ -24,8 +24,8 @@ class Perturbation(ABC):
 
     # The verb for reports, in three forms: "remove", "removing" and "removed".
     _name: ClassVar[str]
-    _doing: ClassVar[str]
-    _done: ClassVar[str]
+    _gerund: ClassVar[str]
+    _participle: ClassVar[str]
     # The stability α is about a sample in which k examples are drawn anew. This is the reason why
     # the perturbed sample is not of that kind, or "" if it is.
     _not_a_redraw: ClassVar[Unsupported | None] = Unsupported(
@@ -40,7 +40,7 @@ class Perturbation(ABC):
         """Changes at the positions `at`, with any new examples from `draw`."""
 
     @property
-    def _rows_lost(self) -> int:
+    def _rows_removed(self) -> int:
         """The number of rows by which a change shrinks the sample."""
         return 0
 
@@ -48,15 +48,15 @@ class Perturbation(ABC):
     def _phrase(self) -> str:
         """The change in words, such as "removing 3 examples"."""
         examples = "one example" if self.k == 1 else f"{self.k:,} examples"
-        return f"{self._doing} {examples}"
+        return f"{self._gerund} {examples}"
 
     @property
     def _record(self) -> dict[str, str | int]:
-        """The entries under which a result stores the perturbation. `recorded_in` reads them."""
+        """What a result stores of the perturbation, for `perturbation_from_record` to read."""
         return {"perturbation": self._name, "k": self.k}
 
     def _check(self, n: int) -> None:
-        if self.k > n or self._rows_lost == n:
+        if self.k > n or self._rows_removed == n:
             raise InputError(f"A sample of {n} is too small for {self!r}. Lower k, or raise n.")
 
     def _draw(self, n: int, count: int, draw: Draw, rng: np.random.Generator) -> Changes:
@@ -68,7 +68,7 @@ class Perturbation(ABC):
             at = np.hstack([at, others])
         return self._changes(at, draw, rng)
 
-    def _of_rows(
+    def _changes_for_rows(
         self, table: Sample, positions: Array, draws: int, rng: np.random.Generator
     ) -> Changes:
         """The same number of changes for each row of a table at `positions`."""
@@ -98,15 +98,15 @@ class Replace(Perturbation):
     """
 
     _name = "replace"
-    _doing = "replacing"
-    _done = "replaced"
+    _gerund = "replacing"
+    _participle = "replaced"
     _not_a_redraw = None
 
     def _changes(self, at: Array, draw: Draw, rng: np.random.Generator) -> Changes:
         X_new, y_new = draw(at.size, rng)
         return Replacements(at, X_new, y_new)
 
-    def _of_rows(
+    def _changes_for_rows(
         self, table: Sample, positions: Array, draws: int, rng: np.random.Generator
     ) -> Changes:
         # Every row is replaced by the same donor rows, so that the random choice of donors cannot
@@ -136,12 +136,12 @@ class Remove(Perturbation):
     """
 
     _name = "remove"
-    _doing = "removing"
-    _done = "removed"
+    _gerund = "removing"
+    _participle = "removed"
     _not_a_redraw = Unsupported("removal changes n, and the theory is about replacement")
 
     @property
-    def _rows_lost(self) -> int:
+    def _rows_removed(self) -> int:
         return self.k
 
     def _changes(self, at: Array, draw: Draw, rng: np.random.Generator) -> Changes:
@@ -159,6 +159,6 @@ def as_perturbation(perturbation: object, k: int = 1) -> Perturbation:
     return PERTURBATIONS[name](k)
 
 
-def recorded_in(entry: Mapping[str, Any]) -> Perturbation:
+def perturbation_from_record(entry: Mapping[str, Any]) -> Perturbation:
     """The perturbation that a stored result describes. An older result may lack either key."""
     return as_perturbation(entry.get("perturbation", "replace"), entry.get("k", 1))

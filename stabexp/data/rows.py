@@ -96,7 +96,9 @@ def as_targets(y: object, n: int, name: str = "y") -> Array:
     return values
 
 
-def on_pairing(X: object, y: object, names: str = "X and y", second: str = "y") -> list[str]:
+def index_order_cautions(
+    X: object, y: object, names: str = "X and y", second: str = "y"
+) -> list[str]:
     """A caution if X and y have the same index labels in different orders, or else no notes."""
     if not isinstance(X, pd.DataFrame | pd.Series) or not isinstance(y, pd.DataFrame | pd.Series):
         return []
@@ -203,7 +205,7 @@ def _column(X: Features, j: int) -> Array:
     return np.asarray(X[:, j] if X.ndim == 2 else X)
 
 
-def like(X: Features, other: Features, name: str) -> Features:
+def convert_like(X: Features, other: Features, name: str) -> Features:
     """Convert `other`, the argument called `name`, to the container and column order of `X`."""
     if other.shape[1:] != X.shape[1:]:
         raise InputError(f"{name} has shape {other.shape} but X has {X.shape}. Match the columns.")
@@ -224,7 +226,7 @@ def like(X: Features, other: Features, name: str) -> Features:
 
 def as_points(values: object, X: Features, name: str = "points") -> Features:
     """Check the user's evaluation points, and convert them for models fitted on rows like X."""
-    points = like(X, as_features(values, name), name)
+    points = convert_like(X, as_features(values, name), name)
     if is_numeric(points) and not is_finite(points) and is_finite(X):
         raise InputError(f"{name} holds NaN or infinite values. Drop those rows or fill them in.")
     if isinstance(X, pd.DataFrame):

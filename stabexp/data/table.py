@@ -52,11 +52,11 @@ class Table:
                 f"There are {len(self.row_names)} row names for {len(self.y)} rows. Give one each."
             )
         self.name = name
-        self.notes = (*notes, *rows.on_pairing(X, y))
+        self.notes = (*notes, *rows.index_order_cautions(X, y))
         self._targets = _target_names(y, self.y)
         self._encoding: Encoding | None = None
         self._scaling: Scaling | None = None
-        self._as_given = self.X, self.y  # before any encoding and scaling
+        self._original = self.X, self.y  # before any encoding and scaling
         # The columns that `read_table` set aside for its options `group` and `weight`.
         self._groups: Array | None = None
         self._weights: Array | None = None
@@ -105,10 +105,10 @@ class Table:
         Points that come in the table's original columns are encoded and scaled as the table was.
         """
         points = rows.as_features(values, "points")
-        original_X = self._as_given[0]
+        original_X = self._original[0]
         needs_no_imputation = self.X is original_X or rows.is_finite(points)
         if not (self._has_same_columns(points) and needs_no_imputation):
-            points = rows.like(original_X, points, "points")
+            points = rows.convert_like(original_X, points, "points")
             if self._encoding:
                 points = self._encoding(_as_frame(points))
             if self._scaling:
@@ -188,7 +188,7 @@ class Table:
         """The same rows with transformed values, and with `notes` added."""
         table = Table(X, y, row_names=self.row_names, name=self.name, notes=[*self.notes, *notes])
         table._targets = self._targets
-        table._as_given = self._as_given
+        table._original = self._original
         table._groups = self._groups
         table._weights = self._weights
         table._encoding = self._encoding

@@ -28,7 +28,9 @@ class Audit(Record):
     reseeded: list[float] = field(default_factory=list)
     reordered: list[float] = field(default_factory=list)
     tightened: list[float] = field(default_factory=list)
-    loose: list[float] = field(default_factory=list)  # the tightened pairs at the usual tolerance
+    untightened: list[float] = field(
+        default_factory=list
+    )  # the tightened pairs at the usual tolerance
 
 
 def repeated(base: FittedSample) -> float:

@@ -71,7 +71,7 @@ class FittedSample:
     @cached_property
     def error(self) -> float:
         """The certified error of this fit, in the space's norm."""
-        return float(self.fit.errors[0] * self.space.stretch(self.fit))
+        return float(self.fit.errors[0] * self.space.error_factor(self.fit))
 
     def attempt(self, work: Callable[[], T]) -> T | Failure:
         """Run `work` under this sample's seed, and return an error as a `Failure`."""
@@ -108,7 +108,7 @@ class FittedSample:
             if not is_accurate.any():
                 return excess
             if isinstance(fits, ModelFit):
-                comparison.n_iter[which] = settings.iterations(fits.model)
+                comparison.n_iter[which] = settings.iteration_count(fits.model)
             elif not is_accurate.all():
                 fits = fits[is_accurate]
                 which = which[is_accurate]
@@ -158,7 +158,7 @@ class FittedSample:
                 needs_refit[positions[which]] = excess[which] > 1
             return excess
 
-        for positions, equal_sized in changes.uniform():
+        for positions, equal_sized in changes.by_size():
             first = batch or self.batch(equal_sized)
             if first is None:
                 continue
@@ -180,7 +180,7 @@ class FittedSample:
 
     def batch(self, changes: Changes) -> Batch | None:
         """The neighbours from the learner's fast path, or None if it has none for these changes."""
-        learner = self.learner.without(changes.lost(0))
+        learner = self.learner.without(changes.rows_removed(0))
         if type(changes) not in learner.batches or not isinstance(self.fit, LinearFits):
             return None
         return self._try_fast_path(partial(self._solve_batch, learner, changes))
@@ -229,7 +229,7 @@ class FittedSample:
 
     @cached_property
     def _expansion(self) -> Linked | None:
-        return self.space.near(self.fit)
+        return self.space.local_expansion(self.fit)
 
     def _measure(self, fits: Fits, points: Any = None) -> tuple[Array, Array, dict[str, Array]]:
         """The distances to `fits`, their errors, and the distances within each part of the norm."""
@@ -241,7 +241,7 @@ class FittedSample:
                 points = self.space.embed(fits)
             distance = self.space.distances(self.point, points)
             parts = self.space.parts(self.point, points)
-            error = fits.errors * self.space.stretch(fits)
+            error = fits.errors * self.space.error_factor(fits)
         if not np.isfinite(distance).all():
             raise ValueError("the fit holds NaN or infinite values")
         return distance, self.error + error, parts
@@ -269,12 +269,12 @@ class FittedSample:
 
     def _leaving_unchanged(self, changes: Changes) -> Array:
         """The positions of the changes that leave the rows and their weights as they are."""
-        same_rows = changes.idle(self.X, self.y)
+        same_rows = changes.no_op_positions(self.X, self.y)
         weights = self.learner.weights
         if weights is None:
             return same_rows
         keeps_weights = [
-            (weights[changes.sources(len(weights), position)] == weights).all()
+            (weights[changes.source_rows(len(weights), position)] == weights).all()
             for position in same_rows
         ]
         return np.compress(keeps_weights, same_rows)

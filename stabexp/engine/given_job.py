@@ -35,7 +35,7 @@ _LEAST_WIDTH = 128
 
 
 @dataclass
-class Moved(Record):
+class Effects(Record):
     """How the fit moved under some changes. Every array has one entry for each change."""
 
     compared: Comparison
@@ -52,18 +52,18 @@ class HeldOutLosses(Record):
 
 @dataclass
 class Predicted(Record):
-    """What one fit predicts at `Ranked.points`. The arrays have the shape (points, columns)."""
+    """What one fit predicts at `RankingScope.points`, in arrays of shape (points, columns)."""
 
     outputs: Array
     labels: Array | None  # for a classifier
 
 
 @dataclass(frozen=True)
-class Ranked:
+class RankingScope:
     """What `influence` ranks, and where it records predictions."""
 
-    shown: Array  # the positions of the ranked rows, or the numbers of the ranked groups
-    removals: Changes  # one for each of `shown`
+    selected: Array  # the positions of the ranked rows, or the numbers of the ranked groups
+    removals: Changes  # one for each of `selected`
     groups: Groups | None
     points: Features  # the rows whose predictions the bootstrap records
     point_names: Array
@@ -92,7 +92,7 @@ class GivenJob:
     seed: int
     norm: Norm
     coefficient_norm: Norm | None  # None unless the effects on the coefficients are recorded
-    ranked: Ranked | None  # None if only distances are wanted
+    ranked: RankingScope | None  # None if only distances are wanted
 
     def __getstate__(self) -> dict[str, object]:
         cached = ("base", "affine", "scoring")  # a worker computes these again
@@ -127,14 +127,14 @@ class GivenJob:
     @property
     def ranks_by_removal(self) -> bool:
         """Whether the ranking removes rows. Its neighbours then give the held-out losses too."""
-        return self.ranked is not None and not self.changes.newcomers
+        return self.ranked is not None and not self.changes.donor_samples
 
     def unit_size(self, changes: Changes) -> int:
         """The number of changes in one work unit.
 
         It does not depend on the workers, since the size of a batch can move its last digits.
         """
-        kinds = [type(equal_sized) for _, equal_sized in changes[:1].uniform()]
+        kinds = [type(equal_sized) for _, equal_sized in changes[:1].by_size()]
         if not all(kind in self.learner.batches for kind in kinds):
             return 1
         width = max(self.X.shape[-1], _LEAST_WIDTH)
@@ -144,7 +144,7 @@ class GivenJob:
         size = self.unit_size(changes)
         return changes[number * size : (number + 1) * size]
 
-    def compare_step(self, number: int, _: None) -> Moved:
+    def compare_step(self, number: int, _: None) -> Effects:
         """Measure the distances to the neighbours, and for a ranking their other effects."""
         changes = self._changes_in_unit(self.changes, number)
         width = self.affine.point.shape[1] if self.coefficient_norm else 0
@@ -159,7 +159,7 @@ class GivenJob:
 
         observer = record_effects if self.ranked else None
         compared = self.base.compare(changes, observer, width)
-        return Moved(compared, coefficient_changes, losses, failures=compared.failures)
+        return Effects(compared, coefficient_changes, losses, failures=compared.failures)
 
     def _coefficient_changes(self, fits: Fits) -> Array | float:
         with on_ladder(COEFFICIENT_LADDER):
@@ -185,14 +185,14 @@ class GivenJob:
 
     def _held_out_losses(self, fits: Fits, removals: Changes) -> Array:
         """The weighted mean loss of each fit on the rows that it lacks. All lack equally many."""
-        _, equal_sized = next(removals.uniform())
+        _, equal_sized = next(removals.by_size())
         removed = equal_sized.at  # the shape is (fits, rows that each lacks)
         X = rows.take(self.X, removed.ravel())
         y = self.y[removed.ravel()]
         try:
             if isinstance(fits, LinearFits):
                 fit_of_row = np.arange(removed.size) // removed.shape[1]
-                losses = self.scoring.own_losses(fits[fit_of_row], X, y)
+                losses = self.scoring.paired_losses(fits[fit_of_row], X, y)
             else:
                 losses = self.scoring.losses(fits, X, y)
         except ValueError:  # the fit may not know the row's category or class; its distance stands

@@ -20,10 +20,10 @@ from stabexp.engine.fitted import Comparison, FittedSample
 from stabexp.engine.given_job import (
     COEFFICIENT_LADDER,
     DISTANCE_LADDER,
+    Effects,
     GivenJob,
-    Moved,
     Predicted,
-    Ranked,
+    RankingScope,
 )
 from stabexp.engine.plan import all_failed, first_fit
 from stabexp.engine.seeds import fit_seed
@@ -62,7 +62,7 @@ class GivenRecords:
 
     job: GivenJob
     ladders: dict[str, NormLadder]
-    moved: Moved  # of all the changes, in order
+    moved: Effects  # of all the changes, in order
     audit: Audit
     noise: list[Audit]
     resamples: list[Record]  # a `Predicted` for each one that worked
@@ -81,7 +81,7 @@ def check_memory(estimator: Estimator, X: Features, outputs: int, workers: int) 
 def pool_of(X: Features, y: Array, changes: Changes) -> list[Sample]:
     """All the rows that a fit may meet: the sample, and any new rows that the changes bring."""
     check_count("The number of rows", len(y), 2)
-    new_rows = [(X_new, y_new) for X_new, y_new in changes.newcomers if X_new is not X]
+    new_rows = [(X_new, y_new) for X_new, y_new in changes.donor_samples if X_new is not X]
     return [(X, y), *new_rows]
 
 
@@ -112,7 +112,7 @@ class GivenRun:
         norm: NormChoice,
         points: Features | None,
         seed: int,
-        ranked: Ranked | None = None,
+        ranked: RankingScope | None = None,
     ) -> None:
         self.name = intake.name_of(learner.estimator)
         self.ladders = {COEFFICIENT_LADDER: NormLadder(2.0, [], [])}
@@ -164,8 +164,11 @@ class GivenRun:
         measuring_noise = self._work(job, GivenJob.noise_step, noise_draws, fits_per_unit=2)
         resampling = self._work(job, GivenJob.resample_step, resamples, fits_per_unit=1)
         works = [comparing, holding_out, measuring_noise, resampling]
-        runner.expect(works)
-        if job.ranked and comparing.count * comparing.seconds / runner.workers > _LONG_WAIT_SECONDS:
+        runner.announce(works)
+        if (
+            job.ranked
+            and comparing.count * comparing.seconds_per_unit / runner.workers > _LONG_WAIT_SECONDS
+        ):
             runner.say("To rank a random sample of the rows instead, pass rows=N (--rows N).")
         runner.run(job, works)
 
@@ -210,7 +213,7 @@ class GivenRun:
         units = math.ceil(len(changes) / unit_size)
         return self._work(job, step, units, min(unit_size, _MOST_FITS_PER_BATCH))
 
-    def _require_one_distance(self, job: GivenJob, moved: Moved) -> None:
+    def _require_one_distance(self, job: GivenJob, moved: Effects) -> None:
         """Raise an error if there are neighbours and all of them failed."""
         distance = moved.compared.distance
         if distance.size and np.isnan(distance).all():
@@ -224,10 +227,12 @@ class GivenRun:
             largest = picks[np.argmax(distance[picks])]
             picks = np.unique([largest, *picks[:2]])
         units = 0 if job.learner.is_exact else 1
-        work = replace(self._work(job, GivenJob.audit_step, units, _FITS_PER_AUDIT), given=picks)
+        work = replace(
+            self._work(job, GivenJob.audit_step, units, _FITS_PER_AUDIT), step_input=picks
+        )
         runner.run(job, [work])
         record = runner.records(work)[0] if units else Audit()
-        return replace(record, loose=list(distance[picks]))
+        return replace(record, untightened=list(distance[picks]))
 
     def _describe_full_fit(self, job: GivenJob) -> FullFit:
         def describe() -> FullFit:
@@ -242,11 +247,11 @@ class GivenRun:
         return outcome
 
 
-def _joined(units: list[Moved], unit_size: int) -> Moved:
+def _joined(units: list[Effects], unit_size: int) -> Effects:
     """The records of consecutive work units as one record of all the changes."""
     if not units:
         no_comparison = Comparison(np.empty(0), np.empty(0), np.empty(0), {})
-        return Moved(no_comparison, np.empty((0, 0)), np.empty(0))
+        return Effects(no_comparison, np.empty((0, 0)), np.empty(0))
 
     parts = {}
     for name in units[0].compared.parts:
@@ -261,7 +266,7 @@ def _joined(units: list[Moved], unit_size: int) -> Moved:
     for number, unit in enumerate(units):
         for position, message in unit.failures.items():
             failures[number * unit_size + position] = message
-    return Moved(
+    return Effects(
         compared,
         coefficients=np.concatenate([unit.coefficients for unit in units]),
         held_out=np.concatenate([unit.held_out for unit in units]),

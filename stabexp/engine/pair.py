@@ -20,9 +20,9 @@ class Pair:
     """A sample S, and the fits on it and on one neighbour. A `Quantity`'s function is given one."""
 
     def __init__(self, _pairs: Pairs, _place: int) -> None:
-        self._cell = _pairs.around.cell
-        self._base = _pairs.around.base
-        self._changes = _pairs.around.changes
+        self._cell = _pairs.neighbourhood.cell
+        self._base = _pairs.neighbourhood.base
+        self._changes = _pairs.neighbourhood.changes
         self._number = int(_pairs.which[_place])  # among the trial's pairs
         self._distance = float(_pairs.distance[_place])
         fits = _pairs.fits
@@ -95,7 +95,7 @@ class ForEachPair:
         number = int(pairs.which[place])
         value = np.nan
         try:
-            with settings.global_seed(fit_seed(pairs.around.base.seed, "quantity", number)):
+            with settings.global_seed(fit_seed(pairs.neighbourhood.base.seed, "quantity", number)):
                 value = _as_number(self.function(Pair(pairs, place)))
             if not np.isfinite(value):
                 raise ValueError(f"it gave {value}")
@@ -103,7 +103,7 @@ class ForEachPair:
             raise
         except Exception as error:
             fault = Fault(self.name, number, one_line(error), is_infinite=value == np.inf)
-            pairs.around.faults.append(fault)
+            pairs.neighbourhood.faults.append(fault)
             return np.nan
         return value
 

@@ -47,7 +47,7 @@ class Risks(Record):
 
 
 @dataclass
-class Watched(Record):
+class UnseenPredictions(Record):
     """What h_S predicts at the rows on which trials are compared. The shape is (rows, columns)."""
 
     outputs: Array  # NaN at the rows that the sample holds
@@ -141,15 +141,15 @@ class Neighbourhood:
             losses = self.scoring.losses(fit, *source.held_out)[0]
             self.risks.held_out = float(losses.mean())
             self.risks.held_out_error = float(losses.std(ddof=1)) / math.sqrt(len(losses))
-        elif undrawn is not None and source.finite is not None:
+        elif undrawn is not None and source.sampled_table is not None:
             points = source.points(self.cell.n)
             losses = risk_losses
             if not points.exact:
-                losses = self.scoring.losses(fit, source.finite.X, source.finite.y)[0]
+                losses = self.scoring.losses(fit, source.sampled_table.X, source.sampled_table.y)[0]
             undrawn_losses = losses[undrawn[points.risk_rows]]
             self.risks.held_out = float(undrawn_losses.mean()) if undrawn_losses.size else math.nan
 
-    def watch(self, undrawn: Array | None) -> Watched:
+    def watch(self, undrawn: Array | None) -> UnseenPredictions:
         """What h_S predicts on rows that it has not seen."""
         cell = self.cell
         X = cell.source.watched(cell.n)
@@ -162,7 +162,7 @@ class Neighbourhood:
         if undrawn is not None and cell.source.table is not None:
             watched_rows = cell.source.points(cell.n).norm_rows[: len(outputs)]
             outputs[~undrawn[watched_rows]] = np.nan
-        return Watched(outputs, labels)
+        return UnseenPredictions(outputs, labels)
 
     def for_losses(self, fits: Fits) -> Fits:
         """The fits in the form that gives their losses most quickly.
@@ -196,15 +196,15 @@ class Neighbourhood:
 class Pairs:
     """A batch of pairs: h_S with each of some neighbours. Every array has a row for each pair."""
 
-    around: Neighbourhood
+    neighbourhood: Neighbourhood
     fits: Fits  # of the neighbours
     which: Array  # the places of the neighbours among the changes
     distance: Array
 
     @cached_property
-    def loss_moves(self) -> Array:
+    def loss_changes(self) -> Array:
         """The absolute change of the loss, with the shape (pairs, test points)."""
-        around = self.around
+        around = self.neighbourhood
         before = around.test_losses
         after = around.scoring.losses(around.for_losses(self.fits), *around.test_points)
         difference = after[:, : len(before)] - before
@@ -217,9 +217,9 @@ class Pairs:
         The shape is (pairs, sides, k). Side 0 holds the k examples that leave, and under
         replacement side 1 holds the k that enter.
         """
-        around = self.around
+        around = self.neighbourhood
         fits = around.for_losses(self.fits)
-        # The places in `around.touched`, with the shape (sides, pairs, k).
+        # The places in `neighbourhood.touched`, with the shape (sides, pairs, k).
         places = np.arange(len(around.touched_losses)).reshape(-1, *around.changes.at.shape)
         places = places[:, self.which]
         flat_places = places.ravel()
@@ -230,7 +230,7 @@ class Pairs:
         if isinstance(fits, LinearFits) and len(fits) > 1:
             k = places.shape[2]
             fit_of_example = np.arange(len(flat_places)) // k % len(fits)
-            after = around.scoring.own_losses(fits[fit_of_example], X, y)
+            after = around.scoring.paired_losses(fits[fit_of_example], X, y)
         else:
             after = around.scoring.losses(fits, X, y)[0]
         rises = (after - around.touched_losses[flat_places]).reshape(places.shape)
@@ -238,6 +238,6 @@ class Pairs:
 
     def _zero_where_unmoved(self, differences: Array) -> Array:
         """Two fits at a distance of 0 are the same hypothesis, so only rounding separates them."""
-        if self.around.base.space.is_faithful:
+        if self.neighbourhood.base.space.is_faithful:
             differences[self.distance == 0] = 0
         return differences

@@ -128,7 +128,7 @@ def make_plan(design: Design) -> Plan:
         for cell in cells:
             cell = _with_layout(cell, design.norm)
             plan._cells.append(replace(cell, outputs=findings.outputs, shape=findings.shape))
-    obstacle = plan._cells[0].learner.cannot_follow
+    obstacle = plan._cells[0].learner.cannot_snapshot
     if design.snapshots and obstacle and not any(cell.learner.snapshots for cell in plan._cells):
         raise InputError(obstacle.reason)
     # A learner steps down now if its norm does not suit one of its other sizes.
@@ -160,7 +160,7 @@ def _make_cell(design: Design, name: str, n: int) -> Cell:
     X, y = source.population
     classes = getattr(source.data, "classes", None)
     learner = intake.adapt(design.estimators[name][n], [(X, y)], classes, design.exact)
-    learner.snapshots = 0 if learner.cannot_follow else design.snapshots
+    learner.snapshots = 0 if learner.cannot_snapshot else design.snapshots
     problem = Problem(
         n=n, d=source.d, feature_bound=source.feature_bound, target_bound=source.target_bound
     )

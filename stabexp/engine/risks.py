@@ -50,7 +50,7 @@ def can_defer(cell: Cell, fit: Fits) -> bool:
     if cell.scoring.theory is None or cell.learner.outputs != 1:
         return False
     points = cell.source.points(cell.n)
-    if points.exact or cell.source.finite is not None:
+    if points.exact or cell.source.sampled_table is not None:
         return False
     X, _ = points.risk
     return isinstance(X, np.ndarray) and X.size > _MANY_VALUES

@@ -93,9 +93,9 @@ class Source:
         if holdout is not None:
             self.data, self.held_out = _split(_table_to_split(data), holdout, seed)
         self.table = self.data if type(self.data) is Table else None
-        self.finite: Table | None = None
+        self.sampled_table: Table | None = None
         if isinstance(self.data, Table) and type(self.data).sample is Table.sample:
-            self.finite = self.data
+            self.sampled_table = self.data
 
         self.feature_bound = self._declared_bound("feature_bound")
         self.target_bound = self._declared_bound("target_bound")
@@ -135,7 +135,7 @@ class Source:
                 f"data.sample({n}, rng) failed ({one_line(error)}). It must return (X, y)."
             ) from error
         if not self.notes:
-            self.notes = rows.on_pairing(raw_X, raw_y)
+            self.notes = rows.index_order_cautions(raw_X, raw_y)
         # These are copies, in case the distribution fills the same arrays each time.
         X = rows.as_features(raw_X).copy()
         y = rows.as_targets(np.array(raw_y), X.shape[0])
@@ -153,18 +153,18 @@ class Source:
 
         It is None if there is no table, or if rows are held out, since those serve instead.
         """
-        if self.finite is None or self.held_out:
+        if self.sampled_table is None or self.held_out:
             return None
-        drawn = self.finite._drawn(n, stream(self.seed, purpose, *key))
-        return np.asarray(np.bincount(drawn, minlength=len(self.finite)) == 0)
+        drawn = self.sampled_table._drawn(n, stream(self.seed, purpose, *key))
+        return np.asarray(np.bincount(drawn, minlength=len(self.sampled_table)) == 0)
 
     def unseen(self, n: int, undrawn: Array | None) -> Sample:
         """Some rows that a sample does not hold. For a table, they are among the `undrawn` ones."""
-        if self.finite is None or undrawn is None:
+        if self.sampled_table is None or undrawn is None:
             return self._test_rows(n)
         positions = np.flatnonzero(undrawn)
         stride = max(math.ceil(len(positions) / _FEWEST_POINTS), 1)
-        return _rows_at(self.finite, positions[::stride])
+        return _rows_at(self.sampled_table, positions[::stride])
 
     def watched(self, n: int) -> Features:
         """The rows on which the fits of different trials are compared."""

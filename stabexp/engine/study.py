@@ -69,7 +69,7 @@ def run_study(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[Ce
 def rehearse_quantities(plan: Plan, job: StudyJob, names: list[str]) -> None:
     """Try these quantities on one pair of each learner, so that a mistake in one shows at once."""
 
-    def rehearse() -> None:
+    def try_bounds() -> None:
         smallest_cells = {cell.name: cell for cell in reversed(plan.cells)}
         rehearsal = replace(job, cells=list(smallest_cells.values()), pairs=1)
         for cell_index, cell in enumerate(rehearsal.cells):
@@ -84,7 +84,7 @@ def rehearse_quantities(plan: Plan, job: StudyJob, names: list[str]) -> None:
                         "number."
                     )
 
-    descend(plan.ladders, rehearse)
+    descend(plan.ladders, try_bounds)
 
 
 def _first_working_trial(job: StudyJob, cell_index: int) -> Trial | None:
@@ -97,7 +97,7 @@ def _first_working_trial(job: StudyJob, cell_index: int) -> Trial | None:
 
 def _run_phases(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
     works = [_work_in_cell(plan, job, index, trials) for index in range(len(job.cells))]
-    runner.expect([phase for work in works for phase in work])
+    runner.announce([phase for work in works for phase in work])
 
     runner.run(job, [work.pilot for work in works])
     pilots = [runner.records(work.pilot) for work in works]
@@ -105,7 +105,7 @@ def _run_phases(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[
     trial_works = []
     for index, work in enumerate(works):
         usable_groups = [group for group in pilots[index] if group.count]
-        trial_works.append(replace(work.trials, given=TrialInput(index, usable_groups)))
+        trial_works.append(replace(work.trials, step_input=TrialInput(index, usable_groups)))
     runner.run(job, trial_works)
     trials_by_cell = [runner.records(work.trials) for work in works]
     _require_one_pair_per_learner(job.cells, trials_by_cell)
@@ -114,7 +114,7 @@ def _run_phases(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[
     for index, work in enumerate(works):
         _fill_in_deferred_risks(job, runner, index, trials_by_cell[index])
         audited_pairs = _pairs_to_audit(trials_by_cell[index])
-        audit_works.append(replace(work.audit, given=AuditInput(index, audited_pairs)))
+        audit_works.append(replace(work.audit, step_input=AuditInput(index, audited_pairs)))
     search_works = [work.search for work in works]
     runner.run(job, [*search_works, *audit_works])
 

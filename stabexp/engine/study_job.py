@@ -22,7 +22,7 @@ from stabexp.engine.risks import TRIALS_PER_BLOCK, RiskEstimates
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.trajectory import Trajectory, from_passes, from_paths
-from stabexp.engine.trials import OWN_FIT, Alphas, PilotGroup, Place, Trial
+from stabexp.engine.trials import BASE_FIT, Alphas, PilotGroup, Place, Trial
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
 from stabexp.norms.affine import CoefficientSpace
@@ -104,12 +104,12 @@ class StudyJob:
         cell = self.cells[cell_index]
         base, rng = self._draw_and_fit(cell_index, "trial", number)
         if isinstance(base, Failure):
-            return Record(failures={OWN_FIT: base.message})
+            return Record(failures={BASE_FIT: base.message})
         signs, changes = self._draw_signs_and_changes(cell, rng)
         undrawn = cell.source.undrawn(cell.n, "trial", cell.n, number)
         around = base.attempt(partial(Neighbourhood, cell, base, changes, undrawn, may_defer=True))
         if isinstance(around, Failure):
-            return Record(failures={OWN_FIT: around.message})
+            return Record(failures={BASE_FIT: around.message})
 
         centre = self._centre(cell_index, base.space, pilot)
         with on_ladder(cell.name):
@@ -152,12 +152,12 @@ class StudyJob:
             with on_ladder(cell.name):
                 record.repeated.append(audit.repeated(base))
                 record.reseeded.append(audit.reseeded(base, 0, fixed_too=False))
-                if cell.perturbation._rows_lost:  # a removal moves the later rows up
+                if cell.perturbation._rows_removed:  # a removal moves the later rows up
                     record.reordered.append(audit.reordered(base, 0))
                 _signs, changes = self._draw_signs_and_changes(cell, rng)
                 tightened = audit.tightened(base, changes[[pair]])
             record.tightened += tightened
-            record.loose += [distance] * len(tightened)
+            record.untightened += [distance] * len(tightened)
         return record
 
     def search_step(self, _: int, cell_index: int) -> Trial:
@@ -253,11 +253,11 @@ def _place(base: FittedSample, centre: Centre | None, signs: Array) -> Place:
         deviations=deviations,
         view=view,
         centre_shifts=centre_shifts,
-        signed_mean=space.signed_sum(base.X, signs, has_intercept) / len(base.y),
+        signed_mean=space.rademacher_sum(base.X, signs, has_intercept) / len(base.y),
         size=space.size(base.point),
         has_intercept=has_intercept,
         error=base.error,
-        n_iter=settings.iterations(base.fit.model),
+        n_iter=settings.iteration_count(base.fit.model),
         coordinates=coordinates,
     )
 
@@ -288,7 +288,7 @@ def _trajectory(around: Neighbourhood, batch: Batch | None, undrawn: Array | Non
 
 def _alphas(cell: Cell, base: FittedSample, changes: Changes) -> Alphas:
     """An α that depends on the position may depend on the seed too, so it is asked for again."""
-    if cell.stated is None or not cell.stated._by_position:
+    if cell.stated is None or not cell.stated._has_alpha_per_position:
         return {}
     stated = cell.learner.stability(cell.problem, base.seed)
     stated_alpha = np.asarray(stated.alpha if stated else np.nan, float)

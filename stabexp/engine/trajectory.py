@@ -21,7 +21,7 @@ from stabexp.norms.affine import CoefficientSpace
 from stabexp.theory.stability import Problem
 
 PART = "part: "  # before the name of a part of the norm, in a table's columns
-IN_PASSES = (
+PARTIAL_FIT_NOTE = (
     "Each step of the trajectory is one call of partial_fit on all rows. That is a run of its own, "
     "and need not end where fit does."
 )
@@ -66,7 +66,7 @@ def from_paths(base: FittedSample, changes: Changes, paths: Paths, problem: Prob
 def _distances_along(base: FittedSample, paths: Paths, count: int) -> dict[str, Array]:
     """The distances of `count` twins, and those within each part, as (twins, snapshots)."""
     snapshots = len(paths.steps)
-    base_points = base.space.embed(paths.own)  # the shape is (snapshots, width)
+    base_points = base.space.embed(paths.base)  # the shape is (snapshots, width)
     twins_at_once = max(_VALUES_AT_ONCE // base_points.size, 1)
     blocks = []
     for start in range(0, count, twins_at_once):
@@ -74,7 +74,7 @@ def _distances_along(base: FittedSample, paths: Paths, count: int) -> dict[str, 
         differences = base.space.embed(fits).reshape(-1, *base_points.shape) - base_points
         if not isinstance(base.space, CoefficientSpace):  # equal fits may round differently
             coef = fits.coef.reshape(len(differences), snapshots, -1)
-            is_equal = (coef == paths.own.coef[:, 0]).all(axis=2)
+            is_equal = (coef == paths.base.coef[:, 0]).all(axis=2)
             differences[is_equal] = 0
         blocks.append(_norms(base, differences.reshape(len(fits), -1)))
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from stabexp._types import Array
 from stabexp.engine.fitted import Comparison
-from stabexp.engine.pairs import Fault, Risks, Watched
+from stabexp.engine.pairs import Fault, Risks, UnseenPredictions
 from stabexp.engine.trajectory import Trajectory
 from stabexp.execution.records import Record
 from stabexp.norms.space import Packed
 
-OWN_FIT = -1  # the key of the fit on S itself among a trial's failures; pairs count from 0
+BASE_FIT = -1  # the key of the fit on S itself among a trial's failures; pairs count from 0
 
 # For an α that depends on the position: "alpha_i" for each pair, and the largest ("alpha") and the
 # root mean square ("alpha_rms") over all positions. Empty for any other α.
@@ -52,4 +52,4 @@ class Trial(Record):
     place: Place
     alphas: Alphas
     trajectory: Trajectory | None = None
-    watched: Watched | None = None
+    watched: UnseenPredictions | None = None

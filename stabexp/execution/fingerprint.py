@@ -53,7 +53,7 @@ def user_modules(value: object) -> set[str]:
 
 
 @cache
-def own_code() -> str:
+def package_digest() -> str:
     """A digest of stabexp's code outside `report/`, which may change while the version stays."""
     all_files = set(_PACKAGE.rglob("*.py"))
     report_files = set((_PACKAGE / "report").rglob("*.py"))

@@ -21,7 +21,7 @@ import sklearn
 from threadpoolctl import ThreadpoolController
 
 from stabexp.adapters import pytorch
-from stabexp.adapters.settings import global_seed, swallowed_interrupt
+from stabexp.adapters.settings import global_seed, is_swallowed_interrupt
 from stabexp.errors import RunError, one_line
 from stabexp.norms.space import NormMismatchError
 
@@ -148,4 +148,4 @@ def _was_interrupted(fit_warnings: list[warnings.WarningMessage]) -> bool:
     """Whether Ctrl-C reached our handler, or a learner warned that it had caught one."""
     if _interrupted.is_set():
         return True
-    return any(swallowed_interrupt(warning.message) for warning in fit_warnings)
+    return any(is_swallowed_interrupt(warning.message) for warning in fit_warnings)

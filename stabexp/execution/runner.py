@@ -35,8 +35,8 @@ class Work(Generic[R]):
     step: Callable[[Any, int, Any], R]
     subject: str  # see `Unit.subject`
     count: int
-    seconds: float  # the estimated time of one unit
-    given: object = None  # the input that all these units share, beyond the job
+    seconds_per_unit: float  # the estimated time of one unit
+    step_input: object = None  # the input that all these units share, beyond the job
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -62,7 +62,7 @@ def worker_count(n_jobs: int | None) -> int:
 class Runner:
     """Runs each unit of work once, and keeps its record.
 
-    Call `expect` with all the work of a run, then `run` for each phase, and read the results with
+    Call `announce` with all the work of a run, then `run` for each phase, and read the results with
     `records`. Units that the `checkpoints` hold are not run again. A unit's record depends on its
     key alone, so the way in which units are grouped into tasks changes no number.
     """
@@ -90,7 +90,7 @@ class Runner:
         """Tell the user something, if progress is shown."""
         self._progress.say(message)
 
-    def expect(self, works: Sequence[Work[Record]]) -> None:
+    def announce(self, works: Sequence[Work[Record]]) -> None:
         """Announce all the work to come, so that the time left covers every phase.
 
         Raises InputError if the work would take this machine more than a year.
@@ -101,7 +101,9 @@ class Runner:
             message = f"Resuming: reused {reused:,} of {len(units):,} saved units of work."
             self._progress.say(message, even_if_hidden=True)
 
-        seconds_left = sum(work.seconds for work in works for _ in self._unfinished_units(work))
+        seconds_left = sum(
+            work.seconds_per_unit for work in works for _ in self._unfinished_units(work)
+        )
         if self._client is None:  # the speed of a cluster is not known
             wait = seconds_left / self.workers
             if wait > _SECONDS_IN["years"]:
@@ -115,7 +117,7 @@ class Runner:
         tasks = [task for work in works for task in self._split_into_tasks(work)]
         if not tasks:
             return
-        unit_seconds = {unit: work.seconds for work in works for unit in work.units}
+        unit_seconds = {unit: work.seconds_per_unit for work in works for unit in work.units}
         with closing(self._execute(job, tasks)) as results:
             for records in results:
                 self._records.update(records)
@@ -133,11 +135,11 @@ class Runner:
     def _split_into_tasks(self, work: Work[Record]) -> list[Task]:
         """Tasks of about `_TASK_SECONDS`, and at least two of them if there are two units."""
         units = self._unfinished_units(work)
-        affordable = int(_TASK_SECONDS / work.seconds) if work.seconds else 1
+        affordable = int(_TASK_SECONDS / work.seconds_per_unit) if work.seconds_per_unit else 1
         half = math.ceil(len(units) / 2)
         size = max(min(affordable, half), 1)
         starts = range(0, len(units), size)
-        return [Task(work.step, units[start : start + size], work.given) for start in starts]
+        return [Task(work.step, units[start : start + size], work.step_input) for start in starts]
 
     def _execute(self, job: object, tasks: list[Task]) -> TaskResults:
         if self._client is not None:

@@ -20,7 +20,7 @@ from stabexp.theory.stability import Problem, Stability
 
 # How many 8-byte numbers a fit holds for each visit to a row: the index stream, the step sizes, and
 # the arrays that α is made from.
-VALUES_A_STEP = 8
+VALUES_PER_VISIT = 8
 
 # The power of t in each schedule's step size, η_t = step / t^power.
 _SCHEDULE_POWERS = {"constant": 0.0, "inverse": 1.0, "inverse_sqrt": 0.5}
@@ -80,7 +80,7 @@ class _SGD(LinearModel):
         """The length of the index stream. Raises InputError if the settings do not suit n rows."""
         visits = self.epochs * n
         if self.epochs > _MOST_EPOCHS and visits > _MOST_VISITS:
-            gigabytes = 8e-9 * VALUES_A_STEP * self.epochs * n
+            gigabytes = 8e-9 * VALUES_PER_VISIT * self.epochs * n
             raise InputError(
                 f"epochs={self.epochs:g} makes {visits:.3g} steps at n={n}, which need "
                 f"about {gigabytes:,.3g} GB for each fit. Use fewer epochs."

@@ -12,7 +12,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.learners.first_order import FirstOrder, NoForecastError, check_smooth
 from stabexp.learners.solvers.arrays import lengths
-from stabexp.theory.sgd import Descent, carried
+from stabexp.theory.sgd import Descent, solve_backward_recursion
 
 _MAX_SCORE_MOVE = 0.15  # how far a typical score may move before the path is linearised anew
 _MAX_BLOCKS = 400
@@ -40,8 +40,8 @@ def of_descent(run: Descent, n: int, X: Array, y: Array) -> FirstOrder:
         raise NoForecastError("none is known for SGD with momentum")
     path = _mean_path(run, n, X, y)
     d = X.shape[1]
-    batch_sizes = run.sizes
-    iterate_weights = run.shares
+    batch_sizes = run.batch_sizes
+    iterate_weights = run.iterate_weights
 
     to_output = np.zeros((d, d))  # how a change at the end of the present block moves the output
     stream_covariance = np.zeros((d, d))  # from drawing each step's rows independently
@@ -102,13 +102,17 @@ def _routes_to_output(
     if iterate_weights.any():
         following = np.vstack([block.contractions[1:], np.zeros(d)])
         routes.append(block.eigenvectors)
-        survivals.append(carried(np.tile(iterate_weights, d), following.T.ravel()).reshape(d, -1).T)
+        survivals.append(
+            solve_backward_recursion(np.tile(iterate_weights, d), following.T.ravel())
+            .reshape(d, -1)
+            .T
+        )
     return routes, survivals
 
 
 def _mean_path(run: Descent, n: int, X: Array, y: Array) -> _MeanPath:
     d = X.shape[1]
-    iterate_weights = run.shares
+    iterate_weights = run.iterate_weights
     columns = np.ascontiguousarray(X.T)
     second_moments = X.T @ X / len(y)
     typical_score = 1.0 if run.loss.margin else (float(np.sqrt(np.mean(y**2))) or 1.0)

@@ -47,10 +47,12 @@ class Run:
         from stabexp.learners import sgd_loops  # importing numba takes half a second
 
         self.descent = descent
-        self.ends = _snapshot_ends(len(descent.steps), snapshots)
-        checkpoints = self.ends
+        self.snapshot_steps = _snapshot_ends(len(descent.steps), snapshots)
+        checkpoints = self.snapshot_steps
         if descent.average:  # a window's sum is the difference of the running sums at its two ends
-            checkpoints = np.union1d(self.ends, descent.window_starts(self.ends))
+            checkpoints = np.union1d(
+                self.snapshot_steps, descent.window_starts(self.snapshot_steps)
+            )
         self._spec = sgd_loops.RunSpec(
             X=X,
             y=y,
@@ -82,7 +84,7 @@ class Run:
         np.minimum.at(first_positions, stream, np.arange(len(stream)))
         return np.asarray(first_positions // self.descent.batch)
 
-    def paths(self, edits: RowEdits) -> Array:
+    def twin_paths(self, edits: RowEdits) -> Array:
         """The `path` of the twin for each edit, with the shape (twins, snapshots, d)."""
         if len(edits) < _FEWEST_SIDE_BY_SIDE:
             records = self._run_twins_one_by_one(edits)
@@ -119,10 +121,10 @@ class Run:
         """Turn records of shape (..., checkpoints, d) into outputs of shape (..., snapshots, d)."""
         if not self.descent.average:
             return records
-        starts = self.descent.window_starts(self.ends)
-        at_end = np.searchsorted(self._spec.checkpoints, self.ends)
+        starts = self.descent.window_starts(self.snapshot_steps)
+        at_end = np.searchsorted(self._spec.checkpoints, self.snapshot_steps)
         at_start = np.searchsorted(self._spec.checkpoints, starts)
-        window_lengths = self.ends - starts
+        window_lengths = self.snapshot_steps - starts
         with np.errstate(all="ignore"):  # the sums of a run that diverged may be infinite
             window_sums = records[..., at_end, :] - records[..., at_start, :]
             return np.asarray(window_sums / window_lengths[:, None])

@@ -86,16 +86,16 @@ class CoefficientSpace(VectorSpace):
             fits.affine = LinearFits(maps[..., :-1], fits.errors, fits.target, maps[..., -1])
         return maps.reshape(1, -1)
 
-    def stretch(self, fits: Fits) -> float:
+    def error_factor(self, fits: Fits) -> float:
         # The errors are Euclidean, and for q < 2 the ℓq norm can be larger by this factor.
         norm_ratio = self.width ** max(1 / self.q - 1 / 2, 0)
-        return float(super().stretch(fits) * norm_ratio)
+        return float(super().error_factor(fits) * norm_ratio)
 
     def has_intercept(self, point: Array) -> bool:
         intercepts = point.reshape(-1, self.width)[:, -1]
         return bool(intercepts.any())
 
-    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
+    def rademacher_sum(self, X: Features, signs: Array, intercept: bool) -> float:
         sums = signs @ self.design.to_matrix(X)
         if intercept:
             sums = np.column_stack([sums, signs.sum(axis=1)])

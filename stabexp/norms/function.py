@@ -53,7 +53,7 @@ class FunctionSpace(VectorSpace):
             if name is not None
         }
 
-    def stretch(self, fits: Fits) -> float:
+    def error_factor(self, fits: Fits) -> float:
         return math.nan  # nothing says what the function makes of a solver's error
 
     def _vector(self, model: Estimator) -> Array:

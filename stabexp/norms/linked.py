@@ -42,7 +42,7 @@ class Linked:
         self.point_weights = slopes**2 / len(points)
         self.metric = gram(self.points, self.point_weights)  # the distance's quadratic term
 
-    def stretch(self, fits: LinearFits) -> float:
+    def error_factor(self, fits: LinearFits) -> float:
         """The most that an error of 1 in the `fits` counts in this norm, at the fit itself."""
         axes = self.to_whitened if fits.axes is None else self.to_whitened @ fits.axes
         return float(np.sqrt(max(np.linalg.eigvalsh(axes.T @ self.metric @ axes)[-1], 0)))
@@ -67,7 +67,7 @@ class Linked:
                 errors[block] = 0
             # The link's slopes at a neighbour are at most e^shift times those here.
             slope_growth = np.exp(np.minimum(largest_shifts, 30) + 0.01)
-            return distances, errors + fits.errors * self.stretch(fits) * slope_growth
+            return distances, errors + fits.errors * self.error_factor(fits) * slope_growth
 
     def _expand(
         self, moves: Array, move_lengths: Array, largest_shifts: Array

@@ -12,7 +12,7 @@ from stabexp.adapters import pytorch, settings
 from stabexp.errors import InputError
 
 # The caution for a study that compares the weights of networks with different seeds.
-PERMUTED = (
+PERMUTED_UNITS_CAUTION = (
     "Fits from different seeds number their hidden units differently, so the deviation of their "
     "weights is no deviation of functions, and neither is what follows from it. The distance of "
     "twins, which share a seed, is free of that. For the deviation, use norm='predictions'."

@@ -141,7 +141,7 @@ class KernelSpace(Space):
     def has_intercept(self, point: Expansion) -> bool:
         return bool(point.intercept.any())
 
-    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
+    def rademacher_sum(self, X: Features, signs: Array, intercept: bool) -> float:
         # Each row of signs gives one output of this expansion.
         intercepts = signs.sum(axis=1) if intercept else np.zeros(len(signs))
         sums = Expansion(rows.dense(X), signs.T, intercepts)

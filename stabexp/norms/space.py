@@ -87,17 +87,17 @@ class Space(ABC):
         """The `distances` within each named part of a point, such as a layer, if it has parts."""
         return {}
 
-    def stretch(self, fits: Fits) -> float:
+    def error_factor(self, fits: Fits) -> float:
         """The factor that turns the solver's error bounds, `fits.errors`, into this norm."""
         if isinstance(fits, LinearFits) and fits.axes is not None:
             return float(np.linalg.norm(fits.axes, 2))
         return 1.0
 
-    def near(self, fit: Fits) -> Linked | None:
+    def local_expansion(self, fit: Fits) -> Linked | None:
         """A quicker way to measure distances from this fit to its neighbours, if there is one."""
         return None
 
-    def signed_sum(self, X: Features, signs: Array, intercept: bool) -> float:
+    def rademacher_sum(self, X: Features, signs: Array, intercept: bool) -> float:
         """The mean of ‖Σσ_i·x_i‖ in the dual norm, over the rows σ of `signs`.
 
         Divided by n, it estimates the Rademacher complexity of the unit ball. With `intercept`,
@@ -200,19 +200,19 @@ class PredictionSpace(VectorSpace):
             raise NormMismatchError(str(error)) from None
         return np.asarray(scaled_outputs).reshape(len(fits), -1)
 
-    def near(self, fit: Fits) -> Linked | None:
+    def local_expansion(self, fit: Fits) -> Linked | None:
         if not isinstance(fit, LinearFits) or fit.axes is None:
             return None
         if fit.log_link or self.kind == "probabilities":
             return Linked(fit, rows.dense(self.points))
         return None
 
-    def stretch(self, fits: Fits) -> float:
+    def error_factor(self, fits: Fits) -> float:
         if np.isnan(fits.errors).all() or self.kind == "labels":
             return math.nan
         if not isinstance(fits, LinearFits) or fits.axes is None:
             return self._longest_point  # by the Cauchy–Schwarz inequality
-        linked = self.near(fits)
+        linked = self.local_expansion(fits)
         if linked is not None:
-            return linked.stretch(fits)
+            return linked.error_factor(fits)
         return float(np.linalg.norm(self._triangular_factor @ fits.axes, 2))

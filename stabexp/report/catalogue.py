@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from stabexp.analysis.quantities import QUANTITIES, of_result
+from stabexp.analysis.quantities import QUANTITIES, measured_quantities
 from stabexp.errors import InputError
 from stabexp.report import words
 from stabexp.report.digest import change_in
@@ -177,7 +177,7 @@ def of_study(info: Mapping[str, Any], claims: Iterable[str]) -> Catalogue:
     for statement in STATEMENTS.values():
         title = f"{statement.title}: {statement.subject}"
         figures[statement.id] = Caption(title.replace("{change}", change), statement.reading)
-    for name, quantity in of_result(info).items():
+    for name, quantity in measured_quantities(info).items():
         figures[name] = Caption(quantity.title.replace("{change}", change), quantity.reading)
     figures |= OTHER_FIGURES
 

@@ -37,7 +37,7 @@ def _label(phrases: list[str], group: list[Point]) -> str:
 
 def _shared_name_parts(group: list[Point]) -> list[str]:
     """The labels that all the learners' names contain, or else the names' opening up to a comma."""
-    paths = [point.about["path"] for point in group]
+    paths = [point.learner_info["path"] for point in group]
     shared_labels = [label for label in paths[0] if all(label in path for path in paths)]
     if shared_labels:
         return shared_labels

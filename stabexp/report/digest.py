@@ -12,7 +12,7 @@ import pandas as pd
 
 from stabexp.analysis.digest import ForecastError, MeanRisks, TableRow, learner_info
 from stabexp.analysis.results import Influence, Study
-from stabexp.data.perturbations import recorded_in
+from stabexp.data.perturbations import perturbation_from_record
 from stabexp.report import words
 from stabexp.theory.statements import STATEMENTS
 
@@ -88,7 +88,9 @@ def mean_with_units(study: Study, row: TableRow, is_change_of_outputs: bool = Fa
 
 def change_in(info: Mapping[str, Any]) -> str:
     """The perturbation of a study, as in "replacing one example"."""
-    phrases = {recorded_in(entry)._phrase for entry in info.get("learners", {}).values()}
+    phrases = {
+        perturbation_from_record(entry)._phrase for entry in info.get("learners", {}).values()
+    }
     return phrases.pop() if len(phrases) == 1 else "a change to the sample"
 
 

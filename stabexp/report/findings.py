@@ -7,9 +7,9 @@ import pandas as pd
 
 from stabexp.analysis import trajectories
 from stabexp.analysis.digest import MeanRisks, TableRow, at_largest_n, forecast_error, risks
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
-from stabexp.data.perturbations import recorded_in
+from stabexp.data.perturbations import perturbation_from_record
 from stabexp.report import digest, verdict_text, words
 from stabexp.report.words import number
 
@@ -41,11 +41,12 @@ def _distances(study: Study) -> Iterator[str]:
 def _distance_of_one_learner(study: Study, distance: TableRow, deviation: TableRow | None) -> str:
     """`distance` and `deviation` are the learner's rows of `at_largest_n`."""
     learner = distance.learner
-    perturbation = recorded_in(study.info["learners"][learner])
+    perturbation = perturbation_from_record(study.info["learners"][learner])
     trials = words.count(distance.trials, "trial")
     if distance.max == 0:
         return (
-            f"At n = {distance.n:,}, no {perturbation._done} example moved {learner} at all in "
+            f"At n = {distance.n:,}, no {perturbation._participle} example moved {learner} "
+            "at all in "
             f"{trials}. That does not show that none can."
         )
 
@@ -94,7 +95,7 @@ def _range_of_distances(study: Study, distances: pd.DataFrame) -> Iterator[str]:
     entries = [study.info["learners"][name] for name in distances["learner"]]
     comparable = distances.assign(
         norm_description=[entry["norm_description"] for entry in entries],
-        change=[recorded_in(entry)._phrase for entry in entries],
+        change=[perturbation_from_record(entry)._phrase for entry in entries],
     ).groupby(["norm_description", "change"], sort=False)
     for (_, change), rows in comparable:
         means = [
@@ -121,7 +122,7 @@ def _range_of_slopes(distances: pd.DataFrame) -> Iterator[str]:
 
 def _optional_quantities(study: Study) -> Iterator[str]:
     """A sentence on each quantity that is measured only on request."""
-    for quantity in of_result(study.info).values():
+    for quantity in measured_quantities(study.info).values():
         if not quantity.optional:
             continue
         rows = at_largest_n(study, quantity.name)

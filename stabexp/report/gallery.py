@@ -45,7 +45,7 @@ def _render(drawing: "Drawing", formats: Sequence[str]) -> dict[str, bytes]:
     """The content of a file for each format. There is always a PNG, since the page embeds it."""
     from stabexp.report.figures import sheet  # Matplotlib is slow to import
 
-    with sheet.own_style():
+    with sheet.default_style():
         figure = sheet.compose(drawing)
         files = {"png": sheet.png(figure)}
         if "pdf" in formats:
@@ -55,7 +55,7 @@ def _render(drawing: "Drawing", formats: Sequence[str]) -> dict[str, bytes]:
 
 def _remark(drawing: "Drawing") -> str:
     remark = ""
-    if drawing.apart and len(drawing.curves) > 1:
+    if drawing.panel_per_curve and len(drawing.curves) > 1:
         remark += "Each panel has its own scale. "
     if drawing.left_out:
         remark += f"Not shown: {drawing.left_out}."

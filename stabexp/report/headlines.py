@@ -7,7 +7,7 @@ import pandas as pd
 
 from stabexp.analysis.digest import (
     at_largest_n,
-    compared,
+    comparison_at_largest_n,
     forecast_error,
     leads_with_predictions,
     verdict_counts,
@@ -23,7 +23,7 @@ _ONE_OUTPUT = {"probabilities": "a predicted probability", "predictions": "a pre
 def of_study(study: Study) -> list[str]:
     lines = [*_distance(study), *_verdicts(study)]
     if leads_with_predictions(study):
-        comparison = compared(study)
+        comparison = comparison_at_largest_n(study)
         return [*_most_accurate(comparison), _steadiest(comparison), *lines]
     error = forecast_error(study)
     if error is not None:

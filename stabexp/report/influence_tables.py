@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from stabexp.analysis.digest import largest_effects
-from stabexp.analysis.effects import LISTED
+from stabexp.analysis.effects import TOP_ROWS
 from stabexp.analysis.results import Influence
 from stabexp.report import digest, shared_tables, words
 from stabexp.report.influence_text import from_to, worst_predicted
@@ -17,7 +17,7 @@ def ranking(result: Influence) -> TextTable:
     rows = result.rows.sort_values("rank")
     headings = shared_tables.ranking_headings(result)
     frame = rows[list(headings)].rename(columns=headings)
-    effects = largest_effects(result, LISTED)
+    effects = largest_effects(result, TOP_ROWS)
     effect_at_position = {}
     for term, effect in zip(digest.term_names(result, effects), effects.itertuples(), strict=True):
         effect_at_position[effect.position] = f"{term}: {from_to(effect.before, effect.after)}"
@@ -48,7 +48,7 @@ def _with_data_values(result: Influence, frame: pd.DataFrame, positions: pd.Seri
         values_by_column.setdefault((cell.role, cell.column), {})[cell.position] = cell.value
     headings = [f"{name} (target)" if role == "target" else name for role, name in values_by_column]
 
-    table = of_frame(frame, "rows", most_rows=LISTED)
+    table = of_frame(frame, "rows", most_rows=TOP_ROWS)
     rows = []
     for row, position in zip(table.rows, positions, strict=False):  # the table may be cut
         data_values = [values.get(position, "") for values in values_by_column.values()]

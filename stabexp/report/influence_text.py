@@ -60,7 +60,7 @@ def _sign_flips(result: Influence) -> Iterator[str]:
 def _top_row(result: Influence) -> Iterator[str]:
     rows = ranked_rows(result)
     unit = digest.unit_of(result)
-    perturbing = as_perturbation(result.info["settings"]["perturbation"])._doing.capitalize()
+    perturbing = as_perturbation(result.info["settings"]["perturbation"])._gerund.capitalize()
     if rows.empty:
         return
     if not rows["distance"].any():

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from stabexp.analysis import verdicts
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import RESULTS, Result
 from stabexp.analysis.tables import INFLUENCE_TABLES, LATER_COLUMNS, STUDY_TABLES, columns_of
-from stabexp.data.perturbations import recorded_in
+from stabexp.data.perturbations import perturbation_from_record
 from stabexp.errors import InputError, check_choice, one_line
 from stabexp.report import extras
 from stabexp.report.folder import MANIFEST, Folder, Manifest, read_manifest
@@ -152,11 +152,11 @@ def _checked_info(manifest: Manifest, result_type: type[Result]) -> dict[str, An
     learner_keys = ("estimator", "norm", "norm_description", *result_type._required_learner_keys)
     for name, learner_info in info["learners"].items():
         _require_keys(learner_info, learner_keys)
-        recorded_in(learner_info)  # raises for an unknown perturbation
+        perturbation_from_record(learner_info)  # raises for an unknown perturbation
         _add_later_keys(name, learner_info, info.get("parts", ()))
     for figure in info.get("figures") or ():
         request(figure)  # raises for a malformed figure
-    of_result(info)  # raises for malformed quantities
+    measured_quantities(info)  # raises for malformed quantities
     return info
 
 
@@ -183,7 +183,7 @@ def _check_columns(table_name: str, table: pd.DataFrame, info: Mapping[str, Any]
         return
     allowed_values = {
         "learner": info["learners"],
-        "quantity": of_result(info),
+        "quantity": measured_quantities(info),
         "version": VERSIONS,
         "kind": KINDS,
         "verdict": verdicts.VERDICTS,

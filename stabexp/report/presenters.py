@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from stabexp.analysis.digest import leads_with_predictions, learner_info, verdict_counts
 from stabexp.analysis.measurands import Measurand
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.slack import STEPS
 from stabexp.analysis.sweeps import Curve
@@ -136,7 +136,7 @@ class StudyPresenter(Presenter[Study]):
 
     def __init__(self, result: Study) -> None:
         super().__init__(result)
-        self._quantities = of_result(result.info)
+        self._quantities = measured_quantities(result.info)
         self._captions = catalogue.of_study(result.info, result.checks["statement"].unique())
         # Figures with the same x, that leave out the same things, share their curves.
         self._curves: dict[tuple[str, ...], list[Curve]] = {}

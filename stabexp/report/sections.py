@@ -5,7 +5,7 @@ from typing import Any
 
 from stabexp.analysis import estimates, intervals
 from stabexp.analysis.digest import largest_n_only
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Result, Study
 from stabexp.analysis.slack import STEPS
 from stabexp.report import shared_tables, words
@@ -46,7 +46,7 @@ def risks(study: Study) -> TextTable:
 def forecasts(study: Study) -> TextTable:
     """Each forecast beside its measurement."""
     misses = estimates.forecast_misses(study)
-    quantities = of_result(study.info)
+    quantities = measured_quantities(study.info)
     rows = [
         [
             miss.learner,
@@ -73,7 +73,7 @@ def forecasts(study: Study) -> TextTable:
 def missing_forecasts(study: Study) -> list[str]:
     """A sentence for each reason that some forecast is missing."""
     missing = study.forecast[study.forecast[["mean", "rms"]].isna().all(axis=1)]
-    quantities = of_result(study.info)
+    quantities = measured_quantities(study.info)
     sentences = []
     for reason, rows in missing.groupby("reason", sort=False):
         labels = [quantities[name].label for name in rows["quantity"].unique()]

@@ -9,7 +9,7 @@ from functools import partial
 
 import pandas as pd
 
-from stabexp.analysis.digest import at_largest_n, compared
+from stabexp.analysis.digest import at_largest_n, comparison_at_largest_n
 from stabexp.analysis.digest import risks as mean_risks
 from stabexp.analysis.results import Influence, Study
 from stabexp.report import digest, words
@@ -67,7 +67,7 @@ def risks(study: Study, style: NumberStyle) -> pd.DataFrame:
 
 def comparison(study: Study, style: NumberStyle) -> pd.DataFrame:
     """Each learner's accuracy, and how much its predictions change on retraining, as text."""
-    rows = compared(study)
+    rows = comparison_at_largest_n(study)
     lines = []
     for row in rows.itertuples():
         risk = _with_interval(

@@ -22,9 +22,9 @@ from stabexp.analysis.digest import (
     split_by_applicability,
     verdict_counts,
 )
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Influence, Result, Study
-from stabexp.analysis.verdicts import doubt, is_above
+from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import digest, shared_tables
 from stabexp.report.digest import PLAIN
@@ -150,12 +150,12 @@ def _counted_verdicts(checks: pd.DataFrame) -> str:
 
 
 def _inconclusive(study: Study) -> Block:
-    quantities = of_result(study.info)
+    quantities = measured_quantities(study.info)
     inconclusive = study.checks[study.checks["inconclusive"]]
     claims = inconclusive.groupby(["statement", "version", "kind", "quantity"], sort=False)
     lines = []
     for (statement, version, kind, quantity), checks in claims:
-        reason = doubt(kind, quantities[quantity].remedy, is_above(checks).any())
+        reason = inconclusive_reason(kind, quantities[quantity].remedy, is_above(checks).any())
         lines.append([statement, version, len(checks), reason])
     table = pd.DataFrame(lines, columns=["statement", "version", "checks", "the measurement is"])
     return Block("Inconclusive: neither refuted nor supported", table)
@@ -187,7 +187,7 @@ def _ranking(result: Influence) -> Block:
     if top["held_out_loss"].count():
         table["held-out loss"] = top["held_out_loss"].map(plain_number)
     units = f"{digest.unit_of(result).capitalize()}s"
-    perturbed = as_perturbation(result.info["settings"]["perturbation"])._done
+    perturbed = as_perturbation(result.info["settings"]["perturbation"])._participle
     return Block(f"{units} that move the model most when {perturbed} (norm: {result.norm})", table)
 
 

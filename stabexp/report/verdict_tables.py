@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stabexp.analysis.digest import TableRow, split_by_applicability, verdict_counts
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
 from stabexp.report import digest, words
 from stabexp.report.digest import TYPESET
@@ -67,7 +67,7 @@ def _by_statement(checks: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _subject(study: Study, statement: str, checks: pd.DataFrame) -> str:
     if statement in STATEMENTS:
         return STATEMENTS[statement].subject.format(change=digest.change_in(study.info))
-    quantities = of_result(study.info)
+    quantities = measured_quantities(study.info)
     return words.listing(f"the {quantities[name].label}" for name in checks["quantity"].unique())
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from stabexp.analysis.digest import TableRow, verdict_counts
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
-from stabexp.analysis.verdicts import doubt, is_above
+from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.report import digest, words
 from stabexp.report.words import number
 from stabexp.theory.statements import STATEMENTS
@@ -69,7 +69,7 @@ def _violation(study: Study, checks: pd.DataFrame) -> str:
 
     if worst.kind == "sure":
         kind = "a sure bound"
-        statistic = f"the {of_result(study.info)[worst.quantity].label}"
+        statistic = f"the {measured_quantities(study.info)[worst.quantity].label}"
     elif worst.kind == "mean":
         kind = "a bound on the mean"
         statistic = "the mean"
@@ -113,8 +113,8 @@ def _inconclusive(study: Study, checks: pd.DataFrame) -> str:
     """A clause that counts the inconclusive checks, and then a sentence on the worst of them."""
     inconclusive = checks[checks["inconclusive"]]
     worst = _with_largest_ratio(inconclusive)
-    remedy = of_result(study.info)[worst.quantity].remedy
-    reason = doubt(worst.kind, remedy, is_above(worst._asdict()))
+    remedy = measured_quantities(study.info)[worst.quantity].remedy
+    reason = inconclusive_reason(worst.kind, remedy, is_above(worst._asdict()))
     return (
         f"{digest.are_inconclusive(len(inconclusive))}. For {words.statement(worst.statement)} at "
         f"n = {worst.n:,}, {number(worst.measured)} against {number(worst.bound)} is {reason}."

@@ -150,14 +150,14 @@ def listing(items: Iterable[object], most: int = 4) -> str:
     return " and ".join(half for half in halves if half)
 
 
-def fitted(text: object, width: int, lines: int = 1) -> str:
+def wrap_and_shorten(text: object, width: int, lines: int = 1) -> str:
     """Wrap text to at most `lines` lines of `width` characters.
 
     What does not fit is cut from the middle, since names tend to differ at their ends.
     """
     whole = printable(text)
     if lines > 1:  # a word that is too long for a line is shortened, never split
-        whole = " ".join(fitted(word, width) for word in whole.split(" "))
+        whole = " ".join(wrap_and_shorten(word, width) for word in whole.split(" "))
     for length in range(width * lines, 0, -2):
         wrapped = textwrap.wrap(_without_middle(whole, length), width, break_on_hyphens=False)
         if len(wrapped) <= lines:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stabexp.errors import Unsupported
+
 # The senses in which a bound can hold, each with the words that a report uses for it.
 KINDS = {"sure": "surely", "mean": "on average", "probability": "with high probability"}
 

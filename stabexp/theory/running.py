@@ -3,10 +3,16 @@
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.theory.sgd import Descent, Limits, cap_expansion, carried, expansion_factors
+from stabexp.theory.sgd import (
+    Descent,
+    SgdConstants,
+    cap_expansion,
+    expansion_factors,
+    solve_backward_recursion,
+)
 
 
-def running_bound(run: Descent, limits: Limits, n: int, rows: Array, ends: Array) -> Array:
+def running_bound(run: Descent, limits: SgdConstants, n: int, rows: Array, ends: Array) -> Array:
     """Bound the distance between a run and each of its twins after each of `ends` steps.
 
     A twin is the same run on a sample with some rows replaced. `rows` lists them, with the shape
@@ -72,13 +78,13 @@ class _DistanceRecursion:
         else:
             is_last_step = np.zeros(len(rho))
             is_last_step[last_steps] = 1
-            self.step_to_end = cap_expansion(carried(is_last_step, next_rho))
+            self.step_to_end = cap_expansion(solve_backward_recursion(is_last_step, next_rho))
         # The same for a d of 1 just before each segment.
         self.start_to_end = rho[first_steps] * self.step_to_end[first_steps]
 
         if run.average:
             # What those two add to the sum of d over the segment.
-            self.step_to_sum = cap_expansion(carried(np.ones(len(rho)), next_rho))
+            self.step_to_sum = cap_expansion(solve_backward_recursion(np.ones(len(rho)), next_rho))
             self.start_to_sum = rho[first_steps] * self.step_to_sum[first_steps]
 
     def solve(self, gains: Array, steps: Array, slots: Array, slot_count: int) -> Array:
@@ -113,5 +119,5 @@ class _DistanceRecursion:
         factors = np.append(0, self.start_to_end[1:])
         flat_factors = np.tile(factors[::-1], slot_count)
         flat_gains = segment_gains[::-1].T.ravel()
-        flat_distances = carried(flat_gains, flat_factors)
+        flat_distances = solve_backward_recursion(flat_gains, flat_factors)
         return cap_expansion(flat_distances.reshape(slot_count, -1).T[::-1])

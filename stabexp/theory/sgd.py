@@ -61,13 +61,13 @@ class Descent:
         return "strongly convex" if self.lam else "convex"
 
     @property
-    def sizes(self) -> Array:
+    def batch_sizes(self) -> Array:
         """The size of each step's batch. The last batch may be smaller than the others."""
         visits_left = len(self.stream) - self.batch * np.arange(len(self.steps))
         return np.minimum(visits_left, self.batch)
 
     @property
-    def shares(self) -> Array:
+    def iterate_weights(self) -> Array:
         """The weight of each iterate in the output of the run."""
         T = len(self.steps)
         window_start = self.window_starts(np.array(T))
@@ -84,7 +84,7 @@ class Descent:
         """Divide each step's value equally among the visits of its batch."""
         if self.batch == 1:
             return per_step
-        return np.repeat(per_step / self.sizes, self.batch)[: len(self.stream)]
+        return np.repeat(per_step / self.batch_sizes, self.batch)[: len(self.stream)]
 
     def smoothness(self, B: float) -> float:
         """s, the smoothness in h of the penalised loss. With a kink, that of the penalty alone."""
@@ -93,7 +93,7 @@ class Descent:
 
 
 @dataclass(frozen=True)
-class Limits:
+class SgdConstants:
     """The constants that Proposition 4 needs."""
 
     s: float  # the smoothness
@@ -111,7 +111,7 @@ class _CorrectedBound(NamedTuple):
 
 def sgd_stability(run: Descent, problem: Problem) -> Stability:
     """Proposition 4 for one run: the printed α, and the corrected α_i of the run's index stream."""
-    limits = limits_of(run, problem)
+    limits = sgd_constants(run, problem)
     constants: dict[str, float | str] = {"T": len(run.steps), "regime": run.regime}
     if isinstance(limits, Unsupported):
         return PaperStability(
@@ -137,7 +137,7 @@ def sgd_stability(run: Descent, problem: Problem) -> Stability:
     )
 
 
-def limits_of(run: Descent, problem: Problem) -> Limits | Unsupported:
+def sgd_constants(run: Descent, problem: Problem) -> SgdConstants | Unsupported:
     """Check the assumptions of Proposition 4, and derive its constants from the data's bounds."""
     B = problem.feature_bound
     Y = problem.target_bound
@@ -150,7 +150,7 @@ def limits_of(run: Descent, problem: Problem) -> Limits | Unsupported:
         reason = f"nothing bounds ‖h‖: set radius, or a step of at most 1/s = {1 / s:.4g}"
         return Unsupported(reason)
     G = run.loss.lipschitz(B * R, Y) * B
-    return Limits(s, R, G)
+    return SgdConstants(s, R, G)
 
 
 def _unmet_assumption(run: Descent, problem: Problem, s: float) -> Unsupported | None:
@@ -194,7 +194,7 @@ def _iterate_radius(run: Descent, B: float, Y: float, s: float) -> float:
     return min(radii)
 
 
-def _smooth_bound(run: Descent, limits: Limits, n: int) -> _CorrectedBound:
+def _smooth_bound(run: Descent, limits: SgdConstants, n: int) -> _CorrectedBound:
     """The corrected Proposition 4: α_i = Σc_t over the visits to row i.
 
     The spread A = nᾱ² + Σc_t² corrects Lemma 1, since the random stream moves the output too.
@@ -207,7 +207,7 @@ def _smooth_bound(run: Descent, limits: Limits, n: int) -> _CorrectedBound:
     return _CorrectedBound(alpha, float(mean_alpha), float(spread))
 
 
-def _non_smooth_bound(run: Descent, limits: Limits, n: int) -> _CorrectedBound:
+def _non_smooth_bound(run: Descent, limits: SgdConstants, n: int) -> _CorrectedBound:
     """The counterpart of Proposition 4 for a loss with a kink, which the paper does not treat.
 
     A step on a shared row adds at most (2Gη_t)² to the squared distance, so
@@ -226,7 +226,7 @@ def _non_smooth_bound(run: Descent, limits: Limits, n: int) -> _CorrectedBound:
     return _CorrectedBound(alpha, float(mean_alpha), spread=None)
 
 
-def _printed_alpha(run: Descent, limits: Limits, n: int) -> float | Unsupported:
+def _printed_alpha(run: Descent, limits: SgdConstants, n: int) -> float | Unsupported:
     """Proposition 4 as printed.
 
     The two convex cases are true on average over the streams, and the non-convex case is false.
@@ -264,7 +264,7 @@ def cap_expansion(expansion: Array) -> Array:
     return np.asarray(np.fmin(expansion, _LARGEST_EXPANSION))
 
 
-def carried(gains: Array, factors: Array) -> Array:
+def solve_backward_recursion(gains: Array, factors: Array) -> Array:
     """Solve the backward recursion out[t] = gains[t] + factors[t]·out[t + 1].
 
     The arrays are vectors of one length, and the last factor is not used. The recursion is an upper
@@ -283,7 +283,7 @@ def _effect_on_output(run: Descent, s: float) -> Array:
     rho = expansion_factors(run, s)
     if run.average:
         next_rho = np.roll(rho, -1)
-        return cap_expansion(carried(run.shares, next_rho))
+        return cap_expansion(solve_backward_recursion(run.iterate_weights, next_rho))
     with np.errstate(over="ignore"):
         later_products = np.cumprod(rho[1:][::-1])[::-1]
         return cap_expansion(np.append(later_products, 1.0))

@@ -72,7 +72,7 @@ class Stability:
     feature_bound: float | None = None
 
     @property
-    def _by_position(self) -> bool:
+    def _has_alpha_per_position(self) -> bool:
         """Whether `alpha` holds one bound for each position of the sample."""
         return np.asarray(self.alpha).ndim > 0
 

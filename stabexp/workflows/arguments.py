@@ -9,7 +9,13 @@ from stabexp._types import Array, DataLike, Features
 from stabexp.adapters import intake
 from stabexp.analysis.remarks import Remarks
 from stabexp.data.changes import Replacements
-from stabexp.data.rows import as_features, as_targets, is_numeric, like, on_pairing
+from stabexp.data.rows import (
+    as_features,
+    as_targets,
+    convert_like,
+    index_order_cautions,
+    is_numeric,
+)
 from stabexp.data.synthetic import SyntheticClassification, SyntheticRegression
 from stabexp.engine.source import Distribution
 from stabexp.errors import InputError, check_count, check_number
@@ -79,11 +85,13 @@ def check_replacements(
     X: DataLike, y: DataLike, rows: object, X_new: DataLike, y_new: DataLike
 ) -> CheckedReplacements:
     """Check the arguments of `replace_one` that have these names."""
-    remarks = remarks_with([*on_pairing(X, y), *on_pairing(X_new, y_new, "X_new and y_new")])
+    remarks = remarks_with(
+        [*index_order_cautions(X, y), *index_order_cautions(X_new, y_new, "X_new and y_new")]
+    )
     features = as_features(X)
     targets = as_targets(y, features.shape[0])
     positions = check_positions(rows, features.shape[0])
-    new_features = like(features, as_features(X_new, "X_new"), "X_new")
+    new_features = convert_like(features, as_features(X_new, "X_new"), "X_new")
     new_targets = as_targets(y_new, new_features.shape[0], "y_new")
     if len(positions) != len(new_targets):
         raise InputError(

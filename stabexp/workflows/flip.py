@@ -5,7 +5,7 @@ import numpy as np
 from stabexp._types import Array, DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.adapters.fits import Fits
-from stabexp.analysis.ranking import names_of
+from stabexp.analysis.ranking import storable_labels
 from stabexp.analysis.results import Flip
 from stabexp.analysis.terms import Terms
 from stabexp.data.groups import Groups
@@ -19,7 +19,7 @@ from stabexp.execution.guard import guarded, take_warnings
 from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.space import NormMismatchError
 from stabexp.workflows.output import warn
-from stabexp.workflows.own_table import OwnTable
+from stabexp.workflows.training_set import TrainingSet
 
 _NOT_AFFINE = "The model has no coefficient with a sign to flip. Use a linear model."
 _NOTABLE_NOISE = 0.01  # a seed that moves the coefficient by a larger share gets a caution
@@ -58,7 +58,7 @@ def flip_sign(
     >>> flip.rows.tolist(), round(flip.before, 2), round(flip.after, 2)
     ([3], 0.92, -1.0)
     """
-    training = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
+    training = TrainingSet(learner, X, y, groups, sample_weight, exact, rng)
     flip, _ = Flipper(training, term, output).search()
     warn(training.remarks)
     return flip
@@ -67,7 +67,7 @@ def flip_sign(
 class Flipper:
     """Sign-flip search for one coefficient. Raises InputError for an unknown term."""
 
-    def __init__(self, training: OwnTable, term: object, output: str | None = None) -> None:
+    def __init__(self, training: TrainingSet, term: object, output: str | None = None) -> None:
         self.training = training
         self.seed = fit_seed(training.seed, "single")
         table = training.table
@@ -84,7 +84,7 @@ class Flipper:
         with guarded():
             examined, _ = first_fit(name, learner, [(table.X, table.y)], self.seed, read_terms)
         self.space, self.terms = examined
-        self.output_index, self.term_index = self.terms.place(term, output)
+        self.output_index, self.term_index = self.terms.indices(term, output)
         self.term_name = self.terms.names[self.term_index]
 
     def search(self) -> tuple[Flip, int]:
@@ -144,7 +144,7 @@ class Flipper:
             )
             removed_rows = groups.rows_of(outcome.removed)
             if self.training.groups:
-                removed_groups = names_of(groups.names)[outcome.removed]
+                removed_groups = storable_labels(groups.names)[outcome.removed]
         return Flip(
             term=self.term_name,
             rows=removed_rows,

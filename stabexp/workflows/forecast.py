@@ -7,7 +7,7 @@ import pandas as pd
 from stabexp._types import DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.analysis.forecasts import Forecaster, rows_of
-from stabexp.analysis.tables import study_table
+from stabexp.analysis.tables import build_table
 from stabexp.data.perturbations import Perturbation, as_perturbation
 from stabexp.engine import source
 from stabexp.engine.design import Design, check_memory
@@ -55,7 +55,7 @@ def forecast(
     perturbation = as_perturbation(perturbation)
     perturbation._check(sizes[0])
     forecaster = Forecaster(check_delta(delta), check_number("a", a, 1))
-    estimators = intake.at_sizes(learner, sizes, perturbation._rows_lost)
+    estimators = intake.at_sizes(learner, sizes, perturbation._rows_removed)
     if data is None:
         data = default_data(estimators)
     sources = source.at_sizes(data, sizes, root_seed(rng))
@@ -67,4 +67,4 @@ def forecast(
         for cell in make_plan(design).cells:
             for line in rows_of(forecaster(cell)):
                 lines.append(line | {"learner": cell.name, "n": cell.n})
-    return study_table("forecast", lines)
+    return build_table("forecast", lines)

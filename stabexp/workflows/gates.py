@@ -72,7 +72,7 @@ def exceeded(result: Study | Influence, limits: Sequence[Limit]) -> Iterator[str
 def _study_values(study: Study, quantity: str) -> dict[str, float]:
     """Each learner's mean at its largest size. Changes of predictions are in the target's units."""
     if quantity in _COMPARISON_COLUMNS:
-        comparison = digest.compared(study)
+        comparison = digest.comparison_at_largest_n(study)
         return dict(zip(comparison["learner"], comparison[quantity], strict=True))
     summary = study.summary[study.summary["quantity"] == quantity]
     means = {}

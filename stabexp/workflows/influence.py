@@ -13,12 +13,12 @@ from stabexp.adapters import intake
 from stabexp.adapters.learner import Learner
 from stabexp.analysis import bootstrap, ranking
 from stabexp.analysis.results import Influence
-from stabexp.analysis.tables import study_table
+from stabexp.analysis.tables import build_table
 from stabexp.data import rows as row_tools
 from stabexp.data.changes import Changes, Removals
 from stabexp.data.perturbations import Perturbation, Remove, as_perturbation
 from stabexp.data.table import Table
-from stabexp.engine.given_job import Ranked
+from stabexp.engine.given_job import RankingScope
 from stabexp.engine.given_sample import GivenRun, check_memory
 from stabexp.engine.seeds import stream
 from stabexp.errors import InputError, check_count, check_number
@@ -31,8 +31,8 @@ from stabexp.workflows.arguments import as_list, check_positions
 from stabexp.workflows.default_draws import FEWEST_DRAWS, default_draws
 from stabexp.workflows.flip import Flipper
 from stabexp.workflows.output import Output, describe_run, warn
-from stabexp.workflows.own_table import OwnTable
 from stabexp.workflows.run_settings import InfluenceSettings
+from stabexp.workflows.training_set import TrainingSet
 
 
 # The two defaults below show as 5 and "replace" in the signature. Since they are objects of their
@@ -107,7 +107,7 @@ def influence(
     >>> int(stabexp.influence(Ridge(), X, y).rows["held_out_loss"].idxmax())
     7
     """
-    training = OwnTable(learner, X, y, groups, sample_weight, exact, rng)
+    training = TrainingSet(learner, X, y, groups, sample_weight, exact, rng)
     table = training.table
     seed = training.seed
     remarks = training.remarks
@@ -115,7 +115,7 @@ def influence(
     perturbation = _choose_perturbation(perturbation, training)
     has_ranking = check_count("draws", draws, 0) > 0
     ranked = _choose_ranked(training, rows, points, has_ranking=has_ranking)
-    adapter = training.adapter(len(table), ranked.removals.losses)
+    adapter = training.adapter(len(table), ranked.removals.removal_sizes)
     changes = _draw_changes(training, adapter, perturbation, ranked, draws)
 
     terms = as_list(flip)
@@ -125,10 +125,10 @@ def influence(
     settings = InfluenceSettings(
         perturbation=perturbation,
         norm=norm,
-        draws=len(changes) // max(len(ranked.shown), 1),
+        draws=len(changes) // max(len(ranked.selected), 1),
         resamples=resamples,
         n=len(table),
-        ranked_count=len(ranked.shown),
+        ranked_count=len(ranked.selected),
         threshold=None if threshold is None else check_number("threshold", threshold, 0, 1),
         group_count=len(training.groups.names) if training.groups else None,
         is_weighted=training.weights is not None,
@@ -138,9 +138,9 @@ def influence(
 
     info = describe_run([table], seed, settings)
     info |= store.presentation(figures=figures, command=command)
-    estimators = intake.estimators_for(learner, len(table), ranked.removals.losses)
+    estimators = intake.estimators_for(learner, len(table), ranked.removals.removal_sizes)
     inputs = [settings.recorded(), seed, info["data"], estimators]
-    inputs += [ranked.shown, settings.norm, ranked.points, training.inputs]
+    inputs += [ranked.selected, settings.norm, ranked.points, training.inputs]
     output = Output(out, overwrite, inputs)
 
     output_count = len(changes) + len(ranked.point_names) * settings.resamples
@@ -153,7 +153,7 @@ def influence(
             for caution in remarks.cautions:
                 runner.say(f"Caution: {printable(caution)}")
         records = run.run(runner, resamples=settings.resamples, noise=True)
-        flips = study_table("flips", [_flip_lines(flipper, table) for flipper in flippers])
+        flips = build_table("flips", [_flip_lines(flipper, table) for flipper in flippers])
         with guarded():
             return replace(ranking.influence(records, table, info, remarks), flips=flips)
 
@@ -169,7 +169,7 @@ def _choose_norm(norm: NormChoice, points: DataLike | None, resamples: int) -> N
     return check_norm(norm) if resamples else norm_at(norm, points)
 
 
-def _choose_perturbation(choice: str | Perturbation, training: OwnTable) -> Perturbation:
+def _choose_perturbation(choice: str | Perturbation, training: TrainingSet) -> Perturbation:
     if training.groups and choice is _DEFAULT_PERTURBATION:
         return Remove()
     perturbation = as_perturbation(choice)
@@ -177,14 +177,14 @@ def _choose_perturbation(choice: str | Perturbation, training: OwnTable) -> Pert
         raise InputError(
             f"influence ranks single rows, so it takes no {perturbation!r}. Use groups, or measure."
         )
-    if training.groups and not perturbation._rows_lost:
+    if training.groups and not perturbation._rows_removed:
         raise InputError("Groups are removed, not replaced. Leave perturbation out.")
     return perturbation
 
 
 def _choose_ranked(
-    training: OwnTable, rows: object, points: DataLike | None, *, has_ranking: bool
-) -> Ranked:
+    training: TrainingSet, rows: object, points: DataLike | None, *, has_ranking: bool
+) -> RankingScope:
     """The rows or groups to rank, and the points at which to record predictions."""
     table = training.table
     groups = training.groups
@@ -199,15 +199,17 @@ def _choose_ranked(
     removals = groups.removals(shown) if groups and has_ranking else Removals(shown[:, None])
     if points is None:
         positions = np.sort(groups.rows_of(selected)) if groups else selected
-        names = ranking.names_of(table.row_names)[positions]
-        return Ranked(shown, removals, groups, row_tools.take(table.X, positions), names, positions)
+        names = ranking.storable_labels(table.row_names)[positions]
+        return RankingScope(
+            shown, removals, groups, row_tools.take(table.X, positions), names, positions
+        )
 
     new_points = table._points(points)
     if isinstance(points, pd.DataFrame):
         names = points.index.to_numpy()
     else:
         names = np.arange(new_points.shape[0])
-    return Ranked(shown, removals, groups, new_points, ranking.names_of(names), None)
+    return RankingScope(shown, removals, groups, new_points, ranking.storable_labels(names), None)
 
 
 def _select(rows: object, count: int, seed: int) -> Array:
@@ -221,23 +223,27 @@ def _select(rows: object, count: int, seed: int) -> Array:
 
 
 def _draw_changes(
-    training: OwnTable, adapter: Learner, perturbation: Perturbation, ranked: Ranked, draws: int
+    training: TrainingSet,
+    adapter: Learner,
+    perturbation: Perturbation,
+    ranked: RankingScope,
+    draws: int,
 ) -> Changes:
     """The removal of each ranked row or group, or several replacements of each ranked row."""
-    if perturbation._rows_lost or draws == 0:
+    if perturbation._rows_removed or draws == 0:
         return ranked.removals
     table = training.table
     if draws is _DEFAULT_DRAWS:
         draws = default_draws(adapter, table)
     rng = stream(training.seed, "donors")
-    return perturbation._of_rows((table.X, table.y), ranked.shown, draws, rng)
+    return perturbation._changes_for_rows((table.X, table.y), ranked.selected, draws, rng)
 
 
 def _start_run(
-    training: OwnTable,
+    training: TrainingSet,
     adapter: Learner,
     changes: Changes,
-    ranked: Ranked,
+    ranked: RankingScope,
     settings: InfluenceSettings,
 ) -> GivenRun:
     """Fit all rows once, and check that the threshold suits that model."""
@@ -271,5 +277,5 @@ def _flip_lines(flipper: Flipper, table: Table) -> dict[str, object]:
         return lines
     names = flip.groups
     if names is None:
-        names = ranking.names_of(table.row_names)[flip.rows]
+        names = ranking.storable_labels(table.row_names)[flip.rows]
     return lines | {"count": len(names), "row": [str(name) for name in names]}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from stabexp._types import DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
-from stabexp.analysis.checks import rehearse
+from stabexp.analysis.checks import try_bounds
 from stabexp.analysis.claims import Claim
 from stabexp.analysis.measurands import OfPair
 from stabexp.analysis.quantities import Quantity
@@ -157,7 +157,7 @@ def _make_design(
     loss: LossChoice | None,
     points: DataLike | None,
 ) -> Design:
-    estimators = intake.at_sizes(learners, settings.sizes, settings.perturbation._rows_lost)
+    estimators = intake.at_sizes(learners, settings.sizes, settings.perturbation._rows_removed)
     if data is None:
         data = default_data(estimators)
     return Design(
@@ -207,5 +207,5 @@ def _plan_and_rehearse(
         if user_quantities:
             rehearse_quantities(plan, job, user_quantities)
     constants = {"delta": settings.delta, "a": settings.a}
-    rehearse(questions.claims, plan.cells, settings.trials, constants)
+    try_bounds(questions.claims, plan.cells, settings.trials, constants)
     return plan, job

@@ -8,7 +8,7 @@ from stabexp.adapters import intake
 from stabexp.analysis import ranking
 from stabexp.analysis.results import Distances
 from stabexp.data.changes import Changes, Removals
-from stabexp.data.rows import as_features, as_points, as_targets, on_pairing
+from stabexp.data.rows import as_features, as_points, as_targets, index_order_cautions
 from stabexp.engine.given_sample import GivenRecords, GivenRun, pool_of
 from stabexp.engine.seeds import root_seed
 from stabexp.errors import check_switch
@@ -95,7 +95,7 @@ def remove_one(
     >>> bool((found.error <= 1e-4 * found.distance).all())
     True
     """
-    remarks = remarks_with(on_pairing(X, y))
+    remarks = remarks_with(index_order_cautions(X, y))
     features = as_features(X)
     n = features.shape[0]
     targets = as_targets(y, n)
@@ -124,9 +124,9 @@ def _run(
     seed = root_seed(rng)
     pool = pool_of(X, y, changes)
     checked_points = None if points is None else as_points(points, X)
-    estimators = intake.estimators_for(learner, len(y), changes.losses)
+    estimators = intake.estimators_for(learner, len(y), changes.removal_sizes)
     adapter = intake.adapt(estimators, pool, exact=check_switch("exact", exact))
     run = GivenRun(adapter, X, y, changes, norm=norm, points=checked_points, seed=seed)
     # Removing a row shifts the later ones, which moves a seeded learner as a new seed would.
-    removes_rows = bool(changes.losses)
+    removes_rows = bool(changes.removal_sizes)
     return run.run(runner, noise=removes_rows)

@@ -75,7 +75,7 @@ class Output:
         self.overwrite = overwrite
         if self.folder is not None:
             self.resume_key = fingerprint.digest(
-                [inputs, _versions(), sklearn.get_config(), fingerprint.own_code()]
+                [inputs, _versions(), sklearn.get_config(), fingerprint.package_digest()]
             )
             self.folder.check(overwrite, self.resume_key)
 

@@ -1,7 +1,7 @@
 """From the `claims` and `quantities` of a call to what the study measures and judges."""
 
 from stabexp.analysis.claims import Claim, assertion_of
-from stabexp.analysis.quantities import QUANTITIES, Quantity, defined
+from stabexp.analysis.quantities import QUANTITIES, Quantity, user_measurand
 from stabexp.analysis.study import Questions
 from stabexp.analysis.tables import columns_of
 from stabexp.errors import InputError, check_choice
@@ -27,7 +27,7 @@ def check_questions(claims: object, quantities: object) -> Questions:
         if not quantity.optional or name in names
     }
     for name, quantity in user_quantities.items():
-        measured[name] = defined(name, quantity.label, quantity.function)
+        measured[name] = user_measurand(name, quantity.label, quantity.function)
     return Questions(measured, [assertion_of(claim) for claim in checked_claims])
 
 

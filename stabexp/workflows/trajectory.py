@@ -14,10 +14,11 @@ from stabexp.engine.fitted import FittedSample
 from stabexp.engine.given_job import DISTANCE_LADDER
 from stabexp.engine.plan import all_failed, first_pass
 from stabexp.engine.seeds import fit_seed, root_seed
-from stabexp.engine.trajectory import IN_PASSES, Trajectory, from_passes, from_paths
+from stabexp.engine.trajectory import PARTIAL_FIT_NOTE, Trajectory, from_passes, from_paths
 from stabexp.errors import InputError, check_count
 from stabexp.execution import memory
 from stabexp.execution.guard import guarded, take_warnings
+from stabexp.learners.sgd_run import Run
 from stabexp.norms.choice import NormChoice, descend, ladder_for, norm_at
 from stabexp.theory.stability import Problem
 from stabexp.workflows.arguments import check_replacements
@@ -76,9 +77,9 @@ def trajectory(
     checked_points = None if points is None else row_tools.as_points(points, features)
     n = check_count("The number of rows", len(targets), 2)
     estimators = intake.estimators_for(learner, n)
-    adapter = intake.adapt(estimators, [(features, targets), *changes.newcomers])
-    if adapter.cannot_follow:
-        raise InputError(adapter.cannot_follow.reason)
+    adapter = intake.adapt(estimators, [(features, targets), *changes.donor_samples])
+    if adapter.cannot_snapshot:
+        raise InputError(adapter.cannot_snapshot.reason)
     adapter.snapshots = check_count("snapshots", snapshots)
 
     with guarded():
@@ -114,7 +115,8 @@ def _side_by_side(base: FittedSample, changes: Replacements) -> list[Trajectory]
     """Follow the twins of the built-in SGD by its fast path, one block of twins at a time."""
     assert isinstance(base.fit, LinearFits)
     problem = _problem_at_hand(base, changes)
-    snapshots = len(base.fit.model.ends)
+    run: Run = base.fit.model
+    snapshots = len(run.snapshot_steps)
     values_per_twin = snapshots * problem.d
     values_held = _COPIES_OF_A_BLOCK * _FEWEST_TWINS_PER_BLOCK * values_per_twin
     memory.check(values_held, 1, _BYTES_PER_LINE * len(changes) * snapshots, "snapshots or rows")
@@ -137,7 +139,8 @@ def _problem_at_hand(base: FittedSample, changes: Replacements) -> Problem:
     """
     X_new = row_tools.dense(changes.X)
     y_new = base.learner.target.signed(changes.y)
-    largest_in_sample = base.fit.model.largest
+    run: Run = base.fit.model
+    largest_in_sample = run.largest
     largest_new = [row_tools.largest_norm(X_new), np.abs(y_new).max()]
     B, Y = np.maximum(largest_in_sample, largest_new)
     return Problem(n=len(base.y), d=X_new.shape[1], feature_bound=float(B), target_bound=float(Y))
@@ -150,7 +153,7 @@ def _in_passes(base: FittedSample, changes: Replacements, remarks: Remarks) -> T
     failures = followed.failures
     if len(failures) == len(changes):
         raise all_failed(intake.name_of(base.learner.estimator), "run", failures[0], base.X)
-    remarks.note(IN_PASSES)
+    remarks.note(PARTIAL_FIT_NOTE)
     distances = base.space.distances(base.point, repeated_point)
     remarks.on_repeats([distance for distance in distances if distance > base.rounding])
     remarks.on_failures([(f"for pair {pair}", message) for pair, message in failures.items()])

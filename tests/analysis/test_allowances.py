@@ -11,15 +11,15 @@ import stabexp
 from stabexp import Claim, Context
 from stabexp.analysis import checks, estimates, sweeps
 from stabexp.analysis.comparison import comparison_row
-from stabexp.analysis.measurands import Limits
-from stabexp.analysis.quantities import QUANTITIES, defined
+from stabexp.analysis.measurands import SgdConstants
+from stabexp.analysis.quantities import QUANTITIES, user_measurand
 from stabexp.analysis.verdicts import judge, settle
-from stabexp.engine.pairs import Watched
+from stabexp.engine.pairs import UnseenPredictions
 from stabexp.theory.claims import Assertion
 
 Z = stats.norm.ppf(0.975)
-LIMITS = Limits(diameter=50, M=100, lipschitz=3)
-MEASURANDS = QUANTITIES | {"mine": defined("mine", None, len)}
+LIMITS = SgdConstants(diameter=50, M=100, lipschitz=3)
+MEASURANDS = QUANTITIES | {"mine": user_measurand("mine", None, len)}
 SMALL = {"sizes": [30], "trials": 5, "pilot": 3}
 # Leaving out one of ten pilot groups moves an estimate by ±1/3, so its standard error is 1.
 UNIT_JACKKNIFE = np.array([0, *[1, -1] * 5]) / 3
@@ -199,7 +199,10 @@ def compared(draws):
 def test_the_instability_carries_the_error_of_the_points(draws_of):
     # Every pair of trials differs by the same amounts. The last point was in one of the samples.
     moves = np.array([[1.0], [3.0], [1.0], [3.0], [np.nan]])
-    pair = [Watched(np.zeros((5, 1)), np.zeros((5, 1))), Watched(moves, moves > 2)]
+    pair = [
+        UnseenPredictions(np.zeros((5, 1)), np.zeros((5, 1))),
+        UnseenPredictions(moves, moves > 2),
+    ]
     row = compared(draws_of(watched=pair * 3))
     assert row["instability_high"] == pytest.approx(2 + Z * 1 / np.sqrt(4))
     assert row["label_change"] == 0.5

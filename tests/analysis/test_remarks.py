@@ -52,7 +52,7 @@ def test_distances_that_are_noise(remarks, distance, error, words):
     ],
 )
 def test_a_tolerance_that_matters(remarks, loose, tight, words):
-    audit = Audit(loose=[loose], tightened=[tight])
+    audit = Audit(untightened=[loose], tightened=[tight])
     remarks.on_audits(LogisticRegression(), [(audit, np.array([loose, 1.0]))])
     assert_caution(remarks, words)
 
@@ -109,7 +109,7 @@ def test_a_row_is_within_noise_up_to_its_certified_error_plus_rounding():
     )
     job = SimpleNamespace(
         y=np.zeros(4),
-        changes=SimpleNamespace(newcomers=[]),
+        changes=SimpleNamespace(donor_samples=[]),
         norm=SimpleNamespace(kind="coefficients", name="l2"),
         base=SimpleNamespace(point=1.0, space=SimpleNamespace(size=abs)),
         ranked=SimpleNamespace(shown=np.arange(4), groups=None),

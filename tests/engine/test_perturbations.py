@@ -171,7 +171,9 @@ def test_each_names_itself_in_a_study_and_in_a_ranking(name, tmp_path):
     stabexp.measure(learner, perturbation=name, out=tmp_path, figures=[], **SMALL)
     assert f"{change._phrase} moves the fit" in (tmp_path / "report.html").read_text("utf-8")
     X, y = stabexp.SyntheticRegression().sample(20, np.random.default_rng(0))
-    assert change._done in repr(stabexp.influence(learner, X, y, perturbation=change, resamples=0))
+    assert change._participle in repr(
+        stabexp.influence(learner, X, y, perturbation=change, resamples=0)
+    )
 
 
 def test_data_may_be_a_function_of_n():

@@ -29,7 +29,7 @@ def is_inside(box, figure):
 
 def composed(result, name, x="n"):
     """The figure, after checking that nothing is clipped and that no two parts overlap."""
-    with sheet.own_style():
+    with sheet.default_style():
         figure = sheet.compose(choose(result, request((name, x))))
         figure.canvas.draw()
         boxes = [ax.get_tightbbox() for ax in figure.axes]

@@ -10,7 +10,7 @@ from functools import partial
 
 from stabexp.analysis import trajectories
 from stabexp.analysis.measurands import Measurand
-from stabexp.analysis.quantities import of_result
+from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import catalogue, words
@@ -184,11 +184,13 @@ def drawing(study: Study, curves: list[Curve], wanted: Request, is_claim: bool) 
     if figure is _FIGURES["bracket"] and are_single_points(drawable):
         panel_per_curve = False  # the learners become the rows of one chart
     notes = [f"{words.listing(learners)} ({reason})" for reason, learners in left_out.items()]
-    return Drawing(figure.draw, drawable, apart=panel_per_curve, left_out="; ".join(notes))
+    return Drawing(
+        figure.draw, drawable, panel_per_curve=panel_per_curve, left_out="; ".join(notes)
+    )
 
 
 def _look_up(study: Study, wanted: Request, is_claim: bool) -> _StudyFigure:
-    measurands = of_result(study.info)
+    measurands = measured_quantities(study.info)
     if wanted.name == "tail":
         quantity = wanted.quantity if wanted.quantity else "deviation"
         return _tail_figure(measurands[quantity])

@@ -77,7 +77,7 @@ def _draw_fits(panel: Panel, curve: Curve) -> float:
     fits = projected_fits(curve)
     panel.line(fits["view_x"], fits["view_y"], "one fit, projected", _FIT_STYLE)
 
-    measured_radius = curve.along(curve.summary("deviation"), "quantile")[0]
+    measured_radius = curve.values_by_point(curve.summary("deviation"), "quantile")[0]
     share = words.percent(1 - curve.parameter("delta")[0])
     label = f"measured radius: holds {share} of fits"
     _draw_circle(panel, measured_radius, label, {"color": INK, "linewidth": 0.8})

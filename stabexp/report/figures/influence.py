@@ -30,7 +30,7 @@ _NOISE_GREY = "0.75"
 
 def _perturbation_verb(result: Influence) -> str:
     """What was done to a row, such as "removed"."""
-    return as_perturbation(result.info["settings"]["perturbation"])._done
+    return as_perturbation(result.info["settings"]["perturbation"])._participle
 
 
 def _label_bars(panel: Panel, labels: Collection[object], total: int, unit: str = "row") -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stabexp.analysis.measurands import OfPair
 from stabexp.analysis.sweeps import Curve
-from stabexp.data.perturbations import Replace, recorded_in
+from stabexp.data.perturbations import Replace, perturbation_from_record
 from stabexp.report import words
 from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
@@ -19,7 +19,7 @@ def literal(text: object, width: int = 60, lines: int = 1) -> str:
     Matplotlib reads text between dollar signs as a formula, and hides a legend label that starts
     with an underscore.
     """
-    escaped = words.fitted(text, width, lines).replace("$", r"\$")
+    escaped = words.wrap_and_shorten(text, width, lines).replace("$", r"\$")
     if escaped.startswith("_"):
         return f"\N{ZERO WIDTH SPACE}{escaped}"
     return escaped
@@ -82,7 +82,7 @@ def _units(curve: Curve, quantity: str) -> dict[str, str]:
 
     A quantity that the study does not measure, such as a risk, gets the loss and the norm.
     """
-    about = curve.about
+    about = curve.learner_info
     phrases = {
         "loss": f"{about['loss']} loss",
         "norm": words.norm(about["norm"]),
@@ -92,7 +92,7 @@ def _units(curve: Curve, quantity: str) -> dict[str, str]:
     settings = ("loss", "norm") if measurand is None else measurand.units
     units = {setting: phrases[setting] for setting in settings}
     if isinstance(measurand, OfPair):
-        perturbation = recorded_in(about)
+        perturbation = perturbation_from_record(about)
         if perturbation != Replace():
             units["change"] = perturbation._phrase
     return units

@@ -82,7 +82,7 @@ class Panel:
         for index, (curve, label) in enumerate(zip(curves, labels, strict=True)):
             self._label_prefix = f"{label}: " if has_several else ""
             if self._row_labels:
-                yield replace(curve, place=index)
+                yield replace(curve, chart_row=index)
                 continue
             if has_several:
                 self.curve_colour = series_colour(index, len(curves))
@@ -216,6 +216,6 @@ class Drawing:
 
     draw: DrawFunction
     curves: Sequence[Curve] = ()  # an influence result has none
-    apart: bool = False  # whether a saved figure gives each curve a panel of its own
+    panel_per_curve: bool = False  # whether a saved figure gives each curve a panel of its own
     left_out: str = ""  # names the learners that have no data for the figure, and says why
     title: str = ""

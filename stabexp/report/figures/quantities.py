@@ -34,15 +34,15 @@ def draw_quantity(panel: Panel, curves: Sequence[Curve], quantity: str) -> None:
     """Draw each learner's mean of a quantity, with its interval, its slope and its forecast."""
     if are_single_points(curves):
         for curve in panel.iterate(curves, quantity, allow_rows=True):
-            mean, low, high = estimates.stored(curve, quantity, "mean")
+            mean, low, high = estimates.summary_band(curve, quantity, "mean")
             panel.line(curve.x, mean, "measured mean", measured_style("o"))
             panel.band(curve.x, low, high)
             panel.forecast(curve.x, estimates.forecast(curve, quantity, "mean"))
     else:
         labels = curve_labels(curves, quantity)
         for index, curve in enumerate(curves):
-            label = words.fitted(labels[index], 120) + _slope_suffix(curve, quantity)
-            estimate = estimates.stored(curve, quantity, "mean")
+            label = words.wrap_and_shorten(labels[index], 120) + _slope_suffix(curve, quantity)
+            estimate = estimates.summary_band(curve, quantity, "mean")
             _draw_series(panel, index, len(curves), curve.x, estimate, label)
         for index, curve in enumerate(curves):
             _draw_forecast(panel, curve, quantity, series_colour(index, len(curves)))
@@ -88,7 +88,7 @@ def _slope_suffix(curve: Curve, quantity: str) -> str:
         slope, low, high = rate[["slope", "slope_low", "slope_high"]].iloc[0]
         return f": slope {words.slope(slope)} [{words.slope(low)}, {words.slope(high)}]"
 
-    mean, low, _ = estimates.stored(curve, quantity, "mean")
+    mean, low, _ = estimates.summary_band(curve, quantity, "mean")
     if len(mean) >= 2 and (low > 0).all() and scales.suits_log_scale(curve.x_name, curve.x):
         return f": overall slope {words.slope(estimates.overall_slope(curve.x, mean))}"
     return ""
@@ -100,7 +100,7 @@ def draw_efron_stein(panel: Panel, curves: Sequence[Curve]) -> None:
     labels = curve_labels(curves, "distance")
     for index, curve in enumerate(curves):
         rows = curve.table("efron_stein")
-        ratio = np.array([curve.along(rows, column) for column in _with_limits("ratio")])
+        ratio = np.array([curve.values_by_point(rows, column) for column in _with_limits("ratio")])
         _draw_series(panel, index, len(curves), curve.x, ratio, labels[index])
     panel.legend["Efron–Stein limit"] = ax.axhline(1, color=INK, linewidth=1.2)
     panel.finish_x(curves[0].x_name)
@@ -134,7 +134,7 @@ def draw_comparison(panel: Panel, curves: Sequence[Curve]) -> None:
         ax.plot(x, y, color=colour, linewidth=1, marker=marker, markersize=3.5)
 
         last = table.iloc[-1]
-        label = f"{words.fitted(curve.label, 60)}, n = {last['n']:,}"
+        label = f"{words.wrap_and_shorten(curve.label, 60)}, n = {last['n']:,}"
         if not np.isnan(last["label_change"]):
             label += f": {digest.share(last['label_change'])} of labels change"
         style = {"color": colour, "marker": marker, "markersize": 8, "linestyle": "", "zorder": 3}

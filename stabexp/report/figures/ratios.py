@@ -82,7 +82,7 @@ def _row_label(curve: Curve, checks: pd.DataFrame) -> str:
     smallest = checks["n"].min()
     largest = checks["n"].max()
     sizes = f"{smallest:,}" if smallest == largest else f"{smallest:,} to {largest:,}"
-    return f"{literal(curve.label, 38, 3)}\nn = {sizes}, {words.norm(curve.about['norm'])}"
+    return f"{literal(curve.label, 38, 3)}\nn = {sizes}, {words.norm(curve.learner_info['norm'])}"
 
 
 def _largest_ratios(checks: pd.DataFrame, row: int) -> list[_Ratios]:

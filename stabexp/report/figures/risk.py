@@ -58,7 +58,7 @@ _BOUND_MARKERS = dict(zip(_GAPS, "sDvP<X>*", strict=False))
 
 def draw_risk(panel: Panel, curves: Sequence[Curve]) -> None:
     for curve in panel.iterate(curves, "risk"):
-        if curve.about["on_table"]:
+        if curve.learner_info["on_table"]:
             label = "mean risk on rows that were not drawn"
             _draw_mean_risk(panel, curve, "held_out_risk", label, measured_style("o"))
             label = "mean risk on all rows, drawn ones too"
@@ -92,14 +92,14 @@ def draw_risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
         _draw_upper_bounds(panel, curve, checks)
 
         label = "measured mean risk"
-        if curve.about["on_table"]:
+        if curve.learner_info["on_table"]:
             label += " on all rows, drawn ones too"
         _draw_mean_risk(panel, curve, "risk", label, measured_style("o"))
 
         solid = {"color": GREY, "linewidth": 0.8, "marker": "_", "markersize": 8}
         dashed = solid | {"linestyle": (0, (4, 2))}
         panel.line(curve.x, curve.parameter("M"), "largest possible loss M", solid)
-        panel.line(curve.x, curve.along(checks, "risk_at_zero"), "risk of h = 0", dashed)
+        panel.line(curve.x, curve.values_by_point(checks, "risk_at_zero"), "risk of h = 0", dashed)
     panel.finish_sweep(curves[0].x_name, axis_label(curves, "risk"))
 
 
@@ -108,7 +108,7 @@ def _draw_upper_bounds(panel: Panel, curve: Curve, checks: pd.DataFrame) -> None
     empirical_risk, _, _ = estimates.mean_risk(curve, "empirical_risk")
     for (name, version), bound_checks in checks.groupby(["statement", "version"]):
         weight = _GAPS[name].weight(curve.parameter("a"))
-        upper_bound = weight * empirical_risk + curve.along(bound_checks, "bound")
+        upper_bound = weight * empirical_risk + curve.values_by_point(bound_checks, "bound")
         label = bound_label(name, version)
         if version != "plug_in":
             levels = 1 - bound_checks["allowed"].unique()
@@ -127,7 +127,7 @@ class _TradeoffPoint(NamedTuple):
 def draw_tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     """Draw the mean risk against the mean distance, with one point for each setting."""
     ax = panel.ax
-    table_samples = [curve.table("samples") for curve in curves if curve.about["on_table"]]
+    table_samples = [curve.table("samples") for curve in curves if curve.learner_info["on_table"]]
     has_held_out = [samples["held_out_risk"].notna().any() for samples in table_samples]
     uses_held_out = len(table_samples) > 0 and all(has_held_out)
     if table_samples and not uses_held_out:
@@ -136,9 +136,11 @@ def draw_tradeoff(panel: Panel, curves: Sequence[Curve]) -> None:
     labels = curve_labels(curves, "risk")
     points = []
     for index, curve in enumerate(curves):
-        risk_column = "held_out_risk" if uses_held_out and curve.about["on_table"] else "risk"
+        risk_column = (
+            "held_out_risk" if uses_held_out and curve.learner_info["on_table"] else "risk"
+        )
         risk, risk_low, risk_high = estimates.mean_risk(curve, risk_column)
-        distance, distance_low, distance_high = estimates.stored(curve, "distance", "mean")
+        distance, distance_low, distance_high = estimates.summary_band(curve, "distance", "mean")
         colour = series_colour(index, len(curves))
         style = {"color": colour, "linewidth": 1.4, "marker": "."}
         panel.line(distance, risk, labels[index], style)

@@ -70,7 +70,7 @@ def on_axes(drawing: Drawing, ax: Axes | None) -> Axes:
     panel = Panel(ax)
     drawing.draw(panel, drawing.curves)
     title = literal(drawing.title, 60, 2)
-    if drawing.apart and len(drawing.curves) == 1:
+    if drawing.panel_per_curve and len(drawing.curves) == 1:
         title += "\n" + literal(drawing.curves[0].label, 60, 2)
     ax.set_title(title, fontsize="medium")
 
@@ -105,7 +105,7 @@ def _axes_height(panel: Panel, default: float) -> float:
 
 
 @contextlib.contextmanager
-def own_style() -> Iterator[None]:
+def default_style() -> Iterator[None]:
     """Set the user's Matplotlib settings aside, so that saved figures do not depend on them."""
     with style.context(["default", _RC_PARAMS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
@@ -135,13 +135,13 @@ class _Cell:
 
 
 def compose(drawing: Drawing) -> Figure:
-    """Lay a drawing out on a sheet. Call this function, `png` and `pdf` inside `own_style`."""
+    """Lay a drawing out on a sheet. Call this function, `png` and `pdf` inside `default_style`."""
     figure = Figure(dpi=DPI)
     renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
     panels = _draw_panels(figure, drawing)
     columns = _column_count(len(panels))
     rows = math.ceil(len(panels) / columns)
-    cell = _measure_cell(panels, renderer, has_titles=drawing.apart)
+    cell = _measure_cell(panels, renderer, has_titles=drawing.panel_per_curve)
     sheet_width = columns * cell.width
 
     title = _add_title(figure, drawing, sheet_width)
@@ -165,7 +165,7 @@ def compose(drawing: Drawing) -> Figure:
 
 def _draw_panels(figure: Figure, drawing: Drawing) -> list[Panel]:
     """Draw every panel. Each covers the whole figure until `compose` moves it into place."""
-    if not drawing.apart:
+    if not drawing.panel_per_curve:
         panel = Panel(figure.add_axes((0, 0, 1, 1)))
         drawing.draw(panel, drawing.curves)
         return [panel]
@@ -239,7 +239,7 @@ def _height(artist: Artist, renderer: RendererBase) -> float:
 
 def _add_title(figure: Figure, drawing: Drawing, sheet_width: float) -> Text:
     title = drawing.title
-    if drawing.apart and len(drawing.curves) > MAX_PANELS:
+    if drawing.panel_per_curve and len(drawing.curves) > MAX_PANELS:
         title += f" (the first {MAX_PANELS} of {len(drawing.curves)} learners)"
     wrapped = literal(title, int(sheet_width * _CHARACTERS_PER_INCH), 2)
     return figure.text(0.5, 1, wrapped, ha="center", va="top", fontsize=10.5, fontweight="bold")

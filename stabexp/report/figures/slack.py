@@ -97,7 +97,7 @@ def draw_terms(panel: Panel, curves: Sequence[Curve], statement_id: str) -> None
     for curve in panel.iterate(curves, quantity):
         rows = term_rows(curve, statement_id)
         for column, label, style in lines:
-            panel.line(curve.x, curve.along(rows, column), label, style)
+            panel.line(curve.x, curve.values_by_point(rows, column), label, style)
     panel.finish_sweep(curves[0].x_name, axis_label(curves, quantity), signed=True)
 
 

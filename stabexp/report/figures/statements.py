@@ -14,7 +14,7 @@ from stabexp._types import Array
 from stabexp.analysis import estimates
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.sweeps import Curve
-from stabexp.analysis.verdicts import doubt, is_above
+from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.report import words
 from stabexp.report.figures.labels import axis_label, bound_label
 from stabexp.report.figures.panel import Panel
@@ -96,23 +96,23 @@ def draw_bracket(panel: Panel, curves: Sequence[Curve]) -> None:
         checks = checks[checks["kind"] == "sure"]
         if (checks["version"] == "sharp").any():  # the sharp α is never above the corrected α
             checks = checks[checks["version"] != "corrected"]
-        largest = curve.along(curve.summary("distance"), "max")
+        largest = curve.values_by_point(curve.summary("distance"), "max")
         witness = _witness_distances(curve)
         _draw_mean(panel, curve, "distance", "mean of random pairs")
         panel.line(curve.x, largest, "largest of random pairs", measured_style("^"))
         _draw_witness(panel, curve, witness)
         _draw_bounds(panel, curve, checks, claim_styles={})
         # A bound that depends on the seed limits only the seeds that were drawn.
-        if not curve.about["randomised"]:
+        if not curve.learner_info["randomised"]:
             valid = checks[(checks["version"] != "printed") & (checks["verdict"] != "violated")]
             lower = np.fmax(witness, largest)
-            upper = curve.along(valid, "bound_max")
+            upper = curve.values_by_point(valid, "bound_max")
             panel.band(curve.x, lower, upper, "range of the true α", BLUE)
     panel.finish_sweep(curves[0].x_name, axis_label(curves, "distance"))
 
 
 def _witness_distances(curve: Curve) -> Array:
-    return curve.along(curve.table("witnesses"), "distance")
+    return curve.values_by_point(curve.table("witnesses"), "distance")
 
 
 def _draw_witness(panel: Panel, curve: Curve, values: Array) -> None:
@@ -120,7 +120,7 @@ def _draw_witness(panel: Panel, curve: Curve, values: Array) -> None:
 
 
 def _draw_mean(panel: Panel, curve: Curve, quantity: str, label: str) -> None:
-    mean, low, high = estimates.stored(curve, quantity, "mean")
+    mean, low, high = estimates.summary_band(curve, quantity, "mean")
     panel.line(curve.x, mean, label, measured_style("o"))
     panel.band(curve.x, low, high)
 
@@ -159,14 +159,14 @@ def _draw_measurements(panel: Panel, curve: Curve, checks: pd.DataFrame, suffix:
 def _draw_maximum(panel: Panel, curve: Curve, checks: pd.DataFrame, suffix: str) -> None:
     """Draw the largest value among the random trials, and the witness of a search."""
     quantity = checks["quantity"].iloc[0]
-    largest = curve.along(curve.summary(quantity), "max")
+    largest = curve.values_by_point(curve.summary(quantity), "max")
     panel.line(curve.x, largest, f"largest measured{suffix}", measured_style("^"))
     if quantity == "distance":
         witness = _witness_distances(curve)
     else:
         # A check reports the witness only where the witness came closest to the bound. After the
         # sort, `along` keeps the largest report at each point.
-        reported = curve.along(checks.sort_values("measured"), "measured")
+        reported = curve.values_by_point(checks.sort_values("measured"), "measured")
         witness = np.where(reported > largest, reported, np.nan)
     _draw_witness(panel, curve, witness)
 
@@ -176,7 +176,7 @@ def _draw_quantile(
 ) -> None:
     quantity = checks["quantity"].iloc[0]
     level = 1 - failure_probability
-    measured = curve.along(checks, "measured")
+    measured = curve.values_by_point(checks, "measured")
     label = f"measured {words.percent(level)} quantile{suffix}"
     panel.line(curve.x, measured, label, measured_style(_marker(curve, checks)))
     panel.forecast(curve.x, estimates.forecast_quantile(curve, quantity, failure_probability))
@@ -208,10 +208,10 @@ def _draw_bound(panel: Panel, curve: Curve, checks: pd.DataFrame, label: str, st
     """Draw one bound, and mark where it is vacuous, violated or inconclusive."""
     name, version, kind = checks.iloc[0][["statement", "version", "kind"]]
     # Each draw may have its own sure bound. Only the largest limits the largest measurement.
-    checked_bound = curve.along(checks, "bound")
-    drawn_bound = curve.along(checks, "bound_max") if kind == "sure" else checked_bound
+    checked_bound = curve.values_by_point(checks, "bound")
+    drawn_bound = curve.values_by_point(checks, "bound_max") if kind == "sure" else checked_bound
     varies = ~np.isclose(drawn_bound, checked_bound, rtol=1e-9, atol=0, equal_nan=True)
-    depends_on_seed = version == "corrected" and kind == "sure" and curve.about["randomised"]
+    depends_on_seed = version == "corrected" and kind == "sure" and curve.learner_info["randomised"]
     if depends_on_seed or varies.any():
         label += " (its maximum)"
     panel.line(curve.x, drawn_bound, label, style)
@@ -235,7 +235,9 @@ def _draw_ball_measurement(panel: Panel, curve: Curve, checks: pd.DataFrame, ver
     """Each version of a bound on a ball has its own radius, and so its own measurement."""
     label = f"measured, ball of the {_RADIUS_NAMES.get(version, version)} radius"
     cross = {"marker": "+", "markersize": 11, "linestyle": "", "zorder": 3}
-    panel.line(curve.x, curve.along(checks, "measured"), label, VERSION_STYLES[version] | cross)
+    panel.line(
+        curve.x, curve.values_by_point(checks, "measured"), label, VERSION_STYLES[version] | cross
+    )
 
 
 def _mark_vacuous(panel: Panel, curve: Curve, bound: Array, points: Array) -> None:
@@ -263,5 +265,5 @@ def mark_verdicts(panel: Panel, curve: Curve, checks: pd.DataFrame, x: Array) ->
 
     is_inconclusive = checks["inconclusive"].to_numpy()
     remedy = curve.quantities[first["quantity"]].remedy
-    label = f"inconclusive: {doubt(first['kind'], remedy, is_above(first))}"
+    label = f"inconclusive: {inconclusive_reason(first['kind'], remedy, is_above(first))}"
     panel.mark_inconclusive(x[is_inconclusive], measured[is_inconclusive], label)

@@ -78,7 +78,7 @@ def draw_gap(panel: Panel, curves: Sequence[Curve]) -> None:
         rows = rows.assign(gap=rows["held_out_risk"] - rows["empirical_risk"])
         colour = series_colour(index, len(curves))
         _draw_mean(panel, rows, "gap", time, labels[index], colour, index)
-    distinct_losses = dict.fromkeys(f"{curve.about['loss']} loss" for curve in curves)
+    distinct_losses = dict.fromkeys(f"{curve.learner_info['loss']} loss" for curve in curves)
     units = literal(", ".join(distinct_losses), 36)
     _finish(panel, time, f"held-out risk − empirical risk\n{units}")
 

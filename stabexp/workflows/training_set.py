@@ -18,7 +18,7 @@ from stabexp.errors import InputError, check_count, check_switch
 from stabexp.execution.guard import guarded
 
 
-class OwnTable:
+class TrainingSet:
     """The user's checked table, groups, weights and learner, and the remarks on them so far."""
 
     def __init__(
@@ -39,7 +39,7 @@ class OwnTable:
         self.remarks = Remarks(self.table)
         n = check_count("The number of rows", len(self.table), 2)
         for name, values in {"groups": groups, "sample_weight": weights}.items():
-            for caution in rows.on_pairing(X, values, f"X and {name}", name):
+            for caution in rows.index_order_cautions(X, values, f"X and {name}", name):
                 self.remarks.caution(caution)
         self.groups = as_groups(self.table._groups if groups is None else groups, n)
         self.weights = as_weights(self.table._weights if weights is None else weights, n)
