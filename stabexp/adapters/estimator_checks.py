@@ -14,8 +14,8 @@ def check_estimator(estimator: Estimator) -> None:
     predicts = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
     if not hasattr(estimator, "fit") or not predicts:
         raise InputError(
-            f"A learner needs the methods fit and predict, which this {type(estimator).__name__} lacks. "
-            "Pass an estimator, or a function from n to one."
+            f"A learner needs the methods fit and predict, which this {type(estimator).__name__} "
+            "lacks. Pass an estimator, or a function from n to one."
         )
     for _, part in settings.parts(estimator):
         _check_part(part)
@@ -29,8 +29,8 @@ def _check_tags(estimator: Estimator) -> None:
         return
     if tags.estimator_type in ("clusterer", "density_estimator", "outlier_detector"):
         raise InputError(
-            f"{type(estimator).__name__} is unsupervised: what it predicts is not the target, and its "
-            "labels need not match between fits. Use a regressor or a classifier."
+            f"{type(estimator).__name__} is unsupervised: what it predicts is not the target, "
+            "and its labels need not match between fits. Use a regressor or a classifier."
         )
     if tags.input_tags.pairwise:
         raise InputError(

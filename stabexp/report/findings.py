@@ -46,8 +46,7 @@ def _distance_of_one_learner(study: Study, distance: TableRow, deviation: TableR
     if distance.max == 0:
         return (
             f"At n = {distance.n:,}, no {perturbation._participle} example moved {learner} "
-            "at all in "
-            f"{trials}. That does not show that none can."
+            f"at all in {trials}. That does not show that none can."
         )
 
     mean = f"{digest.mean_with_units(study, distance)} on average"

@@ -139,7 +139,8 @@ def _problem_at_hand(base: FittedSample, changes: Replacements) -> Problem:
     """
     X_new = row_tools.dense(changes.X)
     y_new = base.learner.target.signed(changes.y)
-    run: Run = base.fit.model
+    run = base.fit.model
+    assert isinstance(run, Run)
     largest_in_sample = run.largest
     largest_new = [row_tools.largest_norm(X_new), np.abs(y_new).max()]
     B, Y = np.maximum(largest_in_sample, largest_new)
