@@ -112,7 +112,7 @@ def test_a_row_is_within_noise_up_to_its_certified_error_plus_rounding():
         changes=SimpleNamespace(donor_samples=[]),
         norm=SimpleNamespace(kind="coefficients", name="l2"),
         base=SimpleNamespace(point=1.0, space=SimpleNamespace(size=abs)),
-        ranked=SimpleNamespace(shown=np.arange(4), groups=None),
+        ranked=SimpleNamespace(selected=np.arange(4), groups=None),
     )
     moved = SimpleNamespace(compared=compared, held_out=np.zeros(4))
     records = SimpleNamespace(job=job, moved=moved, noise=[])
