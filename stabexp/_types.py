@@ -34,6 +34,6 @@ class Estimator(Protocol):
     def __getattr__(self, name: str) -> Any: ...
 
 
-# What a public function takes as a learner: an estimator, its class, or a function of the
-# sample size n that returns an estimator.
-LearnerLike: TypeAlias = Estimator | type[Estimator] | Callable[[int], Estimator]
+# What a public function takes as a learner: an estimator, its class, a function of the sample size
+# n that returns an estimator, or the name of a preset.
+LearnerLike: TypeAlias = Estimator | type[Estimator] | Callable[[int], Estimator] | str

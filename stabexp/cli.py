@@ -30,7 +30,7 @@ _ABOVE_LIMIT = 3
 _INTERRUPTED = 130
 
 _LEARNER_HELP = (
-    "ridge, logistic, lp, svm, sgd-convex, sgd-strongly-convex, sgd-nonconvex, ols, "
+    "ridge, logistic, lp, svm, sgd-convex, sgd-strongly-convex, sgd-nonconvex, ols, logit, "
     "package.module:Name or file.py:name (default: one that suits the target). "
     "measure takes several"
 )

@@ -27,6 +27,14 @@ class FastPathWarning(UserWarning):
     """A fast path raised an error, and plain refits took its place. A result shows it as a note."""
 
 
+class FitCaution(UserWarning):
+    """A warning of one of our own fits. A result repeats its text, a sentence with no full stop."""
+
+
+class LostRankCaution(FitCaution):
+    """A sample did not determine every coefficient. A ranking says which, in place of this."""
+
+
 class Caution(str):
     """A note on a table that matters enough for a result to repeat it among its own cautions."""
 

@@ -21,6 +21,11 @@ from stabexp.learners.sgd import VALUES_PER_VISIT
 from stabexp.learners.sgd_run import Run
 from stabexp.learners.solvers.solution import Solution, Tolerance
 from stabexp.learners.solvers.solve import solve
+from stabexp.learners.solvers.unpenalised import (
+    solve_unpenalised,
+    warn_of_lost_rank,
+    warn_of_separation,
+)
 from stabexp.theory.running import running_bound
 from stabexp.theory.sgd import Descent, sgd_constants
 from stabexp.theory.stability import Problem
@@ -58,6 +63,43 @@ class BuiltInRERM(Minimised):
 
     def _to_estimator(self, X: Features) -> ToEstimator:
         return _estimator_maker(self.estimator, self.target, X)
+
+
+class BuiltInLogit(Minimised):
+    """The preset `logit`, which has an answer for separated rows too."""
+
+    densifies = True
+
+    def __init__(self, estimator: Estimator, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        _check_data(estimator, target, population)
+        columns = self._find_aliased_columns(population)
+        self.objective = estimator._objective().without_columns(columns.unused)
+
+    @classmethod
+    def suits(cls, estimator: Estimator, population: list[Sample]) -> bool:
+        return True
+
+    def _solve(self, X: Features, y: Array) -> Solution:
+        problem = training_problem(self.objective, self.target, X, y, self.weights)
+        solution = solve_unpenalised(problem, allows_separation=True)
+        if solution.is_separated.any():
+            warn_of_separation()
+        elif solution.undetermined.size:
+            warn_of_lost_rank()
+        return solution
+
+    def _to_estimator(self, X: Features) -> ToEstimator:
+        def to_estimator(coef: Array, intercepts: Array | None, error: float) -> Estimator:
+            return settings.as_fitted(
+                self.estimator,
+                X,
+                coef_=coef,
+                intercept_=np.zeros(1) if intercepts is None else intercepts,
+                classes_=self.target.classes[0].copy(),
+            )
+
+        return to_estimator
 
 
 class BuiltInSGD(Learner):

@@ -13,20 +13,22 @@ import math
 import warnings
 from typing import NamedTuple
 
+import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import ols, recognition, settings
-from stabexp.adapters.columns import Columns
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact, Minimised
 from stabexp.data import rows
 from stabexp.errors import InputError, Unsupported
+from stabexp.learners.columns import Columns
 from stabexp.learners.solvers.solution import NoMinimiserError
 from stabexp.learners.solvers.solve import solvers_for
+from stabexp.learners.solvers.unpenalised import solve_unpenalised
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES, WhitenedSolution
-from stabexp.theory.objective import Intercept, Objective
+from stabexp.theory.objective import Objective
 
 # A fit counts as converged within this `WhitenedSolution.relative_distance` of the minimiser.
 CONVERGED_WITHIN = 0.05
@@ -42,6 +44,12 @@ class Convergence(NamedTuple):
     is_converged: bool
     note: str = ""
     caution: str = ""
+
+
+class NearestMinimiser(NamedTuple):
+    solution: WhitenedSolution
+    distance: float  # of the fit, as `WhitenedSolution.relative_distance` measures it
+    undetermined: Array  # as in `ReducedSolution`
 
 
 def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> Learner:
@@ -81,9 +89,8 @@ def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Con
         except Exception:  # the run itself reports a fit that fails
             return Convergence(False)
     was_cut_short = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
-    problem = recognition.training_problem(objective, learner.target, X, y, learner.weights)
     try:
-        distance = WhitenedSolution(problem).relative_distance(parameters)
+        distance = minimiser_near(learner, objective, X, y, parameters).distance
     except NoMinimiserError as error:
         caution = f"{error} Until then, the numbers depend on where the solver stops."
         return Convergence(False, caution=caution)
@@ -102,6 +109,28 @@ def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Con
         "instead, pass exact=False (--no-exact)."
     )
     return Convergence(True, note=note)
+
+
+def minimiser_near(
+    learner: Learner,
+    objective: Objective,
+    X: Features,
+    y: Array,
+    parameters: Array,
+    *,
+    allows_separation: bool = False,
+) -> NearestMinimiser:
+    """Compare a fit's `parameters` with the minimiser, as far as the rows determine that."""
+    problem = recognition.training_problem(objective, learner.target, X, y, learner.weights)
+    if objective.lam:
+        solution = WhitenedSolution(problem)
+        nothing = np.zeros((len(parameters), 0))
+        return NearestMinimiser(solution, solution.relative_distance(parameters), nothing)
+    reduced = solve_unpenalised(problem, allows_separation=allows_separation)
+    if reduced.finite is None or reduced.columns is None:
+        raise NoMinimiserError("There is no minimiser: the classes are separable. Add a penalty.")
+    distance = reduced.finite.relative_distance(reduced.columns.on_used_columns(parameters))
+    return NearestMinimiser(reduced.finite, distance, reduced.undetermined)
 
 
 def solvable_objective(
@@ -132,9 +161,9 @@ def solvable_objective(
     if objective.lam:
         return objective
     # Without a penalty, a constant column only repeats the intercept.
-    has_intercept = objective.intercept is Intercept.FREE or objective.features.centres
-    drops_aliased = type(recognition.split(learner.estimator).model) is ols.LinearRegression
-    return objective.without_columns(Columns(population, has_intercept, drops_aliased).unused)
+    drops_aliased = recognition.drops_aliased_columns(learner.estimator)
+    columns = Columns(rows.join(population)[0], objective.has_offset, drops_aliased)
+    return objective.without_columns(columns.unused)
 
 
 def _has_direct_solver(learner: Learner, X: Features) -> bool:

@@ -13,13 +13,13 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.utils import get_tags
 
 from stabexp._types import Array, Estimator, Features, LearnerLike, Sample
-from stabexp.adapters import ols, settings
+from stabexp.adapters import ols, presets, settings
 from stabexp.adapters.boosters import Booster, boosters_in
-from stabexp.adapters.built_in import BuiltInRERM, BuiltInSGD
+from stabexp.adapters.built_in import BuiltInLogit, BuiltInRERM, BuiltInSGD
 from stabexp.adapters.estimator_checks import check_estimator
 from stabexp.adapters.exactness import with_exactness
 from stabexp.adapters.learner import Learner
-from stabexp.adapters.least_squares import LeastSquares, ScikitLeastSquares, UnpenalisedRidge
+from stabexp.adapters.least_squares import LeastSquares, MinimumNormLeastSquares, ScikitLeastSquares
 from stabexp.adapters.minimised import Exact
 from stabexp.adapters.recognised import Recognised, RecognisedKernelRidge
 from stabexp.adapters.target import Target
@@ -27,6 +27,7 @@ from stabexp.data import rows
 from stabexp.data.table import looks_like_classes
 from stabexp.errors import InputError, RunError, one_line
 from stabexp.learners.linear import LinearModel
+from stabexp.learners.logit import Logit
 from stabexp.learners.rerm import RERMClassifier, RERMRegressor
 from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
 
@@ -44,9 +45,10 @@ ADAPTERS: dict[type, type[Learner]] = {
     RERMClassifier: BuiltInRERM,
     LinearSGDRegressor: BuiltInSGD,
     LinearSGDClassifier: BuiltInSGD,
+    Logit: BuiltInLogit,
     LinearRegression: ScikitLeastSquares,
     ols.LinearRegression: LeastSquares,
-    Ridge: UnpenalisedRidge,
+    Ridge: MinimumNormLeastSquares,
     KernelRidge: RecognisedKernelRidge,
     GaussianProcessRegressor: _GaussianProcess,
     GaussianProcessClassifier: _GaussianProcess,
@@ -63,8 +65,15 @@ class Estimators(NamedTuple):
     smaller: Mapping[int, Estimator] = {}
 
 
-def estimators_for(learner: LearnerLike, n: int, rows_lost: Iterable[int] = ()) -> Estimators:
-    """The checked estimators for a sample of n rows, whose neighbours may lack so many of them."""
+def estimators_for(
+    learner: LearnerLike, n: int, rows_lost: Iterable[int] = (), *, data: object = None
+) -> Estimators:
+    """The checked estimators for a sample of n rows, whose neighbours may lack so many of them.
+
+    `data` is the targets or the data source, from which a preset chooses its loss.
+    """
+    if isinstance(learner, str):
+        learner = presets.preset(learner, has_classes=presets.has_classes(data))
     whole = estimator_for(learner, n)
     if not is_function_of_n(learner):
         return Estimators(whole)
@@ -72,12 +81,15 @@ def estimators_for(learner: LearnerLike, n: int, rows_lost: Iterable[int] = ()) 
 
 
 def at_sizes(
-    learners: LearnerLike | Mapping[str, LearnerLike], sizes: list[int], rows_lost: int
+    learners: LearnerLike | Mapping[str, LearnerLike],
+    sizes: list[int],
+    rows_lost: int,
+    data: object = None,
 ) -> dict[str, dict[int, Estimators]]:
     """One learner or a dict of them, as the estimators for each name and each size."""
 
     def by_size(learner: LearnerLike) -> dict[int, Estimators]:
-        return {n: estimators_for(learner, n, [rows_lost]) for n in sizes}
+        return {n: estimators_for(learner, n, [rows_lost], data=data) for n in sizes}
 
     if not isinstance(learners, Mapping):
         estimators = by_size(learners)

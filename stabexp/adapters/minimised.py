@@ -13,10 +13,17 @@ from stabexp.adapters import recognition, settings
 from stabexp.adapters.fits import Fits, LinearFits, ToEstimator
 from stabexp.adapters.learner import Batch, Learner, row_edits
 from stabexp.adapters.recognised import Recognised
+from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.learners.columns import Columns
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Tolerance
 from stabexp.learners.solvers.solve import has_converged, solve
+from stabexp.learners.solvers.unpenalised import (
+    ReducedSolution,
+    solve_unpenalised,
+    warn_of_lost_rank,
+)
 from stabexp.theory.objective import Objective
 
 # The user's `exact`, or "converged" where a ranking chose the minimiser because the learner's own
@@ -27,8 +34,8 @@ Exact: TypeAlias = bool | Literal["converged"] | None
 class Minimised(Recognised):
     """It fits by `solve`, and gets its neighbours from the solution.
 
-    Unless `exact` is True, a sample that has no certain minimiser is left to the estimator's own
-    solver.
+    A sample that lacks rank gets the solution that the estimator would choose. Unless `exact` is
+    True, a sample that has no minimiser at all is left to the estimator's own solver.
     """
 
     batches: tuple[type[Changes], ...] = (Replacements, Removals)
@@ -44,6 +51,7 @@ class Minimised(Recognised):
     objective: Objective
     exact: Exact = True
     _as_it_runs: Learner
+    _answers_lost_rank = True
 
     @classmethod
     def in_place_of(
@@ -62,8 +70,14 @@ class Minimised(Recognised):
                 "The exact minimiser is measured, wherever the learner’s own solver stops.",
             )
         # Balanced class weights change with every row, so a neighbour differs in all of them.
-        if objective.class_weight == "balanced":
+        if isinstance(objective.class_weight, str):
             minimised.batches = ()
+        # On columns that are collinear throughout, an iterative solver has no one exact answer.
+        X = population[0][0]
+        is_direct = recognition.has_direct_solver(learner.estimator, is_sparse=sparse.issparse(X))
+        if exact is True and not is_direct and not objective.lam:
+            columns = Columns(rows.join(population)[0], objective.has_offset)
+            minimised._answers_lost_rank = not len(columns.aliased)
         return minimised
 
     def as_it_runs(self) -> Learner:
@@ -90,6 +104,12 @@ class Minimised(Recognised):
             if self.exact is True:
                 raise
             return self._fit_by_own_solver(X, y, seed, error)
+        if isinstance(solution, ReducedSolution) and not recognition.drops_aliased_columns(
+            self.estimator
+        ):
+            shortest = self._minimum_norm(solution)
+            if (shortest != solution.parameters).any():  # the certificate is about another point
+                return self._as_fits(X, shortest[:-1], shortest[-1], math.nan, None, None)
         is_euclidean = self.solver_tolerance.is_euclidean
         return self._as_fits(
             X,
@@ -132,12 +152,34 @@ class Minimised(Recognised):
         if self.target.classes and (y == y[0]).all():  # scikit-learn refuses such a sample too
             raise NoMinimiserError(f"The sample holds only the class {y[0]}. Use a larger one.")
         problem = recognition.training_problem(self.objective, self.target, X, y, self.weights)
-        solution = solve(problem)
+        try:
+            solution = solve(problem)
+        except NoMinimiserError:
+            if self.objective.lam or not self._answers_lost_rank:
+                raise
+            solution = solve_unpenalised(problem, allows_separation=False)
+            warn_of_lost_rank()
         if solution.error_axes is None and not has_converged(solution):
             raise NoMinimiserError(
                 "No minimiser could be certified. Scale the columns, or raise the penalty."
             )
         return solution
+
+    def _minimum_norm(self, solution: ReducedSolution) -> Array:
+        """scikit-learn's solution: the shortest, in the columns that its model sees."""
+        features = self.objective.features
+        X = solution.problem.X
+        units = np.ones(X.shape[1] + 1)
+        if features.scales:
+            units[:-1] = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
+        # Gradient steps from 0 shorten the intercept too, but least squares centres the columns.
+        if features.centres or self.objective.loss.is_quadratic:
+            units[-1] = 0
+        directions = solution.undetermined
+        amounts = np.linalg.lstsq(
+            units[:, None] * directions, units * solution.parameters, rcond=None
+        )[0]
+        return np.asarray(solution.parameters - directions @ amounts)
 
     def _fit_by_own_solver(
         self, X: Features, y: Array, seed: int, error: NoMinimiserError

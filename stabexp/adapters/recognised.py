@@ -13,10 +13,16 @@ from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.readers import READERS
-from stabexp.adapters.recognition import parameters_of, reader_for, training_problem
+from stabexp.adapters.recognition import (
+    drops_aliased_columns,
+    parameters_of,
+    reader_for,
+    training_problem,
+)
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.errors import Unsupported
+from stabexp.learners.columns import Columns
 from stabexp.learners.solvers.solve import solve
 from stabexp.theory.objective import FeatureMap, Intercept, Objective
 from stabexp.theory.rerm import no_rerm_bound, rerm_stability, unmet_assumptions
@@ -52,6 +58,28 @@ class Recognised(Learner):
         if isinstance(self.objective, Unsupported):
             return self.objective
         return self.objective.at_size(n)
+
+    def _find_aliased_columns(self, population: list[Sample]) -> Columns:
+        """For a model with no penalty: the population's columns, with a note on aliased ones."""
+        X, y = rows.join(population)
+        columns = Columns(X, self.estimator.fit_intercept)
+        if not len(columns.aliased):
+            return columns
+        treatment = "The model shares the effect out among them"
+        if drops_aliased_columns(self.estimator):
+            treatment = "As in R, the earlier ones take its effect and it has no coefficient"
+            self.terms_left_out = {columns.names[j] for j in columns.aliased}
+        note = (
+            "Aliased, as a linear combination of earlier columns: "
+            f"{columns.listed(columns.aliased, 20)}. {treatment}."
+        )
+        if len(y) > columns.rank:  # otherwise there are merely too few rows
+            note += (
+                " Predictions for rows like these do not depend on that choice, but coefficients "
+                "do."
+            )
+        self.notes = (note,)
+        return columns
 
     @property
     def _has_bounds(self) -> bool:

@@ -13,16 +13,19 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from stabexp._types import Array, Estimator, Features
-from stabexp.adapters import settings
+from stabexp.adapters import ols, settings
 from stabexp.adapters.penalty_settings import penalty_setting
 from stabexp.adapters.readers import READERS, Reader
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.errors import Unsupported, one_line
+from stabexp.learners.logit import Logit
 from stabexp.learners.rerm import RERMClassifier, RERMRegressor
 from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.learners.solvers.solve import solve, solvers_for
-from stabexp.theory.objective import Objective
+from stabexp.theory.objective import ClassWeight, Objective
+
+_OUR_ESTIMATORS = (RERMRegressor, RERMClassifier, Logit)  # their fit is a call of our solvers
 
 # A test fit passes if its scores are within this share of those of the exact minimiser.
 _TRIAL_TOLERANCE = 0.005
@@ -59,22 +62,44 @@ def has_direct_solver(estimator: Estimator, *, is_sparse: bool) -> bool:
     return reader.has_direct_solver(split(estimator).model, is_sparse=is_sparse)
 
 
+def drops_aliased_columns(estimator: Estimator) -> bool:
+    """Whether it gives an aliased column 0, as R does. scikit-learn takes the minimum norm."""
+    return type(split(estimator).model) in (ols.LinearRegression, Logit)
+
+
+def stated_objective(estimator: Estimator, n_features: int) -> Objective | Unsupported:
+    """The objective that the settings state, which no test fit has confirmed."""
+    if type(estimator) in _OUR_ESTIMATORS:
+        own_objective: Objective = estimator._objective()
+        return own_objective
+    scaler, model = split(estimator)
+    reader = READERS.get(type(model))
+    if reader is None:
+        *names, last = dict.fromkeys(kind.__name__ for kind in READERS)
+        return Unsupported(
+            f"the minimiser is known for {', '.join(names)} and {last}, with at most a "
+            "StandardScaler in front"
+        )
+    objective = reader.objective(model, n_features)
+    if isinstance(objective, Unsupported) or scaler is None:
+        return objective
+    features = replace(objective.features, centres=scaler.with_mean, scales=scaler.with_std)
+    return replace(objective, features=features)
+
+
 def recognise(
     estimator: Estimator, target: Target, *, n_features: int, n_outputs: int, is_weighted: bool
 ) -> Objective | Unsupported:
     """What the estimator minimises on data of this kind, or why that is not known."""
-    if type(estimator) in (RERMRegressor, RERMClassifier):
-        own_objective: Objective = estimator._objective()
-        return own_objective
-    objective = _read(estimator, n_features)
-    if isinstance(objective, Unsupported):
+    objective = stated_objective(estimator, n_features)
+    if isinstance(objective, Unsupported) or type(estimator) in _OUR_ESTIMATORS:
         return objective
     if n_outputs > 1:
         return Unsupported(
             "it has several scores, and only one score is covered; use two classes, or a single "
             "target"
         )
-    return _check_by_trial(estimator, objective, target, is_weighted) or objective
+    return _confirm_by_trial(estimator, objective, target, is_weighted)
 
 
 def training_problem(
@@ -94,6 +119,10 @@ def with_class_weights(objective: Objective, y: Array, weights: Array | None) ->
     """The rows' weights times those of their classes."""
     if objective.class_weight is None:
         return weights
+    if objective.class_weight == "balanced_by_weight" and weights is not None:
+        _, classes = np.unique(y, return_inverse=True)
+        class_totals = np.bincount(classes, weights)
+        return np.asarray(weights * class_totals.mean() / np.maximum(class_totals[classes], 1e-300))
     class_weights = np.asarray(compute_sample_weight(objective.class_weight, y))
     return class_weights if weights is None else class_weights * weights
 
@@ -129,55 +158,47 @@ def to_estimator(
     return fitted
 
 
-def _read(estimator: Estimator, n_features: int) -> Objective | Unsupported:
-    """The objective that the settings state."""
-    scaler, model = split(estimator)
-    reader = READERS.get(type(model))
-    if reader is None:
-        *names, last = dict.fromkeys(kind.__name__ for kind in READERS)
-        return Unsupported(
-            f"the minimiser is known for {', '.join(names)} and {last}, with at most a "
-            "StandardScaler in front"
-        )
-    objective = reader.objective(model, n_features)
-    if isinstance(objective, Unsupported) or scaler is None:
-        return objective
-    features = replace(objective.features, centres=scaler.with_mean, scales=scaler.with_std)
-    return replace(objective, features=features)
-
-
-def _check_by_trial(
+def _confirm_by_trial(
     estimator: Estimator, objective: Objective, target: Target, is_weighted: bool
-) -> Unsupported | None:
+) -> Objective | Unsupported:
     """Settings change their meaning between versions, so a tight fit must confirm the objective."""
     X, y, weights = _trial_sample(objective, target, is_weighted)
     tight = _tuned_for_trial(estimator)
-    stated = _read(tight, X.shape[1])
+    stated = stated_objective(tight, X.shape[1])
     assert isinstance(stated, Objective)
     linear, to_columns = stated.with_explicit_features(X)
-    problem = training_problem(linear, target, to_columns(X), y, weights)
-    if not solvers_for(linear, is_weighted=problem.weights is not None):
+    if not solvers_for(linear, is_weighted=is_weighted):
         return Unsupported(
             f"there is no exact solver for this {type(split(estimator).model).__name__} with a "
             "scaler or with weights"
         )
-
     with warnings.catch_warnings(action="ignore"), settings.global_seed(0):
         try:
             scores = _scores(settings.fit_in_place(tight, X.copy(), y, weights), stated, X)
         except Exception as error:  # it is someone else's code
             return Unsupported(f"a test fit failed ({one_line(error, 120)})")
-    try:
-        solution = solve(problem)
-    except NoMinimiserError:
-        return Unsupported("its objective has no minimiser on a test sample")
-    exact_scores = problem.X @ solution.coef + solution.intercept
-    if np.linalg.norm(scores - exact_scores) < _TRIAL_TOLERANCE * np.linalg.norm(exact_scores):
-        return None
+
+    class_weights: list[ClassWeight] = [objective.class_weight]
+    if objective.class_weight == "balanced" and is_weighted:
+        class_weights.append("balanced_by_weight")  # which of the two depends on the version
+    for class_weight in class_weights:
+        reading = replace(linear, class_weight=class_weight)
+        if _are_exact(scores, training_problem(reading, target, to_columns(X), y, weights)):
+            return replace(objective, class_weight=class_weight)
     return Unsupported(
         f"a test fit does not minimise the {objective.loss.name} loss as its settings suggest; "
         "use RERMRegressor or RERMClassifier"
     )
+
+
+def _are_exact(scores: Array, problem: TrainingProblem) -> bool:
+    """Whether these are the scores of the problem's minimiser on its own rows."""
+    try:
+        solution = solve(problem)
+    except NoMinimiserError:
+        return False
+    exact = problem.X @ solution.coef + solution.intercept
+    return bool(np.linalg.norm(scores - exact) < _TRIAL_TOLERANCE * np.linalg.norm(exact))
 
 
 def _trial_sample(
@@ -188,11 +209,12 @@ def _trial_sample(
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, 3)) * [0.5, 1, 1.5] + [0.5, 0, -0.5]
     y = X @ [1, -0.5, 0.3] + 0.5 + rng.standard_normal(n)
+    # The weights follow the target and the columns, so that every use of them shows in the fit.
+    weights = rng.uniform(0.5, 1.5, n) * np.exp(np.tanh(y) + X[:, 0]) if is_weighted else None
     if target.classes:
         y = target.classes[0][np.where(y > 0, 1, 0)]
     elif objective.loss.log_link:
         y = np.exp(y / 2)
-    weights = rng.uniform(0.5, 3, n) if is_weighted else None
     return X, y, weights
 
 

@@ -1,24 +1,49 @@
-"""Sandwich standard errors (HC0), which assume no model for the noise, or their clustered form."""
+"""Sandwich standard errors (HC0), which assume no model for the noise, or their clustered form.
+
+They estimate a term's variance from the residuals of the rows, or clusters, that determine it. A
+row that the fit passes through has no residual, so the noise that it brings goes unseen. A term
+that rests on such a row gets no standard error.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from stabexp._types import Array, Features
-from stabexp.adapters.exactness import CONVERGED_WITHIN, solvable_objective
+from stabexp.adapters.exactness import CONVERGED_WITHIN, minimiser_near, solvable_objective
 from stabexp.adapters.learner import Learner
-from stabexp.adapters.recognition import training_problem
 from stabexp.data.groups import Groups
 from stabexp.errors import Unsupported
 from stabexp.learners.solvers.solution import NoMinimiserError
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 from stabexp.theory.objective import Objective
 
+# A term rests on single rows or clusters if one of them gives this share of its variance,
+_DOMINANT_SHARE = 0.9
+# or if those with at least this leverage give this smaller share between them.
+_BLINDING_LEVERAGE = 0.9
+_UNSEEN_SHARE = 0.1
 
-def sandwich_root(
-    learner: Learner, X: Features, y: Array, parameters: Array, groups: Groups | None
-) -> Array | Unsupported:
-    """R such that RᵀR is the covariance of the fitted `parameters`, the intercept last.
 
-    R has one row for each row of the sample, or for each group: its influence on the parameters.
+class StandardErrors(NamedTuple):
+    values: Array  # (terms,)
+    # For each term, the row or group that it rests on most, or −1 if its value can be trusted.
+    rests_on: Array
+    undetermined: Array  # (d + 1, m): the directions that the whole sample leaves free or infinite
+
+
+def sandwich_errors(
+    learner: Learner,
+    X: Features,
+    y: Array,
+    parameters: Array,
+    groups: Groups | None,
+    to_terms: Callable[[Array], Array],
+) -> StandardErrors | Unsupported:
+    """The standard errors of the fitted `parameters`, in which the intercept comes last.
+
+    `to_terms` is the linear map from parameters (k, d + 1) to the reported terms (k, terms).
     """
     stated = learner.objective
     if isinstance(stated, Objective) and not WhitenedSolution.handles(stated, is_weighted=True):
@@ -27,12 +52,12 @@ def sandwich_root(
     if isinstance(objective, Unsupported):
         return objective
     try:
-        solution = WhitenedSolution(
-            training_problem(objective, learner.target, X, y, learner.weights)
+        solution, distance, undetermined = minimiser_near(
+            learner, objective, X, y, parameters, allows_separation=True
         )
     except NoMinimiserError as error:
         return Unsupported(error.cause.replace("There", "there", 1))
-    if not solution.relative_distance(parameters) <= CONVERGED_WITHIN:
+    if not distance <= CONVERGED_WITHIN:
         return Unsupported("the fit is not at its minimiser")
     if np.count_nonzero(solution.weights) <= len(solution.point.h):
         return Unsupported("there are too few rows")
@@ -40,9 +65,46 @@ def sandwich_root(
         return Unsupported(
             "without a free intercept, the scaler’s estimated centre adds to their error"
         )
-    influences = solution.row_influences()
+
+    # In whitened coordinates the Hessian is the identity, and a term is the inner product with one
+    # of these columns.
+    term_directions = to_terms(solution.axes.T)
+    point = solution.point
+    loadings = point.examples.T @ term_directions
+    influences = _summed_by_group(loadings * point.slopes[:, None], groups)
+    variances = _summed_by_group(loadings**2 * point.curvatures[:, None], groups)
+    weighted_rows = (point.examples * np.sqrt(point.curvatures)).T
+    rests_on = _resting_places(weighted_rows, term_directions, variances, groups)
+    return StandardErrors(np.linalg.norm(influences, axis=0), rests_on, undetermined)
+
+
+def _resting_places(
+    weighted_rows: Array, term_directions: Array, variances: Array, groups: Groups | None
+) -> Array:
+    """For each term, the row or group that it rests on, or −1.
+
+    `variances` (rows or groups, terms) are the parts of each term's variance, were the model true.
+    """
+    leverages = _summed_by_group(np.square(weighted_rows).sum(axis=1), groups)
+    unseen = np.zeros(variances.shape)
+    for unit in np.flatnonzero(leverages >= _BLINDING_LEVERAGE):
+        members = groups.members[unit] if groups else [unit]
+        # A group has one leverage for each direction that its rows span.
+        _, singular_values, directions = np.linalg.svd(weighted_rows[members], full_matrices=False)
+        is_blind = singular_values**2 >= _BLINDING_LEVERAGE
+        loadings = singular_values[is_blind, None] * (directions[is_blind] @ term_directions)
+        unseen[unit] = np.square(loadings).sum(axis=0)
+
+    totals = variances.sum(axis=0)
+    has_unseen_noise = unseen.sum(axis=0) > _UNSEEN_SHARE * totals
+    has_dominant_unit = variances.max(axis=0) > _DOMINANT_SHARE * totals
+    places = np.where(has_unseen_noise, unseen.argmax(axis=0), variances.argmax(axis=0))
+    return np.where(has_unseen_noise | has_dominant_unit, places, -1)
+
+
+def _summed_by_group(values: Array, groups: Groups | None) -> Array:
     if groups is None:
-        return influences
-    group_sums = np.zeros((len(groups.names), influences.shape[1]))
-    np.add.at(group_sums, groups.codes, influences)
-    return group_sums
+        return values
+    sums = np.zeros((len(groups.names), *values.shape[1:]))
+    np.add.at(sums, groups.codes, values)
+    return sums

@@ -8,47 +8,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from stabexp._types import Estimator, LearnerLike
-from stabexp.adapters import ols, settings
+from stabexp.adapters import presets, settings
 from stabexp.adapters.intake import is_function_of_n
 from stabexp.adapters.penalty_settings import logistic_at
 from stabexp.errors import InputError, check_choice, check_number, one_line
-from stabexp.learners.rerm import RERMClassifier, RERMRegressor
-from stabexp.learners.sgd import LinearSGDClassifier, LinearSGDRegressor
-from stabexp.theory.losses import LOSSES
 
 Settings = Mapping[str, object]  # as given with --set
 
 
-class _Family(NamedTuple):
-    regressor: type
-    classifier: type
-
-
-class _Preset(NamedTuple):
-    """One of our own learners. Its loss decides between the regressor and the classifier."""
-
-    family: _Family
-    loss_for_numbers: str
-    loss_for_classes: str
-    settings: Settings
-
-
-_RERM = _Family(RERMRegressor, RERMClassifier)
-_SGD = _Family(LinearSGDRegressor, LinearSGDClassifier)
-_PRESETS = {
-    "ridge": _Preset(_RERM, "squared", "squared", {}),
-    "logistic": _Preset(_RERM, "logistic", "logistic", {}),
-    "lp": _Preset(_RERM, "squared", "logistic", {"p": 1.5}),
-    "svm": _Preset(_RERM, "hinge", "hinge", {}),
-    "sgd-convex": _Preset(_SGD, "huber", "logistic", {}),
-    "sgd-strongly-convex": _Preset(_SGD, "huber", "logistic", {"lam": 0.05, "radius": 10.0}),
-    "sgd-nonconvex": _Preset(_SGD, "sigmoid", "sigmoid", {"schedule": "inverse", "step": 4.0}),
-}
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
 
@@ -70,15 +42,9 @@ def from_spec(spec: str, chosen: Settings, *, has_classes: bool | None) -> Learn
     """The learner that `spec` names. `has_classes` is None where there is no target to suit."""
     if ":" in spec:
         return configured(_imported(spec), chosen)
-    check_choice("learner", spec, [*_PRESETS, "ols", "package.module:Name", "file.py:name"])
-    if spec == "ols":
-        return configured(ols.LinearRegression(), chosen)
-    preset = _PRESETS[spec]
-    classifies = preset.family is _SGD if has_classes is None else has_classes
-    default_loss = preset.loss_for_classes if classifies else preset.loss_for_numbers
-    loss = check_choice("loss", chosen.get("loss", default_loss), LOSSES)
-    estimator_type = preset.family.classifier if LOSSES[loss].margin else preset.family.regressor
-    return configured(estimator_type(loss=loss, **preset.settings), chosen)
+    check_choice("learner", spec, [*presets.NAMES, "package.module:Name", "file.py:name"])
+    estimator = presets.preset(spec, has_classes=has_classes, loss=chosen.get("loss"))
+    return configured(estimator, chosen)
 
 
 def suited(

@@ -1,17 +1,19 @@
 """The tables beside a ranking: the coefficients, each row's effect on them, and the top rows."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from stabexp._types import Array, Features
-from stabexp.adapters.sandwich import sandwich_root
+from stabexp.adapters.sandwich import sandwich_errors
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.row_statistics import mean_of_draws
 from stabexp.analysis.tables import build_table, long_table
 from stabexp.analysis.terms import Terms
 from stabexp.data import rows
 from stabexp.data.table import Table
-from stabexp.engine.given_job import GivenJob
+from stabexp.engine.given_job import COEFFICIENT_LADDER, GivenJob
 from stabexp.engine.given_sample import GivenRecords
 from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
@@ -23,11 +25,18 @@ _MOST_CHARACTERS = 200
 
 
 def coefficient_tables(
-    records: GivenRecords, table: Table, names: Array, remarks: Remarks
+    records: GivenRecords,
+    table: Table,
+    names: Array,
+    arbitrary: Mapping[int, Array],
+    remarks: Remarks,
 ) -> dict[str, pd.DataFrame]:
-    """The tables `coefficients` and `terms`. `names` are those of the ranked rows."""
+    """The tables `coefficients` and `terms`. `names` are those of the ranked rows.
+
+    `arbitrary` maps each change that takes rank to the directions that it leaves undetermined.
+    """
     job = records.job
-    for reason in records.ladders["coefficients"].reasons:
+    for reason in records.ladders[COEFFICIENT_LADDER].reasons:
         remarks.note(f"There are no effects on coefficients: {reason}.")
     if not job.coefficient_norm:
         empty = long_table({"row": names[:0], "output": [], "term": []}, change=np.empty(0))
@@ -39,9 +48,13 @@ def coefficient_tables(
     terms = Terms(space, full_fit, table, job.learner)
     changes = terms.changes(mean_of_draws(records.moved.coefficients, len(names)))
     worked = ~np.isnan(changes).any(axis=(1, 2))
+    # A change is unknown where the refit's own coefficient is an arbitrary choice.
+    draws = len(job.changes) // max(len(names), 1)
+    for position, directions in arbitrary.items():
+        changes[position // draws][:, terms.involved_in(directions)] = np.nan
+
     estimates = terms.values(full_fit)
-    # Adding 0 times the estimates gives a single NaN their shape.
-    standard_errors = _standard_errors(job, terms, remarks) + 0 * estimates
+    standard_errors = np.broadcast_to(_standard_errors(job, table, terms, remarks), estimates.shape)
     axes = {"output": terms.outputs, "term": terms.names}
     return {
         "coefficients": long_table({"row": names[worked], **axes}, change=changes[worked]),
@@ -49,21 +62,40 @@ def coefficient_tables(
     }
 
 
-def _standard_errors(job: GivenJob, terms: Terms, remarks: Remarks) -> Array | float:
-    """Sandwich standard errors of shape (outputs, terms), or NaN if the learner has none."""
+def _standard_errors(job: GivenJob, table: Table, terms: Terms, remarks: Remarks) -> Array:
+    """The sandwich standard error of each term, or NaN where there is none."""
     assert job.ranked
     groups = job.ranked.groups
-    root = sandwich_root(job.learner, job.X, job.y, job.affine[1][0], groups)
-    if isinstance(root, Unsupported):
-        remarks.note(f"The terms have no standard errors: {root.reason}.")
-        return np.nan
+
+    def to_terms(parameters: Array) -> Array:
+        return terms.changes(parameters)[:, 0]
+
+    errors = sandwich_errors(job.learner, job.X, job.y, job.affine.point[0], groups, to_terms)
+    if isinstance(errors, Unsupported):
+        remarks.note(f"The terms have no standard errors: {errors.reason}.")
+        return np.full(len(terms.names), np.nan)
     clustered = ", clustered by group" if groups else ""
     remarks.note(
         f"Standard errors are sandwich ones (HC0){clustered}, with "
         "no correction for small samples. They leave out any bias from a penalty."
     )
-    # The covariance is RᵀR for the root R, so the standard errors are the norms of R's columns.
-    return np.asarray(np.linalg.norm(terms.changes(root), axis=0))
+
+    is_undetermined = terms.involved_in(errors.undetermined)
+    if is_undetermined.any():
+        remarks.caution(
+            f"The data do not determine a finite value for {terms.listed(is_undetermined)}. Such "
+            "an estimate is the learner’s own choice, and has no standard error."
+        )
+    is_resting = (errors.rests_on >= 0) & ~is_undetermined
+    if is_resting.any():
+        unit, unit_names = ("group", groups.names) if groups else ("row", table.row_names)
+        first = np.argmax(is_resting)
+        remarks.caution(
+            f"There is no standard error for {terms.listed(is_resting)}. Such a term rests on "
+            f"single {unit}s, as {terms.names[first]!r} does on {unit} "
+            f"{unit_names[errors.rests_on[first]]}, and their residuals cannot show their noise."
+        )
+    return np.where(is_undetermined | is_resting, np.nan, errors.values)
 
 
 def examples(job: GivenJob, table: Table, ranking: pd.DataFrame) -> pd.DataFrame:

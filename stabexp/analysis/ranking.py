@@ -46,7 +46,7 @@ def influence(
     ranking_remarks.on_fits(records, np.repeat(names, statistics.draws), remarks)
     ranking_remarks.on_rows(statistics, groups, remarks)
     threshold = info["settings"].get("threshold")
-    tables = effects.coefficient_tables(records, table, names, remarks)
+    tables = effects.coefficient_tables(records, table, names, {}, remarks)
     tables |= bootstrap.prediction_tables(records, table, threshold, remarks)
 
     info = info | {

@@ -8,11 +8,13 @@ from stabexp._types import Array
 from stabexp.adapters.learner import Learner
 from stabexp.data.table import Table
 from stabexp.errors import InputError, check_choice
+from stabexp.learners.columns import without_rounding
 from stabexp.norms.affine import CoefficientSpace
 
 INTERCEPT = "(intercept)"
 _INTERCEPT_POSITION = -1  # among the coefficients of one output
 _MOST_OUTPUTS_NAMED = 10  # in a message
+_MOST_LISTED = 5
 
 
 def output_labels(names: list[str], count: int) -> list[str]:
@@ -21,6 +23,15 @@ def output_labels(names: list[str], count: int) -> list[str]:
     One-against-one scores, for example, are not one for each class.
     """
     return names if len(names) == count else [f"score {j}" for j in range(count)]
+
+
+def list_briefly(names: list[str]) -> str:
+    """As in "a, b and c", or "a, b, c and 7 more"."""
+    shown = names[:_MOST_LISTED]
+    if len(names) > len(shown):
+        shown.append(f"{len(names) - len(shown):,} more")
+    *earlier, last = shown
+    return f"{', '.join(earlier)} and {last}" if earlier else last
 
 
 class Terms:
@@ -58,6 +69,21 @@ class Terms:
         if self._scaling:
             moves = self._scaling.to_original_units(moves)
         return np.asarray(moves[..., self._positions])
+
+    def involved_in(self, directions: Array) -> Array:
+        """Which terms change along any of these directions (d + 1, m) of the parameters."""
+        changes = directions.T
+        if self._scaling:
+            changes = self._scaling.to_original_units(changes)
+            # The intercept takes up the centres of the columns, and those parts may cancel.
+            sizes = np.abs(changes[:, :-1]) @ np.abs(self._scaling.centre)
+            sizes += np.abs(directions[-1]) * self._scaling.y_spread
+            changes[:, -1] = without_rounding(changes[:, -1], sizes)
+        return np.asarray(changes[:, self._positions].any(axis=0))
+
+    def listed(self, is_chosen: Array) -> str:
+        """The names of the chosen terms, for a message."""
+        return list_briefly([repr(self.names[j]) for j in np.flatnonzero(is_chosen)])
 
     def values(self, points: Array) -> Array:
         """Convert points to coefficients of shape (points, outputs, terms)."""

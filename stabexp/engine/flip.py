@@ -44,6 +44,8 @@ class FlipOutcome:
     searched: int  # how many groups were removed before the search ended
     noise: float  # how far the seed alone moves the coefficient
     is_confirmed: bool = True  # the learner's own solver shows the flip, not only the minimiser
+    failures: tuple[str, ...] = ()  # why each refit that failed did so
+    barred: tuple[int, ...] = ()  # the groups that stayed in, since the term depends on them
 
 
 @dataclass
@@ -53,6 +55,8 @@ class _Progress:
     present: Array  # False once the group is removed
     gains: Array  # how far its removal, when last tried, took the coefficient towards the flip
     removed: list[int] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    barred: list[int] = field(default_factory=list)
     next_full_scan: int = 0  # the number of removals at which every group is tried again
 
     def best_first(self, groups: Array) -> Array:
@@ -74,6 +78,9 @@ class FlipSearch:
     groups: Groups
     space: CoefficientSpace
     read_coefficient: Callable[[Array], Array]  # from points of the `space`, one value for each
+    rounding: float  # a coefficient up to this size is 0, and has no sign
+    # Whether the other rows still determine the coefficient once these rows are removed.
+    is_determined_without: Callable[[Array], bool]
     seed: int
 
     def run(self) -> FlipOutcome:
@@ -85,10 +92,11 @@ class FlipSearch:
         before = self._coefficient(full_fit)
         noise = 0.0
         if full_fit.learner.can_vary:
-            noise = float(np.ptp(self._confirming_coefficients(progress.present)))
-        if before == 0:
+            noise = float(np.ptp(self._confirming_coefficients(progress)))
+        if abs(before) <= self.rounding:
             return FlipOutcome(None, before, before, 0, noise)
-        return self._remove_until_flip(progress, before, noise)
+        outcome = self._remove_until_flip(progress, before, noise)
+        return replace(outcome, failures=tuple(progress.failures), barred=tuple(progress.barred))
 
     def _remove_until_flip(self, progress: _Progress, before: float, noise: float) -> FlipOutcome:
         sign = np.sign(before)
@@ -98,13 +106,15 @@ class FlipSearch:
             base = self._fit(progress.present)
             searched = len(progress.removed)
             if isinstance(base, Failure):
+                progress.failures.append(base.message)
                 return FlipOutcome(None, before, after, searched, noise)
             after = self._coefficient(base)
             is_deterministic = not base.learner.can_vary
 
-            if sign * after < 0:
+            if sign * after < -self.rounding:
                 flip = FlipOutcome(np.array(progress.removed), before, after, searched, noise)
-                if (sign * self._confirming_coefficients(progress.present) < 0).all():
+                confirming = self._confirming_coefficients(progress)
+                if (sign * confirming < -self.rounding).all():
                     return flip
                 if unconfirmed is None:
                     unconfirmed = replace(flip, is_confirmed=False)
@@ -124,26 +134,40 @@ class FlipSearch:
         if has_lost_half or progress.present.sum() < 2:
             return []
         candidates = self._candidates(base, progress)
+        if not candidates.size:
+            return []
         distance_to_flip = sign * self._coefficient(base)
-        coefficients = self._coefficients_without(base, progress.present, candidates)
+        coefficients = self._coefficients_without(base, progress, candidates)
         gains = distance_to_flip - sign * coefficients
         progress.gains[candidates] = np.where(np.isnan(gains), -np.inf, gains)
 
         best_first = progress.best_first(candidates)
-        best_gain = progress.gains[best_first[0]]
-        if best_gain <= 0:
+        while best_first.size and progress.gains[best_first[0]] > 0:
+            if self._keeps_term(progress, best_first[:1]):
+                break
+            # Without that group the coefficient is an arbitrary number, whose sign means nothing.
+            progress.barred.append(int(best_first[0]))
+            best_first = best_first[1:]
+        if not best_first.size or progress.gains[best_first[0]] <= 0:
             return []
+        best_gain = progress.gains[best_first[0]]
         count = 1
         group_count = len(progress.present)
         if group_count > _MANY_GROUPS:
             # Take 1% of the removals that are still needed, but at most about 1% of the groups.
             still_needed = distance_to_flip / best_gain
             count = min(max(int(still_needed / 100), 1), group_count // 100 + 1)
+        if count > 1 and not self._keeps_term(progress, best_first[:count]):
+            count = 1
         return [int(group) for group in best_first[:count]]
+
+    def _keeps_term(self, progress: _Progress, groups: Array) -> bool:
+        removed = np.array([*progress.removed, *groups])
+        return self.is_determined_without(self.groups.rows_of(removed))
 
     def _candidates(self, base: FittedSample, progress: _Progress) -> Array:
         """The groups to try in this step: the best so far, and at doubling intervals all."""
-        remaining = np.flatnonzero(progress.present)
+        remaining = np.setdiff1d(np.flatnonzero(progress.present), progress.barred)
         if len(progress.removed) >= progress.next_full_scan:
             progress.next_full_scan = 2 * len(progress.removed) + 4
             return remaining
@@ -152,24 +176,29 @@ class FlipSearch:
         affordable = int(_SECONDS_PER_STEP / base.learner.neighbour_cost(*base.X.shape))
         return progress.best_first(remaining)[: max(affordable, _SHORTEST_SHORTLIST)]
 
-    def _coefficients_without(self, base: FittedSample, present: Array, candidates: Array) -> Array:
+    def _coefficients_without(
+        self, base: FittedSample, progress: _Progress, candidates: Array
+    ) -> Array:
         """The coefficient after removing each candidate alone; NaN where that fit fails."""
-        remaining = Groups(self.groups.names, self.groups.codes[self._rows_in(present)])
+        remaining = Groups(self.groups.names, self.groups.codes[self._rows_in(progress.present)])
         coefficients = np.full(len(candidates), np.nan)
 
         def record(fits: Fits, which: Array, _: float) -> None:
             coefficients[which] = self.read_coefficient(self.space.embed(fits))
 
-        base.visit(remaining.removals(candidates), record)
+        failures = base.visit(remaining.removals(candidates), record)
+        progress.failures += failures.values()
         return coefficients
 
-    def _confirming_coefficients(self, present: Array) -> Array:
+    def _confirming_coefficients(self, progress: _Progress) -> Array:
         """The coefficient as a user would find it, under several seeds if those may matter."""
+        present = progress.present
         first = self._fit_as_user(present, self.seed)
         fits = [first]
         if not isinstance(first, Failure) and first.learner.can_vary:
             for number in range(1, CONFIRMING_SEEDS):
                 fits.append(self._fit_as_user(present, fit_seed(self.seed, "confirm", number)))
+        progress.failures += [fit.message for fit in fits if isinstance(fit, Failure)]
         return np.array([self._coefficient(fit) for fit in fits])
 
     def _coefficient(self, fit: FittedSample | Failure) -> float:

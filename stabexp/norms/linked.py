@@ -23,6 +23,7 @@ class Linked:
 
     def __init__(self, fit: LinearFits, points: Array) -> None:
         self.parameters = with_intercept(fit)[0, 0]
+        self._given_points = points
         self.inverse_link = np.exp if fit.log_link else sigmoid
         self.scores = points @ self.parameters[:-1] + self.parameters[-1]
         self.predictions = self.inverse_link(self.scores)
@@ -67,7 +68,21 @@ class Linked:
                 errors[block] = 0
             # The link's slopes at a neighbour are at most e^shift times those here.
             slope_growth = np.exp(np.minimum(largest_shifts, 30) + 0.01)
-            return distances, errors + fits.errors * self.error_factor(fits) * slope_growth
+            factors = self.error_factor(fits) * slope_growth
+            if not fits.log_link and largest_shifts.max() > 1:
+                # The sigmoid's slope is at most 1/4, however far a separated row's score moves.
+                factors = np.minimum(factors, self._score_error_factor(fits) / 4)
+            return distances, errors + fits.errors * factors
+
+    def _score_error_factor(self, fits: LinearFits) -> float:
+        """The most that an error of 1 in the `fits` changes the root mean square score."""
+        root = self._root_of_moments
+        return float(np.linalg.norm(root if fits.axes is None else root @ fits.axes, 2))
+
+    @cached_property
+    def _root_of_moments(self) -> Array:
+        design = np.column_stack([self._given_points, np.ones(len(self.scores))])
+        return np.asarray(np.linalg.qr(design / np.sqrt(len(design)), mode="r"))
 
     def _expand(
         self, moves: Array, move_lengths: Array, largest_shifts: Array

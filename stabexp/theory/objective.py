@@ -12,8 +12,8 @@ from stabexp.theory.kernels import Kernel
 from stabexp.theory.losses import Loss
 from stabexp.theory.penalties import Penalty
 
-# As scikit-learn's `class_weight`: a weight for each label, or weights that balance the classes.
-ClassWeight: TypeAlias = Mapping[object, float] | Literal["balanced"] | None
+# A weight for each label, or weights that give the classes equal counts or equal total weights.
+ClassWeight: TypeAlias = Mapping[object, float] | Literal["balanced", "balanced_by_weight"] | None
 
 
 class Intercept(enum.Enum):

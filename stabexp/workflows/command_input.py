@@ -1,22 +1,20 @@
 """From a command's options to its input: the table, the learners, and the table's preparation."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from stabexp._types import Array, Estimator, LearnerLike
-from stabexp.adapters import intake, settings, specs
+from stabexp._types import Estimator, LearnerLike
+from stabexp.adapters import intake, presets, specs
+from stabexp.adapters.presets import holds_classes
 from stabexp.data import rows
 from stabexp.data.files.read import read_table
-from stabexp.data.table import Table, looks_like_classes
+from stabexp.data.table import Table
 from stabexp.errors import Caution, InputError
 from stabexp.learners.linear import LinearModel
 from stabexp.workflows.command_options import CommandOptions
-
-# The default learner's λ. A ranking should describe a model that fits, while a study wants bounds
-# that are not vacuous.
-_LAM_FOR_INFLUENCE = 1e-4
-_LAM_FOR_MEASURE = 1e-2
+from stabexp.workflows.default_learner import default_learner
+from stabexp.workflows.penalty_cautions import on_penalty
 
 _SCALING_CAUTION = (
     "The columns were scaled so that the theory applies. That changes what a penalty, a kernel's "
@@ -71,54 +69,49 @@ def make_input(options: CommandOptions, table: Table | None) -> CommandInput:
         ]
         return CommandInput(_named(requests, learners), None)
 
-    has_classes = _has_classes(table.y)
+    has_classes = holds_classes(table.y)
     is_default = not requests[0].spec
+    notes: list[str] = []
+    makers: list[Callable[[specs.Settings], LearnerLike]]
     if is_default:
-        learners = [_default_learner(options, requests[0], table)]
+        default = default_learner(table, requests[0].settings, for_influence=options.is_influence)
+        makers = [default.make]
+        notes += default.notes
     else:
-        learners = [
-            specs.from_spec(spec, chosen, has_classes=has_classes) for spec, chosen in requests
-        ]
+        makers = [partial(specs.from_spec, spec, has_classes=has_classes) for spec, _ in requests]
+    learners = [make(request.settings) for make, request in zip(makers, requests, strict=True)]
     estimators = [intake.estimator_for(learner, len(table)) for learner in learners]
-    notes = [_note_on_default(estimators[0], table.y)] if is_default else []
+    lams = (
+        [default.lam]
+        if is_default
+        else [
+            _lam_of_preset(request, estimator)
+            for request, estimator in zip(requests, estimators, strict=True)
+        ]
+    )
 
     preparation = options.prepare
     if preparation is None:
-        is_built_in = is_default or isinstance(estimators[0], LinearModel)
-        preparation = "encode" if options.is_influence and not is_built_in else "standardize"
+        needs_scaling = isinstance(estimators[0], LinearModel) or (
+            is_default and default.needs_scaling
+        )
+        preparation = "encode" if options.is_influence and not needs_scaling else "standardize"
         if preparation == "standardize" and options.has_outside_learner:
             notes.append(Caution(_SCALING_CAUTION))
     prepared = _prepared(table, preparation, estimators)
+    named = _named(requests, learners)
+    for name, make, request, lam in zip(named, makers, requests, lams, strict=True):
+        if lam:
+            subject = f"{name}: " if len(named) > 1 else ""
+            cautions = on_penalty(prepared, make, request.settings, lam)
+            notes += [Caution(subject + caution) for caution in cautions]
     prepared.notes = (*prepared.notes, *notes)
-    return CommandInput(_named(requests, learners), prepared)
+    return CommandInput(named, prepared)
 
 
-def _has_classes(y: Array) -> bool:
-    """Whether the target is text, or one column of two numbers that look like labels."""
-    if not rows.is_numeric(y):
-        return True
-    return y.ndim == 1 and len(np.unique(y)) == 2 and looks_like_classes(y)
-
-
-def _default_learner(options: CommandOptions, request: _Request, table: Table) -> LearnerLike:
-    classes = max(len(np.unique(table.y)), 2) if _has_classes(table.y) else 0
-    learner: LearnerLike = specs.suited(
-        request.settings,
-        lam=_LAM_FOR_INFLUENCE if options.is_influence else _LAM_FOR_MEASURE,
-        classes=classes,
-        outputs=table.y[0].size,
-        weighted=table._weights is not None,
-    )
-    return learner
-
-
-def _note_on_default(estimator: Estimator, y: Array) -> str:
-    has_classes = _has_classes(y)
-    kind = f"{len(np.unique(y))} classes" if has_classes else "numbers"
-    note = f"The target holds {kind}, so the learner is {settings.describe(estimator)}."
-    if not has_classes and looks_like_classes(y):
-        note += " If its values are classes, pass its name to --categorical."
-    return note
+def _lam_of_preset(request: _Request, estimator: Estimator) -> float:
+    """The weight of a preset's penalty. A learner from outside is the user's own affair."""
+    return float(getattr(estimator, "lam", 0)) if request.spec in presets.NAMES else 0.0
 
 
 def _prepared(table: Table, preparation: str, estimators: list[Estimator]) -> Table:

@@ -266,7 +266,7 @@ def _start_run(
 
 def _flip_lines(flipper: Flipper, table: Table) -> dict[str, object]:
     """Run one search, and give its part of the table `flips`: a line for each removal."""
-    flip, searched = flipper.search()
+    flip, searched, _ = flipper.search()
     lines: dict[str, object] = {
         "term": flip.term,
         "before": flip.before,

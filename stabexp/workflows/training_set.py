@@ -51,7 +51,7 @@ class TrainingSet:
     def adapter(self, n: int, rows_lost: Iterable[int] = ()) -> Learner:
         """The adapter for samples of `n` of the rows, whose neighbours may lack so many more."""
         if self._adapter is None or intake.is_function_of_n(self.learner):
-            estimators = intake.estimators_for(self.learner, n, rows_lost)
+            estimators = intake.estimators_for(self.learner, n, rows_lost, data=self.table)
             population = [(self.table.X, self.table.y)]
             self._adapter = intake.adapt(estimators, population, None, self.exact, self.weights)
         return self._adapter

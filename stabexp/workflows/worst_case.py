@@ -53,7 +53,7 @@ def worst_case(
     """
     n = check_count("n", n, 2)
     budget = check_count("budget", budget)
-    estimators = intake.estimators_for(learner, n)
+    estimators = intake.estimators_for(learner, n, data=data)
     source = at_sizes(data, [n], root_seed(rng))[n]
     name = intake.name_of(estimators.whole)
     remarks = Remarks(source.data, source)

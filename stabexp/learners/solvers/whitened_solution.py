@@ -86,24 +86,17 @@ class WhitenedSolution:
         """How far other coefficients and their intercept lie from the minimiser.
 
         It is measured in the norm of the Hessian, as a share of the size of the coefficients or,
-        if that is larger, of their sampling noise.
+        if that is larger, of their sampling noise. An unused column must have the coefficient 0.
         """
-        coef, intercept = parameters[:-1], parameters[-1]
-        other = coef[self.used]
+        other = parameters[self.used]
         effects = self.point.h.copy()
         if self.has_ones:
-            origin = self.problem.X[0].copy()  # an unused column is constant, or has no coefficient
-            origin[self.used] = self.centre
-            other = np.append(other, intercept + coef @ origin)
+            other = np.append(other, parameters[-1] + other @ self.centre)
             effects[-1] = 0
         both = np.column_stack([other - self.point.h, effects])
         distance, size = column_lengths(solve_triangular(self.point.axes, both))
         noise = np.linalg.norm(self.point.examples * self.point.slopes)
         return float(distance / max(size, noise, 1e6 * self.error, 1e-300))
-
-    def row_influences(self) -> Array:
-        """Each row's gradient times the inverse Hessian: shape (n, d + 1), the intercept last."""
-        return np.asarray((self.axes @ (self.point.examples * self.point.slopes)).T)
 
     def neighbours(self, edits: RowEdits, tolerance: Tolerance) -> Neighbours:
         count = len(edits)

@@ -1,0 +1,146 @@
+"""What an unpenalised linear model leaves undetermined once some rows are gone.
+
+Such a fit is no failure: it counts with the learner's own choice among its many solutions. But the
+coefficients and predictions that depend on that choice say nothing about the data.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from stabexp._types import Array, Features
+from stabexp.adapters import recognition
+from stabexp.adapters.learner import Learner
+from stabexp.data import rows
+from stabexp.data.changes import Changes, Replacements
+from stabexp.errors import LostRankCaution, Unsupported
+from stabexp.learners.columns import Columns, scores_along
+from stabexp.learners.least_squares_updates import LeastSquaresUpdates
+from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
+
+
+def without_lost_rank(warning_counts: Mapping[str, int]) -> dict[str, int]:
+    """The fits' warnings without the general one on rank, for a caller that says more."""
+    return {
+        message: count
+        for message, count in warning_counts.items()
+        if not message.startswith(LostRankCaution.__name__)
+    }
+
+
+@dataclass
+class LostRank:
+    """The changes that take rank with them, by their positions among all the changes."""
+
+    # For each, the directions (d + 1, m) of the parameters that are then undetermined.
+    directions: dict[int, Array] = field(default_factory=dict)
+
+    def undetermined_rows(self, X: Features) -> Array:
+        """The positions of the rows of X whose predictions some change leaves undetermined."""
+        dense = rows.dense(X)
+        is_undetermined = np.zeros(len(dense), dtype=bool)
+        for directions in self.directions.values():
+            involved = np.flatnonzero(directions[:-1].any(axis=1))
+            along = scores_along(dense[:, involved], directions[[*involved, -1]])
+            is_undetermined |= along.any(axis=1)
+        return np.flatnonzero(is_undetermined)
+
+
+class RankCheck:
+    """Finds the changes to one sample that take rank from the learner's design."""
+
+    def __init__(self, X: Array, weights: Array | None, has_intercept: bool, drops: bool) -> None:
+        self.counts = np.ones(len(X), dtype=bool) if weights is None else weights > 0
+        self.position_among_counted = np.cumsum(self.counts) - 1
+        self.X = X
+        counted = X[self.counts]
+        self.columns = Columns(counted, has_intercept)
+        self.updates = LeastSquaresUpdates(counted, np.empty((len(counted), 0)), self.columns)
+        self.drops_aliased = drops
+
+    @classmethod
+    def of(cls, learner: Learner, X: Features) -> "RankCheck | None":
+        """None unless the learner is linear and unpenalised. Only such a one can lose rank."""
+        objective = recognition.stated_objective(learner.estimator, X.shape[-1])
+        if isinstance(objective, Unsupported) or objective.lam:
+            return None
+        if not rows.is_finite(X) or (X.shape[1] > MAX_FEATURES and not learner.is_exact):
+            return None
+        drops_aliased = recognition.drops_aliased_columns(learner.estimator)
+        return cls(rows.dense(X), learner.weights, objective.has_offset, drops_aliased)
+
+    def in_changes(self, changes: Changes) -> LostRank:
+        lost = LostRank()
+        for positions, batch in changes.by_size():
+            for j in self._suspects(batch.at):
+                directions = self.lost_directions(batch.at[j])
+                if isinstance(batch, Replacements):
+                    directions = self._not_restored(directions, batch[[j]])
+                if directions.size:
+                    lost.directions[int(positions[j])] = directions
+        return lost
+
+    def in_resamples(self, resamples: Iterable[Array]) -> LostRank:
+        """Each resample is given by the positions of its rows."""
+        lost = LostRank()
+        for number, drawn in enumerate(resamples):
+            is_absent = np.bincount(drawn, minlength=len(self.X)) == 0
+            directions = self.lost_directions(np.flatnonzero(is_absent))
+            if directions.size:
+                lost.directions[number] = directions
+        return lost
+
+    def lost_directions(self, removed: Array) -> Array:
+        """The directions (d + 1, m) of the parameters that only the `removed` rows determine."""
+        removed = self.position_among_counted[removed[self.counts[removed]]]
+        if not removed.size or not self.columns.rank:
+            return np.zeros((self.X.shape[1] + 1, 0))
+        if removed.size == np.count_nonzero(self.counts):
+            return np.eye(self.X.shape[1] + 1)
+        return self.updates.lost_directions(removed)
+
+    @property
+    def arbitrary(self) -> Array:
+        """The directions in which the learner's coefficients are arbitrary on the whole sample.
+
+        Leaving an aliased column out defines the others, unless there are simply too few rows.
+        """
+        has_spare_row = np.count_nonzero(self.counts) > self.columns.rank
+        if not len(self.columns.aliased) or (self.drops_aliased and has_spare_row):
+            return np.zeros((self.X.shape[1] + 1, 0))
+        return self._aliased_direction
+
+    def with_shared_effects(self, directions: Array) -> Array:
+        """The directions in which the learner's own coefficients are arbitrary.
+
+        The minimum norm shares an effect out among aliased columns, and so also its arbitrariness.
+        """
+        aliased = self._aliased_direction
+        if self.drops_aliased or not (aliased[:-1] * directions[:-1]).any():
+            return directions
+        return np.hstack([directions, aliased])
+
+    @cached_property
+    def _aliased_direction(self) -> Array:
+        """One direction (d + 1, 1) that involves every term of the aliased columns."""
+        directions = self.columns.lost_since(
+            np.setdiff1d(self.columns.unused, self.columns.aliased)
+        )
+        return np.asarray(np.abs(directions).sum(axis=1, keepdims=True))
+
+    def _suspects(self, at: Array) -> list[int]:
+        """The changes among `at` (changes, k) whose rows have enough leverage to take rank."""
+        leverages = np.zeros(len(self.X))
+        leverages[self.counts] = self.updates.row_leverages
+        return [int(j) for j in np.flatnonzero(leverages[at].sum(axis=1) > 0.999)]
+
+    def _not_restored(self, directions: Array, replacement: Replacements) -> Array:
+        """One row takes one direction with it, which the new row may bring back."""
+        # With weights, the new rows are picked from the sample itself.
+        has_weight = self.counts.all() or self.counts[replacement.picks].all()
+        X_new, _ = replacement.incoming()
+        if has_weight and scores_along(rows.dense(X_new), directions).any():
+            return directions[:, :0]
+        return directions
