@@ -24,7 +24,7 @@ from stabexp.learners.solvers.unpenalised import (
     solve_unpenalised,
     warn_of_lost_rank,
 )
-from stabexp.theory.objective import Objective
+from stabexp.theory.objective import Intercept, Objective
 
 # The user's `exact`, or "converged" where a ranking chose the minimiser because the learner's own
 # fit lies near it.
@@ -166,19 +166,20 @@ class Minimised(Recognised):
         return solution
 
     def _minimum_norm(self, solution: ReducedSolution) -> Array:
-        """scikit-learn's solution: the shortest, in the columns that its model sees."""
+        """scikit-learn's solution: the nearest to its solver's start, in the model's own columns."""
         features = self.objective.features
         X = solution.problem.X
         units = np.ones(X.shape[1] + 1)
         if features.scales:
             units[:-1] = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
-        # Gradient steps from 0 shorten the intercept too, but least squares centres the columns.
+        # Gradient steps count the intercept too, but least squares centres the columns.
         if features.centres or self.objective.loss.is_quadratic:
             units[-1] = 0
+        from_start = solution.parameters.copy()
+        if self.objective.loss.log_link and self.objective.intercept is Intercept.FREE:
+            from_start[-1] -= math.log(np.average(solution.problem.y, weights=self.weights))
         directions = solution.undetermined
-        amounts = np.linalg.lstsq(
-            units[:, None] * directions, units * solution.parameters, rcond=None
-        )[0]
+        amounts = np.linalg.lstsq(units[:, None] * directions, units * from_start, rcond=None)[0]
         return np.asarray(solution.parameters - directions @ amounts)
 
     def _fit_by_own_solver(

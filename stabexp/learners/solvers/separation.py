@@ -36,6 +36,9 @@ def separations(X: Array, y: Array, has_intercept: bool) -> Iterator[Separation]
 
     The first answer is complete if the other rows have a minimiser.
     """
+    # Copies of a row change nothing, so that a weight of 2 and a repeated row give one answer.
+    distinct, owners = np.unique(np.column_stack([X, y]), axis=0, return_inverse=True)
+    X, y = distinct[:, :-1], distinct[:, -1]
     used = Columns(X, has_intercept).used
     standardised = standardise(X[:, used], has_intercept)
     constant = np.full((len(X), int(has_intercept)), len(X) ** -0.5)
@@ -52,7 +55,7 @@ def separations(X: Array, y: Array, has_intercept: bool) -> Iterator[Separation]
         direction[[*used, -1]] = standardised.to_parameters(
             on_design[: len(used)], on_design[len(used) :].sum(axis=0)
         )[:, 0]
-        yield Separation(is_separated, direction)
+        yield Separation(is_separated[owners.ravel()], direction)
 
 
 def _largest_separated_set(signed_rows: Array, is_candidate: Array) -> Array:
