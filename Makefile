@@ -1,5 +1,7 @@
 SCALE ?= quick
 export SCALE
+# The newest llvmlite has no wheel for some platforms, such as Intel Macs, and building it needs LLVM.
+export PIP_PREFER_BINARY ?= 1
 
 ifeq ($(OS),Windows_NT)
 PYTHON ?= python
