@@ -106,10 +106,11 @@ class _DistanceRecursion:
 
         segment_sums = sum_by_segment_and_slot(self.step_to_sum)
         segment_sums[1:] += self.start_to_sum[1:, None] * at_segment_ends[:-1]
-        is_after_start = self.segment_ends > self.window_starts[:, None]
-        in_window = is_after_start & (self.segment_ends <= self.ends[:, None])
+        first_segments = np.searchsorted(self.segment_ends, self.window_starts, side="right")
+        last_segments = np.searchsorted(self.segment_ends, self.ends)
+        window_sums = _window_sums(segment_sums, first_segments, last_segments)
         window_lengths = self.ends - self.window_starts
-        return np.asarray(in_window @ segment_sums / window_lengths[:, None])
+        return np.asarray(window_sums / window_lengths[:, None])
 
     def _across_segments(self, segment_gains: Array) -> Array:
         """d at the end of each segment. Both arrays have the shape (segments, slots)."""
@@ -121,3 +122,24 @@ class _DistanceRecursion:
         flat_gains = segment_gains[::-1].T.ravel()
         flat_distances = solve_backward_recursion(flat_gains, flat_factors)
         return cap_expansion(flat_distances.reshape(slot_count, -1).T[::-1])
+
+
+def _window_sums(values: Array, firsts: Array, lasts: Array) -> Array:
+    """The sum of the rows firsts[k], …, lasts[k] of `values`, for each k. Neither index may fall.
+
+    A difference of cumulative sums would round a bound that has decayed down to 0. Instead, the
+    windows that share a row, the pivot, are summed outwards from it, so nothing is subtracted.
+    """
+    sums = np.empty((len(firsts), values.shape[1]))
+    start = 0
+    while start < len(firsts):
+        pivot = lasts[start]
+        stop = int(np.searchsorted(firsts, pivot, side="right"))
+        from_pivot = np.cumsum(values[pivot : lasts[stop - 1] + 1], axis=0)
+        earlier_rows = values[firsts[start] : pivot][::-1]
+        no_rows = np.zeros_like(values[:1])
+        before_pivot = np.cumsum(np.vstack([no_rows, earlier_rows]), axis=0)
+        group = slice(start, stop)
+        sums[group] = before_pivot[pivot - firsts[group]] + from_pivot[lasts[group] - pivot]
+        start = stop
+    return sums
