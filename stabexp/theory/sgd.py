@@ -241,7 +241,11 @@ def _printed_alpha(run: Descent, limits: SgdConstants, n: int) -> float | Unsupp
         if run.schedule != "constant":
             return Unsupported("the paper's strongly convex case needs schedule='constant'")
         return G / (run.lam * n)  # 2G/(γn), with γ = 2·lam
-    if run.regime == "non-convex" and s > 0 and n > 1:
+    if run.regime == "non-convex":
+        if n == 1:
+            return Unsupported("the paper's non-convex formula divides by n − 1, and n is 1")
+        if s == 0:
+            return Unsupported("the paper's non-convex formula divides by the smoothness s = 0")
         c = float(run.steps[0])  # η_t = c/t
         T = len(run.steps)
         sc = s * c
