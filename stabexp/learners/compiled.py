@@ -1,12 +1,17 @@
 """Decorators that compile with Numba, and the slope of every loss in a form that it vectorises."""
 
+import contextlib
 import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from numba import njit
+from numba.core.base import BaseContext
+from numba.core.caching import FunctionCache
+from numba.core.compiler import CompileResult
 from numba.extending import overload
 
 from stabexp._types import Array
@@ -36,17 +41,41 @@ def _digest_of_inlined_code() -> str:
 _INLINED_CODE_DIGEST = _digest_of_inlined_code()
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's cache on disk, except that a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, sig: object, target_context: BaseContext) -> CompileResult | None:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise almost anything
+            self._remove_index()
+            return None
+
+    def save_overload(self, sig: object, data: CompileResult) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception:  # saving reads the index too
+            # Numba writes the index first, so it may now point at the machine code of older source.
+            self._remove_index()
+
+    def _remove_index(self) -> None:
+        """Without its index the function counts as not cached, and the next save starts anew."""
+        with contextlib.suppress(OSError):
+            os.remove(self._cache_file._index_path)
+
+
 def compiled(function: Function, **extra_options: bool) -> Function:
     """Compile a function on its first call, and cache the machine code on disk where possible."""
     # Numba's cache notices an edit to a function's own file, but not to code from other files. It
     # is keyed by the function's name, so the digest in the name makes it notice those edits too.
     function.__qualname__ += f"_{_INLINED_CODE_DIGEST}"
     options = {"nogil": True, "error_model": "numpy", **extra_options}
-    try:
-        dispatcher: Function = njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder can be written to
-        dispatcher = njit(**options)(function)
-    return dispatcher
+    dispatcher = njit(**options)(function)
+    # This is what cache=True does with Numba's own class. It raises RuntimeError if neither the
+    # install nor the user's cache folder can be written to.
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _OptionalCache(function)
+    return cast(Function, dispatcher)
 
 
 def compiled_without_refcounts(function: Function) -> Function:

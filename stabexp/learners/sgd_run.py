@@ -67,7 +67,7 @@ class Run:
             momentum=descent.momentum,
             sums_iterates=descent.average > 0,
         )
-        self._records = sgd_loops.descend(self._spec)
+        self._records = self._descend(X, y)
         B = float(lengths(X).max())
         Y = float(np.abs(y).max())
         self.largest = (B, Y)
@@ -86,7 +86,10 @@ class Run:
 
     def twin_paths(self, edits: RowEdits) -> Array:
         """The `path` of the twin for each edit, with the shape (twins, snapshots, d)."""
-        if len(edits) < _FEWEST_SIDE_BY_SIDE:
+        from numba import config
+
+        # Under NUMBA_DISABLE_JIT the loops run as plain Python, which has no vector instructions.
+        if len(edits) < _FEWEST_SIDE_BY_SIDE or config.DISABLE_JIT:
             records = self._run_twins_one_by_one(edits)
         else:
             records = self._run_twins_side_by_side(edits)
@@ -96,13 +99,18 @@ class Run:
         self._check_not_diverged(paths, B, Y)
         return paths
 
-    def _run_twins_one_by_one(self, edits: RowEdits) -> Array:
+    def _descend(self, X: Array, y: Array) -> Array:
+        """The records of this run on the sample (X, y)."""
         from stabexp.learners.sgd_loops import descend
 
+        with np.errstate(all="ignore"):  # as plain Python, the loop would warn where h is 0 or huge
+            return descend(self._spec._replace(X=X, y=y))
+
+    def _run_twins_one_by_one(self, edits: RowEdits) -> Array:
         records = []
         for j in range(len(edits)):
             X, y = edits.replaced_sample(self._spec.X, self._spec.y, j)
-            records.append(descend(self._spec._replace(X=X, y=y)))
+            records.append(self._descend(X, y))
         return np.array(records)
 
     def _run_twins_side_by_side(self, edits: RowEdits) -> Array:
