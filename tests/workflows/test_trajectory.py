@@ -78,6 +78,8 @@ def test_partial_fit_gets_a_snapshot_after_each_pass():
     found = trajectory(learner, X, labels, [5], X[:1], labels[:1], snapshots=4)
     X_i, y_i, one, other = X.copy(), labels.copy(), clone(learner), clone(learner)
     X_i[5], y_i[5] = X[0], labels[0]
+    for model in (one, other):  # an integer would give every pass the same order
+        model.random_state = np.random.RandomState(0)
     for line in found.itertuples():
         one.partial_fit(X, labels, classes=["a", "b"])
         other.partial_fit(X_i, y_i, classes=["a", "b"])
