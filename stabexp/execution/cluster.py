@@ -17,6 +17,7 @@ from joblib.parallel import get_active_backend
 
 from stabexp._types import Array
 from stabexp.errors import InputError, RunError, one_line
+from stabexp.execution.generators import give_dask_its_own_generator
 from stabexp.execution.records import Record, Unit
 from stabexp.execution.workers import PickledJob, Task, TaskResults, run_task_in_worker
 
@@ -74,6 +75,7 @@ class _OpaqueTask:
         self.task = task
 
     def __call__(self, pickled_job: PickledJob) -> dict[Unit, Record]:
+        give_dask_its_own_generator()
         return run_task_in_worker(pickled_job, self.task)
 
 

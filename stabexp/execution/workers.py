@@ -4,7 +4,9 @@ A job is the object that all units of a run share: it holds the learners, the da
 """
 
 import contextlib
+import io
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -23,6 +25,7 @@ import psutil
 from stabexp._types import Array
 from stabexp.errors import InputError, RunError, one_line
 from stabexp.execution.fingerprint import user_modules
+from stabexp.execution.generators import global_draw_name
 from stabexp.execution.guard import guarded, take_warnings
 from stabexp.execution.records import Record, Unit
 
@@ -83,6 +86,19 @@ def _unpickle_job(pickled_job: PickledJob) -> tuple[object, dict[str, Any]]:
     return job, sklearn_config
 
 
+class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the functions of the global generators by name, as after `from random import choice`.
+
+    Pickle would send them with a copy of the generator, which the worker's seeding never reaches.
+    """
+
+    def reducer_override(self, value: object) -> Any:
+        name = global_draw_name(value)
+        if name is None:
+            return super().reducer_override(value)
+        return pkgutil.resolve_name, (name,)
+
+
 def pickle_job(job: object, sklearn_config: dict[str, Any]) -> PickledJob:
     """Pickle a job together with the user's own modules, since a worker may not have their files.
 
@@ -94,7 +110,9 @@ def pickle_job(job: object, sklearn_config: dict[str, Any]) -> PickledJob:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            content = np.frombuffer(cloudpickle.dumps((job, sklearn_config)), dtype=np.uint8)
+            file = io.BytesIO()
+            _JobPickler(file).dump((job, sklearn_config))
+            content = np.frombuffer(file.getvalue(), dtype=np.uint8)
             return PickledJob(uuid.uuid4().hex, content)
         except Exception as error:
             reason = one_line(error)
