@@ -86,9 +86,9 @@ class Runner:
         self._sent_job = None
         self._progress.close()
 
-    def say(self, message: str) -> None:
-        """Tell the user something, if progress is shown."""
-        self._progress.say(message)
+    def say(self, message: str, *, even_if_hidden: bool = False) -> None:
+        """Tell the user something, by default only if progress is shown."""
+        self._progress.say(message, even_if_hidden=even_if_hidden)
 
     def announce(self, works: Sequence[Work[Record]]) -> None:
         """Announce all the work to come, so that the time left covers every phase.

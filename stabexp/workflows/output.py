@@ -74,7 +74,7 @@ class Output:
         self.folder = None if out is None else Folder(out)
         self.overwrite = overwrite
         if self.folder is not None:
-            self.resume_key = fingerprint.digest(
+            self.resume_key, self._unreadable = fingerprint.of(
                 [inputs, _versions(), sklearn.get_config(), fingerprint.package_digest()]
             )
             self.folder.check(overwrite, self.resume_key)
@@ -89,10 +89,20 @@ class Output:
         with self.folder.claimed(self.overwrite, self.resume_key):
             checkpoints = Checkpoints(self.folder.work, self.resume_key)
             with Runner(n_jobs, progress, checkpoints) as runner:
+                if self._unreadable is not None:
+                    runner.say(_cannot_resume(self._unreadable), even_if_hidden=True)
                 result = compute(runner)
             store.write(result, self.folder)
             checkpoints.clear()
         return result
+
+
+def _cannot_resume(type_name: str) -> str:
+    return (
+        "If this run is interrupted, it starts again from the beginning: its inputs hold an object "
+        f"of type {type_name!r}, in which a change cannot be detected. To make it resumable, "
+        "create that object inside the function that uses it."
+    )
 
 
 def warn(remarks: Remarks) -> None:
