@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -9,19 +11,27 @@ from urllib.parse import quote
 from stabexp.analysis.digest import verdict_counts
 from stabexp.analysis.results import Result, Study
 from stabexp.analysis.standings import Standing, standings
-from stabexp.errors import InputError, RunError
+from stabexp.errors import InputError, RunError, StabilityWarning
 from stabexp.report import headlines, page, tour, words
 from stabexp.report.loading import load
 from stabexp.report.picture import Picture, is_png
 from stabexp.report.presenters import presenter_of
+from stabexp.theory.statements import STATEMENTS
 
 # An index page that stabexp wrote has this tag within its first bytes.
 _GENERATOR_TAG = b'<meta name="generator" content="stabexp index">'
 _HEAD_BYTES = 1000
 
 
-def write_index(folder: str | os.PathLike[str]) -> Path:
-    """Write `index.html` for the results directly under `folder`, and return its path."""
+def _warn(line: str) -> None:
+    warnings.warn(line, StabilityWarning, stacklevel=3)
+
+
+def write_index(folder: str | os.PathLike[str], on_missing: Callable[[str], None] = _warn) -> Path:
+    """Write `index.html` for the results directly under `folder`, and return its path.
+
+    `on_missing` is given a line for each result that the tour names and the folder lacks.
+    """
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the result folders.")
@@ -34,7 +44,10 @@ def write_index(folder: str | os.PathLike[str]) -> Path:
             results[subfolder.name] = load(subfolder)
     if not results:
         raise InputError(f"No folder directly under {root} holds a whole result. Run one first.")
-    _write_atomically(target, page.fill_template("index.html", _content(root, results)))
+    plan = tour.read(root)
+    _write_atomically(target, page.fill_template("index.html", _content(root, results, plan)))
+    for line in plan.missing(results):
+        on_missing(line)
     return target
 
 
@@ -82,6 +95,11 @@ class _Entry:
                     return self.presenter.picture(planned_stem, wanted, content)
         return None
 
+    def statement_names(self) -> list[str]:
+        """The statements of the theory, and the user's claims that this result checks."""
+        checked = self.result.checks["statement"] if isinstance(self.result, Study) else []
+        return list(dict.fromkeys([*STATEMENTS, *checked]))
+
     def finding(self, statements: list[str]) -> str:
         """The verdict on these statements' corrected bounds, or else the result's first line."""
         if isinstance(self.result, Study):
@@ -116,13 +134,14 @@ class _StatementLine(NamedTuple):
     figure_link: str | None
 
 
-def _content(root: Path, results: dict[str, Result]) -> dict[str, object]:
+def _content(root: Path, results: dict[str, Result], plan: tour.Tour) -> dict[str, object]:
     """What `templates/index.html` needs."""
-    plan = tour.read(root)
     entries = {name: _Entry(result, root / name) for name, result in results.items()}
     stops = [stop for stop in plan.stops if stop.result in entries]
     on_tour = set()
     for stop in stops:
+        entry = entries[stop.result]
+        stop.check(entry.presenter.planned_figures(), entry.statement_names())
         on_tour.update([stop.result, *stop.more])
     studies = {name: result for name, result in results.items() if isinstance(result, Study)}
     return {
