@@ -1,11 +1,29 @@
 """Messages and a progress bar on standard error, while a run works."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
 _BAR_FORMAT = "{percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
 _ROUNDING_ALLOWANCE = 1 + 1e-9  # the sum of the updates must not pass the bar's total
+
+_shows_messages_anywhere = ContextVar("shows_messages_anywhere", default=False)
+
+
+@contextmanager
+def messages_anywhere() -> Iterator[None]:
+    """Within the block, a run with `progress=None` writes its messages even to a pipe or a file.
+
+    A command's log needs the estimated time and the early cautions, but not the redrawn bar.
+    """
+    token = _shows_messages_anywhere.set(True)
+    try:
+        yield
+    finally:
+        _shows_messages_anywhere.reset(token)
 
 
 class Progress:
@@ -17,13 +35,16 @@ class Progress:
     def __init__(self, is_shown: bool | None) -> None:
         is_terminal = sys.stderr is not None and sys.stderr.isatty()
         if is_shown is None:
-            is_shown = is_terminal or "ipykernel" in sys.modules
-        self._is_shown = is_shown
+            self._shows_bar = is_terminal or "ipykernel" in sys.modules
+            self._shows_messages = self._shows_bar or _shows_messages_anywhere.get()
+        else:
+            self._shows_bar = is_shown
+            self._shows_messages = is_shown
         self._refresh_seconds = 0.2 if is_terminal else 5.0
         self._bar: tqdm | None = None
 
     def say(self, message: str, *, even_if_hidden: bool = False) -> None:
-        if self._is_shown or even_if_hidden:
+        if self._shows_messages or even_if_hidden:
             tqdm.write(message, file=sys.stderr)
 
     def start(self, seconds: float) -> None:
@@ -31,7 +52,7 @@ class Progress:
         total = seconds * _ROUNDING_ALLOWANCE
         if self._bar is not None:
             self._bar.reset(total)
-        elif self._is_shown and seconds:
+        elif self._shows_bar and seconds:
             self._bar = tqdm(
                 total=total, bar_format=_BAR_FORMAT, mininterval=self._refresh_seconds, leave=False
             )

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
@@ -14,7 +15,7 @@ from stabexp.data import rows
 from stabexp.data.perturbations import as_perturbation
 from stabexp.data.table import Table
 from stabexp.errors import InputError, RunError
-from stabexp.execution import cluster
+from stabexp.execution import cluster, progress
 from stabexp.report import store
 from stabexp.report.folder import Folder
 from stabexp.report.presenters import presenter_of
@@ -38,7 +39,7 @@ class _SharedKeywords(TypedDict):
     n_jobs: int
     out: Path
     overwrite: bool
-    progress: bool
+    progress: bool | None
     figures: list[str] | None
     command: str
 
@@ -47,7 +48,7 @@ def index(folder: str) -> None:
     """`stabexp index`."""
     from stabexp.report.index import write_index
 
-    write_index(Path(folder))
+    write_index(Path(folder), on_missing=lambda line: print(printable(line), file=sys.stderr))
     print(f"Wrote {Path(folder, 'index.html')}")
 
 
@@ -66,8 +67,9 @@ def run(options: CommandOptions) -> list[str]:
 
     address = options.scheduler
     result: Study | Influence
+    connection = cluster.connected(address) if address else contextlib.nullcontext()
     try:
-        with cluster.connected(address) if address else contextlib.nullcontext():
+        with connection, progress.messages_anywhere():
             if isinstance(options.workflow, MeasureOptions):
                 result = _measure(command_input, options.workflow, limits, shared)
             else:
@@ -94,7 +96,7 @@ def _shared_keywords(options: CommandOptions, out: Path) -> _SharedKeywords:
         n_jobs=jobs,
         out=out,
         overwrite=options.overwrite,
-        progress=not options.quiet,
+        progress=False if options.quiet else None,
         figures=options.figures,
         command=options.command_line,
     )
