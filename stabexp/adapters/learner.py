@@ -192,7 +192,8 @@ class Learner:
 
     def passes(self, X: Features, y: Array, seed: int) -> Iterator[Fits]:
         """The model after each of `snapshots` calls of partial_fit. The next call changes it."""
-        return train_in_passes(self.seeded(seed), self.target, X, y, self.snapshots)
+        open_seeds = settings.open_seed_names(self.estimator)
+        return train_in_passes(self.seeded(seed), self.target, X, y, self.snapshots, open_seeds)
 
     def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:
         """For a batch with `paths`: the bound on the distance, for each change and snapshot."""

@@ -13,14 +13,19 @@ from stabexp.data import rows
 
 
 def train_in_passes(
-    model: Estimator, target: Target, X: Features, y: Array, passes: int
+    model: Estimator, target: Target, X: Features, y: Array, passes: int, open_seeds: set[str]
 ) -> Iterator[ModelFit]:
-    """The model after each call of partial_fit. The next call changes that same model."""
+    """The model after each call of partial_fit. The next call changes that same model.
+
+    `open_seeds` names the seeds that the user left as None, and that the model holds as integers.
+    """
     keywords = {}
     if target.classes and "classes" in inspect.signature(model.partial_fit).parameters:
         keywords["classes"] = _classes_argument(model, target)
     for passes_done in range(passes):
         _keep_generators_running(model, passes_done)
+        if passes_done:  # with None, each call would have drawn new numbers
+            settings.advance_seeds(model, open_seeds)
         model.partial_fit(rows.copy(X), y.copy(), **keywords)
         yield ModelFit(model, target, X, y)
 

@@ -180,6 +180,20 @@ def has_seed(estimator: Estimator, *, fixed: bool) -> bool:
     return bool(_generators(estimator) or _nonstandard_seeds(estimator))
 
 
+def open_seed_names(estimator: Estimator) -> set[str]:
+    """The full names of the seeds that are open."""
+    seeds = _settings_named(estimator, *_STANDARD_SEED_NAMES)
+    return {setting.full_name for setting in seeds if setting.value is None}
+
+
+def advance_seeds(estimator: Estimator, full_names: set[str]) -> None:
+    """Replace each of these integer seeds by one that is derived from it."""
+    for setting in _settings_named(estimator, *_STANDARD_SEED_NAMES):
+        if setting.full_name in full_names and isinstance(setting.value, int):
+            next_seed = np.random.default_rng([setting.value, 1]).integers(_SEED_LIMIT)
+            setting.holder[setting.name] = int(next_seed)
+
+
 def set_seeds(estimator: Estimator, seed: int, *, fixed_too: bool) -> None:
     """Give each open seed a value of its own, derived from `seed`.
 

@@ -22,7 +22,7 @@ from stabexp.engine.plan import Cell, Plan
 from stabexp.engine.study import CellRecords
 from stabexp.engine.trials import BASE_FIT, Trial
 from stabexp.errors import Unsupported
-from stabexp.execution.fingerprint import digest
+from stabexp.execution import fingerprint
 from stabexp.theory.claims import Assertion, Context
 
 # A new seed that moves the fit by less than this share of the largest distance is taken for a
@@ -120,9 +120,9 @@ def _describe_learner(
     }
     # Two functions of the user's may share a name, so their fingerprints are kept too.
     if cell.norm.kind == "function" and cell.norm.function:
-        description["norm_code"] = digest(cell.norm.function)
+        description["norm_code"] = fingerprint.label(cell.norm.function)
     if cell.scoring.function:
-        description["loss_code"] = digest(cell.scoring.function)
+        description["loss_code"] = fingerprint.label(cell.scoring.function)
     return description
 
 

@@ -56,6 +56,11 @@ def digest(value: object) -> str:
     return of(value).digest
 
 
+def label(value: object) -> str:
+    """A digest that leaves out what cannot be read. It tells values apart, and proves no match."""
+    return _walk(value).hash.hexdigest()[:_DIGEST_LENGTH]
+
+
 def user_modules(value: object) -> set[str]:
     """The names of the user's own modules that `value` draws code from."""
     names = _walk(value).user_modules

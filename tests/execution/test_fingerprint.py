@@ -157,3 +157,15 @@ def test_a_run_that_reads_an_open_file_says_that_it_cannot_resume(tmp_path, caps
         assert "of type 'FileIO'" in capsys.readouterr().err
         path.write_text("5")
         assert run(tmp_path / "out", scaled) == run(None, scaled)
+
+
+def test_learners_that_share_a_loss_with_an_unreadable_object_stay_comparable():
+    unreadable = np.frompyfunc(abs, 1, 1)
+    study = stabexp.measure(
+        {"light": Ridge(), "heavy": Ridge(9)},
+        loss=lambda y, u: unreadable(y - u).astype(float),
+        sizes=[20],
+        trials=3,
+        pilot=3,
+    )
+    assert not any("different losses" in caution for caution in study.cautions)

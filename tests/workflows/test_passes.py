@@ -119,3 +119,25 @@ def test_a_multilabel_network_is_followed_in_each_norm(norm):
     y = THREE_LABELS
     table = stabexp.trajectory(MLPClassifier((3,)), X, y, [0], X[:1], 1 - y[:1], norm=norm)
     assert table["distance"].iloc[-1] > 0
+
+
+@pytest.mark.parametrize(("seed", "distinct"), [(None, 4), (5, 1)])
+def test_a_users_class_gets_a_new_integer_in_each_pass_unless_its_seed_is_fixed(seed, distinct):
+    seen = []
+
+    class Mine:
+        def __init__(self):
+            self.random_state = seed
+
+        def partial_fit(self, X, y):
+            seen.append(int(self.random_state))
+            self.coef_ = y @ X
+
+        fit = partial_fit
+
+        def predict(self, X):
+            return X @ self.coef_
+
+    stabexp.trajectory(Mine(), X, Y, [0], X[1:2], Y[1:2], snapshots=4)
+    assert seen[-8:-4] == seen[-4:]
+    assert len(set(seen[-4:])) == distinct
