@@ -166,7 +166,7 @@ class Minimised(Recognised):
         return solution
 
     def _minimum_norm(self, solution: ReducedSolution) -> Array:
-        """scikit-learn's solution: the nearest to its solver's start, in the model's own columns."""
+        """scikit-learn's solution: the nearest to its solver's start, in the model's columns."""
         features = self.objective.features
         X = solution.problem.X
         units = np.ones(X.shape[1] + 1)

@@ -89,14 +89,11 @@ def test_with_aliased_columns_the_coefficients_are_those_of_a_refit():
     )
 
 
-def test_on_a_wide_table_the_refusal_keeps_its_remedy():
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 60))).add_prefix(
-        "a long column name "
-    )
-    with pytest.raises(
-        stabexp.RunError, match="more are collinear; drop a column, or use a learner with"
-    ):
-        ranked(Ridge(0), X.assign(total=X.sum(axis=1)), X.iloc[:, 0])
+def test_ridge_with_no_penalty_takes_collinear_columns():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 60))).add_prefix("column ")
+    y = np.sin(np.arange(200))
+    found = ranked(Ridge(0), X.assign(total=X.sum(axis=1)), y)
+    np.testing.assert_allclose(found.rows["distance"], by_cook(X.to_numpy(), y), rtol=1e-8)
 
 
 def test_a_shortcut_needs_a_fit_that_is_least_squares(monkeypatch):

@@ -98,6 +98,20 @@ def test_the_whitening_of_an_ill_conditioned_design_is_as_good_as_it_says():
     examples = np.vectorize(Fraction)(X) @ np.vectorize(Fraction)(whitening.axes)
     miss = np.linalg.norm((2 * examples.T @ examples).astype(float) - np.eye(3), 2)
     assert_tight(miss, whitening.rounding, within=1000)
+    assert miss < 1e-8  # one pass alone leaves 1e-4
+
+
+def test_a_hessian_that_rounding_makes_singular_is_refused():
+    design = Design(np.array([[1.0, 0], [1, 5e-8]]), np.ones(2), np.ones(2), Squared(), np.zeros(2))
+    with pytest.raises(whitened.SingularError):
+        WhitenedProblem(design, np.zeros(2))
+
+
+def test_a_penalised_intercept_behind_a_scaler_counts_in_the_gradient():
+    """(h − 1)² + 50·h² is least at 1/51, and its Hessian is 102."""
+    design = Design(np.ones((1, 1)), np.ones(1), np.ones(1), Squared(), np.zeros(1), 0.01)
+    point = WhitenedProblem(design, np.array([0.5]))
+    assert point.gradient_norm == pytest.approx((0.5 - 1 / 51) * math.sqrt(102))
 
 
 @pytest.mark.parametrize("length", [0.05, 0.5, 3.0])
@@ -146,6 +160,53 @@ def test_an_edit_is_certified_with_the_curvature_left_after_its_move():
     gradient = np.array([[3 * math.expm1(h) / math.sqrt(8)]])
     error = EditedProblems(point, edit).error(gradient, np.zeros(1), move, -move[0])
     assert_tight(h * math.sqrt(8), error, within=1.02)
+
+
+def test_a_new_row_far_outside_the_sample_limits_how_far_a_step_is_trusted():
+    point = counts_at(0.0, 1.0, n=4)
+    far_row = 100 * point.examples[None, :, :1]
+    edit = WhitenedEdits(far_row, np.zeros((1, 1)), np.ones((1, 1)), np.ones((1, 1)))
+    assert EditedProblems(point, edit).score_shift == pytest.approx(50)
+
+
+def test_the_convexity_after_many_rows_leave_is_the_smallest_eigenvalue():
+    X = np.repeat(np.eye(2), 10, axis=0)
+    point = WhitenedProblem(
+        Design(X.T, np.ones(20), np.ones(20), Squared(), np.zeros(2)), np.ones(2)
+    )
+    rows = point.examples.T[:9, :, None]
+    edit = WhitenedEdits(rows, np.ones((9, 1)), np.ones((9, 1)), -np.ones((9, 1)))
+    assert EditedProblems(point, edit).convexity[0] == pytest.approx(0.1)
+
+
+def test_a_step_that_goes_astray_is_not_certified_by_the_point_before_it(monkeypatch):
+    X, y = np.ones((6, 1)), np.array([1.0, 2, 3, 4, 5, 9])
+    solution = WhitenedSolution(TrainingProblem(OBJECTIVES["counts, mean"], X, y))
+    newton_step = EditedProblems.newton_step
+
+    def astray(self, gradient, moves):
+        return newton_step(self, gradient, moves) + (0 if moves is None else 0.2)
+
+    monkeypatch.setattr(EditedProblems, "newton_step", astray)
+    edits = RowEdits.removing(np.array([[2]]), 1)
+    coef, _, errors, axes = solution.neighbours(edits, Tolerance(0.0, goals=np.ones(1)))
+    exact = plain_newton(OBJECTIVES["counts, mean"], np.delete(X, 2, 0), np.delete(y, 2))
+    assert_tight((coef[0, 0] - exact[0]) / axes[0, 0], errors, within=1.5)
+
+
+def test_an_edit_that_changes_the_scalers_rule_or_takes_all_weight_is_left_to_a_refit():
+    X, y = np.column_stack([np.arange(5.0), np.ones(5)]), np.array([0.0, 1, 3, 2, 5])
+    scaled = Objective(Squared(), Penalty(1.0), Intercept.FREE, SCALER, sums_losses=True)
+    solution = WhitenedSolution(TrainingProblem(scaled, X, y))
+    assert solution.neighbours(replacing(0, [1, 1], 2), EXACTLY).errors[0] < 1e-9
+    assert solution.neighbours(replacing(0, [1, 1.01], 2), EXACTLY).errors[0] == math.inf
+
+    weights = np.array([1, 1e-8, 0, 0, 0])
+    mean = WhitenedSolution(TrainingProblem(Objective(Squared(), Penalty(1e3)), X, y, weights))
+    assert mean._whiten_edits(RowEdits.removing(np.array([[0], [1]]), 2))[1].tolist() == [
+        False,
+        True,
+    ]
 
 
 def plain_newton(objective, X, y):
@@ -296,6 +357,17 @@ def test_the_interior_point_method_that_is_cut_short(loss, steps, monkeypatch):
     assert_tight(iterate.h[0, 0] - 0.5, iterate.error, within=100)
 
 
+def test_the_interior_point_method_counts_a_gradient_that_is_not_yet_0(monkeypatch):
+    """At h = 0 the duality gap of θ = 1 is 0, and only the gradient shows the error."""
+    monkeypatch.setattr(interior, "_MAX_STEPS", 1)
+    zero = np.zeros((1, 1))
+    start = {"h": zero, "v": zero, "central": interior.CentralPoint(np.ones((1, 2)), 1e-9)}
+    iterate = interior.minimise_batch(
+        np.ones((1, 2, 1)), np.ones((1, 2)), Hinge(), Penalty(1.0), n=2, pull=zero, **start
+    )
+    assert_tight(0.5 - 1e-12, iterate.error, within=1.001)
+
+
 def test_an_active_set_that_misses_a_row_is_found_out_on_the_whole_sample():
     """With no row free, row 0 keeps its pull although the new fit takes it past its kink."""
     X, y = np.array([[1.5], [0.5], [0.0]]), np.ones(3)
@@ -414,6 +486,36 @@ def test_the_interior_point_method_allows_for_rounding():
         X, y = np.full((7, 1), x), np.ones(7)
         solution = InteriorPointSolution(TrainingProblem(Objective(Hinge(), Penalty(3.0)), X, y))
         assert abs(Fraction(solution.coef[0]) - Fraction(x) / 6) <= solution.error < 1e-6
+
+
+def test_a_residual_at_the_kink_is_known_only_up_to_rounding(monkeypatch):
+    """3·fl(1/3) rounds to 1, so the computed gap and gradient are both 0."""
+    monkeypatch.setattr(interior, "_MAX_STEPS", 1)
+    h = np.full((1, 1), 1 / 3)
+    lam = 2.0**-30
+    start = {"h": h, "v": 2 * lam * h, "central": interior.CentralPoint(2 * lam * h / 3, 1e-9)}
+    iterate = interior.minimise_batch(
+        np.full((1, 1, 1), 3.0), np.ones((1, 1)), Hinge(), Penalty(lam), n=1, pull=0 * h, **start
+    )
+    true_gap = float(1 - 3 * Fraction(1 / 3))
+    assert iterate.error[0] >= math.sqrt(true_gap / (4 * lam))
+
+
+def test_many_equal_rows_widen_the_allowance_for_rounding(monkeypatch):
+    X, y = np.full((10_000, 1), 0.1), np.ones(10_000)
+    exact = interior.Iterate(
+        np.full((1, 1), 0.05), np.full((1, 1), 0.1), np.ones((1, 10_000)), np.zeros(1)
+    )
+    monkeypatch.setattr(interior, "minimise_batch", lambda *_, **__: exact)
+    running_sum = np.cumsum(X[:, 0])[-1] / 10_000
+    error = interior.minimise(X, y, Hinge(), Penalty(1.0)).error
+    assert 0.01 * abs(running_sum - 0.1) / 2 < error < 1e-14
+
+
+def test_ill_conditioned_normal_equations_are_left_to_another_solver():
+    X = np.array([[1.0, 1], [1, 1.001]])
+    with pytest.raises(stabexp.InputError, match="ill-conditioned"):
+        CholeskyRidge.solve(ridge_problem(X, np.ones(2), 1e-9))
 
 
 # The distance between predictions, and the error of scikit-learn's own solvers.
