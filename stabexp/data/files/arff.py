@@ -29,6 +29,7 @@ _CELL = re.compile(rf" *+(?:({_QUOTED}) *+|([^,\t]*+))(?:\t*+,\t*+|\t++)")
 _PLAIN_ROW = re.compile(r"[\w.,+?-]*", re.ASCII)
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _DEFAULT_DATE = "yyyy-MM-ddTHH:mm:ss"
+_DATE_FIELDS = ("yyyy", "yy", "MM", "dd", "HH", "mm", "ss")  # those that SciPy reads
 _MAX_CAUSE_LENGTH = 200
 _SAVE_AS_CSV = "which is not supported. Save the table as CSV"
 
@@ -126,11 +127,30 @@ def _rewrite_type(name: str, declared: str) -> str:
         return "{" + ",".join(_escaped_cells(declared[1:-1])) + "}"
     keyword, *rest = declared.split(maxsplit=1)
     if keyword.lower() == "date":
-        date_format = re.sub(r"""['"\\]""", "", "".join(rest))
-        return f"date {date_format if date_format else _DEFAULT_DATE}"
+        return f"date {_rewrite_date_format(name, ''.join(rest))}"
     if keyword.lower() not in ("numeric", "real", "integer"):
         raise InputError(f"Attribute {show(name)} has the type {show(declared)}, {_SAVE_AS_CSV}.")
     return "numeric"
+
+
+def _rewrite_date_format(name: str, declared: str) -> str:
+    """A Java date format without its quotes, and escaped as the cells are."""
+    java_format = _unquote(declared)
+    if not java_format:
+        return _DEFAULT_DATE
+    plain_format = java_format.replace("'", "")
+    # Letters in single quotes stand for themselves, and so does the T of ISO 8601 without them.
+    outside_quotes = re.sub(r"'[^']*'|T", " ", java_format)
+    fields = [run[0] for run in re.finditer(r"([A-Za-z])\1*", outside_quotes)]
+    # SciPy knows no quotes: it finds its fields anywhere, and takes any z for a time zone.
+    scipy_fields = re.findall("|".join([*_DATE_FIELDS, "[zZ]"]), plain_format)
+    is_supported = set(fields) <= set(_DATE_FIELDS) and fields == scipy_fields
+    if not fields or not is_supported or len(set(fields)) < len(fields):
+        raise InputError(
+            f"Attribute {show(name)} has the date format {show(java_format)}, {_SAVE_AS_CSV}, or "
+            f"write the dates with the fields {', '.join(_DATE_FIELDS)} alone."
+        )
+    return _escape(plain_format)
 
 
 def _rewrite_row(line: str, number: int, width: int) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.data.files.cells import Column, StoredNumber, is_in
-from stabexp.data.files.numbers import DECIMAL_MARKS, OTHER_MARK, Readings, value_of
+from stabexp.data.files.missing import missing_codes
+from stabexp.data.files.numbers import DECIMAL_MARKS, OTHER_MARK, Readings
 from stabexp.data.files.phrases import listed, show
 from stabexp.data.options import option
 from stabexp.errors import InputError
@@ -78,7 +79,7 @@ def values_under(
         raise column.error(unreadable, fault, option("decimal", other_mark))
 
     values = readings.under[mark].copy()
-    values[np.isin(values, _missing_codes(missing, mark))] = np.nan
+    values[np.isin(values, missing_codes(missing, mark))] = np.nan
     infinite = np.isinf(values)
     if infinite.any():
         remedy = option("missing", column.texts()[np.argmax(infinite)])
@@ -105,12 +106,6 @@ def values_under(
             f"it marks a missing value, pass {option('missing', f'{lowest:.0f}')}."
         )
     return values
-
-
-def _missing_codes(spellings: Collection[str], mark: str) -> list[float]:
-    """The spellings of a missing value that are numbers, so that -999 stands for -999.0 too."""
-    values = [value_of(spelling, mark) for spelling in spellings]
-    return [value for value in values if value is not None and np.isfinite(value)]
 
 
 def _common_unit(column: Column, units: Array, values: Array) -> str:
@@ -153,5 +148,5 @@ def _ambiguity_error(column: Column, readings: Readings, mask: Array) -> InputEr
     return InputError(
         f"Column {show(column.name)} has {column.cite(mask)}, which is ambiguous: {with_point:g} "
         f"with a decimal point, {with_comma:g} with a decimal comma. Pass "
-        f"{option('decimal', '.')} or {option('decimal', ',')}"
+        f"{option('decimal', '.')} or {option('decimal', ',')}."
     )

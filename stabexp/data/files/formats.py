@@ -6,6 +6,7 @@ from typing import NamedTuple
 from stabexp.data.files import arff, delimited, dialect, excel, libsvm, parquet, stata
 from stabexp.data.files.cells import Column
 from stabexp.data.files.layout import to_columns
+from stabexp.data.files.missing import Missing
 from stabexp.data.files.phrases import show
 from stabexp.data.files.text import decode
 from stabexp.data.options import option
@@ -37,15 +38,18 @@ class FileContent(NamedTuple):
 
 
 def read_columns(
-    data: bytes, targets: Sequence[str], options: FormatOptions, notes: list[str]
+    data: bytes, targets: Sequence[str], options: FormatOptions, missing: Missing, notes: list[str]
 ) -> FileContent:
-    """Read the bytes of a file in any supported format."""
+    """Read the bytes of a file in any supported format.
+
+    Parquet and Stata apply `missing` here, while the precision and the codes of cells are known.
+    """
     if parquet.is_parquet(data):
         options.check("Parquet")
-        return FileContent(parquet.read_parquet(data, notes), "Parquet")
+        return FileContent(parquet.read_parquet(data, missing.codes, notes), "Parquet")
     if stata.is_stata(data):
         options.check("Stata")
-        return FileContent(stata.read_stata(data, notes), "Stata")
+        return FileContent(stata.read_stata(data, missing, notes), "Stata")
     if excel.is_zip_archive(data):
         options.check("xlsx", allowed=["header_line", "sheet"])
         grid, title = excel.read_sheet(data, targets, options.sheet)

@@ -3,9 +3,20 @@
 import re
 from collections.abc import Collection
 from itertools import product
+from typing import NamedTuple
+
+import numpy as np
 
 from stabexp._types import Array
 from stabexp.data.files.cells import is_in
+from stabexp.data.files.numbers import value_of
+
+
+class Missing(NamedTuple):
+    """The user's further spellings of a missing value, and the values of those that are numbers."""
+
+    spellings: frozenset[str]
+    codes: list[float]
 
 
 def _in_any_case(words: str) -> frozenset[str]:
@@ -40,3 +51,20 @@ def missing_labels(cells: Array, extra_spellings: Collection[str]) -> Array:
     if len(labels) > 2 and all(re.fullmatch("[A-Z]{2}", label) for label in labels):
         spellings.remove("NA")  # Namibia, or North America
     return is_in(cells, spellings | set(extra_spellings))
+
+
+def missing_codes(spellings: Collection[str], mark: str) -> list[float]:
+    """The spellings of a missing value that are numbers, so that -999 stands for -999.0 too."""
+    values = [value_of(spelling, mark) for spelling in spellings]
+    return [value for value in values if value is not None and np.isfinite(value)]
+
+
+def without_codes(stored: Array, codes: Collection[float]) -> Array:
+    """A file's stored numbers as float64, with NaN for the codes of a missing value.
+
+    The codes are rounded as the file rounded them: -99.9 as a float32 is not -99.9 as a float64.
+    """
+    precision = stored.dtype if stored.dtype.kind == "f" else np.dtype(float)
+    largest = float(np.finfo(precision).max)
+    rounded = np.array([code for code in codes if abs(code) <= largest], dtype=precision)
+    return np.where(np.isin(stored, rounded), np.nan, stored.astype(float))

@@ -16,6 +16,7 @@ from stabexp.data.files.cells import Column, StoredNumber, tidy
 from stabexp.data.files.damage import reporting_damage
 from stabexp.data.files.header import column_names
 from stabexp.data.files.identifiers import tells_rows_apart
+from stabexp.data.files.missing import without_codes
 from stabexp.data.files.numbers import is_number
 from stabexp.data.files.phrases import show
 from stabexp.errors import InputError
@@ -38,7 +39,7 @@ def is_parquet(data: bytes) -> bool:
     return data.startswith(b"PAR1") and b"\0" in data
 
 
-def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
+def read_parquet(data: bytes, missing_codes: Sequence[float], notes: list[str]) -> list[Column]:
     """Numbers and dates keep their stored type; all else is read as the cells of a CSV file."""
     try:
         import pyarrow as pa
@@ -55,7 +56,8 @@ def read_parquet(data: bytes, notes: list[str]) -> list[Column]:
         pandas_metadata = schema.pandas_metadata
         if not pandas_metadata:
             pandas_metadata = {}
-        columns = _read_fields(data, schema, pandas_metadata.get("columns", ()), row_numbers, notes)
+        pandas_columns = pandas_metadata.get("columns", ())
+        columns = _read_fields(data, schema, pandas_columns, row_numbers, missing_codes, notes)
         return _with_index(columns, pandas_metadata.get("index_columns", ()), row_numbers)
 
 
@@ -72,6 +74,7 @@ def _read_fields(
     schema: "pa.Schema",
     pandas_columns: Sequence[dict[str, object]],
     row_numbers: Array,
+    missing_codes: Sequence[float],
     notes: list[str],
 ) -> list[Column]:
     """A column for each field that is not nested. `pandas_columns` describes their dtypes."""
@@ -87,8 +90,12 @@ def _read_fields(
         if not pa.types.is_nested(getattr(field.type, "storage_type", field.type))
         and field.name not in span_fields
     ]
-    # As dictionaries, so that a long text repeated in every row is held once.
-    file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat_fields)
+    dictionary_fields = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    file = pq.ParquetFile(
+        pa.BufferReader(data),
+        read_dictionary=flat_fields,  # so that a long text repeated in every row is held once
+        coerce_int96_timestamp_unit="us",  # nanoseconds overflow before 1677 and after 2262
+    )
     table = file.read(columns=flat_fields)
     columns = []
     for field, name in zip(schema.names, names, strict=True):
@@ -98,11 +105,13 @@ def _read_fields(
             is_interval = isinstance(cells, np.ndarray)
             column = Column(name, cells, row_numbers, "row", is_named, is_categorical=is_interval)
         elif field in flat_fields:
-            column = Column(name, _read_cells(table[field]), row_numbers, "row", is_named)
+            cells = _read_cells(table[field], missing_codes)
+            column = Column(name, cells, row_numbers, "row", is_named)
         else:
             notes.append(f"Column {show(name)} holds lists or records and was left out.")
             continue
-        if descriptions.get(field, {}).get("pandas_type") == "categorical":
+        pandas_type = descriptions.get(field, {}).get("pandas_type")
+        if pandas_type == "categorical" or field in dictionary_fields:
             column = _as_categories(column)
         columns.append(column)
     return columns
@@ -170,13 +179,13 @@ def _with_range_index(
     return [*columns, index_column]
 
 
-def _read_cells(values: "pa.ChunkedArray") -> Array | pd.Series:
+def _read_cells(values: "pa.ChunkedArray", missing_codes: Sequence[float]) -> Array | pd.Series:
     """Numbers and dates as a Series, and any other type as an array of text."""
     import pyarrow as pa
 
     arrow_type = values.type
     if pa.types.is_floating(arrow_type):
-        return pd.Series(values.to_numpy().astype(float))
+        return pd.Series(without_codes(values.to_numpy(), missing_codes))
     if pa.types.is_integer(arrow_type):
         # Through float64, long identifiers would lose their last digits.
         dtype = pd.UInt64Dtype() if pa.types.is_unsigned_integer(arrow_type) else pd.Int64Dtype()

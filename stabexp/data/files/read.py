@@ -8,6 +8,7 @@ from stabexp.data.files.assemble import TableParts, assemble
 from stabexp.data.files.cells import tidy
 from stabexp.data.files.formats import FileContent, FormatOptions, read_columns
 from stabexp.data.files.kinds import Conventions
+from stabexp.data.files.missing import Missing, missing_codes
 from stabexp.data.files.phrases import count, listed, show
 from stabexp.data.files.roles import resolve_roles
 from stabexp.data.options import option
@@ -76,7 +77,9 @@ def read_table(
     file = source.load(path)
     notes: list[str] = []
     options = FormatOptions(delimiter, encoding, header_line, sheet)
-    content = read_columns(file.data, targets, options, notes)
+    spellings = frozenset(map(tidy, _as_strings(missing)))
+    codes = missing_codes(spellings, "." if decimal is None else decimal)
+    content = read_columns(file.data, targets, options, Missing(spellings, codes), notes)
     columns = content.columns
     if not columns or not len(columns[0].lines):
         raise InputError("The file has no rows of data.")
@@ -91,7 +94,7 @@ def read_table(
     }
     roles = resolve_roles(columns, requested_names, notes)
     conventions = Conventions(
-        missing=frozenset(map(tidy, _as_strings(missing))),
+        missing=spellings,
         decimal=decimal,
         date_order=date_order,
         comma_separated=content.delimiter == ",",

@@ -12,6 +12,7 @@ from stabexp.data.files import limits
 from stabexp.data.files.cells import Column, StoredNumber, tidy
 from stabexp.data.files.damage import reporting_damage
 from stabexp.data.files.header import column_names
+from stabexp.data.files.missing import Missing, without_codes
 from stabexp.data.files.phrases import listed, show, warn
 from stabexp.data.options import option
 
@@ -31,7 +32,7 @@ def is_stata(data: bytes) -> bool:
     return data.startswith(b"<stata_dta>") or bool(_UNTAGGED_HEADER.match(data))
 
 
-def read_stata(data: bytes, notes: list[str]) -> list[Column]:
+def read_stata(data: bytes, missing: Missing, notes: list[str]) -> list[Column]:
     """Numbers and dates keep their type, and the codes . and .a to .z are missing."""
     with reporting_damage("readable as Stata", "Save it again, or as CSV"):
         limits.check_shape(*_declared_shape(data))
@@ -41,7 +42,10 @@ def read_stata(data: bytes, notes: list[str]) -> list[Column]:
             # No public attribute says which set of labels a column uses.
             labels = [reader.value_labels().get(name, {}) for name in reader._lbllist]
     names = column_names(list(frame.columns), "the variables")
-    return [_to_column(name, frame.iloc[:, j], labels[j], notes) for j, name in enumerate(names)]
+    return [
+        _to_column(name, frame.iloc[:, j], labels[j], missing, notes)
+        for j, name in enumerate(names)
+    ]
 
 
 def _declared_shape(data: bytes) -> tuple[int, int]:
@@ -55,7 +59,7 @@ def _declared_shape(data: bytes) -> tuple[int, int]:
 
 
 def _to_column(
-    name: str, values: pd.Series, value_labels: dict[float, str], notes: list[str]
+    name: str, values: pd.Series, value_labels: dict[float, str], missing: Missing, notes: list[str]
 ) -> Column:
     """One variable as a column. It holds its value labels only if all its values have one."""
     row_numbers = np.arange(1, len(values) + 1)
@@ -66,7 +70,9 @@ def _to_column(
         limits.check_unpacked(sum(map(len, texts)))  # a long text is stored once for many rows
         return Column(name, np.array(list(map(tidy, texts)), dtype=object), row_numbers, "row")
 
-    values = values.astype(float)
+    # A missing value may be given by its code or by its label. It has no say in the column's kind.
+    named_codes = [code for code, text in value_labels.items() if tidy(text) in missing.spellings]
+    values = pd.Series(without_codes(values.to_numpy(), [*missing.codes, *named_codes]))
     codes = np.unique(values.dropna()).tolist() if value_labels else []
     labels = {
         code: tidy(value_labels[code]) for code in codes if value_labels.get(code, "").strip()
