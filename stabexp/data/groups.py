@@ -9,6 +9,7 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.data.changes import Changes, GroupRemovals, Removals
+from stabexp.data.frames import to_pandas
 from stabexp.errors import InputError
 
 
@@ -75,6 +76,7 @@ def as_weights(sample_weight: object, n: int) -> Array | None:
 
 def _one_value_per_row(values: object, n: int, name: str) -> pd.Series:
     """The argument called `name` as a Series of `n` values, none of them missing."""
+    values = to_pandas(values, name)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, str) or not isinstance(values, Sized) or getattr(values, "ndim", 1) != 1:

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from stabexp._types import Array, Features, Sample
+from stabexp.data.frames import to_pandas
 from stabexp.errors import Caution, InputError
 
 _SPARSE = (sparse.sparray, sparse.spmatrix)
@@ -19,8 +20,10 @@ _SPARSE = (sparse.sparray, sparse.spmatrix)
 def as_features(X: object, name: str = "X") -> Features:
     """Check the user's features, and keep their kind of container.
 
-    Floats are widened to float64, because float32 hides small distances between fits.
+    Floats are widened to float64, because float32 hides small distances between fits. A Polars or
+    Arrow table becomes a DataFrame.
     """
+    X = to_pandas(X, name)
     if isinstance(X, pd.DataFrame):
         features = _checked_frame(X, name)
     elif isinstance(X, _SPARSE):
@@ -70,6 +73,7 @@ def _all_numbers(X: Array) -> bool:
 
 def as_targets(y: object, n: int, name: str = "y") -> Array:
     """Targets as an array with one entry or one row for each of `n` examples."""
+    y = to_pandas(y, name)
     if isinstance(y, _SPARSE):
         y = y.toarray()
     values = np.asarray(y)
@@ -216,7 +220,9 @@ def convert_like(X: Features, other: Features, name: str) -> Features:
     if isinstance(other, _SPARSE):
         other = other.toarray()
     if not isinstance(X, pd.DataFrame):
-        return np.asarray(other)
+        array = np.asarray(other)
+        # A frame of booleans beside numbers gives objects, which would count as text.
+        return dense(other) if array.dtype == object and is_numeric(other) else array
     if not isinstance(other, pd.DataFrame):
         return pd.DataFrame(other, columns=X.columns).infer_objects()
     if set(other.columns) != set(X.columns):

@@ -10,6 +10,7 @@ from scipy import sparse
 from stabexp._types import Array, DataLike, Features, SeedLike
 from stabexp.data import rows
 from stabexp.data.encoding import MAX_CELLS, Encoding, Scaling, fit_encoding
+from stabexp.data.frames import to_pandas
 from stabexp.errors import InputError
 
 _MAX_CLASSES = 20
@@ -22,7 +23,7 @@ class Table:
 
     Parameters
     ----------
-    X, y : an array, a DataFrame or a sparse matrix, and its targets.
+    X, y : an array, a sparse matrix or a table of pandas, Polars or Arrow, and its targets.
     row_names : by default the frame's index, or else the positions.
     name, notes : the table's name in results, and notes that results repeat.
 
@@ -42,6 +43,8 @@ class Table:
         name: str = "table",
         notes: Iterable[str] = (),
     ) -> None:
+        X = to_pandas(X, "X")
+        y = to_pandas(y, "y")
         self.X: Features = rows.as_features(X)
         self.y: Array = rows.as_targets(y, self.X.shape[0])
         if row_names is None:
