@@ -1,6 +1,7 @@
 """The estimators that cannot be measured, refused with a reason before anything is fitted."""
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from stabexp._types import Estimator
@@ -10,6 +11,7 @@ from stabexp.learners.linear import LinearModel
 
 
 def check_estimator(estimator: Estimator) -> None:
+    _check_library(estimator)
     # A stack of estimators shows its predict only once fitted, so the class counts too.
     predicts = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
     if not hasattr(estimator, "fit") or not predicts:
@@ -20,6 +22,21 @@ def check_estimator(estimator: Estimator) -> None:
     for _, part in settings.parts(estimator):
         _check_part(part)
     _check_tags(estimator)
+
+
+def _check_library(estimator: Estimator) -> None:
+    """statsmodels has the names fit and predict, but they take other arguments."""
+    if isinstance(estimator, Pipeline) and estimator.steps:
+        _, estimator = estimator.steps[-1]
+    origin = getattr(estimator, "fit", type(estimator))  # a subclass may have a fit of its own
+    if str(getattr(origin, "__module__", "")).startswith("statsmodels."):
+        raise InputError(
+            f"This {type(estimator).__name__} of statsmodels is bound to its data, so it cannot be "
+            "fitted on other rows. For OLS or WLS use scikit-learn's LinearRegression(), for Logit "
+            "LogisticRegression(C=np.inf), and for Poisson PoissonRegressor(alpha=0). For any "
+            "other, pass an object whose fit(X, y) builds and fits the model, and whose predict(X) "
+            "calls the result's."
+        )
 
 
 def _check_tags(estimator: Estimator) -> None:

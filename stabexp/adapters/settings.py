@@ -255,13 +255,16 @@ def _is_alias_of_open_random_state(seed: _NonstandardSeed) -> bool:
 
 @contextlib.contextmanager
 def global_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's, Python's and PyTorch's global generators, and restore them afterwards."""
+    """Seed NumPy's, Python's and PyTorch's global generators, and restore them afterwards.
+
+    It surrounds all work with someone else's model, so it also explains PyTorch's type errors.
+    """
     numpy_state = np.random.get_state()  # noqa: NPY002
     python_state = random.getstate()
     np.random.seed(seed)  # noqa: NPY002
     random.seed(seed)
     try:
-        with pytorch.seeded(seed):
+        with pytorch.seeded(seed), pytorch.explaining_mismatches():
             yield
     finally:
         np.random.set_state(numpy_state)  # noqa: NPY002
