@@ -14,11 +14,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from stabexp._types import Array, Estimator, Features
 from stabexp.adapters import pytorch
+from stabexp.adapters.weights import weight_keyword as weight_keyword
+from stabexp.errors import InputError
 
 T = TypeVar("T")
 
@@ -79,27 +82,14 @@ def fit_in_place(
     keywords = {}
     if weights is not None:
         keywords[weight_keyword(estimator)] = weights.copy()
-    returned: Estimator = estimator.fit(X, y, **keywords)
+    try:
+        returned: Estimator = estimator.fit(X, y, **keywords)
+    except UnsetMetadataPassedError as error:
+        # scikit-learn's message ends with the call to make, so it is given whole.
+        raise InputError(
+            f"Metadata routing is on, so each part must say whether it takes the weights: {error}"
+        ) from None
     return returned if hasattr(returned, "predict") else estimator
-
-
-def weight_keyword(estimator: Estimator) -> str:
-    """The keyword under which `fit` takes sample weights, or an empty string if it takes none."""
-    if isinstance(estimator, Pipeline):  # the weights go to its last step
-        step_name, last_step = estimator.steps[-1]
-        step_keyword = weight_keyword(last_step)
-        return f"{step_name}__{step_keyword}" if step_keyword else ""
-    parameters = inspect.signature(estimator.fit).parameters
-    if "sample_weight" in parameters:
-        return "sample_weight"
-    # Searches and other wrappers hand their keywords on to the one estimator that they hold.
-    wrapped = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    takes_any_keyword = any(
-        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
-    )
-    if takes_any_keyword and wrapped is not None and hasattr(wrapped, "fit"):
-        return weight_keyword(wrapped)
-    return ""
 
 
 def as_fitted(estimator: T, X: Features, **attributes: object) -> T:
