@@ -32,6 +32,7 @@ _PART_METHODS = ("fit", "get_params", "get_n_splits")  # a part has at least one
 _MOST_NESTING = 20  # also ends the search in an object that refers to itself
 
 _STANDARD_SEED_NAMES = ("random_state", "seed")
+_CONSTRUCTOR_SEED_NAMES = (*_STANDARD_SEED_NAMES, "random_seed")
 _SEED_SPACING = 1_000_003  # between the seeds of one estimator's parts
 _SEED_LIMIT = 2**31
 
@@ -175,6 +176,8 @@ def set_seeds(estimator: Estimator, seed: int, *, fixed_too: bool) -> None:
 
     A fixed seed is part of the learner, so it is replaced only with `fixed_too`.
     """
+    if fixed_too:
+        _set_default_seeds(estimator, seed)
     nonstandard_seeds = _nonstandard_seeds(estimator)
     # These are listed first, while it can still be seen that their `random_state` was open.
     aliases = [entry for entry in nonstandard_seeds if _is_alias_of_open_random_state(entry)]
@@ -195,6 +198,52 @@ def set_seeds(estimator: Estimator, seed: int, *, fixed_too: bool) -> None:
     for position, setting in enumerate(_generators(estimator)):
         generator_type = type(setting.value)
         setting.holder[setting.name] = generator_type(np.random.MT19937([seed, position]))
+
+
+def _set_default_seeds(estimator: Estimator, seed: int) -> None:
+    """Set each seed that a constructor takes, but that its object shows no value for.
+
+    CatBoost stores only the settings that were passed, and otherwise uses the seed 0. Such a
+    default acts as a fixed seed.
+    """
+    for _, part in list(parts(estimator)):
+        parameters = _constructor_parameters(part)
+        names = [name for name in _CONSTRUCTOR_SEED_NAMES if name in parameters]
+        if not names or _shows_seed(part):
+            continue
+        name = names[0]  # any others are its synonyms, and CatBoost refuses to be given two
+        attributes = part.__dict__
+        stored_names = [stored for stored in (name, f"_{name}") if stored in attributes]
+        if stored_names:
+            if attributes[stored_names[0]] is None:
+                attributes[stored_names[0]] = seed
+        elif hasattr(part, "set_params"):
+            # scikit-learn's own set_params refuses a setting that is not stored.
+            with contextlib.suppress(AttributeError, ValueError):
+                part.set_params(**{name: seed})
+
+
+def _constructor_parameters(part: Part) -> list[str]:
+    """The names that the part's constructor takes, and those of a base that gets its **kwargs."""
+    names: list[str] = []
+    for kind in type(part).__mro__:
+        constructor = vars(kind).get("__init__")
+        if not inspect.isfunction(constructor):
+            continue
+        parameters = inspect.signature(constructor).parameters
+        names += parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+            break
+    return names
+
+
+def _shows_seed(part: Part) -> bool:
+    """Whether the part itself holds a seed or a generator that `set_seeds` finds."""
+    if any(name in part.__dict__ for name in _STANDARD_SEED_NAMES):
+        return True
+    if any(setting.holder is part.__dict__ for setting in _generators(part)):
+        return True
+    return any(seed.part is part for seed in _nonstandard_seeds(part))
 
 
 def _generators(estimator: Estimator) -> list[Setting]:
@@ -231,7 +280,7 @@ def _is_fixed_seed(name: object, value: object) -> bool:
     """Whether the name is that of a seed, and the value a whole number or the digits of one."""
     if not isinstance(name, str):
         return False
-    if not (name in _STANDARD_SEED_NAMES or name == "rng" or name.endswith("_seed")):
+    if not (name in (*_STANDARD_SEED_NAMES, "_random_state", "rng") or name.endswith("_seed")):
         return False
     return isinstance(value, int | np.integer | str) and str(value).isdigit()
 
