@@ -4,6 +4,7 @@ The weights are passed as the user's own call of `fit` would pass them, so a fit
 """
 
 import inspect
+from typing import Any
 
 import sklearn
 from sklearn.compose import TransformedTargetRegressor
@@ -115,7 +116,8 @@ def _weight_requests(routing: MetadataRouter | MetadataRequest) -> set[str | Non
 def _check_members(ensemble: Estimator) -> None:
     """Without routing, a vote or a stack gives each member the usual keyword."""
     final = ("final_estimator", getattr(ensemble, "final_estimator", None))
-    for name, member in [*ensemble.estimators, final]:
+    members: list[tuple[str, Any]] = [*ensemble.estimators, final]
+    for name, member in members:
         if not hasattr(member, "fit"):  # it is dropped, or left to the default
             continue
         keyword = weight_keyword(member)

@@ -64,7 +64,9 @@ def without_codes(stored: Array, codes: Collection[float]) -> Array:
 
     The codes are rounded as the file rounded them: -99.9 as a float32 is not -99.9 as a float64.
     """
-    precision = stored.dtype if stored.dtype.kind == "f" else np.dtype(float)
-    largest = float(np.finfo(precision).max)
-    rounded = np.array([code for code in codes if abs(code) <= largest], dtype=precision)
+    if stored.dtype.kind != "f":
+        stored = stored.astype(float)
+    with np.errstate(over="ignore"):
+        rounded = np.array(list(codes), dtype=stored.dtype)
+    rounded = rounded[np.isfinite(rounded)]  # a code too large for the type does not occur in it
     return np.where(np.isin(stored, rounded), np.nan, stored.astype(float))
