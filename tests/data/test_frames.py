@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stabexp
+from stabexp.data import rows
 
 rng = np.random.default_rng(0)
 COLUMNS = {
@@ -131,13 +132,10 @@ def test_polars_types_are_kept_without_pyarrow(pl, monkeypatch):
     assert table._targets == ["price"]
 
 
-def test_a_frame_with_booleans_replaces_rows_of_an_array(frame):
-    X = np.column_stack([COLUMNS["size"], np.arange(30) % 2])
-    distances = [
-        stabexp.replace_one(Ridge(), X, PRICES, [0], X_new, [1.0]).distance
-        for X_new in (frame({"size": [0.5], "odd": [True]}), [[0.5, 1]])
-    ]
-    np.testing.assert_allclose(*distances)
+def test_a_frame_with_booleans_gives_numeric_rows_for_an_array(frame):
+    points = rows.as_points(frame({"size": [0.5], "odd": [True]}), np.zeros((3, 2)))
+    assert points.dtype == float
+    assert points.tolist() == [[0.5, 1]]
 
 
 def test_polars_input_that_is_no_table_of_values(pl):
