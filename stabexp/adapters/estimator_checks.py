@@ -32,10 +32,10 @@ def _check_library(estimator: Estimator) -> None:
     if str(getattr(origin, "__module__", "")).startswith("statsmodels."):
         raise InputError(
             f"This {type(estimator).__name__} of statsmodels is bound to its data, so it cannot be "
-            "fitted on other rows. For OLS or WLS use scikit-learn's LinearRegression(), for Logit "
-            "LogisticRegression(C=np.inf), and for Poisson PoissonRegressor(alpha=0). For any "
-            "other, pass an object whose fit(X, y) builds and fits the model, and whose predict(X) "
-            "calls the result's."
+            "fitted on other rows. For OLS or WLS pass 'ols' or LinearRegression(), for Logit "
+            "'logit', and for Poisson scikit-learn's PoissonRegressor(alpha=0). For any other, "
+            "pass an object whose fit(X, y) builds and fits the model, and whose predict(X) calls "
+            "the result's."
         )
 
 

@@ -23,6 +23,7 @@ from stabexp.adapters.least_squares import LeastSquares, MinimumNormLeastSquares
 from stabexp.adapters.minimised import Exact
 from stabexp.adapters.recognised import Recognised, RecognisedKernelRidge
 from stabexp.adapters.target import Target
+from stabexp.adapters.weights import weight_keyword
 from stabexp.data import rows
 from stabexp.data.table import looks_like_classes
 from stabexp.errors import InputError, RunError, one_line
@@ -189,7 +190,7 @@ def _adapt(
 ) -> Learner:
     """The adapter that measures the estimator as its own solver runs."""
     target = _target(estimator, population, classes)
-    if weights is not None and not settings.weight_keyword(estimator):
+    if weights is not None and not weight_keyword(estimator):
         raise InputError(
             f"The fit of this {name_of(estimator)} takes no sample_weight. Leave the weights out, "
             "or use a learner such as scikit-learn's Ridge or LogisticRegression."

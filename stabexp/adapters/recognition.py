@@ -17,6 +17,7 @@ from stabexp.adapters import ols, settings
 from stabexp.adapters.penalty_settings import penalty_setting
 from stabexp.adapters.readers import READERS, Reader
 from stabexp.adapters.target import Target
+from stabexp.adapters.weights import weights_only_last_step
 from stabexp.data import rows
 from stabexp.errors import Unsupported, one_line
 from stabexp.learners.logit import Logit
@@ -94,6 +95,11 @@ def recognise(
     objective = stated_objective(estimator, n_features)
     if isinstance(objective, Unsupported) or type(estimator) in _OUR_ESTIMATORS:
         return objective
+    if is_weighted and not weights_only_last_step(estimator):
+        return Unsupported(
+            "the minimiser is known only if the weights go to the model alone, and they are routed "
+            "to the scaler; give the scaler set_fit_request(sample_weight=False)"
+        )
     if n_outputs > 1:
         return Unsupported(
             "it has several scores, and only one score is covered; use two classes, or a single "

@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline
 
 from stabexp._types import Array, Estimator, Features
 from stabexp.adapters import pytorch
-from stabexp.adapters.weights import weight_keyword as weight_keyword
+from stabexp.adapters.weights import weight_keyword
 from stabexp.errors import InputError
 
 T = TypeVar("T")

@@ -125,3 +125,23 @@ def test_routing_reaches_nested_parts(routing):
 def test_requests_that_do_not_say_where_the_weights_go(routing, scaler, model, message):
     with pytest.raises(InputError, match=message):
         measured(make_pipeline(wanting(StandardScaler(), scaler), wanting(Ridge(), model)))
+
+
+@pytest.mark.parametrize(("model", "y"), [(Ridge(200), Y), (LogisticRegression(C=0.02), Y > 0)])
+def test_a_weighted_scaler_is_never_measured_as_an_unweighted_one(routing, model, y):
+    learner = make_pipeline(wanting(StandardScaler()), wanting(clone(model)))
+    np.testing.assert_allclose(measured(learner, y), refitted(learner, y=y), rtol=1e-6)
+
+
+def test_exact_is_refused_for_a_weighted_scaler(routing):
+    learner = make_pipeline(wanting(StandardScaler()), wanting(LogisticRegression(C=0.02)))
+    with pytest.raises(InputError, match="routed to the scaler"):
+        measured(learner, Y > 0, exact=True)
+
+
+def test_an_unweighted_scaler_keeps_the_exact_path_under_routing(routing):
+    model = wanting(LogisticRegression(C=0.02, tol=1e-12))
+    learner = make_pipeline(wanting(StandardScaler(), False), model)
+    np.testing.assert_allclose(
+        measured(learner, Y > 0, exact=True), refitted(learner, y=Y > 0), rtol=1e-4
+    )
