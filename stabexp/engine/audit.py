@@ -27,6 +27,7 @@ class Audit(Record):
     repeated: list[float] = field(default_factory=list)
     reseeded: list[float] = field(default_factory=list)
     reordered: list[float] = field(default_factory=list)
+    nudged: list[float] = field(default_factory=list)  # from `nudges.JumpProbe`
     tightened: list[float] = field(default_factory=list)
     untightened: list[float] = field(
         default_factory=list
