@@ -2,8 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from stabexp._types import Array
+from stabexp.adapters import folds
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.tables import Row, build_table, long_table
 from stabexp.analysis.terms import output_labels
@@ -13,6 +15,8 @@ from stabexp.engine.given_sample import GivenRecords
 
 _PERCENTILE_LIMITS = [0.025, 0.975]
 _BALANCED_RATES = (0.2, 0.8)  # outside this range, one of two classes counts as rare
+_LEAST_SHARE_WORKED = 0.5  # with no more resamples than this, those that worked say nothing
+_FALSE_ALARM_RATE = 0.05  # of blaming any row for resamples that fail at random
 
 # What the table `instability` keeps for its plots.
 _FULL_FIT = -1  # the number that the fit on all rows has among the resamples
@@ -34,9 +38,11 @@ def prediction_tables(
 ) -> dict[str, pd.DataFrame]:
     """The tables `predictions` and `instability`.
 
-    `threshold` is the probability at which a label changes, or None for the model's own labels.
+    A label is positive if its probability is at least `threshold`, as in scikit-learn's
+    `FixedThresholdClassifier`. With None, the labels are the model's own.
     """
     _on_failed_resamples(records, remarks)
+    _on_copies_across_splits(records, remarks)
     job = records.job
     full_fit = records.full.predicted
     assert full_fit
@@ -51,7 +57,7 @@ def prediction_tables(
     low, high, mean_absolute_change = np.full((3, point_count, output_count), np.nan)
     flip_rates = np.full(point_count, np.nan)
     plots = []
-    if refits:
+    if len(refits) > _LEAST_SHARE_WORKED * len(records.resamples):
         low, high = np.quantile(outputs[1:], _PERCENTILE_LIMITS, axis=0)
         mean_absolute_change = np.abs(outputs[1:] - outputs[0]).mean(axis=0)
         if full_fit.labels is not None:
@@ -61,6 +67,8 @@ def prediction_tables(
                 _on_rare_outcome(outcome_rate, full_fit, refits, remarks)
         if output_count == 1 and job.output_kind != "labels":
             plots = _scatter_plot(outputs[..., 0]) + _probability_curves(job, outputs[..., 0])
+        for values in (low, high, mean_absolute_change, flip_rates):
+            values[_rows_that_fits_need(records)] = np.nan
 
     output_names = output_labels(job.learner.target.output_names(table._targets), output_count)
     predictions = long_table(
@@ -80,7 +88,7 @@ def _flip_rates(full_fit: Predicted, refits: list[Predicted], threshold: float |
     if threshold is None:
         labels = np.array([fit.labels for fit in fits])
     else:
-        labels = np.array([fit.outputs > threshold for fit in fits])
+        labels = np.array([fit.outputs >= threshold for fit in fits])
     flipped = (labels[1:] != labels[0]).any(axis=2)
     return np.asarray(flipped.mean(axis=0))
 
@@ -92,7 +100,46 @@ def _on_failed_resamples(records: GivenRecords, remarks: Remarks) -> None:
     remarks.on_failures(failures, "fits on resamples")
     if failures:
         remarks.note(
-            "The resamples that fail are often the extreme ones, so the spread may be larger."
+            "The resamples that fail are often the extreme ones, so the spread may be larger. "
+            "It is left blank for a row whose absence goes with the failures, and for all rows "
+            "unless most resamples worked."
+        )
+
+
+def _rows_that_fits_need(records: GivenRecords) -> Array:
+    """The points that the failed resamples lack more often than chance allows.
+
+    The resamples that worked have mostly seen such a row, so they make its prediction look steady.
+    """
+    job = records.job
+    assert job.ranked
+    has_failed = np.array([bool(record.failures) for record in records.resamples])
+    if job.ranked.point_rows is None or not has_failed.any():
+        return np.arange(0)
+    lacks = np.ones((len(has_failed), len(job.y)), dtype=bool)  # (resamples, rows)
+    for number in range(len(has_failed)):
+        lacks[number, job.draw_resample(number).at[0]] = False
+    # Fisher's exact test for each row, one-sided, with Bonferroni's correction.
+    failed_without = lacks[has_failed].sum(axis=0)
+    p_values = stats.hypergeom.sf(
+        failed_without - 1, len(lacks), lacks.sum(axis=0), has_failed.sum()
+    )
+    return np.flatnonzero(p_values[job.ranked.point_rows] < _FALSE_ALARM_RATE / len(job.y))
+
+
+def _on_copies_across_splits(records: GivenRecords, remarks: Remarks) -> None:
+    """Say what becomes of the copies of a row if the learner holds back rows to tune itself."""
+    if not records.resamples:
+        return
+    splits = folds.validation_splits(records.job.learner.estimator, len(records.job.y))
+    if splits.adjustable:
+        names = ", ".join(splits.adjustable)
+        remarks.note(f"In a resample, the copies of a row are kept in one fold ({names}).")
+    for name, unsupported in splits.fixed.items():
+        remarks.caution(
+            f"The learner tunes itself on held-back rows ({name}), and a resample repeats rows. "
+            "Copies land on both sides of that split, which favours settings that memorise, so "
+            f"the predictions may vary more than on new data: {unsupported.reason}."
         )
 
 
@@ -173,7 +220,7 @@ def _calibration(predicted: Array, outcomes: Array, weights: Array) -> tuple[Arr
 
 def _net_benefit(predicted: Array, outcomes: Array, weights: Array, thresholds: Array) -> Array:
     """At each threshold: the true positives less the false positives times the odds, per row."""
-    treated = predicted > thresholds[:, None]
+    treated = predicted >= thresholds[:, None]
     true_positives = treated @ (weights * outcomes)
     false_positives = treated @ (weights * (1 - outcomes))
     odds = thresholds / (1 - thresholds)

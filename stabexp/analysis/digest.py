@@ -10,6 +10,7 @@ import pandas as pd
 from stabexp.analysis import estimates, intervals
 from stabexp.analysis.intervals import Interval
 from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.row_statistics import ranks
 from stabexp.analysis.terms import INTERCEPT
 from stabexp.analysis.verdicts import VERDICTS
 from stabexp.theory.statements import STATEMENTS
@@ -158,8 +159,45 @@ def learner_info(result: Influence) -> Mapping[str, Any]:
 
 
 def ranked_rows(result: Influence) -> pd.DataFrame:
-    """The rows that have a distance, the most influential first."""
-    return result.rows.dropna(subset="distance").sort_values("rank")
+    """All the rows in the order of their ranks, so that those with failed refits come first."""
+    rows = result.rows
+    # The ranks are found again, since earlier releases stored failed rows as the last.
+    rank = ranks(rows["distance"].to_numpy(), rows["failed"].to_numpy())
+    return rows.assign(rank=rank).sort_values("rank")
+
+
+def failed_rows(result: Influence) -> pd.DataFrame:
+    """The rows for which some refit or every refit failed, in the order of their ranks."""
+    rows = ranked_rows(result)
+    return rows[rows["failed"] > 0]
+
+
+def failed_resamples(result: Influence) -> int:
+    """How many resamples could not be fitted. Earlier releases say that only in a caution."""
+    return int(result.info.get("failed_resamples", 0))
+
+
+def is_mostly_noise(result: Influence) -> bool:
+    if "noise" in result.info:
+        return bool(result.info["noise"]["dominates"])
+    moving = result.rows[result.rows["distance"] > 0]  # a result of an earlier release
+    return bool(moving["within_noise"].mean() > 0.5)
+
+
+def rows_to_name(result: Influence) -> pd.DataFrame:
+    """The `ranked_rows` that a summary may name. Amid noise, only those that stand out from it."""
+    rows = ranked_rows(result)
+    return rows[~rows["within_noise"]] if is_mostly_noise(result) else rows
+
+
+def unknown_predictions(result: Influence) -> pd.Series:
+    """The names of the rows whose spread is blank, because the resamples without them failed."""
+    table = result.predictions
+    is_blank = table["low"].isna()
+    if is_blank.all():
+        return table["row"][:0]
+    output_count = table["output"].nunique()
+    return table["row"][is_blank][::output_count]
 
 
 def resampling(result: Influence) -> Resampling:

@@ -11,9 +11,10 @@ import pandas as pd
 from stabexp._types import Array
 from stabexp.adapters import intake, settings
 from stabexp.analysis import bootstrap, effects, ranking_remarks
+from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances, Influence
-from stabexp.analysis.row_statistics import RowStatistics, noise_floor
+from stabexp.analysis.row_statistics import RowStatistics
 from stabexp.data.table import Table
 from stabexp.engine.given_job import GivenJob
 from stabexp.engine.given_sample import GivenRecords
@@ -25,7 +26,7 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     compared = records.moved.compared
     changed_rows = job.changes.at[:, 0]
     ranking_remarks.on_fits(records, changed_rows, remarks)
-    ranking_remarks.on_noise(compared.distance, noise_floor(records), remarks)
+    ranking_remarks.on_noise(Noise.of(records, compared.distance, compared.error), remarks)
     for values in (compared.distance, compared.error, *compared.parts.values()):
         values.flags.writeable = False
     notes = tuple(remarks.notes)
@@ -44,7 +45,7 @@ def influence(
     rows = statistics.to_frame()
 
     ranking_remarks.on_fits(records, np.repeat(names, statistics.draws), remarks)
-    ranking_remarks.on_rows(statistics, groups, remarks)
+    ranking_remarks.on_rows(records, statistics, remarks)
     threshold = info["settings"].get("threshold")
     tables = effects.coefficient_tables(records, table, names, remarks)
     tables |= bootstrap.prediction_tables(records, table, threshold, remarks)
@@ -52,6 +53,8 @@ def influence(
     info = info | {
         "norm": job.norm.name,
         "learners": {intake.name_of(job.learner.estimator): _describe_learner(job)},
+        "noise": statistics.noise.recorded(),
+        "failed_resamples": sum(len(record.failures) for record in records.resamples),
         "notes": remarks.notes,
         "cautions": remarks.cautions,
     }

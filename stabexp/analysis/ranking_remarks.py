@@ -10,8 +10,9 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters import settings
+from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
-from stabexp.analysis.row_statistics import NoiseFloor, RowStatistics
+from stabexp.analysis.row_statistics import RowStatistics
 from stabexp.data.groups import Groups
 from stabexp.engine.given_sample import GivenRecords
 
@@ -38,11 +39,13 @@ def on_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> Non
     remarks.on_iterations(estimator, settings.iteration_count(job.base.fit.model), compared.n_iter)
 
 
-def on_rows(statistics: RowStatistics, groups: Groups | None, remarks: Remarks) -> None:
+def on_rows(records: GivenRecords, statistics: RowStatistics, remarks: Remarks) -> None:
     """Add the remarks about a ranking."""
-    _on_few_groups(groups, remarks)
-    _on_solver_error(statistics, remarks)
-    on_noise(statistics.distance, statistics.noise, remarks)
+    assert records.job.ranked
+    _on_failed_removals(records, statistics.names, remarks)
+    _on_few_groups(records.job.ranked.groups, remarks)
+    _on_solver_error(statistics.noise, remarks)
+    on_noise(statistics.noise, remarks)
     _on_sampled_replacements(statistics, remarks)
 
 
@@ -51,6 +54,12 @@ def _on_failed_fits(records: GivenRecords, change_names: Array, remarks: Remarks
     noun = "group" if ranked and ranked.groups else "row"
     failures = records.moved.failures.items()
     remarks.on_failures([(f"for {noun} {change_names[change]}", why) for change, why in failures])
+
+
+def _on_failed_removals(records: GivenRecords, names: Array, remarks: Remarks) -> None:
+    """A ranking by replacement also removes each row, for its held-out loss."""
+    failures = [(f"for row {names[row]}", why) for row, why in records.held_out_failures.items()]
+    remarks.on_failures(failures, "fits for a held-out loss")
 
 
 def _on_interpolation(records: GivenRecords, remarks: Remarks) -> None:
@@ -70,37 +79,42 @@ def _on_few_groups(groups: Groups | None, remarks: Remarks) -> None:
         )
 
 
-def _on_solver_error(statistics: RowStatistics, remarks: Remarks) -> None:
-    """Caution if the solver's error or rounding could have made the top of the ranking."""
-    distances = statistics.distance
-    clear_rows = int(np.count_nonzero(~statistics.within_solver_error & ~np.isnan(distances)))
-    moving_rows = int(np.count_nonzero(distances > 0))
-    if clear_rows < min(_TOP_ROWS, moving_rows):
+def on_noise(noise: Noise, remarks: Remarks) -> None:
+    """Say how far noise alone moves the fit, with a caution if many rows move it no further."""
+    floor = noise.floor
+    if floor.failed_fits:
+        remarks.caution(
+            f"{floor.failed_fits:,} of the refits that measure the noise failed, so there may be "
+            "more noise than is shown."
+        )
+    rows = noise.moving_rows
+    if floor.level == 0 or rows == 0:
+        return
+    text = f"Noise alone moves the model: {floor.describe()}."
+    clear_rows = noise.clear_rows
+    if clear_rows >= _MOST_ROWS * rows or noise.is_negligible:
+        remarks.note(text)
+    elif clear_rows == 0:
+        remarks.caution(
+            f"{text} No row stands out from that: the ranking is within that noise. {noise.remedy}"
+        )
+    else:
+        verb = "stands" if clear_rows == 1 else "stand"
+        remarks.caution(
+            f"{text} Only {clear_rows:,} of {len(noise.distances):,} rows {verb} out from that; "
+            f"the rest of the ranking is within that noise. {noise.remedy}"
+        )
+
+
+def _on_solver_error(noise: Noise, remarks: Remarks) -> None:
+    """Caution if the certified error or rounding could have made the top of the ranking."""
+    clear_rows = int(np.count_nonzero(noise.distances > noise.errors))
+    if clear_rows < min(_TOP_ROWS, noise.moving_rows):
         subject = f"Only {clear_rows} of the rows move" if clear_rows else "No row moves"
         remarks.caution(
             f"{subject} the model by more than the solver's error and rounding. The rest of the "
             "ranking is within that noise."
         )
-
-
-def on_noise(distances: Array, noise: NoiseFloor, remarks: Remarks) -> None:
-    """Say how far chance alone moves the fit, with a caution if many rows move it no further."""
-    if noise.threshold == 0 or len(distances) == 0:
-        return
-    clear_rows = int(np.count_nonzero(distances > noise.threshold))
-    text = (
-        f"With the data unchanged, reseeding alone moves the model by {noise.reseeded:.3g} and "
-        f"reordering the rows by {noise.reordered:.3g}."
-    )
-    if clear_rows == 0:
-        remarks.caution(f"{text} No row stands out from that: the ranking is within that noise.")
-    elif clear_rows < _MOST_ROWS * len(distances):
-        remarks.caution(
-            f"{text} Only {clear_rows:,} of {len(distances):,} rows stand out from that; "
-            "the rest of the ranking is within that noise."
-        )
-    else:
-        remarks.note(text)
 
 
 def _on_sampled_replacements(statistics: RowStatistics, remarks: Remarks) -> None:

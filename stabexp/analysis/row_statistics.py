@@ -10,47 +10,13 @@ To add a statistic:
 3. List that column in `LATER_COLUMNS["rows"]` of `tables`, so that older folders still load.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from stabexp._types import Array
-from stabexp.analysis.remarks import ROUNDING
+from stabexp.analysis.noise import Noise
 from stabexp.data.table import Table
 from stabexp.engine.given_sample import GivenRecords
-
-_NOISE_MARGIN = 1.5  # a distance stands out if it is above this multiple of the noise
-
-
-class NoiseFloor(NamedTuple):
-    """How far the fit moves on unchanged data: with a new seed, and with the rows reordered."""
-
-    reseeded: float
-    reordered: float
-
-    @property
-    def threshold(self) -> float:
-        """The distance above which a row stands out. It is 0 if the learner has no such noise."""
-        return _NOISE_MARGIN * max(self.reseeded, self.reordered)
-
-    def covers(self, distances: Array) -> Array:
-        """Which distances do not stand out from the noise."""
-        if self.threshold == 0:
-            return np.zeros(len(distances), dtype=bool)
-        return distances <= self.threshold
-
-
-def noise_floor(records: GivenRecords, unit: float = 1.0) -> NoiseFloor:
-    """The mean distances of the refits on unchanged data, times `unit`."""
-    reseeded = _mean_or_zero([audit.reseeded[0] for audit in records.noise])
-    reordered = _mean_or_zero([audit.reordered[0] for audit in records.noise])
-    return NoiseFloor(unit * reseeded, unit * reordered)
-
-
-def _mean_or_zero(distances: list[float]) -> float:
-    worked = [distance for distance in distances if not np.isnan(distance)]
-    return float(np.mean(worked)) if worked else 0.0
 
 
 def by_row(values: Array, row_count: int) -> Array:
@@ -77,6 +43,12 @@ def replacement_standard_error(distances: Array, possible_replacements: int) -> 
     return np.asarray(standard_error * correction)
 
 
+def ranks(distances: Array, failed_draws: Array) -> Array:
+    """The ranks, from 1. A failed refit is no small change, so the most failures come first."""
+    order = np.lexsort((-np.nan_to_num(distances), -failed_draws))
+    return np.argsort(order).astype(np.int64) + 1
+
+
 class RowStatistics:
     """Arrays with one value for each ranked row, in the order of the data."""
 
@@ -97,9 +69,7 @@ class RowStatistics:
         self.failed_draws = np.isnan(draw_distances).sum(axis=1)
         self.held_out_loss = target_unit**2 * records.moved.held_out
 
-        self.noise = noise_floor(records, unit)
-        rounding = ROUNDING * (unit * job.base.space.size(job.base.point))
-        self.within_solver_error = self.distance <= np.nan_to_num(self.distance_error) + rounding
+        self.noise = Noise.of(records, self.distance, self.distance_error, unit)
 
         self.draws = draw_distances.shape[1]
         self.possible_replacements = len(job.y) - 1
@@ -114,17 +84,16 @@ class RowStatistics:
         """The table `Influence.rows`."""
         ranked = self.job.ranked
         assert ranked
-        ranks = pd.Series(self.distance).rank(method="first", ascending=False, na_option="bottom")
         columns = {
             "row": self.names,
             "distance": self.distance,
-            "rank": ranks.astype(np.int64),
+            "rank": ranks(self.distance, self.failed_draws),
             "position": ranked.selected,
             "distance_error": self.distance_error,
             "failed": self.failed_draws,
-            "reseed_noise": self.noise.reseeded,
-            "reorder_noise": self.noise.reordered,
-            "within_noise": self.noise.covers(self.distance) | self.within_solver_error,
+            "reseed_noise": self.noise.floor.reseeded,
+            "reorder_noise": self.noise.floor.reordered,
+            "within_noise": self.noise.covered & (self.failed_draws == 0),
             "norm": self.job.norm.name,
             "replacement_error": self.replacement_error,
             "held_out_loss": self.held_out_loss,

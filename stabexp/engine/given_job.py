@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array, Features
+from stabexp.adapters import folds
 from stabexp.adapters.fits import OUTPUTS, Fits, LinearFits, UnalignedError
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.scoring import Scoring, for_held_out
@@ -16,6 +17,7 @@ from stabexp.data.groups import Groups
 from stabexp.engine import audit
 from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
+from stabexp.engine.nudges import JumpProbe
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.errors import RunError
 from stabexp.execution.guard import Failure, attempt, take_warnings
@@ -95,7 +97,7 @@ class GivenJob:
     ranked: RankingScope | None  # None if only distances are wanted
 
     def __getstate__(self) -> dict[str, object]:
-        cached = ("base", "affine", "scoring")  # a worker computes these again
+        cached = ("base", "affine", "scoring", "jump_probe")  # a worker computes these again
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @cached_property
@@ -118,6 +120,10 @@ class GivenJob:
     def scoring(self) -> Scoring:
         """The loss for held-out rows."""
         return for_held_out(self.learner.estimator, self.base.fit)
+
+    @cached_property
+    def jump_probe(self) -> JumpProbe:
+        return JumpProbe(self.base)
 
     @property
     def output_kind(self) -> str:
@@ -211,6 +217,10 @@ class GivenJob:
         reordered = audit.reordered(self.base, number)
         return Audit(reseeded=[reseeded], reordered=[reordered])
 
+    def nudge_step(self, number: int, _: None) -> Audit:
+        """Measure how far the fit jumps after a change that is far smaller than one row."""
+        return Audit(nudged=[self.jump_probe.jump(number)])
+
     def audit_step(self, _: int, picks: Array) -> Audit:
         """Repeat the fit, and measure the changes at the places `picks` with a lower tolerance."""
         tightened = audit.tightened(self.base, self.changes[picks]) if picks.size else []
@@ -218,16 +228,20 @@ class GivenJob:
 
     def resample_step(self, number: int, _: None) -> Record:
         """Fit one bootstrap resample. Returns a `Predicted`, or a plain record of the failure."""
-        resample = self._draw_resample(number)
-        learner = self.learner.after(resample, 0)
+        resample = self.draw_resample(number)
         X, y = resample.apply(self.X, self.y, 0)
         seed = fit_seed(self.seed, "resample", number)
-        outcome = attempt(lambda: self.predict(learner.fit(X, y, seed)), seed)
+
+        def fit_and_predict() -> Predicted:
+            learner = folds.keeping_copies_together(self.learner.after(resample, 0), resample, y)
+            return self.predict(learner.fit(X, y, seed))
+
+        outcome = attempt(fit_and_predict, seed)
         if isinstance(outcome, Failure):
             return Record(failures={number: outcome.message})
         return outcome
 
-    def _draw_resample(self, number: int) -> Resamples:
+    def draw_resample(self, number: int) -> Resamples:
         """Draw rows with replacement, or whole groups if there are any."""
         assert self.ranked
         groups = self.ranked.groups

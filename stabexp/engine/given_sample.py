@@ -1,7 +1,7 @@
 """A run on one given sample: from a first fit to the records of every step of a `GivenJob`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -36,14 +36,17 @@ from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_f
 
 R = TypeVar("R", bound=Record)
 
-_NOISE_DRAWS = 5  # refits with another seed, and as many with another order of the rows
+_NOISE_DRAWS = 5  # other seeds, and as many other orders of the rows, and as many nudges
+# The tolerance is audited on so many of the largest distances, and of the first ones.
+_AUDITED_LARGEST = 3
+_AUDITED_FIRST = 2
 _MOST_COEFFICIENT_CHANGES = 5e7  # changes × features; beyond this many, none are recorded
 _BYTES_PER_OUTPUT = 32.0
 
 # For the estimate of the time.
 _OVERHEAD_SECONDS = 1e-4  # of each fit
 _MOST_FITS_PER_BATCH = 50  # a batch takes no longer than this many plain fits
-_FITS_PER_AUDIT = 5
+_FITS_PER_AUDIT = 2 + _AUDITED_LARGEST + _AUDITED_FIRST
 _LONG_WAIT_SECONDS = 60
 
 
@@ -63,6 +66,7 @@ class GivenRecords:
     job: GivenJob
     ladders: dict[str, NormLadder]
     moved: Effects  # of all the changes, in order
+    held_out_failures: dict[int, str]  # of removals made only for a held-out loss, by ranked row
     audit: Audit
     noise: list[Audit]
     resamples: list[Record]  # a `Predicted` for each one that worked
@@ -75,7 +79,7 @@ def check_memory(estimator: Estimator, X: Features, outputs: int, workers: int) 
     n = X.shape[0]
     d = X.shape[-1] if X.ndim == 2 else 1
     values = intake.values_held(estimator, n, d, n, sparse.issparse(X))
-    memory.check(values, workers, _BYTES_PER_OUTPUT * outputs, "rows, resamples or jobs")
+    memory.check(values, workers, _BYTES_PER_OUTPUT * outputs, "rows, points, resamples or jobs")
 
 
 def pool_of(X: Features, y: Array, changes: Changes) -> list[Sample]:
@@ -148,22 +152,24 @@ class GivenRun:
         rungs = self.ladders[COEFFICIENT_LADDER].rungs
         return rungs[0] if rungs else None
 
-    def run(self, runner: Runner, *, resamples: int = 0, noise: bool = False) -> GivenRecords:
-        """Run every step. With `noise`, also measure the effect of the seed and the row order."""
-        return descend(self.ladders, lambda: self._run_in_present_norms(runner, resamples, noise))
+    def run(self, runner: Runner, *, resamples: int = 0, reseed: bool = False) -> GivenRecords:
+        """Run every step. With `reseed`, also measure the effect of the seed and the row order."""
+        return descend(self.ladders, lambda: self._run_in_present_norms(runner, resamples, reseed))
 
-    def _run_in_present_norms(self, runner: Runner, resamples: int, noise: bool) -> GivenRecords:
+    def _run_in_present_norms(self, runner: Runner, resamples: int, reseed: bool) -> GivenRecords:
         job = self._job_in_present_norms()
         removals = job.changes[:0]  # those that are needed only for their held-out losses
         if job.ranked and not job.ranks_by_removal:
             removals = job.ranked.removals
-        noise_draws = _NOISE_DRAWS if noise and job.learner.can_vary else 0
+        noise_draws = _NOISE_DRAWS if reseed and job.learner.can_vary else 0
+        nudges = _NOISE_DRAWS if len(job.changes) and not job.learner.is_exact else 0
 
         comparing = self._work_on_changes(job, GivenJob.compare_step, job.changes)
         holding_out = self._work_on_changes(job, GivenJob.hold_out_step, removals)
         measuring_noise = self._work(job, GivenJob.noise_step, noise_draws, fits_per_unit=2)
+        nudging = self._work(job, GivenJob.nudge_step, nudges, fits_per_unit=2)
         resampling = self._work(job, GivenJob.resample_step, resamples, fits_per_unit=1)
-        works = [comparing, holding_out, measuring_noise, resampling]
+        works = [comparing, holding_out, measuring_noise, nudging, resampling]
         runner.announce(works)
         if (
             job.ranked
@@ -185,8 +191,9 @@ class GivenRun:
             job=job,
             ladders=self.ladders,
             moved=moved,
+            held_out_failures=_joined_failures(held_out, job.unit_size(removals)),
             audit=self._audit(runner, job, moved.compared.distance),
-            noise=runner.records(measuring_noise),
+            noise=[*runner.records(measuring_noise), *runner.records(nudging)],
             resamples=resampled,
             full=self._describe_full_fit(job),
             warnings=[self.warnings, *unit_warnings],
@@ -221,11 +228,13 @@ class GivenRun:
             raise all_failed(self.name, "perturbed fit", moved.failures[0], X)
 
     def _audit(self, runner: Runner, job: GivenJob, distance: Array) -> Audit:
-        """Audit the change with the largest distance, and the first two that worked."""
-        picks = np.flatnonzero(~np.isnan(distance))
-        if picks.size:
-            largest = picks[np.argmax(distance[picks])]
-            picks = np.unique([largest, *picks[:2]])
+        """Audit the changes with the largest distances, and the first ones that worked."""
+        worked = np.flatnonzero(~np.isnan(distance))
+        largest_first = worked[np.argsort(-distance[worked], kind="stable")]
+        # The replacements of one outlier must not take every place.
+        _, first_of_each_row = np.unique(job.changes.at[largest_first, 0], return_index=True)
+        largest_first = largest_first[np.sort(first_of_each_row)]
+        picks = np.union1d(largest_first[:_AUDITED_LARGEST], worked[:_AUDITED_FIRST])
         units = 0 if job.learner.is_exact else 1
         work = replace(
             self._work(job, GivenJob.audit_step, units, _FITS_PER_AUDIT), step_input=picks
@@ -262,13 +271,18 @@ def _joined(units: list[Effects], unit_size: int) -> Effects:
         n_iter=np.concatenate([unit.compared.n_iter for unit in units]),
         parts=parts,
     )
-    failures = {}
-    for number, unit in enumerate(units):
-        for position, message in unit.failures.items():
-            failures[number * unit_size + position] = message
     return Effects(
         compared,
         coefficients=np.concatenate([unit.coefficients for unit in units]),
         held_out=np.concatenate([unit.held_out for unit in units]),
-        failures=failures,
+        failures=_joined_failures(units, unit_size),
     )
+
+
+def _joined_failures(units: Sequence[Record], unit_size: int) -> dict[int, str]:
+    """The failures of consecutive work units, by their positions among all the changes."""
+    failures = {}
+    for number, unit in enumerate(units):
+        for position, message in unit.failures.items():
+            failures[number * unit_size + position] = message
+    return failures

@@ -1,20 +1,19 @@
 """How many replacements of each row `influence` draws by default."""
 
-import contextlib
-import warnings
-
 import numpy as np
 
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
+from stabexp.analysis.remarks import Remarks
 from stabexp.data.changes import Replacements
 from stabexp.data.table import Table
+from stabexp.execution.guard import Failure, attempt, guarded
 
 FEWEST_DRAWS = 5
 _SECONDS = 2.0  # what more draws may cost in all, by the adapter's formula
 
 
-def default_draws(learner: Learner, table: Table) -> int:
+def default_draws(learner: Learner, table: Table, remarks: Remarks) -> int:
     """As many as a fast path makes affordable, and at least `FEWEST_DRAWS`.
 
     The number depends on the whole table and not on the rows that are ranked, so that a row has
@@ -23,9 +22,17 @@ def default_draws(learner: Learner, table: Table) -> int:
     n = len(table)
     seconds_per_draw = n * learner.neighbour_cost(n, table.X.shape[-1])
     affordable = int(_SECONDS / seconds_per_draw)
-    if affordable > FEWEST_DRAWS and _takes_batches(learner, table):
-        return affordable
-    return FEWEST_DRAWS
+    if affordable <= FEWEST_DRAWS:
+        return FEWEST_DRAWS
+    with guarded():  # it also drops the warnings, which the run's own fits repeat
+        takes_batches = attempt(lambda: _takes_batches(learner, table), seed=0)
+    if isinstance(takes_batches, Failure):
+        remarks.caution(
+            f"A test of the fast refits failed ({takes_batches.message}), so each row meets only "
+            f"{FEWEST_DRAWS} replacements and not {min(affordable, n - 1):,}. Pass draws for more."
+        )
+        return FEWEST_DRAWS
+    return affordable if takes_batches else FEWEST_DRAWS
 
 
 def _takes_batches(learner: Learner, table: Table) -> bool:
@@ -33,11 +40,7 @@ def _takes_batches(learner: Learner, table: Table) -> bool:
     first_row = np.array([[0]])
     last_row = np.array([[len(table) - 1]])
     probe = Replacements(first_row, table.X, table.y, picks=last_row)
-    # The run makes this fit again, and reports it if it fails or warns. The run also calls the
-    # fast path whatever is answered here, and `FittedSample.batch` reports an error in it. An error
-    # that only this one replacement provokes goes unreported, and leaves the fewest draws.
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-        fit = learner.fit(table.X, table.y, 0)
-        if isinstance(fit, LinearFits):
-            return learner.neighbours(fit, table.X, table.y, probe) is not None
-    return False
+    fit = learner.fit(table.X, table.y, 0)
+    if not isinstance(fit, LinearFits):
+        return False
+    return learner.neighbours(fit, table.X, table.y, probe) is not None

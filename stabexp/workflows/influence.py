@@ -83,10 +83,11 @@ def influence(
     perturbation : "replace" each row by `draws` other rows in turn and average, or "remove" it.
     draws : by default 5, and more where refits are cheap. 0 gives the bootstrap alone.
     norm : "auto" means "predictions" here, which does not depend on the columns' units.
-    rows : positions to rank, or how many to pick at random; by default, all.
+    rows : positions to rank, or how many to pick at random; by default, all. The bootstrap covers
+        all rows in any case.
     resamples : bootstrap fits, for the spread of each prediction and the flips of its label.
     points : new rows at which predictions are compared and resampled; by default, those of X.
-    threshold : the probability at which a label flips; by default the model's own rule.
+    threshold : the probability from which on a label is positive; by default the model's own rule.
     groups : a name for each row. Whole groups are then removed, ranked and resampled.
     sample_weight : a weight for each row, which every fit gets.
     exact : True measures the minimiser of a linear model, and False its solver as it runs. By
@@ -152,7 +153,7 @@ def influence(
         if not adapter.batches and run.fit_seconds * len(changes) > _LONG_WAIT_SECONDS:
             for caution in remarks.cautions:
                 runner.say(f"Caution: {printable(caution)}")
-        records = run.run(runner, resamples=settings.resamples, noise=True)
+        records = run.run(runner, resamples=settings.resamples, reseed=True)
         flips = build_table("flips", [_flip_lines(flipper, table) for flipper in flippers])
         with guarded():
             return replace(ranking.influence(records, table, info, remarks), flips=flips)
@@ -190,26 +191,25 @@ def _choose_ranked(
     groups = training.groups
     count = len(groups.names) if groups else len(table)
     selected = _select(rows, count, training.seed)
-    if len(selected) < count:
+    if not has_ranking:
+        selected = selected[:0]
+    elif len(selected) < count:
         noun = "groups" if groups else "rows"
         training.remarks.note(f"Only {len(selected):,} of the {count:,} {noun} are ranked.")
 
-    # Without a ranking, the selection still says whose predictions the bootstrap records.
-    shown = selected if has_ranking else selected[:0]
-    removals = groups.removals(shown) if groups and has_ranking else Removals(shown[:, None])
+    removals = groups.removals(selected) if groups and has_ranking else Removals(selected[:, None])
     if points is None:
-        positions = np.sort(groups.rows_of(selected)) if groups else selected
-        names = ranking.storable_labels(table.row_names)[positions]
-        return RankingScope(
-            shown, removals, groups, row_tools.take(table.X, positions), names, positions
-        )
+        names = ranking.storable_labels(table.row_names)
+        all_rows = row_tools.copy(table.X)
+        return RankingScope(selected, removals, groups, all_rows, names, np.arange(len(table)))
 
     new_points = table._points(points)
     if isinstance(points, pd.DataFrame):
         names = points.index.to_numpy()
     else:
         names = np.arange(new_points.shape[0])
-    return RankingScope(shown, removals, groups, new_points, ranking.storable_labels(names), None)
+    point_names = ranking.storable_labels(names)
+    return RankingScope(selected, removals, groups, new_points, point_names, None)
 
 
 def _select(rows: object, count: int, seed: int) -> Array:
@@ -234,7 +234,7 @@ def _draw_changes(
         return ranked.removals
     table = training.table
     if draws is _DEFAULT_DRAWS:
-        draws = default_draws(adapter, table)
+        draws = default_draws(adapter, table, training.remarks)
     rng = stream(training.seed, "donors")
     return perturbation._changes_for_rows((table.X, table.y), ranked.selected, draws, rng)
 

@@ -128,5 +128,6 @@ def _run(
     adapter = intake.adapt(estimators, pool, exact=check_switch("exact", exact))
     run = GivenRun(adapter, X, y, changes, norm=norm, points=checked_points, seed=seed)
     # Removing a row shifts the later ones, which moves a seeded learner as a new seed would.
+    # A replacement keeps the seed and the order, so neither adds to its distance.
     removes_rows = bool(changes.removal_sizes)
-    return run.run(runner, noise=removes_rows)
+    return run.run(runner, reseed=removes_rows)

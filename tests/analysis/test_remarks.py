@@ -9,8 +9,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 import stabexp
 from stabexp.analysis import bootstrap, ranking_remarks, study_remarks
+from stabexp.analysis.noise import Noise, NoiseFloor
 from stabexp.analysis.remarks import Remarks
-from stabexp.analysis.row_statistics import NoiseFloor, RowStatistics, replacement_standard_error
+from stabexp.analysis.row_statistics import RowStatistics, replacement_standard_error
 from stabexp.engine.audit import Audit
 from stabexp.engine.given_job import Predicted
 
@@ -80,9 +81,36 @@ def test_a_risk_that_flatters(remarks, draws_of, held_out, words):
     assert_caution(remarks, words)
 
 
-@pytest.mark.parametrize("noise", [NoiseFloor(2.0, 1.0), NoiseFloor(1.0, 2.0)])
-def test_a_row_stands_out_above_one_and_a_half_times_the_larger_noise(noise):
-    assert list(noise.covers(np.array([2.99, 3.01]))) == [True, False]
+def held_against(floor, distances):
+    return Noise(floor, np.array(distances), np.zeros(len(distances)))
+
+
+@pytest.mark.parametrize("source", ["reseeded", "reordered", "nudged", "tolerance"])
+def test_a_row_stands_out_above_one_and_a_half_times_the_largest_noise(source):
+    floor = NoiseFloor(1.0, 1.0, 1.0, 1.0)._replace(**{source: 2.0})
+    assert list(held_against(floor, [2.99, 3.01, 9, 9, 9]).covered[:2]) == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("floor", "median", "threshold"),
+    [
+        (NoiseFloor(reseeded=1.0), 1.4, 2.1),
+        (NoiseFloor(reseeded=1.0), 1.6, 1.5),
+        (NoiseFloor(nudged=1.0), 2.4, 3.6),
+        (NoiseFloor(nudged=1.0), 2.6, 1.5),
+    ],
+)
+def test_a_median_row_that_is_noise_raises_the_threshold(floor, median, threshold):
+    assert held_against(floor, [1, median, 9]).threshold == pytest.approx(threshold)
+
+
+@pytest.mark.parametrize(
+    ("top", "dominates"),
+    [([2] * 49, True), ([2] * 50, False), ([16] * 9, True), ([16] * 10, False), ([14] * 10, True)],
+)
+def test_noise_dominates_if_it_covers_most_rows_and_comes_near_the_top(top, dominates):
+    distances = top + [0.1] * (100 - len(top))
+    assert held_against(NoiseFloor(1.0), distances).dominates == dominates
 
 
 @pytest.mark.parametrize(
@@ -90,16 +118,14 @@ def test_a_row_stands_out_above_one_and_a_half_times_the_larger_noise(noise):
 )
 def test_a_ranking_within_the_noise_of_the_seed(remarks, clear_rows, words):
     distances = np.where(np.arange(100) < clear_rows, 2.0, 1.0)
-    ranking_remarks.on_noise(distances, NoiseFloor(1.0, 0.0), remarks)
+    ranking_remarks.on_noise(held_against(NoiseFloor(1.0), distances), remarks)
     assert_caution(remarks, words)
 
 
 @pytest.mark.parametrize(("clear_rows", "words"), [(0, "No row"), (9, "Only 9"), (10, None)])
 def test_a_ranking_within_the_error_of_the_solver(remarks, clear_rows, words):
-    statistics = SimpleNamespace(
-        distance=np.ones(20), within_solver_error=np.arange(20) >= clear_rows
-    )
-    ranking_remarks._on_solver_error(statistics, remarks)
+    errors = np.where(np.arange(20) < clear_rows, 0.5, 2.0)
+    ranking_remarks._on_solver_error(Noise(NoiseFloor(), np.ones(20), errors), remarks)
     assert_caution(remarks, words)
 
 
@@ -112,10 +138,10 @@ def test_a_row_is_within_noise_up_to_its_certified_error_plus_rounding():
         changes=SimpleNamespace(donor_samples=[]),
         norm=SimpleNamespace(kind="coefficients", name="l2"),
         base=SimpleNamespace(point=1.0, space=SimpleNamespace(size=abs)),
-        ranked=SimpleNamespace(shown=np.arange(4), groups=None),
+        ranked=SimpleNamespace(selected=np.arange(4), groups=None),
     )
     moved = SimpleNamespace(compared=compared, held_out=np.zeros(4))
-    records = SimpleNamespace(job=job, moved=moved, noise=[])
+    records = SimpleNamespace(job=job, moved=moved, noise=[], audit=Audit(), warnings=[])
     rows = RowStatistics(records, stabexp.Table(X, Y), np.arange(4)).to_frame()
     assert list(rows["within_noise"]) == [True, False, True, False]
 
@@ -153,9 +179,9 @@ class NeedsTheLargestTarget(Ridge):
         return super().fit(X, y)
 
 
-def test_failed_fits_rank_last_and_failed_resamples_are_said_to_hide_spread():
+def test_failed_fits_rank_first_and_failed_resamples_are_said_to_hide_spread():
     result = stabexp.influence(NeedsTheLargestTarget(), X, Y, perturbation="remove", resamples=9)
-    assert result.rows["rank"][Y.argmax()] == 30
+    assert result.rows["rank"][Y.argmax()] == 1
     assert any("on resamples failed" in caution for caution in result.cautions)
     assert any("the spread may be larger" in note for note in result.notes)
 

@@ -81,9 +81,9 @@ def test_each_class_and_each_target_has_its_own_lines():
     found = influence(LogisticRegression(), rows, labels, rows=[0], **QUICK)
     a, b = (LogisticRegression().fit(rows[k:], labels[k:]) for k in (0, 1))
     changes = found.coefficients.pivot(index="output", columns="term", values="change")
-    assert changes.index.tolist() == found.predictions.output.tolist() == ["a", "b", "c"]
+    assert changes.index.tolist() == found.predictions.output[:3].tolist() == ["a", "b", "c"]
     np.testing.assert_allclose(changes, np.c_[a.intercept_ - b.intercept_, a.coef_ - b.coef_])
-    np.testing.assert_allclose(found.predictions.prediction, a.predict_proba(rows[:1])[0])
+    np.testing.assert_allclose(found.predictions.prediction, a.predict_proba(rows).ravel())
 
     targets = pd.DataFrame({"sales": y, "costs": 5 - 3 * y})
     found = influence(LinearRegression(), Table(X, targets).standardized(), **QUICK)
@@ -132,7 +132,7 @@ def test_some_rows_get_the_numbers_that_they_get_among_all(rows):
     at = some.rows.position
     assert some.rows.row.tolist() == [NAMES[k] for k in at]
     np.testing.assert_allclose(some.rows.distance, every.rows.distance[at])
-    np.testing.assert_allclose(some.predictions.low, every.predictions.low[at])
+    pd.testing.assert_frame_equal(some.predictions, every.predictions)
     assert any("rows are ranked" in note for note in some.notes)
 
 
