@@ -10,7 +10,13 @@ from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
-from stabexp.analysis.digest import ForecastError, MeanRisks, TableRow, learner_info
+from stabexp.analysis.digest import (
+    ForecastError,
+    MeanRisks,
+    TableRow,
+    failed_resamples,
+    learner_info,
+)
 from stabexp.analysis.results import Influence, Study
 from stabexp.data.perturbations import perturbation_from_record
 from stabexp.report import words
@@ -158,6 +164,15 @@ def prediction_in(result: Influence) -> str:
     if noun is None or label is None:
         return "a prediction"
     return f"the {noun} “{label}”"
+
+
+def under_resampling(result: Influence) -> str:
+    """The words that open a statement about the bootstrap."""
+    failed = failed_resamples(result)
+    if not failed:
+        return "Under resampling"
+    worked = result.info["settings"]["resamples"] - failed
+    return f"In the {words.count(worked, 'resample')} that worked"
 
 
 def direction_of_terms(result: Influence) -> str | None:

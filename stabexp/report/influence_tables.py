@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from stabexp.analysis.digest import largest_effects
+from stabexp.analysis.digest import largest_effects, ranked_rows
 from stabexp.analysis.effects import TOP_ROWS
 from stabexp.analysis.results import Influence
 from stabexp.report import digest, shared_tables, words
@@ -14,7 +14,7 @@ from stabexp.report.text_table import TextTable, of_frame
 
 def ranking(result: Influence) -> TextTable:
     """The most influential rows, each with the term that it moves most."""
-    rows = result.rows.sort_values("rank")
+    rows = ranked_rows(result)
     headings = shared_tables.ranking_headings(result)
     frame = rows[list(headings)].rename(columns=headings)
     effects = largest_effects(result, TOP_ROWS)

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from stabexp.analysis.digest import largest_effects, learner_info, ranked_rows, resampling
+from stabexp.analysis.digest import (
+    failed_resamples,
+    failed_rows,
+    is_mostly_noise,
+    largest_effects,
+    learner_info,
+    ranked_rows,
+    resampling,
+    rows_to_name,
+    unknown_predictions,
+)
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import digest, words
@@ -18,12 +28,17 @@ _MOST_DIGITS = 7
 
 def headlines(result: Influence) -> list[str]:
     return [
+        *alerts(result),
         *_sign_flips(result),
         *_top_row(result),
-        *_failed_rows(result),
         *_resampling(result),
         *_rows_to_check(result),
     ]
+
+
+def alerts(result: Influence) -> list[str]:
+    """What a reader must know before any number: that fits failed, or that noise dominates."""
+    return [*_failed_rows(result), *_failed_resamples(result), *_noise(result)]
 
 
 def from_to(before: float, after: float) -> str:
@@ -38,7 +53,8 @@ def from_to(before: float, after: float) -> str:
 
 def worst_predicted(result: Influence) -> pd.DataFrame:
     """The rows that the model predicts worst when it is fitted without them."""
-    with_a_loss = result.rows[result.rows["held_out_loss"] > 0]
+    rows = ranked_rows(result).sort_index()
+    with_a_loss = rows[rows["held_out_loss"] > 0]
     return with_a_loss.nlargest(_ROWS_TO_CHECK, "held_out_loss")
 
 
@@ -58,26 +74,28 @@ def _sign_flips(result: Influence) -> Iterator[str]:
 
 
 def _top_row(result: Influence) -> Iterator[str]:
-    rows = ranked_rows(result)
+    measured = ranked_rows(result).dropna(subset="distance")
     unit = digest.unit_of(result)
     perturbing = as_perturbation(result.info["settings"]["perturbation"])._gerund.capitalize()
-    if rows.empty:
+    if measured.empty:
         return
-    if not rows["distance"].any():
+    if not measured["distance"].any():
         yield (
             f"{perturbing} a {unit} did not move the model in any fit that worked, so there is no "
             "ranking."
         )
         return
-    if rows["within_noise"].all():
-        yield (
-            f"No {unit} stands out from the noise of reseeding, reordering, the solver or "
-            "rounding, so the ranking may be chance."
-        )
-    top = rows.iloc[0]
-    amount = _against_the_median(result, top["distance"], rows["distance"].median())
+    candidates = rows_to_name(result).dropna(subset="distance")
+    if is_mostly_noise(result):  # a row with failed refits is listed, but may not stand out
+        candidates = candidates[candidates["failed"] == 0]
+    if candidates.empty:
+        return
+    top = candidates.loc[candidates["distance"].idxmax()]
+    amount = _against_the_median(result, top["distance"], measured["distance"].median())
+    if result.rows["failed"].any():
+        perturbing = f"In the refits that worked, {perturbing.lower()}"
     text = f"{perturbing} {unit} {top['row']} moves the model most: by {amount}."
-    effects = largest_effects(result, 1)
+    effects = largest_effects(result, int(top["rank"]))
     for term, effect in zip(digest.term_names(result, effects), effects.itertuples(), strict=True):
         if effect.position == top["position"]:
             text += f" It takes {term} {from_to(effect.before, effect.after)}."
@@ -95,40 +113,95 @@ def _against_the_median(result: Influence, distance: float, median: float) -> st
     return f"{size}, against a median of {typical}"
 
 
+def _named(unit: str, names: pd.Series) -> str:
+    """The text "row 3", or "rows 3, 5 and 8"."""
+    noun = unit if len(names) == 1 else f"{unit}s"
+    return f"{noun} {words.listing(names)}"
+
+
 def _failed_rows(result: Influence) -> Iterator[str]:
-    names = result.rows.loc[result.rows["distance"].isna(), "row"]
-    if len(names):
+    rows = failed_rows(result)
+    unit = digest.unit_of(result)
+    always = rows[rows["distance"].isna()]
+    sometimes = rows[rows["distance"].notna()]
+    if len(always):
+        pronoun = "it" if len(always) == 1 else "them"
         yield (
-            f"No refit worked for {digest.unit_of(result)} {words.listing(names)}, so the model "
-            "may depend on it entirely."
+            f"Every refit failed for {_named(unit, always['row'])}, so the model may depend on "
+            f"{pronoun} entirely. Failed refits rank first."
         )
+    if len(sometimes):
+        refits = len(sometimes) * result.info["settings"]["draws"]
+        yield (
+            f"For {_named(unit, sometimes['row'])}, {sometimes['failed'].sum():,} of the "
+            f"{refits:,} refits failed. Failed refits rank first, and a distance covers only the "
+            "others."
+        )
+
+
+def _failed_resamples(result: Influence) -> Iterator[str]:
+    failed = failed_resamples(result)
+    if not failed:
+        return
+    text = f"The fit failed on {failed:,} of the {result.info['settings']['resamples']:,} resamples"
+    unknown = unknown_predictions(result)
+    if result.predictions["low"].isna().all():
+        yield f"{text}, so how much the predictions vary is unknown."
+    elif len(unknown):
+        yield (
+            f"{text}, mostly those without {_named('row', unknown)}. How much the prediction "
+            "varies there is unknown, and elsewhere it may vary more than is shown."
+        )
+    else:
+        yield f"{text}, so the predictions may vary more than is shown."
+
+
+def _noise(result: Influence) -> Iterator[str]:
+    if not is_mostly_noise(result):
+        return
+    unit = digest.unit_of(result)
+    clear = int(rows_to_name(result)["failed"].eq(0).sum())
+    if clear == 0:
+        text = f"The ranking is noise: no {unit} stands out from it."
+    else:
+        verb = "stands" if clear == 1 else "stand"
+        text = (
+            f"The ranking is mostly noise: only {clear:,} of the {len(result.rows):,} {unit}s "
+            f"{verb} out from it."
+        )
+    if "noise" in result.info:  # earlier releases did not record its source
+        text += f" {result.info['noise']['remedy']}"
+    yield text
 
 
 def _resampling(result: Influence) -> Iterator[str]:
     summary = resampling(result)
     outputs = learner_info(result)["outputs"]
+    where = digest.under_resampling(result)
     if not math.isnan(summary.mean_change) and outputs != "labels":
         mean = digest.change_in_units(summary.mean_change, outputs)
         largest = digest.change_in_units(summary.largest_change, outputs)
+        # Beside a ranking of noise, any row's name would be read as the most influential one.
+        worst = "at most" if is_mostly_noise(result) else f"for row {summary.least_stable_row}"
         yield (
-            f"Under resampling {digest.prediction_in(result)} moves by {mean} on average, and by "
-            f"{largest} for row {summary.least_stable_row}."
+            f"{where} {digest.prediction_in(result)} moves by {mean} on average, and by "
+            f"{largest} {worst}."
         )
     if summary.mean_flip_rate > 0:
         yield (
-            f"Under resampling, {digest.share(summary.mean_flip_rate)} of the predicted labels "
+            f"{where}, {digest.share(summary.mean_flip_rate)} of the predicted labels "
             f"change on average, {words.threshold(result.info)}."
         )
     elif summary.mean_flip_rate == 0:
-        yield f"No predicted label changed under resampling, {words.threshold(result.info)}."
+        yield f"No predicted label changed {where.lower()}, {words.threshold(result.info)}."
 
 
 def _rows_to_check(result: Influence) -> Iterator[str]:
-    if len(result.rows) <= _ROWS_TO_CHECK:
+    if len(result.rows) <= _ROWS_TO_CHECK or is_mostly_noise(result):
         return
     worst = worst_predicted(result).head(_ROWS_TO_CHECK_IN_HEADLINE)
     if len(worst):
         yield (
-            f"Worst predicted when left out, and so worth a check: {digest.unit_of(result)} "
-            f"{words.listing(worst['row'])}."
+            "Worst predicted when left out, and so worth a check: "
+            f"{_named(digest.unit_of(result), worst['row'])}."
         )

@@ -4,7 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from stabexp.analysis.digest import leads_with_predictions, learner_info, verdict_counts
+from stabexp.analysis.digest import (
+    is_mostly_noise,
+    leads_with_predictions,
+    learner_info,
+    verdict_counts,
+)
 from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Influence, Result, Study
@@ -283,6 +288,8 @@ class InfluencePresenter(Presenter[Influence]):
         result = self.result
         return {
             "ranking": influence_tables.ranking(result),
+            "is_mostly_noise": is_mostly_noise(result),
+            "has_failed_rows": result.rows["failed"].any(),
             "to_check": influence_tables.to_check(result),
             "terms": influence_tables.terms(result),
             "direction_of_terms": digest.direction_of_terms(result),

@@ -17,8 +17,8 @@ import pandas as pd
 from stabexp.analysis.digest import (
     leads_with_predictions,
     learner_info,
-    ranked_rows,
     resampling,
+    rows_to_name,
     split_by_applicability,
     verdict_counts,
 )
@@ -26,7 +26,7 @@ from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.data.perturbations import as_perturbation
-from stabexp.report import digest, shared_tables
+from stabexp.report import digest, influence_text, shared_tables
 from stabexp.report.digest import PLAIN
 from stabexp.report.words import plain_number, printable
 
@@ -163,7 +163,9 @@ def _inconclusive(study: Study) -> Block:
 
 @_blocks.register
 def _influence_blocks(result: Influence) -> Iterator[Block]:
-    if len(result.rows):
+    for alert in influence_text.alerts(result):
+        yield Block(alert)
+    if len(rows_to_name(result)):
         yield _ranking(result)
     if len(result.terms):
         yield _terms(result)
@@ -174,13 +176,14 @@ def _influence_blocks(result: Influence) -> Iterator[Block]:
 
 
 def _ranking(result: Influence) -> Block:
-    top = ranked_rows(result).head(_MOST_ROWS)
+    top = rows_to_name(result).head(_MOST_ROWS)
     cells = {
         "rank": top["rank"].astype(int),
         "row": top["row"].astype(str),
         "distance": top["distance"].map(_four_digits),
         "replacement_error": top["replacement_error"].map(partial(plain_number, digits=2)),
         "within_noise": top["within_noise"].map({True: "yes", False: "no"}),
+        "failed": top["failed"],
     }
     headings = shared_tables.ranking_headings(result)
     table = pd.DataFrame({headings[name]: cells[name] for name in cells if name in headings})
@@ -229,4 +232,4 @@ def _resampling(result: Influence) -> Block:
             digest.share(summary.mean_flip_rate),
             digest.share(summary.largest_flip_rate),
         ]
-    return Block("Under resampling", pd.DataFrame(columns))
+    return Block(digest.under_resampling(result), pd.DataFrame(columns))

@@ -3,7 +3,7 @@
 A figure needs an entry in `_FIGURES`, and its title and caption in `report/catalogue.py`.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
 from stabexp._types import Array
+from stabexp.analysis.digest import TableRow, ranked_rows, unknown_predictions
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import catalogue, words
@@ -42,17 +43,28 @@ def _label_bars(panel: Panel, labels: Collection[object], total: int, unit: str 
     scales.set_linear_ticks(ax.xaxis, max_intervals=4)
 
 
-def _ranked_rows(result: Influence) -> pd.DataFrame:
-    return result.rows.dropna(subset="distance").sort_values("rank")
+def _mark_failures(panel: Panel, texts: Iterable[str]) -> None:
+    """Shade the first lines of a chart across its width, each with a text on what failed."""
+    ax = panel.ax
+    for y, text in enumerate(texts):
+        ax.axhspan(y - 0.45, y + 0.45, color=VERMILION, alpha=0.18, linewidth=0, zorder=0)
+        place = ax.get_yaxis_transform()
+        ax.text(0.99, y, text, transform=place, ha="right", va="center", fontsize=7)
+
+
+def _failure_text(row: TableRow, draws: int) -> str:
+    if row.failed == draws:
+        return "no refit worked"
+    return f"{row.failed:,} of {draws:,} refits failed"
 
 
 def draw_ranking(panel: Panel, result: Influence) -> None:
     """Draw a bar for each of the most influential rows, and lines for the noise to judge by."""
     ax = panel.ax
     unit = unit_of(result)
-    ranked = _ranked_rows(result)
+    ranked = ranked_rows(result)
     top = ranked.head(_MAX_BARS)
-    distances = top["distance"]
+    distances = top["distance"].fillna(0)
     errors = top["replacement_error"].fillna(0)
     is_noise = top["within_noise"].to_numpy(dtype=bool)
 
@@ -65,20 +77,26 @@ def draw_ranking(panel: Panel, result: Influence) -> None:
         if not is_noise.all():
             panel.legend["stands out from the noise"] = Patch(color=BLUE)
         panel.legend["within the noise"] = Patch(color=_NOISE_GREY)
-    _draw_reference_lines(panel, ranked, unit)
+    failed = top[top["failed"] > 0].itertuples()
+    _mark_failures(panel, [_failure_text(row, result.info["settings"]["draws"]) for row in failed])
+    largest_reference = _draw_reference_lines(panel, result, unit)
 
     _label_bars(panel, top["row"], len(ranked), unit)
-    largest = max((distances + errors).max(), top["reseed_noise"].max(), top["reorder_noise"].max())
+    largest = max((distances + errors).max(), largest_reference)
     ax.set_xlim(0, 1.05 * largest if largest else 1)
     verb = _perturbation_verb(result)
     ax.set_xlabel(f"distance when the {unit} is {verb}, {words.norm(result.norm)}")
 
 
-def _draw_reference_lines(panel: Panel, ranked: pd.DataFrame, unit: str) -> None:
-    """Mark how far reseeding, reordering and the median row move the model, where they do."""
+def _draw_reference_lines(panel: Panel, result: Influence, unit: str) -> float:
+    """Mark how far each kind of noise and the median row move the model. Return the furthest."""
+    ranked = result.rows
+    noise = result.info.get("noise", {})  # earlier releases did not record it
     references = [
         ("reseeding alone", ranked["reseed_noise"].iloc[0], VERMILION, (0, (6, 2))),
         ("reordering the rows alone", ranked["reorder_noise"].iloc[0], INK, (0, (1, 1.5))),
+        ("a tiny change alone", noise.get("nudged", 0), VERMILION, (0, (3, 1, 1, 1))),
+        ("the solver’s tolerance alone", noise.get("tolerance", 0), INK, (0, (6, 2))),
         (f"median {unit}", ranked["distance"].median(), INK, "-"),
     ]
     for label, distance, colour, dashes in references:
@@ -86,6 +104,7 @@ def _draw_reference_lines(panel: Panel, ranked: pd.DataFrame, unit: str) -> None
             style: Style = {"color": colour, "linestyle": dashes, "linewidth": 1.2}
             line = panel.ax.axvline(distance, label=label, **style)
             panel.legend[f"{label}: {words.number(distance)}"] = line
+    return float(np.nanmax([distance for _, distance, _, _ in references]))
 
 
 def draw_coefficients(panel: Panel, result: Influence) -> None:
@@ -171,12 +190,18 @@ def _least_stable_predictions(result: Influence) -> pd.DataFrame:
 def draw_least_stable(panel: Panel, result: Influence) -> None:
     """Show the rows whose labels flip most under resampling, or else the widest intervals."""
     rows = _least_stable_predictions(result)
-    top = rows.head(_MAX_BARS)
+    # The rows without which the fit fails come first, with no bar.
+    unknown = pd.DataFrame({"row": unknown_predictions(result)})
+    total = len(unknown) + len(rows)
+    unknown = unknown.head(_MAX_BARS // 2)
+    top = rows.head(_MAX_BARS - len(unknown))
     flipping = top[top["flip_rate"] > 0]
     if flipping.empty:
-        _draw_intervals(panel, result, top, len(rows))
+        _draw_intervals(panel, result, pd.concat([unknown, top]), total)
     else:
-        _draw_flip_rates(panel, result, flipping, len(rows))
+        _draw_flip_rates(panel, result, pd.concat([unknown, flipping]), total)
+    _mark_failures(panel, ["unknown: fits without it fail"] * len(unknown))
+    instability.note_failures(panel, result)
 
 
 def _draw_flip_rates(panel: Panel, result: Influence, top: pd.DataFrame, total: int) -> None:
@@ -197,7 +222,10 @@ def _draw_intervals(panel: Panel, result: Influence, top: pd.DataFrame, total: i
     panel.legend["the fit on all rows"] = ax.axvline(0, color=INK, linewidth=1.2)
 
     if result.predictions["output"].nunique() > 1:
-        labels = [f"{line.row} → {line.output}" for line in top.itertuples()]
+        lines = top.itertuples()
+        labels = [
+            line.row if pd.isna(line.output) else f"{line.row} → {line.output}" for line in lines
+        ]
     else:
         labels = list(top["row"])
     _label_bars(panel, labels, total)
@@ -219,7 +247,7 @@ _NEEDS_PROBABILITIES = "it needs resamples of two-class probabilities on the tab
 _FIGURES = {
     "ranking": _InfluenceFigure(
         draw=draw_ranking,
-        data=_ranked_rows,
+        data=ranked_rows,
         why_no_data="no row was ranked",
     ),
     "coefficients": _InfluenceFigure(

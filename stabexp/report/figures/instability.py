@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from stabexp.analysis.digest import failed_resamples
 from stabexp.analysis.results import Influence
 from stabexp.report import words
 from stabexp.report.digest import prediction_in
@@ -55,7 +56,7 @@ def draw_predictions(panel: Panel, result: Influence) -> None:
     panel.line(prediction, low, label, style)
     panel.line(prediction, high, label, style)
     noun = _prediction_noun(result)
-    _finish(panel, f"{noun} from all rows", f"{noun} after a refit")
+    _finish(panel, result, f"{noun} from all rows", f"{noun} after a refit")
 
 
 def draw_mape(panel: Panel, result: Influence) -> None:
@@ -70,7 +71,7 @@ def draw_mape(panel: Panel, result: Influence) -> None:
     mean_line = panel.ax.axhline(changes.mean(), color=INK, linewidth=1.2)
     panel.legend[f"mean: {words.number(changes.mean())}"] = mean_line
     panel.ax.set_ylim(bottom=0)
-    _finish(panel, f"{_prediction_noun(result)} from all rows", y_label)
+    _finish(panel, result, f"{_prediction_noun(result)} from all rows", y_label)
 
 
 def draw_classification(panel: Panel, result: Influence) -> None:
@@ -81,14 +82,19 @@ def draw_classification(panel: Panel, result: Influence) -> None:
     threshold = result.info["settings"].get("threshold")
     if threshold:
         panel.legend["the threshold"] = panel.ax.axvline(threshold, color=INK, linewidth=1.2)
-    _finish(panel, f"{_prediction_noun(result)} from all rows", "refits that change the label, %")
+    _finish(
+        panel,
+        result,
+        f"{_prediction_noun(result)} from all rows",
+        "refits that change the label, %",
+    )
 
 
 def draw_calibration(panel: Panel, result: Influence) -> None:
     points = stored_points(result, "calibration")
     _draw_refit_curves(panel, points)
     _draw_diagonal(panel, points["x"], "perfect calibration")
-    _finish(panel, "mean predicted probability", "observed share")
+    _finish(panel, result, "mean predicted probability", "observed share")
 
 
 def draw_decision_curve(panel: Panel, result: Influence) -> None:
@@ -102,7 +108,7 @@ def draw_decision_curve(panel: Panel, result: Influence) -> None:
     panel.line(thresholds, 0 * benefit, "act on none", {"color": GREY, "linestyle": ":"})
     largest = max(points["y"].max(), benefit.max())
     panel.ax.set_ylim(-0.25 * largest, 1.08 * largest if largest else 1)
-    _finish(panel, "threshold", "net benefit")
+    _finish(panel, result, "threshold", "net benefit")
 
 
 def _prediction_noun(result: Influence) -> str:
@@ -138,7 +144,15 @@ def _draw_refit_curves(panel: Panel, points: pd.DataFrame) -> None:
     panel.ax.autoscale_view()
 
 
-def _finish(panel: Panel, x_label: str, y_label: str) -> None:
+def note_failures(panel: Panel, result: Influence) -> None:
+    """Say in the legend that the figure leaves out failed resamples, if it does."""
+    failed = failed_resamples(result)
+    if failed:
+        panel.note(f"not shown: {words.count(failed, 'resample')} whose fit failed")
+
+
+def _finish(panel: Panel, result: Influence, x_label: str, y_label: str) -> None:
+    note_failures(panel, result)
     ax = panel.ax
     ax.set(xlabel=x_label, ylabel=y_label)
     scales.set_linear_ticks(ax.xaxis, ax.yaxis)
