@@ -1,14 +1,18 @@
 """`--fail-above`: limits on a result that can fail a build."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
+
+import pandas as pd
 
 from stabexp.analysis import digest
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Influence, Study
-from stabexp.errors import InputError, check_choice
-from stabexp.report.words import printable
+from stabexp.errors import InputError, RunError, check_choice
+from stabexp.report.digest import unit_of
+from stabexp.report.words import count, printable
 
 _COMPARISON_COLUMNS = ("held_out_risk", "instability", "label_change")
 _QUANTITIES_BY_COMMAND = {
@@ -20,6 +24,14 @@ _QUANTITIES_BY_COMMAND = {
 class Limit(NamedTuple):
     quantity: str
     value: float
+
+
+class _Reading(NamedTuple):
+    """What was measured of a quantity, and why that may not be all of it."""
+
+    value: float  # NaN if nothing was measured
+    failures: str = ""  # which fits failed
+    gap: str = ""  # what the run did not try to measure, and the remedy
 
 
 def parse(texts: Sequence[str], command: str) -> list[Limit]:
@@ -48,47 +60,96 @@ def _read_number(text: str) -> float:
         return math.nan
 
 
-def exceeded(result: Study | Influence, limits: Sequence[Limit]) -> Iterator[str]:
-    """A line for each learner above a limit. A limit on what was not measured must not pass."""
+def exceeded(result: Study | Influence, limits: Sequence[Limit]) -> list[str]:
+    """A line for each learner above a limit, and then for each that cannot be judged.
+
+    A limit that cannot be judged must not pass. So if none is exceeded, that raises a RunError
+    where fits failed, and an InputError where the run was not asked to measure enough.
+    """
+    above = []
+    doubts: list[InputError | RunError] = []
     for quantity, limit in limits:
-        if isinstance(result, Study):
-            values = _study_values(result, quantity)
-        else:
-            values = _influence_values(result, quantity)
         for learner in result.info["learners"]:
-            value = values.get(learner, math.nan)
-            if math.isnan(value):
-                raise InputError(
-                    f"--fail-above {quantity} cannot be judged, since that was not measured for "
-                    f"{learner}. The result is saved; choose a quantity that it has."
+            if isinstance(result, Study):
+                reading = _read_study(result, learner, quantity)
+            else:
+                reading = _read_influence(result, quantity)
+            name = printable(learner)
+            opening = f"--fail-above {quantity} cannot be judged for {name}, since"
+            if reading.value > limit:
+                above.append(
+                    f"{name}: {quantity} is {reading.value:.4g}, above the limit of {limit:g}."
                 )
-            if value > limit:
-                yield (
-                    f"{printable(learner)}: {quantity} is {value:.4g}, above the limit of "
-                    f"{limit:g}."
-                )
+            elif reading.failures:
+                advice = "The result is saved, and its cautions say why."
+                doubts.append(RunError(f"{opening} {reading.failures}. {advice}"))
+            elif reading.gap:
+                doubts.append(InputError(f"{opening} {reading.gap}. The result is saved."))
+    if above:
+        return above + [str(doubt) for doubt in doubts]
+    if doubts:
+        has_failures = any(isinstance(doubt, RunError) for doubt in doubts)
+        error_type = RunError if has_failures else InputError
+        raise error_type(" ".join(map(str, doubts)))
+    return []
 
 
-def _study_values(study: Study, quantity: str) -> dict[str, float]:
-    """Each learner's mean at its largest size. Changes of predictions are in the target's units."""
+def _read_study(study: Study, learner: str, quantity: str) -> _Reading:
+    """A learner's mean at its largest size. Changes of predictions are in the target's units."""
+    # A size at which every trial failed is only in `failures`.
+    sizes = [
+        table.loc[table["learner"] == learner, "n"] for table in (study.summary, study.failures)
+    ]
+    n = max(chain(*sizes))
+
+    def at_largest_size(table: pd.DataFrame) -> pd.DataFrame:
+        return table[(table["learner"] == learner) & (table["n"] == n)]
+
     if quantity in _COMPARISON_COLUMNS:
-        comparison = digest.comparison_at_largest_n(study)
-        return dict(zip(comparison["learner"], comparison[quantity], strict=True))
-    summary = study.summary[study.summary["quantity"] == quantity]
-    means = {}
-    for line in summary.sort_values("n").itertuples():  # a larger size overwrites a smaller one
-        mean = line.mean
-        is_prediction_distance = quantity == "distance" and line.norm == "predictions"
+        value = at_largest_size(study.comparison)[quantity].max()
+    else:
+        summary = at_largest_size(study.summary)
+        line = summary[summary["quantity"] == quantity]
+        value = line["mean"].max()
+        is_prediction_distance = quantity == "distance" and line["norm"].eq("predictions").any()
         if quantity == "prediction_change" or is_prediction_distance:
-            mean *= study.info["learners"][line.learner]["target_unit"]
-        means[line.learner] = mean
-    return means
+            value *= study.info["learners"][learner]["target_unit"]
+
+    failures = at_largest_size(study.failures)
+    is_fit = failures["phase"] != "quantity"
+    lacks_value = ~is_fit & failures["message"].str.startswith(f"{quantity}: ")
+    if is_fit.any():
+        return _Reading(value, failures=f"{count(is_fit.sum(), 'fit')} failed at n={n}")
+    if lacks_value.any():
+        pairs = count(lacks_value.sum(), "pair")
+        return _Reading(value, failures=f"it gave no number for {pairs} at n={n}")
+    if not math.isnan(value):
+        return _Reading(value)
+    remedy = "choose a quantity that it has"
+    if quantity in _COMPARISON_COLUMNS:
+        remedy += ", or pass --holdout if the samples leave no row of the table undrawn"
+    return _Reading(value, gap=f"that was not measured at the largest size, n={n}; {remedy}")
 
 
-def _influence_values(result: Influence, quantity: str) -> dict[str, float]:
-    """The largest distance, or the mean over the predictions, under the one learner's name."""
+def _read_influence(result: Influence, quantity: str) -> _Reading:
+    """The largest distance, or the mean over the predictions."""
+    settings = result.info["settings"]
     if quantity == "distance":
-        value = result.rows[quantity].max()
+        value = result.rows["distance"].max()
+        unit = unit_of(result)
+        failed = len(digest.failed_rows(result))
+        total = settings.get("groups", settings["n"])
+        if failed:
+            return _Reading(value, failures=f"refits failed for {count(failed, unit)}")
+        if 0 < len(result.rows) < total:
+            ranked = f"only {len(result.rows):,} of the {total:,} {unit}s were ranked"
+            return _Reading(value, gap=f"{ranked}; leave --rows out")
     else:
         value = result.predictions[quantity].mean()
-    return dict.fromkeys(result.info["learners"], float(value))
+        failed = digest.failed_resamples(result)
+        if failed:
+            resamples = f"{failed:,} of the {settings['resamples']:,} resamples"
+            return _Reading(value, failures=f"the fit failed on {resamples}")
+    if math.isnan(value):
+        return _Reading(value, gap="that was not measured; choose a quantity that it has")
+    return _Reading(value)
