@@ -16,7 +16,7 @@ from stabexp.engine.given_sample import GivenRecords
 _PERCENTILE_LIMITS = [0.025, 0.975]
 _BALANCED_RATES = (0.2, 0.8)  # outside this range, one of two classes counts as rare
 _LEAST_SHARE_WORKED = 0.5  # with no more resamples than this, those that worked say nothing
-_FALSE_ALARM_RATE = 0.05  # of blaming any row for resamples that fail at random
+_FALSE_ALARM_RATE = 0.001  # of blaming any row for resamples that fail at random
 
 # What the table `instability` keeps for its plots.
 _FULL_FIT = -1  # the number that the fit on all rows has among the resamples
