@@ -5,24 +5,23 @@ A forecast is a first-order approximation, and no bound.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from stabexp._types import Array, Features, Sample
-from stabexp.data import rows
+from stabexp._types import Array, Sample
+from stabexp.analysis.population import Population, of_descent, of_objective
+from stabexp.analysis.solver_check import SolverMoves, solver_moves
 from stabexp.data.perturbations import Remove, Replace
 from stabexp.engine.plan import Cell
 from stabexp.engine.seeds import stream
 from stabexp.engine.source import Source
 from stabexp.errors import RunError, Unsupported, one_line
-from stabexp.learners import first_order, sgd_first_order
-from stabexp.learners.first_order import FirstOrder, NoForecastError
-from stabexp.learners.solvers.arrays import dots
-from stabexp.theory.kernels import Kernel
+from stabexp.learners import first_order
+from stabexp.learners.first_order import LANDMARKS, NoForecastError
+from stabexp.learners.solvers.arrays import dots, lengths
 from stabexp.theory.losses import sigmoid_slope
 from stabexp.theory.objective import Objective
 from stabexp.theory.sgd import Descent
@@ -33,59 +32,21 @@ _DRAWS = 8000  # from each forecast distribution
 _MAX_FEATURES = 500
 _MAX_SUMMED_ROWS = 30  # the summed influence of more rows than this counts as Gaussian
 
+UNRELIABLE = "unreliable: "  # opens the reason of a forecast whose assumptions fail
+_NORM_QUANTITIES = ("distance", "deviation")
+_LARGE_LEVERAGE = 0.15  # at this mean, the distance of least squares is forecast a fifth too low
+_LARGE_TRUNCATION = 0.2  # the relative change of a mean square, with half the kernel's directions
+_LARGE_SOLVER_ERROR = 0.3  # as a share of the exact minimiser's move
+_ROUNDING = 1e-9  # as a share of the fit's norm
+
 
 class Law(NamedTuple):
-    """The forecast distribution of one quantity. `reason` says why any of it is missing."""
+    """The forecast distribution of one quantity. `reason` says what is missing or in doubt."""
 
     mean: float = math.nan
     rms: float = math.nan
     quantile: float = math.nan
     reason: str = ""
-
-
-class _Risk(NamedTuple):
-    losses: Array  # each row's loss at the population's fit
-    gradient: Array
-    scaled_gap: float  # n times the mean generalisation gap
-
-
-@dataclass
-class _Population:
-    """The influence function of one learner on one distribution. Several sizes may share it."""
-
-    method: Objective | Descent
-    to_features: Callable[[Features], Array]
-    X: Array  # in those features
-    y: Array
-    fit: FirstOrder
-    # The squared length of each row's influence outside the kernel's directions that X keeps.
-    truncated: Array
-
-    @property
-    def kernel(self) -> Kernel | None:
-        return _kernel_of(self.method)
-
-    @cached_property
-    def influence_covariance(self) -> Array:
-        return np.asarray(self.fit.influence.T @ self.fit.influence / len(self.y))
-
-    @cached_property
-    def second_moments(self) -> Array:
-        return np.asarray(self.X.T @ self.X / len(self.y))
-
-    @cached_property
-    def risk(self) -> _Risk:
-        loss = self.method.loss
-        scores = self.X @ self.fit.h
-        slopes = loss.slope(scores, self.y)
-        scaled_gap = -slopes @ dots(self.X, self.fit.influence) / len(self.y)
-        scaled_gap += 2 * self.method.lam * self.truncated.mean()
-        return _Risk(loss.value(scores, self.y), slopes @ self.X / len(self.y), float(scaled_gap))
-
-    @cached_property
-    def risk_hessian(self) -> Array:
-        curvatures = self.method.loss.curvature(self.X @ self.fit.h, self.y)
-        return np.asarray((self.X.T * curvatures) @ self.X / len(self.y))
 
 
 class Forecaster:
@@ -94,7 +55,7 @@ class Forecaster:
     def __init__(self, delta: float, a: float) -> None:
         self.delta = delta
         self.a = a
-        self._last_population: tuple[tuple[Source, Objective, str], _Population] | None = None
+        self._last_population: tuple[tuple[Source, Objective, str], Population] | None = None
         self._last_rows: tuple[tuple[Source, int], Sample] | None = None
 
     def __call__(self, cell: Cell) -> "Forecast | Unsupported":
@@ -106,7 +67,7 @@ class Forecaster:
             # A forecast that fails must not cost the study its measurements.
             return Unsupported(f"it could not be computed ({one_line(error, 120)})")
 
-    def _population(self, cell: Cell) -> _Population:
+    def _population(self, cell: Cell) -> Population:
         method = cell.learner.training_method(cell.n)
         if isinstance(method, Unsupported):
             raise NoForecastError(method.reason)
@@ -122,34 +83,21 @@ class Forecaster:
             self._last_population = key, self._linearise(cell, method, size)
         return self._last_population[1]
 
-    def _linearise(self, cell: Cell, method: Objective | Descent, size: int) -> _Population:
+    def _linearise(self, cell: Cell, method: Objective | Descent, size: int) -> Population:
         key = (cell.source, size)
         if self._last_rows is None or self._last_rows[0] != key:
             self._last_rows = key, cell.source.large_sample(size)
-        features, labels = self._last_rows[1]
+        X, labels = self._last_rows[1]
         y = cell.learner.target.signed(labels)
-
-        to_features: Callable[[Features], Array] = rows.dense
         if isinstance(method, Objective):
-            fit, to_features = first_order.of_minimiser(method, features, y)
-        else:
-            fit = sgd_first_order.of_descent(method, cell.n, rows.dense(features), y)
-        if not np.isfinite(np.square(fit.influence).sum()):
-            raise NoForecastError("the examples' influence is not finite")
-
-        X = to_features(features)
-        truncated = np.zeros(len(y))
-        kernel = _kernel_of(method)
-        if kernel is not None:  # outside the kept directions, the penalty alone resists a row
-            squares_outside = np.maximum(kernel.diagonal(rows.dense(features)) - dots(X, X), 0)
-            truncated = squares_outside * (method.loss.slope(X @ fit.h, y) / (2 * method.lam)) ** 2
-        return _Population(method, to_features, X, y, fit, truncated)
+            return of_objective(method, X, y)
+        return of_descent(method, cell.n, X, y)
 
 
 class Forecast:
     """The forecast for one learner at one size. `covariance` is that of h_S."""
 
-    def __init__(self, cell: Cell, population: _Population, delta: float, a: float) -> None:
+    def __init__(self, cell: Cell, population: Population, delta: float, a: float) -> None:
         self.cell = cell
         self.population = population
         self.delta = delta
@@ -160,46 +108,71 @@ class Forecast:
             self.covariance = self.covariance + population.fit.noise
 
     def law(self, quantity: str) -> Law:
+        """The forecast of a quantity. One that is in doubt keeps its numbers, and gets a reason."""
         try:
-            return LAWS[quantity](self)
+            law = LAWS[quantity](self)
+            doubt = self._doubt(quantity)
         except NoForecastError as error:
             return Law(reason=str(error))
+        if doubt is None:
+            return law
+        reasons = [f"{UNRELIABLE}{doubt.reason}", law.reason]
+        return law._replace(reason="; ".join(reason for reason in reasons if reason))
 
     def deviation(self) -> Law:
         truncated = self.population.truncated.mean() / self.cell.n
-        return self._law_of_norms(self._gaussian_draws(self.covariance), truncated)
+        return self._law_of_norms(_gaussian_draws(self.covariance, self.rng), truncated)
 
     def distance(self) -> Law:
-        population = self.population
         perturbation = self.cell.perturbation
         if type(perturbation) not in (Replace, Remove):
             raise NoForecastError("none is known for this perturbation")
-        if population.fit.shrinkage is None:
+        if isinstance(self.population.method, Descent):
             return self._sgd_distance()
 
         # The rows that leave take their influence along, and any that enter bring theirs.
         n = self.cell.n
-        new_n = n - perturbation._rows_removed
         entering = perturbation.k - perturbation._rows_removed
-        signs = [-1] * perturbation.k + [1] * entering
-        if len(signs) > _MAX_SUMMED_ROWS:
-            moves = self._gaussian_draws(len(signs) * population.influence_covariance)
-            truncated = len(signs) * population.truncated.mean()
-        else:
-            picks = self.rng.integers(len(population.y), size=(len(signs), _DRAWS))
-            moves = np.zeros((_DRAWS, len(self.covariance)))
-            for sign, picked in zip(signs, picks, strict=True):
-                moves += sign * population.fit.influence[picked]
-            truncated = population.truncated[picks].sum(axis=0)
-        moves = moves / new_n
+        moves, truncated = self._summed_influence([-1] * perturbation.k + [1] * entering)
+        moves = moves / n
+        truncated = truncated / n**2
+        if perturbation._rows_removed:
+            of_remaining, truncated_of_remaining = self._move_from_remaining_rows()
+            moves = moves + of_remaining
+            truncated = truncated + truncated_of_remaining
+        return self._law_of_norms(moves, truncated)
 
-        lam = population.method.lam
-        if new_n < n and lam:  # the smaller sample may have another λ
-            smaller = self.cell.learner.without(n - new_n).training_method(new_n)
-            if isinstance(smaller, Unsupported):
-                raise NoForecastError(smaller.reason)
-            moves = moves + (smaller.lam / lam - 1) * population.fit.shrinkage
-        return self._law_of_norms(moves, truncated / new_n**2)
+    def _summed_influence(self, signs: list[int]) -> tuple[Array, Array | float]:
+        """Draws of a signed sum of random rows' influence, and its truncated squared length."""
+        population = self.population
+        if len(signs) > _MAX_SUMMED_ROWS:
+            sums = _gaussian_draws(len(signs) * population.influence_covariance, self.rng)
+            return sums, len(signs) * population.truncated.mean()
+        picks = self.rng.integers(len(population.y), size=(len(signs), _DRAWS))
+        sums = np.zeros((_DRAWS, len(self.covariance)))
+        for sign, picked in zip(signs, picks, strict=True):
+            sums += sign * population.fit.influence[picked]
+        return sums, population.truncated[picks].sum(axis=0)
+
+    def _move_from_remaining_rows(self) -> tuple[Array, float]:
+        """The rest of a removal's move, and its truncated squared length.
+
+        Each remaining row now weighs 1/(n − k), not 1/n. The smaller sample may also have
+        another λ, and with it another centre and another influence function.
+        """
+        n = self.cell.n
+        remaining = n - self.cell.perturbation.k
+        smaller = self.cell.learner.without(n - remaining).training_method(remaining)
+        if isinstance(smaller, Unsupported):
+            raise NoForecastError(smaller.reason)
+        before = self.population
+        after = before.with_lam(smaller.lam)
+        changes = after.fit.influence / remaining - before.fit.influence / n
+        covariance = remaining * changes.T @ changes / len(changes)
+        rng = stream(self.cell.source.seed, "forecast_of_remaining", n)
+        moves = after.fit.h - before.fit.h + _gaussian_draws(covariance, rng)
+        truncated_changes = np.sqrt(after.truncated) / remaining - np.sqrt(before.truncated) / n
+        return moves, remaining * float(np.mean(truncated_changes**2))
 
     def gap(self, weight: float) -> Law:
         """The normal law of R − weight·R_S, which is weight·(R − R_S) − (weight − 1)·R."""
@@ -243,8 +216,8 @@ class Forecast:
         squared_radius = float(special.chdtri(kept.sum(), self.delta)) if kept.any() else 0.0
         root = directions[:, kept] * np.sqrt(variances[kept])
         whitened = (fits[:, :d] - h) @ (root / variances[kept])
-        signed_sums = self._gaussian_draws(
-            root.T @ self.population.second_moments @ root / self.cell.n
+        signed_sums = _gaussian_draws(
+            root.T @ self.population.second_moments @ root / self.cell.n, self.rng
         )
         mean_signed_sum = float(np.sqrt(dots(signed_sums, signed_sums)).mean())
         shape = squared_radius * axes[:, :d] @ self.covariance @ axes[:, :d].T
@@ -284,22 +257,88 @@ class Forecast:
             Z = Z * sigmoid_slope(Z @ population.fit.h)[:, None]
         return _square_root(Z.T @ Z / len(Z))
 
-    def _law_of_norms(self, moves: Array, truncated: Array | float) -> Law:
-        """The law of the norms of these moves (draws, d), whose squares lack `truncated`."""
+    def _norms(self, moves: Array, truncated: Array | float = 0.0) -> Array:
+        """The measured norms of these moves (draws, d), whose squares lack `truncated`."""
         if self._metric is not None:
             moves = moves @ self._metric
             truncated = 0.0
         q = self.cell.norm.q
         if q == 2:
-            norms = np.sqrt(dots(moves, moves) + truncated)
-        else:
-            largest = np.abs(moves).max() or 1.0  # a large power of a small move would underflow
-            norms = largest * np.linalg.norm(moves / largest, q, axis=1)
+            return np.asarray(np.sqrt(dots(moves, moves) + truncated))
+        largest = np.abs(moves).max() or 1.0  # a large power of a small move would underflow
+        return np.asarray(largest * np.linalg.norm(moves / largest, q, axis=1))
+
+    def _law_of_norms(self, moves: Array, truncated: Array | float) -> Law:
+        norms = self._norms(moves, truncated)
         return Law(norms.mean(), math.sqrt(np.mean(norms**2)), np.quantile(norms, 1 - self.delta))
 
-    def _gaussian_draws(self, covariance: Array) -> Array:
-        standard = self.rng.standard_normal((_DRAWS, len(covariance)))
-        return np.asarray(standard @ _square_root(covariance).T)
+    def _doubt(self, quantity: str) -> Unsupported | None:
+        """The first assumption of the expansion that fails for this quantity, if any does."""
+        for check in (self._large_leverage, self._truncated_kernel, self._inexact_solver):
+            doubt = check(quantity)
+            if doubt is not None:
+                return doubt
+        return None
+
+    def _row_shares(self, quantity: str) -> Array:
+        """Each row's part in the mean square of a norm, or in the mean of a gap."""
+        population = self.population
+        if quantity in _NORM_QUANTITIES:
+            return self._norms(population.fit.influence, population.truncated) ** 2
+        return np.abs(population.gap_shares)
+
+    def _large_leverage(self, quantity: str) -> Unsupported | None:
+        n = self.cell.n
+        if quantity == "distance":
+            n -= self.cell.perturbation._rows_removed
+        # A rare row of high leverage may carry the forecast, so rows count by their part in it.
+        shares = self._row_shares(quantity)
+        leverages = np.minimum(self.population.scaled_leverage / n, 1)
+        leverage = np.average(leverages, weights=shares if shares.any() else None)
+        if leverage <= _LARGE_LEVERAGE:
+            return None
+        return Unsupported(
+            f"leverages are not small ({leverage:.2g} on average), so raise n or the penalty"
+        )
+
+    def _truncated_kernel(self, quantity: str) -> Unsupported | None:
+        """What half of the kernel's directions would change is a guide to what more would."""
+        if self._coarser is None:
+            return None
+        fine = self._row_shares(quantity).mean()
+        coarse = self._coarser._row_shares(quantity).mean()
+        if abs(coarse - fine) <= _LARGE_TRUNCATION * fine:
+            return None
+        return Unsupported(f"this kernel needs more than the {LANDMARKS} directions that are kept")
+
+    @cached_property
+    def _coarser(self) -> "Forecast | None":
+        population = self.population.coarser
+        return None if population is None else Forecast(self.cell, population, self.delta, self.a)
+
+    def _inexact_solver(self, quantity: str) -> Unsupported | None:
+        checked = self._solver_moves
+        if checked is None:
+            return None
+        moves = checked.to_neighbour if quantity == "distance" else checked.to_other_sample
+
+        def total(vectors: Array) -> float:
+            if quantity in _NORM_QUANTITIES:
+                return float(self._norms(vectors).sum())
+            # A gap depends on the scores, whatever norm is measured.
+            return float(lengths(vectors @ _square_root(self.population.second_moments)).sum())
+
+        error = total(moves.learner - moves.exact)
+        if error <= _LARGE_SOLVER_ERROR * total(moves.exact) + _ROUNDING * total(checked.size):
+            return None
+        return Unsupported(
+            "the learner does not reach the minimiser that is forecast, so scale the columns, or "
+            "tighten its tol and max_iter"
+        )
+
+    @cached_property
+    def _solver_moves(self) -> SolverMoves | None:
+        return solver_moves(self.cell)
 
 
 LAWS: dict[str, Callable[[Forecast], Law]] = {
@@ -323,8 +362,9 @@ def rows_of(forecast: Forecast | Unsupported) -> list[dict[str, float | str]]:
     return table
 
 
-def _kernel_of(method: Objective | Descent) -> Kernel | None:
-    return method.features.kernel if isinstance(method, Objective) else None
+def _gaussian_draws(covariance: Array, rng: np.random.Generator) -> Array:
+    standard = rng.standard_normal((_DRAWS, len(covariance)))
+    return np.asarray(standard @ _square_root(covariance).T)
 
 
 def _square_root(covariance: Array) -> Array:

@@ -5,18 +5,19 @@ The population is a set of equally likely rows. Nothing here sees a fit on a sam
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import gram
+from stabexp.learners.solvers.arrays import dots, gram
 from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.learners.solvers.solve import solve
 from stabexp.theory.losses import Loss
 from stabexp.theory.objective import Intercept, Objective
 
-_LANDMARKS = 300  # a kernel's features are cut off at so many directions
+LANDMARKS = 300  # a kernel's features are cut off at so many directions
 
 
 class NoForecastError(Exception):
@@ -29,8 +30,10 @@ class FirstOrder:
 
     h: Array  # (d,)
     influence: Array  # (rows of the population, d)
+    # (rows of the population,): n times each row's leverage in a sample of n, which is the share
+    # of a change in its own target that the fit follows. The expansion needs small leverages.
+    scaled_leverage: Array
     noise: Array | None = None  # (d, d), from SGD's index stream
-    shrinkage: Array | None = None  # (d,): how h moves when λ grows by its own size
 
 
 def check_smooth(loss: Loss) -> None:
@@ -58,19 +61,20 @@ def check_objective(objective: Objective) -> None:
         )
 
 
-def of_minimiser(
-    objective: Objective, population: Features, y: Array
-) -> tuple[FirstOrder, Callable[[Features], Array]]:
-    """The influence function −H⁻¹·gradient of a mean objective's minimiser.
+class Minimiser(NamedTuple):
+    """The exact minimiser of a mean objective on some rows, as a linear model."""
 
-    Also returns the function from rows to the features that h multiplies. With an intercept, the
-    last of them is the constant 1.
-    """
-    n = population.shape[0]
-    landmark_rows = np.linspace(0, n - 1, min(n, _LANDMARKS)).astype(int)
-    linear, to_columns = objective.with_explicit_features(
-        rows.dense(rows.take(population, landmark_rows))
-    )
+    h: Array
+    objective: Objective  # restated for the features
+    # From rows to the features that h multiplies. With an intercept, the last is a constant.
+    to_features: Callable[[Features], Array]
+
+
+def minimise(objective: Objective, X: Features, y: Array, landmarks: int = LANDMARKS) -> Minimiser:
+    """Raises `NoForecastError` if no single minimiser can be found."""
+    n = X.shape[0]
+    landmark_rows = np.linspace(0, n - 1, min(n, landmarks)).astype(int)
+    linear, to_columns = objective.with_explicit_features(rows.dense(rows.take(X, landmark_rows)))
     has_free_intercept = linear.intercept is Intercept.FREE
 
     def to_features(X: Features) -> Array:
@@ -82,7 +86,7 @@ def of_minimiser(
             columns = np.column_stack([columns, np.ones(len(columns))])
         return columns
 
-    Z = to_features(population)
+    Z = to_features(X)
     try:
         solution = solve(TrainingProblem(linear, Z[:, :-1] if has_free_intercept else Z, y))
     except NoMinimiserError:
@@ -90,11 +94,16 @@ def of_minimiser(
             "the population's objective has no minimiser that could be found"
         ) from None
     h = np.append(solution.coef, solution.intercept) if has_free_intercept else solution.coef
+    return Minimiser(h, linear, to_features)
+
+
+def of_minimiser(minimiser: Minimiser, Z: Array, y: Array) -> FirstOrder:
+    """The influence function −H⁻¹·gradient of the minimiser on the rows with the features Z."""
+    h, linear, _ = minimiser
     slopes, curvatures = linear.loss.derivatives(Z @ h, y)
-    inverse_hessian = _inverse_hessian(linear, h, gram(Z.T, curvatures / n))
-    moves = (Z @ inverse_hessian) * -slopes[:, None]
-    mean_move = moves.mean(axis=0)
-    return FirstOrder(h, moves - mean_move, shrinkage=-mean_move), to_features
+    responses = Z @ _inverse_hessian(linear, h, gram(Z.T, curvatures / len(y)))
+    moves = responses * -slopes[:, None]
+    return FirstOrder(h, moves - moves.mean(axis=0), np.abs(curvatures * dots(Z, responses)))
 
 
 def _inverse_hessian(objective: Objective, h: Array, loss_hessian: Array) -> Array:

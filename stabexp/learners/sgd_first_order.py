@@ -11,7 +11,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.learners.first_order import FirstOrder, NoForecastError, check_smooth
-from stabexp.learners.solvers.arrays import lengths
+from stabexp.learners.solvers.arrays import dots, lengths
 from stabexp.theory.sgd import Descent, solve_backward_recursion
 
 _MAX_SCORE_MOVE = 0.15  # how far a typical score may move before the path is linearised anew
@@ -48,6 +48,7 @@ def of_descent(run: Descent, n: int, X: Array, y: Array) -> FirstOrder:
     epoch_covariance = np.zeros((d, d))  # the part of that which lies in the sums over epochs
     total_pull = np.zeros(X.shape)  # each row's effect on the output, over the later epochs
     epoch_pull = np.zeros(X.shape)  # and over the present one
+    response = np.zeros((d, d))  # how a constant change of every step's gradient moves the output
     for block in reversed(path.blocks):
         routes, survivals = _routes_to_output(block, to_output, iterate_weights[block.span])
         all_routes = np.hstack(routes)
@@ -59,7 +60,9 @@ def of_descent(run: Descent, n: int, X: Array, y: Array) -> FirstOrder:
         gradient_covariance = np.tile(gradients.T @ gradients / len(y), (len(routes), len(routes)))
         overlaps = (effects.T / batch_sizes[block.span]) @ effects
         stream_covariance += all_routes @ (overlaps * gradient_covariance) @ all_routes.T
-        pull = gradients @ (all_routes * effects.sum(axis=0)).reshape(d, -1, d).sum(axis=1).T
+        block_response = (all_routes * effects.sum(axis=0)).reshape(d, -1, d).sum(axis=1)
+        pull = gradients @ block_response.T
+        response += block_response @ block.eigenvectors.T
 
         through_block = sum(
             route * (survival[0] * block.contractions[0])
@@ -84,7 +87,9 @@ def of_descent(run: Descent, n: int, X: Array, y: Array) -> FirstOrder:
     spread = np.sqrt(np.trace(noise) + np.square(total_pull).sum() / len(y) / n)
     if path.largest_norm + 3 * spread > run.radius:
         raise NoForecastError("the run comes near its projection, which has no derivative")
-    return FirstOrder(path.output, -total_pull, noise)
+    _, curvatures = run.loss.derivatives(X @ path.output, y)
+    scaled_leverage = np.abs(curvatures * dots(X, X @ response))
+    return FirstOrder(path.output, -total_pull, scaled_leverage, noise)
 
 
 def _routes_to_output(
