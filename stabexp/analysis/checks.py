@@ -1,4 +1,4 @@
-"""Decides which claims apply to one learner at one size, with which constants and evidence."""
+"""Decides which claims apply to one learner at one size, with which evidence."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.adapters import settings
+from stabexp.analysis.constants import ALPHA_NAMES, known_constants, unknown_features, unknown_loss
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Measurand, OfPair, SgdConstants
 from stabexp.analysis.tables import Row
@@ -20,57 +20,6 @@ from stabexp.theory.claims import THEORY_CONSTANTS, Assertion, Context, MissingC
 from stabexp.theory.statements import Situation
 from stabexp.theory.versions import plug_in_assertions, stated_assertions
 
-_ALPHA_NAMES = ("alpha", "alpha_i", "alpha_rms")
-_RESERVED_NAMES = (*THEORY_CONSTANTS, "n", "delta", "a")
-
-
-def known_constants(
-    cell: Cell, *, has_intercept: bool = False, radius: float | None = None
-) -> dict[str, Any]:
-    """The learner's settings, and d, B, Y, L, M and R as far as the learner and the data give them.
-
-    `radius` is a measured bound on ‖h‖. It is used only if the learner states no α.
-    """
-    constants: dict[str, Any] = {}
-    for name, value in settings.plain_settings(cell.learner.estimator).items():
-        # scikit-learn's `alpha`, for one, is not the α of the theory.
-        key = f"learner_{name}" if name in _RESERVED_NAMES else name
-        constants[key] = value
-    for name, value in _theory_constants(cell, has_intercept, radius).items():
-        if isinstance(value, str) or math.isfinite(value):
-            constants[name] = value
-    return constants
-
-
-def _theory_constants(cell: Cell, has_intercept: bool, radius: float | None) -> dict[str, Any]:
-    """The constants of the bounds. One that is not known is left out, or is infinite."""
-    B = cell.problem.feature_bound
-    if cell.norm.kernel:
-        B = cell.norm.kernel.feature_bound(B)
-    constant_feature = 1.0 if has_intercept else 0.0
-    Y = 1.0 if cell.learner.target.classes else cell.problem.target_bound
-    constants: dict[str, Any] = {"d": cell.problem.d, "B": math.hypot(B, constant_feature), "Y": Y}
-
-    stated = cell.stated
-    if stated:
-        if stated.feature_bound is not None:
-            constants["B"] = stated.feature_bound
-        elif _unknown_features(cell):
-            constants["B"] = math.inf
-        constants |= stated.constants
-        if stated.alpha is not None:
-            constants["R"] = stated.radius
-            radius = None if _unknown_features(cell) else stated.radius
-
-    loss = cell.scoring.theory
-    if loss and radius is not None and cell.learner.outputs == 1:
-        largest_score = constants["B"] * radius
-        constants["L"] = loss.lipschitz(largest_score, Y)
-        constants["M"] = loss.largest(largest_score, Y)
-    elif cell.scoring.largest:
-        constants["M"] = cell.scoring.largest
-    return constants
-
 
 def _alphas(cell: Cell, trial_alphas: Sequence[Alphas]) -> Alphas:
     """The three forms of the stated α that a `Context` holds, or none if no α is stated."""
@@ -79,10 +28,10 @@ def _alphas(cell: Cell, trial_alphas: Sequence[Alphas]) -> Alphas:
     alphas: Alphas = {}
     if cell.stated._has_alpha_per_position:
         # All three get one row for each trial, so that a bound can combine them.
-        for name in _ALPHA_NAMES:
+        for name in ALPHA_NAMES:
             alphas[name] = np.vstack([of_trial[name] for of_trial in trial_alphas])
     else:
-        alphas = dict.fromkeys(_ALPHA_NAMES, cell.stated.alpha)
+        alphas = dict.fromkeys(ALPHA_NAMES, cell.stated.alpha)
         alphas["alpha_i"] = cell.perturbation.k * cell.stated.alpha
     if cell.perturbation._not_a_redraw:
         del alphas["alpha_i"]
@@ -96,7 +45,7 @@ def try_bounds(
 
     `base` holds the study's `delta` and `a`.
     """
-    unit_alphas: Alphas = dict.fromkeys(_ALPHA_NAMES, 1.0)
+    unit_alphas: Alphas = dict.fromkeys(ALPHA_NAMES, 1.0)
     trial_alphas = [unit_alphas] * (trials if claims else 1)
     risks = {"risk": np.full((trials, 1), 0.5), "empirical_risk": np.full((trials, 1), 0.25)}
     contexts = [
@@ -127,19 +76,6 @@ def unmeasurable(quantity: Measurand, cell: Cell, kind: str = "mean") -> Unsuppo
             f"the {quantity.label} is a mean over samples: give the claim kind='mean'"
         )
     return None
-
-
-def _unknown_features(cell: Cell) -> Unsupported | None:
-    """Why the data's B cannot turn the stated α into a change of the score, or None if it can."""
-    stated = cell.stated
-    if stated is None or stated.alpha is None or cell.shape.is_affine or cell.norm.is_linear:
-        return None
-    if stated.feature_bound is not None or "B" in stated.constants:
-        return None
-    return Unsupported(
-        "the learner is not affine in X, so the data's bound is not that of its features; "
-        "state it as Stability(feature_bound=...)"
-    )
 
 
 def _wrong_norm(cell: Cell) -> Unsupported | None:
@@ -180,6 +116,7 @@ class Checker:
             randomised=randomised,
             replaced=cell.perturbation.k,
             not_a_redraw=cell.perturbation._not_a_redraw,
+            unknown_loss=unknown_loss(cell),
         )
 
     def rows(self, user_claims: Sequence[Assertion]) -> list[Row]:
@@ -191,7 +128,7 @@ class Checker:
             situation = replace(
                 self.situation,
                 wrong_norm=_wrong_norm(self.cell),
-                unknown_features=_unknown_features(self.cell),
+                unknown_features=unknown_features(self.cell),
             )
             for claim in stated_assertions(stated, situation):
                 rows.append(self._check_with_witness(claim, context))
@@ -223,7 +160,7 @@ class Checker:
             usable_names.discard("B")
         if norm.q != 2:
             usable_names.discard("L")
-        largest_distance = float(np.nanmax(self.draws.distance))
+        largest_distance = float(np.nanmax(self.draws.distance)) if self.draws.has_moved else 0.0
         claims = plug_in_assertions(largest_distance, self.situation, usable_names)
         return [self._check(claim, self.draws, Context(constants)) for claim in claims]
 
@@ -238,9 +175,13 @@ class Checker:
         limits = self._limits(constants)
         if claim.ball and "B" in constants:
             radius = np.reshape(claim.ball(context), (-1, 1))
-            return judge(claim, _ball_evidence(claim, context, radius, draws, limits), context)
-        row = judge(claim, quantity.evidence(draws, limits, claim), context)
-        return row | {"remedy": quantity.remedy}
+            evidence = _ball_evidence(claim, context, radius, draws, limits)
+            remedy = "trials"  # this ball's radius does not depend on the pilot
+        else:
+            evidence = quantity.evidence(draws, limits, claim)
+            remedy = quantity.remedy
+        evidence = replace(evidence, has_failed_fits=draws.has_failed_fits)
+        return judge(claim, evidence, context) | {"remedy": remedy}
 
     def _limits(self, constants: Mapping[str, Any]) -> SgdConstants:
         has_radius = "R" in constants and not _wrong_norm(self.cell)

@@ -33,6 +33,9 @@ class Draws:
         self.trials = list(worked.values())
         self.trial_numbers = np.array(list(worked))
         self.pilot_fits = sum(group.count for group in records.pilot)
+        # In these, the fit on the sample or on one of its neighbours failed.
+        self.failed_trials = sum(bool(trial.failures) for trial in records.trials)
+        self.has_failed_fits = any(record.failures for record in [*records.pilot, *records.trials])
 
         # Shape (trials, pairs). The certified error is NaN where nothing certifies the solver.
         self.distance = self.stacked(lambda trial: trial.compared.distance)
@@ -66,6 +69,11 @@ class Draws:
         """Whether the fits of any pair worked."""
         return not np.isnan(self.distance).all()
 
+    @property
+    def has_moved(self) -> bool:
+        """Whether any distance is more than rounding."""
+        return bool((self.distance > ROUNDING * self.fit_norm).any())
+
     @cached_property
     def centre_error(self) -> float:
         """The root mean square distance of the pilot's mean from E h_S, by the larger estimate."""
@@ -82,8 +90,7 @@ class Draws:
         total_distance = np.nansum(self.distance)
         if total_distance == 0:
             return 0.0
-        is_only_rounding = not (self.distance > ROUNDING * self.fit_norm).any()
-        if is_only_rounding:
+        if not self.has_moved:
             return abs(mean)
         # Someone else's estimator is measured as it is, wherever its solver stops.
         if not self.cell.learner.is_exact:

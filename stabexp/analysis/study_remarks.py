@@ -14,11 +14,14 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.adapters import settings
 from stabexp.adapters.penalty_settings import summed_penalty
+from stabexp.adapters.scoring import Scoring
 from stabexp.analysis import intervals
+from stabexp.analysis.constants import overruled_constants
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.remarks import Remarks, incomparable
 from stabexp.analysis.tables import RowsByTable
+from stabexp.engine.plan import Cell
 from stabexp.engine.trajectory import PARTIAL_FIT_NOTE
 from stabexp.engine.trials import Trial
 from stabexp.norms.networks import PERMUTED_UNITS_CAUTION
@@ -55,6 +58,29 @@ def on_study(
         remarks.note(
             f"With fewer than {needed:.9g} trials, a quantile has no upper confidence limit."
         )
+
+
+def on_loss(scoring: Scoring, remarks: Remarks) -> None:
+    """Name the loss, and say what a user's function is given."""
+    remarks.note(f"Risks, gaps and changes of loss are in the {scoring.name} loss.")
+    if scoring.function and scoring.target.classes:
+        remarks.note(
+            "The loss function gets the predicted labels, not scores or probabilities, and no "
+            "bound on a loss or a gap applies to it. For those, name a loss such as 'logistic', "
+            "'hinge', 'brier' or 'log_loss'."
+        )
+
+
+def on_constants(cell: Cell, in_use: Mapping[str, Any], remarks: Remarks) -> None:
+    """Caution about each constant that the learner states and that stabexp does not use."""
+    for name in overruled_constants(cell, in_use):
+        text = (
+            f"The learner states a constant {name}, but stabexp has its own {name}, which the "
+            f"bounds use. The stated one is kept as learner_{name}. Rename it, or state what "
+            "the bounds should use in the fields of Stability: alpha, radius and feature_bound."
+        )
+        if remarks.prefix + text not in remarks.cautions:  # every size has the same clash
+            remarks.caution(text)
 
 
 def _on_fits(draws_by_size: list[Draws], remarks: Remarks) -> None:

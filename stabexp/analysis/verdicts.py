@@ -25,6 +25,7 @@ SIGMAS = 4.0  # the standard errors that are taken off where no test weighs a Mo
 _ROUNDING = 1e-9  # relative; some bounds are attained, and must not fail in the last digit
 _PLUG_IN_REASON = "a guide, no guarantee: the largest measured distance stands in for α"
 _PARTIAL_REASON = "judged only on the pairs that gave a number"
+_FAILURE_REASON = "some fits failed, so it is judged only on those that worked"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Evidence:
     # them for which it gave +∞.
     missing_pairs: int = 0
     infinite_pairs: int = 0
+    # The values that are lacking may be the worst ones, so the others cannot support a claim.
+    has_failed_fits: bool = False
 
     @property
     def is_measured(self) -> Array:
@@ -125,8 +128,10 @@ def judge(claim: Assertion, evidence: Evidence, context: Context) -> Row:
     if evidence.infinite_pairs and claim.kind != "probability" and np.isfinite(bound).all():
         reason = f"{claim.quantity} is infinite for {evidence.infinite_pairs:,} of the pairs"
         return row | {"verdict": "violated", "reason": reason, "p_value": math.nan}
-    if evidence.missing_pairs:
-        row |= {"partial": True, "reason": _join([row["reason"], _PARTIAL_REASON])}
+    if evidence.has_failed_fits:
+        row["partial"] = _FAILURE_REASON
+    elif evidence.missing_pairs:
+        row["partial"] = _PARTIAL_REASON
     return row
 
 
@@ -281,7 +286,7 @@ def inconclusive_reason(kind: str, remedy: str, above: bool = True) -> str:
         return "within the bound, but some pairs gave no number"
     if kind == "sure":
         return "above the bound, but within the error of the measurement"
-    return f"above the bound, but chance could explain that: raise {remedy}"
+    return f"above the bound, but the draws are too few to refute it: raise {remedy}"
 
 
 def settle(rows: list[Row]) -> None:
@@ -294,7 +299,7 @@ def settle(rows: list[Row]) -> None:
 def _settle_row(row: Row, p_adjusted: float) -> None:
     # These two keys only carry information to this step. They are no columns of `checks`.
     remedy = row.pop("remedy", "trials")
-    is_partial = row.pop("partial", False)
+    why_partial = row.pop("partial", "")
 
     row["p_adjusted"] = p_adjusted
     if row.get("bound"):
@@ -303,7 +308,8 @@ def _settle_row(row: Row, p_adjusted: float) -> None:
     if p_adjusted <= significance.FAMILY_LEVEL:
         row["verdict"] = "violated"
         reasons = [_violation_reason(row)]
-    row["inconclusive"] = bool(row["verdict"] != "violated" and (is_partial or is_above(row)))
+    reasons.append(why_partial)
+    row["inconclusive"] = bool(row["verdict"] != "violated" and (why_partial or is_above(row)))
     if row["inconclusive"]:
         reasons.insert(0, inconclusive_reason(row["kind"], remedy, is_above(row)))
     if row["version"] == "plug_in" and row["verdict"] != "not_applicable":

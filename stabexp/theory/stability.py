@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 
 import numpy as np
 
 from stabexp._types import Array
 from stabexp.errors import InputError, Unsupported, check_number
+from stabexp.theory.claims import THEORY_CONSTANTS
 from stabexp.theory.losses import Loss, get_loss
 
 
@@ -52,7 +54,9 @@ class Stability:
         and the random choices together. Lemma 1 needs it.
     feature_bound : for a learner that is linear in a space of its own, such as a kernel's, the
         largest norm of the features there. `alpha` and `radius` are then in that space.
-    constants : further values to record in `parameters.csv` and to offer to claims.
+    constants : further values to record in `parameters.csv` and to offer to claims. One named B,
+        Y, L, M or R is used only where stabexp has no value of its own. A name that stabexp has
+        is recorded as `learner_B` and so on, with a caution if the values differ.
 
     Examples
     --------
@@ -82,6 +86,13 @@ class Stability:
         if self.feature_bound is not None:
             check_number("feature_bound", self.feature_bound, ends="[]")
         check_number("exponent", self.exponent, 1, 2, ends="[]")
+        for name, value in self.constants.items():
+            is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
+            may_be_text = name not in THEORY_CONSTANTS
+            if not (
+                is_number or isinstance(value, Real) or (may_be_text and isinstance(value, str))
+            ):
+                raise InputError(f"The constant {name!r} must be a number, but it is {value!r}.")
         if self.alpha is not None:
             is_valid = np.asarray(self.alpha, dtype=float) >= 0  # False for NaN too
             if not is_valid.all():

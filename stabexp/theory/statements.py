@@ -29,6 +29,7 @@ class Situation:
     randomised: bool
     wrong_norm: Unsupported | None = None  # why α does not bound distances in the measured norm
     unknown_features: Unsupported | None = None  # why no B is known in the space where α holds
+    unknown_loss: Unsupported | None = None  # why no L or M holds for the measured loss
     replaced: int = 1  # how many examples are drawn anew in a neighbouring sample
     not_a_redraw: Unsupported | None = None  # why a neighbour is not made by drawing examples anew
     seed_effect_bounded: bool = False  # whether α comes with a bound on the effect of the seed
@@ -85,6 +86,10 @@ def _alpha_in_measured_norm(situation: Situation) -> Unsupported | None:
 
 def _bounded_features(situation: Situation) -> Unsupported | None:
     return situation.unknown_features
+
+
+def _known_loss(situation: Situation) -> Unsupported | None:
+    return situation.unknown_loss
 
 
 def _examples_redrawn(situation: Situation) -> Unsupported | None:
@@ -200,7 +205,7 @@ _THEOREM_2 = Statement(
     quantity="deformed_gap",
     formula=_theorem2,
     delta_multiple=2,
-    assumptions=(_bounded_features, _delta_below_half),
+    assumptions=(_bounded_features, _known_loss, _delta_below_half),
     plug_in_needs=("B", "L", "M"),
 )
 
@@ -233,7 +238,7 @@ _ALL = (
         "the marker of the measurement that it limits.",
         quantity="loss_change",
         formula=_beta,
-        assumptions=(_examples_redrawn, _bounded_features),
+        assumptions=(_examples_redrawn, _bounded_features, _known_loss),
         family=None,
     ),
     LEMMA_1,
@@ -290,7 +295,7 @@ _ALL = (
         quantity="gap",
         formula=_bousquet_elisseeff,
         alpha_form="largest",
-        assumptions=(_bounded_features,),
+        assumptions=(_bounded_features, _known_loss),
         versions=("corrected", "user"),
         companion="cor1",
     ),

@@ -64,6 +64,10 @@ def plug_in_assertions(
         missing = Unsupported("only the distance after one replacement can stand in for α")
     elif situation.randomised:
         missing = RANDOMISED
+    elif largest_observed == 0:
+        missing = Unsupported(
+            "no measured pair moved the fit, so no distance can stand in for α; raise pairs"
+        )
     alpha = _constant_alpha("plug_in", largest_observed, situation, missing)
     for assertion in _assertions(alpha, situation, family=None):
         needed = STATEMENTS[assertion.name].plug_in_needs
