@@ -25,6 +25,7 @@ def comparison_row(draws: Draws) -> Row:
         "loss": cell.scoring.name,
         "outputs": cell.outputs if is_classifier else "predictions",
         "distance": distance,
+        "failed_trials": draws.failed_trials,
     }
 
     # Each trial is in one pair only, so that the pairs are independent.

@@ -126,10 +126,10 @@ def forecast_misses(study: Study) -> pd.DataFrame:
             continue
         if np.isnan(row.mean):
             measured_rms = root_mean_square(distances.get_group((row.learner, row.n)))
-            rows.append([*key, "rms", row.rms, *measured_rms])
+            rows.append([*key, "rms", row.rms, *measured_rms, row.reason])
         else:
-            rows.append([*key, "mean", row.mean, *measured_means.loc[key]])
-    columns = [*key_columns, "statistic", "forecast", "measured", "low", "high"]
+            rows.append([*key, "mean", row.mean, *measured_means.loc[key], row.reason])
+    columns = [*key_columns, "statistic", "forecast", "measured", "low", "high", "reason"]
     table = pd.DataFrame(rows, columns=columns)
     positive_measurement = table["measured"].where(table["measured"] > 0)
     return table.assign(miss=table["forecast"] / positive_measurement - 1)

@@ -34,9 +34,9 @@ _MAX_SUMMED_ROWS = 30  # the summed influence of more rows than this counts as G
 
 UNRELIABLE = "unreliable: "  # opens the reason of a forecast whose assumptions fail
 _NORM_QUANTITIES = ("distance", "deviation")
-_LARGE_LEVERAGE = 0.15  # at this mean, the distance of least squares is forecast a fifth too low
-_LARGE_TRUNCATION = 0.2  # the relative change of a mean square, with half the kernel's directions
-_LARGE_SOLVER_ERROR = 0.3  # as a share of the exact minimiser's move
+_LARGE_LEVERAGE = 0.15  # here the distance of least squares is forecast about 15% too low
+_LARGE_TRUNCATION = 0.3  # the relative change of a mean square, with half the kernel's directions
+_LARGE_SOLVER_ERROR = 0.25  # as a share of how far the exact minimiser moves
 _ROUNDING = 1e-9  # as a share of the fit's norm
 
 
@@ -322,14 +322,15 @@ class Forecast:
             return None
         moves = checked.to_neighbour if quantity == "distance" else checked.to_other_sample
 
-        def total(vectors: Array) -> float:
+        def norms(vectors: Array) -> Array:
             if quantity in _NORM_QUANTITIES:
-                return float(self._norms(vectors).sum())
+                return self._norms(vectors)
             # A gap depends on the scores, whatever norm is measured.
-            return float(lengths(vectors @ _square_root(self.population.second_moments)).sum())
+            return lengths(vectors @ _square_root(self.population.second_moments))
 
-        error = total(moves.learner - moves.exact)
-        if error <= _LARGE_SOLVER_ERROR * total(moves.exact) + _ROUNDING * total(checked.size):
+        exact = norms(moves.exact)
+        error = np.abs(norms(moves.learner) - exact).mean()
+        if error <= _LARGE_SOLVER_ERROR * exact.mean() + _ROUNDING * norms(checked.size).item():
             return None
         return Unsupported(
             "the learner does not reach the minimiser that is forecast, so scale the columns, or "
@@ -362,6 +363,13 @@ def rows_of(forecast: Forecast | Unsupported) -> list[dict[str, float | str]]:
     return table
 
 
+def doubt_in(reason: str) -> str:
+    """The part of a forecast's `reason` that says why it is unreliable, or "" if it is not."""
+    if not reason.startswith(UNRELIABLE):
+        return ""
+    return reason.removeprefix(UNRELIABLE).partition("; ")[0]
+
+
 def _gaussian_draws(covariance: Array, rng: np.random.Generator) -> Array:
     standard = rng.standard_normal((_DRAWS, len(covariance)))
     return np.asarray(standard @ _square_root(covariance).T)
@@ -369,5 +377,8 @@ def _gaussian_draws(covariance: Array, rng: np.random.Generator) -> Array:
 
 def _square_root(covariance: Array) -> Array:
     """R with R·Rᵀ = covariance."""
-    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
-    return np.asarray(eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))
+    # Rounding would swamp a coordinate in far smaller units than the largest, so it is scaled up.
+    _, exponents = np.frexp(covariance.diagonal() / (covariance.diagonal().max() or 1.0))
+    scale = 2.0 ** (8 * np.trunc(exponents / 16))
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    return np.asarray(scale[:, None] * eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))

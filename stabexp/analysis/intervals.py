@@ -17,6 +17,9 @@ MISS_PROBABILITY = 0.05  # how often an interval may miss the truth
 _LOWER_TAIL = 0.025
 _UPPER_TAIL = 0.975
 _NEGLIGIBLE_SKEWNESS = 1e-6  # Hall's correction divides by the skewness
+# The largest √m of m values from a distribution with an infinite mean give half of the total or
+# more, whatever m is. So the share that counts as usual need not fall below this as m grows.
+_LEAST_USUAL_SHARE = 0.28
 
 
 class Interval(NamedTuple):
@@ -129,12 +132,41 @@ class Estimates(NamedTuple):
     quantile: Interval
 
 
+def trial_means(values: Array) -> Array:
+    """Each trial's mean over its pairs. A trial in which all of them are NaN is left out."""
+    return np.asarray(np.nanmean(values[~np.isnan(values).all(axis=1)], axis=1))
+
+
 def mean_and_quantile(values: Array, level: float) -> Estimates:
     """Intervals that count trials. `values` is (trials, pairs), with NaN where a fit failed."""
-    values = values[~np.isnan(values).all(axis=1)]
-    trial_means = np.nanmean(values, axis=1)
     one_per_trial = values[first_pair_of_each_trial(values)]
-    return Estimates(mean_interval(trial_means), quantile_interval(one_per_trial, level))
+    return Estimates(mean_interval(trial_means(values)), quantile_interval(one_per_trial, level))
+
+
+class Carriers(NamedTuple):
+    """The `largest` few of some `trials` give this `share` of their total."""
+
+    largest: int
+    trials: int
+    share: float
+
+
+def few_carriers(values: Array, skew_allowed: float) -> Carriers | None:
+    """The largest √m of m values, if they carry too much of the mean for its interval to hold.
+
+    Too much is over `skew_allowed` times their share under an exponential distribution.
+    """
+    sizes = np.sort(np.abs(values))
+    if not sizes.any():
+        return None
+    count = math.isqrt(len(sizes))
+    fraction = count / len(sizes)
+    usual_share = max(fraction * (1 - math.log(fraction)), _LEAST_USUAL_SHARE)
+    largest = sizes[-count:]
+    share = float(largest.sum() / sizes.sum())
+    if share <= skew_allowed * usual_share:
+        return None
+    return Carriers(int(np.count_nonzero(largest)), len(sizes), share)
 
 
 class Jackknife(NamedTuple):
@@ -169,6 +201,16 @@ def ratio_interval(numerator: Array, denominator: Array, numerator_error: float)
     log_error = mean_interval(numerator / numerator.mean() - denominator / denominator.mean())
     log_error = log_error.widened(numerator_error / numerator.mean())
     return Interval(ratio, ratio * math.exp(log_error.low), ratio * math.exp(log_error.high))
+
+
+def turn(lows: Array, highs: Array) -> str | None:
+    """How a curve with these limits clearly turns, so that no one slope describes it, or None."""
+    inner = range(1, len(lows) - 1)
+    if any(lows[j] > max(highs[:j].min(), highs[j + 1 :].min()) for j in inner):
+        return "rises and then falls"
+    if any(highs[j] < min(lows[:j].max(), lows[j + 1 :].max()) for j in inner):
+        return "falls and then rises"
+    return None
 
 
 def slope_interval(sizes: Array, means: Array, lows: Array, highs: Array) -> Interval:

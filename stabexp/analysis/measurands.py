@@ -52,6 +52,8 @@ class Measurand(ABC):
     remedy: str = "trials"  # what to raise when a check is inconclusive
     is_expectation: bool = False  # a trial gives only an estimate, so claims must be on the mean
     needs_redraw: bool = False  # it means something only if the neighbour is distributed as S
+    # For `intervals.few_carriers`. Losses and squares are skewed even where all is well.
+    skew_allowed: float = 2.0
 
     @abstractmethod
     def values(self, draws: Draws) -> Array:

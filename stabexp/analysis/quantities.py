@@ -24,6 +24,7 @@ from stabexp.errors import InputError
 
 _POINT_GROUPS = 20  # into which the test points are split, to estimate the error of their mean
 _LARGEST_RELATIVE_ERROR = 1e-3  # of a quantity whose dependence on the distance is unknown
+_SKEW_OF_NORMS = 1.5
 _TINY = 1e-300  # stands in for a distance of 0 as a divisor
 
 
@@ -140,6 +141,7 @@ _DEVIATION = Deviation(
     reading="The spread of the fit over samples. A distance that falls as 1/n gives a slope of −½.",
     formula=r"$\Vert h_S - \mathrm{E}\,h_S\Vert$",
     units=("norm",),
+    skew_allowed=_SKEW_OF_NORMS,
 )
 _ALL: tuple[Measurand, ...] = (
     Distance(
@@ -152,6 +154,7 @@ _ALL: tuple[Measurand, ...] = (
         units=("norm",),
         function=PairFunction(lambda pairs: pairs.distance),
         errors=_distance_errors,
+        skew_allowed=_SKEW_OF_NORMS,
         largest=lambda limits: limits.diameter,
     ),
     OfPair(

@@ -2,14 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from stabexp._types import Array
 from stabexp.adapters import intake, settings
-from stabexp.analysis import comparison, forecasts, intervals, slack, study_remarks
+from stabexp.analysis import (
+    approximation_remarks,
+    comparison,
+    estimates,
+    forecasts,
+    rates,
+    slack,
+    study_remarks,
+)
 from stabexp.analysis.checks import Checker, unmeasurable
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Measurand, OfPair
@@ -54,16 +61,18 @@ def analyse(
     a = info["settings"]["a"]
     tables: RowsByTable = defaultdict(list)
     learners = {}
+    draws_by_learner = {}
     for name, ladder in plan.ladders.items():
         learner_records = [of_cell for of_cell in records if of_cell.cell.name == name]
         draws_by_size = [
             Draws(of_cell, delta, a) for of_cell in learner_records if _has_trials(of_cell)
         ]
+        draws_by_learner[name] = draws_by_size
         cell = learner_records[0].cell
 
-        remarks.prefix = f"{name}: " if len(plan.ladders) > 1 else ""
+        remarks.prefix = _prefix(name, plan)
         remarks.on_norm(ladder, bool(cell.learner.target.classes))
-        remarks.note(f"Risks, gaps and changes of loss are in the {cell.scoring.name} loss.")
+        study_remarks.on_loss(cell.scoring, remarks)
         if info["settings"].get("snapshots") and cell.learner.cannot_snapshot:
             remarks.note(cell.learner.cannot_snapshot.reason)
 
@@ -72,6 +81,11 @@ def analyse(
         learners[name] = _describe_learner(learner_records, draws_by_size, info["data"]["name"])
 
     settle(tables["checks"])
+    study = Study(info=info, **{name: build_table(name, tables[name]) for name in STUDY_TABLES})
+    misses = estimates.forecast_misses(study)
+    for name, draws_by_size in draws_by_learner.items():
+        remarks.prefix = _prefix(name, plan)
+        approximation_remarks.on_forecasts(misses, draws_by_size, remarks)
     remarks.prefix = ""
     study_remarks.on_study(tables, learners, delta, remarks)
     info = info | {
@@ -80,7 +94,12 @@ def analyse(
         "notes": remarks.notes,
         "cautions": remarks.cautions,
     }
-    return Study(info=info, **{name: build_table(name, tables[name]) for name in STUDY_TABLES})
+    return replace(study, info=info)
+
+
+def _prefix(name: str, plan: Plan) -> str:
+    """What opens a remark about this learner."""
+    return f"{name}: " if len(plan.ladders) > 1 else ""
 
 
 def _has_trials(records: CellRecords) -> bool:
@@ -147,27 +166,32 @@ def _learner_tables(
     tables: RowsByTable = defaultdict(list)
     randomised = any(_is_randomised(draws) for draws in draws_by_size)
     for draws in draws_by_size:
-        _add_rows(tables, _cell_tables(draws, questions, randomised), {"n": draws.cell.n})
+        checker = Checker(draws, questions.quantities, randomised)
+        study_remarks.on_constants(draws.cell, checker.constants, remarks)
+        _add_rows(tables, _cell_tables(checker, questions, randomised), {"n": draws.cell.n})
     forecaster = forecasts.Forecaster(draws_by_size[0].delta, draws_by_size[0].a)
     for draws in draws_by_size:
         _add_rows(tables, _forecast_tables(forecaster(draws.cell), draws), {"n": draws.cell.n})
     for records in learner_records:
         _add_rows(tables, {"failures": _failure_rows(records)}, {"n": records.cell.n})
+    failed_fits = [row for row in tables["failures"] if row["phase"] != "quantity"]
     cells = [records.cell for records in learner_records]
     tables["rates"] = [
-        _rate_row(quantity, tables["summary"], cells) for quantity in questions.quantities.values()
+        rates.rate_row(quantity, tables["summary"], cells, failed_fits)
+        for quantity in questions.quantities.values()
     ]
 
-    failed_fits = [row for row in tables["failures"] if row["phase"] != "quantity"]
     remarks.on_failures([(f"at n={row['n']}", row["message"]) for row in failed_fits])
     study_remarks.on_learner(draws_by_size, randomised, remarks)
+    quantities = questions.measured_in(cells[0])
+    approximation_remarks.on_heavy_tails(draws_by_size, quantities, remarks)
     return tables
 
 
-def _cell_tables(draws: Draws, questions: Questions, randomised: bool) -> RowsByTable:
+def _cell_tables(checker: Checker, questions: Questions, randomised: bool) -> RowsByTable:
     """The rows of one learner at one size."""
+    draws = checker.draws
     cell = draws.cell
-    checker = Checker(draws, questions.quantities, randomised)
     quantities = questions.measured_in(cell)
     tables: RowsByTable = {
         "parameters": _parameter_rows(cell, checker.constants),
@@ -292,7 +316,13 @@ def _summary_rows(draws: Draws, quantities: list[Measurand]) -> list[Row]:
         if not has_value.any():
             continue
         mean, quantile = quantity.estimates(draws)
-        row = {"quantity": quantity.name, "max": np.nanmax(values), "trials": int(has_value.sum())}
+        row = {
+            "quantity": quantity.name,
+            "median": np.nanmedian(values),
+            "max": np.nanmax(values),
+            "trials": int(has_value.sum()),
+            "failed_trials": draws.failed_trials,
+        }
         rows.append(row | mean.columns("mean") | quantile.columns("quantile"))
     return rows
 
@@ -315,32 +345,3 @@ def _failure_rows(records: CellRecords) -> list[Row]:
             for fault in trial.faults:
                 add("quantity", number, fault.pair, f"{fault.quantity}: {fault.message}")
     return rows
-
-
-def _rate_row(quantity: Measurand, summary: list[Row], cells: list[Cell]) -> Row:
-    slope = _log_log_slope(quantity, summary, cells)
-    if isinstance(slope, Unsupported):
-        return {"quantity": quantity.name, "reason": slope.reason}
-    return {"quantity": quantity.name, **slope.columns("slope")}
-
-
-def _log_log_slope(
-    quantity: Measurand, summary: list[Row], cells: list[Cell]
-) -> intervals.Interval | Unsupported:
-    """The rate at which the quantity's mean changes with n."""
-    rows = [row for row in summary if row["quantity"] == quantity.name]
-    if not rows:
-        obstacle = unmeasurable(quantity, cells[0])
-        return obstacle if obstacle else Unsupported("it cannot be measured in this norm")
-    if len(rows) < 2 and len(cells) > 1:
-        return Unsupported("a rate needs two sizes that work")
-    if len(rows) < 2:
-        return Unsupported("a rate needs two sizes")
-
-    def column(name: str) -> Array:
-        return np.array([row[name] for row in rows])
-
-    lows = column("mean_low")
-    if not (lows > 0).all():
-        return Unsupported("not every mean is clearly positive")
-    return intervals.slope_interval(column("n"), column("mean"), lows, column("mean_high"))

@@ -41,7 +41,9 @@ def forecast(
     Returns
     -------
     A line for each learner, size and quantity, with its `mean`, root mean square (`rms`) and
-    1 − δ `quantile`. Where one is not known, `reason` says why.
+    1 − δ `quantile`. Where one is not known, `reason` says why. Where the approximation does not
+    hold, the numbers stay and `reason` starts with "unreliable". To tell that for a learner with a
+    solver of its own, it is fitted on a few samples.
 
     Examples
     --------
