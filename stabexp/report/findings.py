@@ -10,7 +10,7 @@ from stabexp.analysis.digest import MeanRisks, TableRow, at_largest_n, forecast_
 from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
 from stabexp.data.perturbations import perturbation_from_record
-from stabexp.report import digest, verdict_text, words
+from stabexp.report import digest, failure_text, verdict_text, words
 from stabexp.report.words import number
 
 _MOST_LEARNERS_ONE_BY_ONE = 3  # more learners than this get one sentence together
@@ -18,6 +18,7 @@ _MOST_LEARNERS_ONE_BY_ONE = 3  # more learners than this get one sentence togeth
 
 def of_study(study: Study) -> list[str]:
     return [
+        *failure_text.of_study(study),
         *_distances(study),
         *_optional_quantities(study),
         *_held_out_risks(study),
@@ -65,6 +66,8 @@ def _distance_of_one_learner(study: Study, distance: TableRow, deviation: TableR
         sentences.append(f"There is no rate in n: {distance.reason}.")
     else:
         sentences.append(f"This distance {_trend(distance)}.")
+        if distance.reason:
+            sentences.append(f"That rate is limited: {distance.reason}.")
         if deviation is not None and not math.isnan(deviation.slope):
             sentences.append(f"The spread of the fit over samples {_trend(deviation)}.")
     return " ".join(sentences)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from stabexp.analysis import failures, intervals
 from stabexp.analysis.digest import (
     at_largest_n,
     comparison_at_largest_n,
@@ -12,23 +13,41 @@ from stabexp.analysis.digest import (
     leads_with_predictions,
     verdict_counts,
 )
+from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Study
-from stabexp.report import digest, words
+from stabexp.report import digest, failure_text, words
 from stabexp.report.words import number
 from stabexp.theory.statements import STATEMENTS
 
 _ONE_OUTPUT = {"probabilities": "a predicted probability", "predictions": "a prediction"}
+_IF_IT_WORKS = ", where the fits worked"
 
 
 def of_study(study: Study) -> list[str]:
+    opening = failure_text.of_study(study)
     lines = [*_distance(study), *_verdicts(study)]
     if leads_with_predictions(study):
-        comparison = comparison_at_largest_n(study)
-        return [*_most_accurate(comparison), _steadiest(comparison), *lines]
+        return [*opening, *_comparison(study), *lines]
     error = forecast_error(study)
     if error is not None:
         lines.append(f"{digest.forecast_accuracy(error)}.")
-    return lines
+    return [*opening, *lines]
+
+
+def _comparison(study: Study) -> Iterator[str]:
+    """The fits that worked may be the easy ones, so a learner with failed fits wins nothing."""
+    comparison = comparison_at_largest_n(study)
+    failing = failures.learners(study)
+    if len(study.info["learners"]) == 1:
+        yield f"{_steadiest(comparison)}{_IF_IT_WORKS if failing else ''}."
+        return
+    intact = comparison[~comparison["learner"].isin(failing)]
+    if failing:
+        names = words.listing(name for name in study.info["learners"] if name in failing)
+        yield f"Learners with failed fits are not ranked: {names}."
+    if len(intact):
+        yield from _most_accurate(intact)
+        yield f"{_steadiest(intact, names_learner=True)}."
 
 
 def _most_accurate(comparison: pd.DataFrame) -> Iterator[str]:
@@ -46,13 +65,15 @@ def _most_accurate(comparison: pd.DataFrame) -> Iterator[str]:
     yield f"{text}."
 
 
-def _steadiest(comparison: pd.DataFrame) -> str:
+def _steadiest(comparison: pd.DataFrame, names_learner: bool = False) -> str:
+    """A sentence without its full stop."""
     # Changes of different kinds of output do not compare, but changes of labels do.
     share_outputs = comparison["outputs"].nunique() == 1
     criterion = "instability" if share_outputs else "label_change"
     best = next(comparison.sort_values(criterion).itertuples())
     if len(comparison) == 1:
-        subject = f"Retraining on {best.n:,} rows"
+        whom = f" {best.learner}" if names_learner else ""
+        subject = f"Retraining{whom} on {best.n:,} rows"
     else:
         outputs = best.outputs if share_outputs else "labels"
         subject = f"{best.learner} has the steadiest {outputs}: retraining"
@@ -63,7 +84,7 @@ def _steadiest(comparison: pd.DataFrame) -> str:
         effects.append(f"moves {output} by {change} on average")
     if not math.isnan(best.label_change):
         effects.append(f"changes {digest.share(best.label_change)} of the held-out labels")
-    return f"{subject} {', and '.join(effects)}."
+    return f"{subject} {', and '.join(effects)}"
 
 
 def _distance(study: Study) -> Iterator[str]:
@@ -72,17 +93,38 @@ def _distance(study: Study) -> Iterator[str]:
     if len(norms) != 1:  # distances in two norms do not compare
         return
     change = digest.change_in(study.info)
+    condition = _IF_IT_WORKS if failures.learners(study) else ""
     if not rows["max"].any():
-        yield f"{change.capitalize()} never moved the fit. That does not show that it cannot."
+        yield (
+            f"{change.capitalize()} never moved the fit{condition}. That does not show that it "
+            "cannot."
+        )
         return
     extremes = rows.sort_values("mean").iloc[[0, -1]]
     means = words.value_range(digest.mean_with_units(study, row) for row in extremes.itertuples())
-    size = f"n = {rows['n'].max():,}" if rows["n"].nunique() == 1 else "the largest n"
-    text = f"At {size}, {change} moves the fit by {means} on average"
+    size = "n = " + words.value_range(f"{n:,}" for n in rows["n"].agg(["min", "max"]))
+    if rows["n"].nunique() > 1 and not condition:
+        size = "the largest n"
+    text = f"At {size}{condition}, {change} moves the fit by {means} on average"
     if rows["slope"].notna().all():
         slopes = words.value_range(map(words.slope, rows["slope"].agg(["min", "max"])))
         text += f", with a log-log slope of {slopes}"
-    yield f"{text}."
+    yield f"{text}.{_on_heavy_tails(study, rows)}"
+
+
+def _on_heavy_tails(study: Study, rows: pd.DataFrame) -> str:
+    """A sentence to append if a few draws carry the mean distance in one of these rows."""
+    pairs = study.pairs.merge(rows[["learner", "n"]])
+    heavy = {}
+    for learner, own_pairs in pairs.groupby("learner", sort=False):
+        trial_means = own_pairs.groupby("trial")["distance"].mean().to_numpy()
+        if intervals.few_carriers(trial_means, QUANTITIES["distance"].skew_allowed):
+            heavy[learner] = number(own_pairs["distance"].median())
+    if not heavy:
+        return ""
+    if len(rows) == 1:
+        return f" A few draws carry that mean; the median is {words.listing(heavy.values())}."
+    return f" A few draws carry the mean of {words.listing(heavy)}."
 
 
 def _verdicts(study: Study) -> Iterator[str]:

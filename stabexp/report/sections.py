@@ -5,6 +5,7 @@ from typing import Any
 
 from stabexp.analysis import estimates, intervals
 from stabexp.analysis.digest import largest_n_only
+from stabexp.analysis.forecasts import UNRELIABLE, doubt_in
 from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Result, Study
 from stabexp.analysis.slack import STEPS
@@ -52,7 +53,7 @@ def forecasts(study: Study) -> TextTable:
             miss.learner,
             f"{miss.statistic} {quantities[miss.quantity].label}",
             f"{miss.n:,}",
-            number(miss.forecast),
+            number(miss.forecast) + (" (unreliable)" if doubt_in(miss.reason) else ""),
             number(miss.measured),
             words.interval(miss.low, miss.high, missing=DASH),
             words.signed_percent(miss.miss),
@@ -71,7 +72,7 @@ def forecasts(study: Study) -> TextTable:
 
 
 def missing_forecasts(study: Study) -> list[str]:
-    """A sentence for each reason that some forecast is missing."""
+    """A sentence for each reason that some forecast is missing or unreliable."""
     missing = study.forecast[study.forecast[["mean", "rms"]].isna().all(axis=1)]
     quantities = measured_quantities(study.info)
     sentences = []
@@ -79,6 +80,14 @@ def missing_forecasts(study: Study) -> list[str]:
         labels = [quantities[name].label for name in rows["quantity"].unique()]
         learners = words.listing(rows["learner"].unique())
         sentences.append(f"None for the {words.listing(labels, most=5)} of {learners}: {reason}.")
+    unreliable = study.forecast[study.forecast["reason"].str.startswith(UNRELIABLE)]
+    for learner, rows in unreliable.groupby("learner", sort=False):
+        sizes = words.listing(f"{n:,}" for n in rows["n"].unique())
+        first = next(rows.itertuples())
+        sentences.append(
+            f"Some forecasts for {learner} are unreliable at n = {sizes}. "
+            f"At n = {first.n:,}, {doubt_in(first.reason)}."
+        )
     return sentences
 
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import pandas as pd
 
+from stabexp.analysis import failures
 from stabexp.analysis.digest import at_largest_n, comparison_at_largest_n
 from stabexp.analysis.digest import risks as mean_risks
 from stabexp.analysis.results import Influence, Study
@@ -41,7 +42,22 @@ def measurements(study: Study, quantities: list[str], style: NumberStyle) -> pd.
             ]
         )
     columns = ["learner", "quantity", "norm", "n", "mean", INTERVAL, "largest", "slope in n"]
-    return pd.DataFrame(lines, columns=columns)
+    return _with_failures(study, pd.DataFrame(lines, columns=columns))
+
+
+def _with_failures(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """If any fit failed, add a column that says at which sizes each line's learner failed."""
+    places: dict[str, list[str]] = {}
+    for size in reversed(failures.by_size(study)):
+        count = f"{size.failed_trials:,}/{size.trials:,}" if size.failed_trials else "pilot"
+        places.setdefault(size.learner, []).append(f"{count} at n = {size.n:,}")
+    if not places:
+        return table
+    cells = [
+        words.listing(places[name], most=3) if name in places else "none"
+        for name in table["learner"]
+    ]
+    return table.assign(**{"failed trials": cells})
 
 
 def risks(study: Study, style: NumberStyle) -> pd.DataFrame:
@@ -60,6 +76,7 @@ def risks(study: Study, style: NumberStyle) -> pd.DataFrame:
     ]
     risk_columns = ["held-out risk", INTERVAL, "risk on all rows", "empirical risk"]
     table = pd.DataFrame(lines, columns=["learner", "loss", "n", *risk_columns])
+    table = _with_failures(study, table)
     if any(entry.get("on_table") for entry in study.info["learners"].values()):
         return table
     return table.drop(columns="risk on all rows")
@@ -91,6 +108,7 @@ def comparison(study: Study, style: NumberStyle) -> pd.DataFrame:
         lines.append([row.learner, f"{row.n:,}", risk, row.loss, instability, label_change])
     change_columns = ["a prediction moves by", "labels that change"]
     table = pd.DataFrame(lines, columns=["learner", "n", "held-out risk", "loss", *change_columns])
+    table = _with_failures(study, table)
     if rows["label_change"].count():
         return table
     return table.drop(columns="labels that change")

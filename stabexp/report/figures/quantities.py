@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from stabexp._types import Array
-from stabexp.analysis import estimates
+from stabexp.analysis import estimates, failures, intervals
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import digest, words
 from stabexp.report.figures import scales
@@ -42,6 +42,7 @@ def draw_quantity(panel: Panel, curves: Sequence[Curve], quantity: str) -> None:
         labels = curve_labels(curves, quantity)
         for index, curve in enumerate(curves):
             label = words.wrap_and_shorten(labels[index], 120) + _slope_suffix(curve, quantity)
+            label += _failure_suffix(curve)
             estimate = estimates.summary_band(curve, quantity, "mean")
             _draw_series(panel, index, len(curves), curve.x, estimate, label)
         for index, curve in enumerate(curves):
@@ -78,7 +79,12 @@ def _draw_forecast(panel: Panel, curve: Curve, quantity: str, colour: str) -> No
 
 
 def _slope_suffix(curve: Curve, quantity: str) -> str:
-    """The end of a legend label that gives the log-log slope. It is empty if there is no slope."""
+    """The end of a legend label that gives the log-log slope, or says how the curve turns."""
+    mean, low, high = estimates.summary_band(curve, quantity, "mean")
+    is_measured = ~np.isnan(mean)
+    turn = intervals.turn(low[is_measured], high[is_measured])
+    if turn:
+        return f": {turn}"
     if curve.x_name == "n":
         rates = curve.study.rates
         learner = curve.points[0].learner
@@ -88,10 +94,15 @@ def _slope_suffix(curve: Curve, quantity: str) -> str:
         slope, low, high = rate[["slope", "slope_low", "slope_high"]].iloc[0]
         return f": slope {words.slope(slope)} [{words.slope(low)}, {words.slope(high)}]"
 
-    mean, low, _ = estimates.summary_band(curve, quantity, "mean")
     if len(mean) >= 2 and (low > 0).all() and scales.suits_log_scale(curve.x_name, curve.x):
         return f": overall slope {words.slope(estimates.overall_slope(curve.x, mean))}"
     return ""
+
+
+def _failure_suffix(curve: Curve) -> str:
+    """The end of a legend label that warns of failed fits. It is empty if none failed."""
+    learners = {point.learner for point in curve.points}
+    return " (only fits that worked)" if learners & failures.learners(curve.study) else ""
 
 
 def draw_efron_stein(panel: Panel, curves: Sequence[Curve]) -> None:
@@ -137,6 +148,7 @@ def draw_comparison(panel: Panel, curves: Sequence[Curve]) -> None:
         label = f"{words.wrap_and_shorten(curve.label, 60)}, n = {last['n']:,}"
         if not np.isnan(last["label_change"]):
             label += f": {digest.share(last['label_change'])} of labels change"
+        label += _failure_suffix(curve)
         style = {"color": colour, "marker": marker, "markersize": 8, "linestyle": "", "zorder": 3}
         panel.line(x[-1:], y[-1:], label, style)
         ax.hlines(y[-1], x_low[-1], x_high[-1], color=colour, **ERROR_BAR)

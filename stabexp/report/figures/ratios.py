@@ -124,5 +124,5 @@ def _mark_verdicts(panel: Panel, ratios: list[_Ratios]) -> None:
     panel.mark_inconclusive(
         [point.largest_inconclusive for point in inconclusive],
         [point.y for point in inconclusive],
-        "inconclusive: above, but within chance or error",
+        "inconclusive: neither refuted nor supported",
     )

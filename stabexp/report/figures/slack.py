@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.patches import Patch
 
 from stabexp._types import Array
-from stabexp.analysis import estimates
+from stabexp.analysis import estimates, intervals
 from stabexp.analysis.slack import STEPS
 from stabexp.analysis.sweeps import Curve
 from stabexp.report import words
@@ -30,6 +30,8 @@ TWO_TERM_STATEMENTS = [statement for statement in STATEMENTS.values() if stateme
 
 _STEP_COLOURS = dict(zip(STEPS, (SKY, ORANGE, "#7FCFB9", "#E0AECA", "#CCCCCC"), strict=True))
 _MIN_LABELLED_SHARE = 0.075  # of the bars' range; a shorter segment has no room for its number
+
+_QUANTILE_NOISE = 0.1  # a worst quantile has no interval, so this share of it stands for one
 
 
 def draw_factors(panel: Panel, curves: Sequence[Curve]) -> None:
@@ -115,7 +117,11 @@ def draw_worst_gaps(panel: Panel, curves: Sequence[Curve]) -> None:
         panel.line(x, bound, statement.title, bound_style("corrected", marker) | {"color": colour})
 
         label = f"worst {curves[0].quantities[statement.quantity].label}"
-        if len(x) > 1 and measured.min() > 0 and x.min() > 0:
+        margin = _QUANTILE_NOISE * np.abs(measured)
+        turn = intervals.turn(measured - margin, measured + margin)
+        if turn:
+            label += f": {turn}"
+        elif len(x) > 1 and measured.min() > 0 and x.min() > 0:
             label += f": slope {words.slope(estimates.overall_slope(x, measured))}"
         style = measured_style(marker) | {"markerfacecolor": colour, "markersize": 6}
         panel.line(x, measured, label, style)

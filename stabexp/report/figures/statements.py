@@ -265,5 +265,6 @@ def mark_verdicts(panel: Panel, curve: Curve, checks: pd.DataFrame, x: Array) ->
 
     is_inconclusive = checks["inconclusive"].to_numpy()
     remedy = curve.quantities[first["quantity"]].remedy
-    label = f"inconclusive: {inconclusive_reason(first['kind'], remedy, is_above(first))}"
+    any_above = is_above(checks[is_inconclusive]).any()
+    label = f"inconclusive: {inconclusive_reason(first['kind'], remedy, any_above)}"
     panel.mark_inconclusive(x[is_inconclusive], measured[is_inconclusive], label)
