@@ -61,7 +61,7 @@ def on_heavy_tails(
     remarks.caution(
         f"A few draws carry the mean of {names} (n={sizes}): at n={n}, {carriers.largest:,} of "
         f"{carriers.trials:,} trials give {carriers.share:.0%} of the total {name}, whose median "
-        f"is {np.nanmedian(values):.3g}. The true mean may be far larger, or infinite, so its "
-        "interval and its slope are unreliable. Read the median and the quantile in summary, and "
-        "raise trials or pairs to see if the mean settles."
+        f"is {np.nanmedian(values):.3g}. Another run may give a very different mean, outside this "
+        "interval and with another slope. Read the median and the quantile in summary, and raise "
+        "trials or pairs. If the mean never settles, it may be infinite."
     )

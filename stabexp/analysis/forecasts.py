@@ -34,7 +34,10 @@ _MAX_SUMMED_ROWS = 30  # the summed influence of more rows than this counts as G
 
 UNRELIABLE = "unreliable: "  # opens the reason of a forecast whose assumptions fail
 _NORM_QUANTITIES = ("distance", "deviation")
-_LARGE_LEVERAGE = 0.15  # here the distance of least squares is forecast about 15% too low
+# At these mean leverages the distance is forecast some 15% too low. The limit is lower for a loss
+# whose curvature changes as the fit follows a row.
+_LARGE_LEVERAGE_IF_QUADRATIC = 0.15
+_LARGE_LEVERAGE = 0.1
 _LARGE_TRUNCATION = 0.3  # the relative change of a mean square, with half the kernel's directions
 _LARGE_SOLVER_ERROR = 0.25  # as a share of how far the exact minimiser moves
 _ROUNDING = 1e-9  # as a share of the fit's norm
@@ -295,7 +298,8 @@ class Forecast:
         shares = self._row_shares(quantity)
         leverages = np.minimum(self.population.scaled_leverage / n, 1)
         leverage = np.average(leverages, weights=shares if shares.any() else None)
-        if leverage <= _LARGE_LEVERAGE:
+        is_quadratic = self.population.method.loss.is_quadratic
+        if leverage <= (_LARGE_LEVERAGE_IF_QUADRATIC if is_quadratic else _LARGE_LEVERAGE):
             return None
         return Unsupported(
             f"leverages are not small ({leverage:.2g} on average), so raise n or the penalty"

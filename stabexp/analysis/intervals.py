@@ -20,6 +20,8 @@ _NEGLIGIBLE_SKEWNESS = 1e-6  # Hall's correction divides by the skewness
 # The largest √m of m values from a distribution with an infinite mean give half of the total or
 # more, whatever m is. So the share that counts as usual need not fall below this as m grows.
 _LEAST_USUAL_SHARE = 0.28
+# If so many values reach half of the largest, the distribution is sparse, but has no long tail.
+_ENOUGH_LARGE_VALUES = 10
 
 
 class Interval(NamedTuple):
@@ -157,7 +159,7 @@ def few_carriers(values: Array, skew_allowed: float) -> Carriers | None:
     Too much is over `skew_allowed` times their share under an exponential distribution.
     """
     sizes = np.sort(np.abs(values))
-    if not sizes.any():
+    if not sizes.any() or np.count_nonzero(sizes >= sizes[-1] / 2) >= _ENOUGH_LARGE_VALUES:
         return None
     count = math.isqrt(len(sizes))
     fraction = count / len(sizes)

@@ -6,7 +6,15 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 import stabexp
-from stabexp import Remove, Replace, RERMRegressor, SyntheticRegression, Table
+from stabexp import (
+    Remove,
+    Replace,
+    RERMClassifier,
+    RERMRegressor,
+    SyntheticClassification,
+    SyntheticRegression,
+    Table,
+)
 from stabexp.report import sections
 
 
@@ -67,6 +75,7 @@ WIDE_SGD = stabexp.LinearSGDRegressor(step=0.4, epochs=30, radius=1e3)
     [
         (RERMRegressor(lam=1e-7), SyntheticRegression(50), 50, {}, "leverages"),
         (RERMRegressor(), SyntheticRegression(5), 999, {"perturbation": Remove(990)}, "leverages"),
+        (RERMClassifier(lam=1e-5), SyntheticClassification(50, noise=0.1), 400, {}, "leverages"),
         (Ridge(0.01), RareColumn(), 150, {}, "leverages"),
         (WIDE_SGD, SyntheticRegression(30), 40, {}, "leverages"),
         (KernelRidge(0.1, kernel="rbf", gamma=2), Gaussian([1] * 4), 200, {}, "leverages"),

@@ -44,6 +44,11 @@ def test_how_often_known_distributions_count_as_heavy(trials):
     assert share_heavy(rng.lognormal(size=shape)) < 0.02
 
 
+def test_rare_equal_values_carry_a_mean_only_while_they_are_few():
+    assert intervals.few_carriers(np.repeat([0.0, 1.0], [197, 3]), 1.5) == (3, 200, 1.0)
+    assert intervals.few_carriers(np.repeat([0.0, 1.0], [180, 20]), 1.5) is None
+
+
 @pytest.mark.parametrize(
     ("means", "expected"),
     [
