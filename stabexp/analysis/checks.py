@@ -10,7 +10,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.analysis.constants import ALPHA_NAMES, known_constants, unknown_features, unknown_loss
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.measurands import Measurand, OfPair, SgdConstants
+from stabexp.analysis.measurands import Measurand, OfPair, Limits
 from stabexp.analysis.tables import Row
 from stabexp.analysis.verdicts import Evidence, evaluate_bound, judge
 from stabexp.engine.plan import Cell
@@ -183,9 +183,9 @@ class Checker:
         evidence = replace(evidence, has_failed_fits=draws.has_failed_fits)
         return judge(claim, evidence, context) | {"remedy": remedy}
 
-    def _limits(self, constants: Mapping[str, Any]) -> SgdConstants:
+    def _limits(self, constants: Mapping[str, Any]) -> Limits:
         has_radius = "R" in constants and not _wrong_norm(self.cell)
-        return SgdConstants(
+        return Limits(
             diameter=2 * constants["R"] if has_radius else math.inf,
             M=constants.get("M", math.inf),
             lipschitz=constants.get("L", 0) * constants.get("B", 0),
@@ -212,7 +212,7 @@ class Checker:
 
 
 def _ball_evidence(
-    claim: Assertion, context: Context, radius: Array, draws: Draws, limits: SgdConstants
+    claim: Assertion, context: Context, radius: Array, draws: Draws, limits: Limits
 ) -> Evidence:
     """The complexity of the ball with the bound's radius. It is vacuous where that radius is."""
     evidence = Evidence(radius * draws.signed_mean)

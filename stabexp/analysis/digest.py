@@ -233,12 +233,14 @@ def largest_effects(result: Influence, count: int) -> pd.DataFrame:
     is_ignored = (terms["term"] == INTERCEPT) & (terms["term"].nunique() > 1)
     weights = np.where(is_ignored, 0, 1)
     relative_changes = np.abs(changes) * weights / np.where(scale > 0, scale, np.inf)
-    most_moved = np.argmax(relative_changes, axis=1)
+    # A term that the refit does not determine has no change, and is chosen only if all lack one.
+    most_moved = np.argmax(np.nan_to_num(relative_changes, nan=-1), axis=1)
 
     effects = terms.iloc[most_moved].reset_index(drop=True)
-    return effects.assign(
+    effects = effects.assign(
         row=rows["row"].to_numpy()[top],
         position=rows["position"].to_numpy()[top],
         before=effects["estimate"],
         after=effects["estimate"] - changes[np.arange(len(top)), most_moved],
     )
+    return effects.dropna(subset="after").reset_index(drop=True)

@@ -4,7 +4,7 @@ Such a fit is no failure: it counts with the learner's own choice among its many
 coefficients and predictions that depend on that choice say nothing about the data.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from stabexp.adapters import recognition
 from stabexp.adapters.learner import Learner
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Replacements
+from stabexp.engine.given_sample import GivenRecords
 from stabexp.errors import LostRankCaution, Unsupported
 from stabexp.learners.columns import Columns, scores_along
 from stabexp.learners.least_squares_updates import LeastSquaresUpdates
@@ -30,22 +31,42 @@ def without_lost_rank(warning_counts: Mapping[str, int]) -> dict[str, int]:
     }
 
 
-@dataclass
+@dataclass(frozen=True)
 class LostRank:
-    """The changes that take rank with them, by their positions among all the changes."""
+    """The changes and the resamples of one given sample that take rank with them."""
 
-    # For each, the directions (d + 1, m) of the parameters that are then undetermined.
+    # For each such change, by its position: the directions (d + 1, m) of the parameters in which
+    # the learner's coefficients are then arbitrary.
     directions: dict[int, Array] = field(default_factory=dict)
+    resamples: int = 0
+    # The positions of the points whose prediction some resample leaves undetermined.
+    points: tuple[int, ...] = ()
 
-    def undetermined_rows(self, X: Features) -> Array:
-        """The positions of the rows of X whose predictions some change leaves undetermined."""
-        dense = rows.dense(X)
-        is_undetermined = np.zeros(len(dense), dtype=bool)
-        for directions in self.directions.values():
-            involved = np.flatnonzero(directions[:-1].any(axis=1))
-            along = scores_along(dense[:, involved], directions[[*involved, -1]])
-            is_undetermined |= along.any(axis=1)
-        return np.flatnonzero(is_undetermined)
+    def __bool__(self) -> bool:
+        return bool(self.directions or self.resamples)
+
+    @classmethod
+    def of(cls, records: GivenRecords) -> "LostRank":
+        job = records.job
+        was_warned = any(counts != without_lost_rank(counts) for counts in records.warnings)
+        if job.learner.is_exact and not was_warned:  # our own solvers warn of every loss
+            return cls()
+        check = RankCheck.of(job.learner, job.X)
+        if check is None:
+            return cls()
+        directions = check.in_changes(job.changes)
+        if not job.ranked or not records.resamples:
+            return cls(directions)
+
+        points = rows.dense(job.ranked.points)
+        is_undetermined = np.zeros(len(points), dtype=bool)
+        resamples = 0
+        for number in range(len(records.resamples)):
+            lost = check.in_resample(job.draw_resample(number).at[0])
+            if lost.size:
+                resamples += 1
+                is_undetermined |= scores_along(points, lost).any(axis=1)
+        return cls(directions, resamples, tuple(np.flatnonzero(is_undetermined)))
 
 
 class RankCheck:
@@ -71,26 +92,22 @@ class RankCheck:
         drops_aliased = recognition.drops_aliased_columns(learner.estimator)
         return cls(rows.dense(X), learner.weights, objective.has_offset, drops_aliased)
 
-    def in_changes(self, changes: Changes) -> LostRank:
-        lost = LostRank()
+    def in_changes(self, changes: Changes) -> dict[int, Array]:
+        """For each change that takes rank, the directions in which coefficients are arbitrary."""
+        lost = {}
         for positions, batch in changes.by_size():
             for j in self._suspects(batch.at):
                 directions = self.lost_directions(batch.at[j])
                 if isinstance(batch, Replacements):
                     directions = self._not_restored(directions, batch[[j]])
                 if directions.size:
-                    lost.directions[int(positions[j])] = directions
+                    lost[int(positions[j])] = self.with_shared_effects(directions)
         return lost
 
-    def in_resamples(self, resamples: Iterable[Array]) -> LostRank:
-        """Each resample is given by the positions of its rows."""
-        lost = LostRank()
-        for number, drawn in enumerate(resamples):
-            is_absent = np.bincount(drawn, minlength=len(self.X)) == 0
-            directions = self.lost_directions(np.flatnonzero(is_absent))
-            if directions.size:
-                lost.directions[number] = directions
-        return lost
+    def in_resample(self, drawn: Array) -> Array:
+        """The directions that the rows at the positions `drawn` leave undetermined."""
+        is_absent = np.bincount(drawn, minlength=len(self.X)) == 0
+        return self.lost_directions(np.flatnonzero(is_absent))
 
     def lost_directions(self, removed: Array) -> Array:
         """The directions (d + 1, m) of the parameters that only the `removed` rows determine."""

@@ -29,7 +29,7 @@ _MOST_BLOCKS = 6
 _RADIUS_DF = 15  # the degrees of freedom of a quantile's error, known from a few order statistics
 
 
-class SgdConstants(NamedTuple):
+class Limits(NamedTuple):
     """What the theory guarantees for any fit of the learner."""
 
     diameter: float  # the largest distance between two fits, or infinity
@@ -60,7 +60,7 @@ class Measurand(ABC):
         """An array of shape (trials, pairs), or (trials, 1) for a quantity of the sample alone."""
 
     @abstractmethod
-    def evidence(self, draws: Draws, limits: SgdConstants, claim: Assertion) -> Evidence:
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         """The values with their range, and with their errors as they bear on this claim."""
 
     @abstractmethod
@@ -84,8 +84,8 @@ class OfPair(Measurand):
     """A quantity that the engine computes for each pair of a sample and its neighbour."""
 
     function: PairFunction
-    errors: Callable[[Draws, SgdConstants, Array], Array]  # the solver's error in the given values
-    largest: Callable[[SgdConstants], float] = lambda _: math.inf  # in absolute value
+    errors: Callable[[Draws, Limits, Array], Array]  # the solver's error in the given values
+    largest: Callable[[Limits], float] = lambda _: math.inf  # in absolute value
     grows_with_distance: bool = True
 
     def values(self, draws: Draws) -> Array:
@@ -95,7 +95,7 @@ class OfPair(Measurand):
         """What `function` gave, in an array of shape (trials, pairs, columns)."""
         return np.array([trial.values[self.name] for trial in draws.trials])
 
-    def evidence(self, draws: Draws, limits: SgdConstants, claim: Assertion) -> Evidence:
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         values = self.values(draws)
         largest = self.largest(limits)
         all_faults = [fault for trial in draws.trials for fault in trial.faults]
@@ -134,7 +134,7 @@ class OverTestPoints(OfPair):
     measures the error from the choice of the points.
     """
 
-    def evidence(self, draws: Draws, limits: SgdConstants, claim: Assertion) -> Evidence:
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         evidence = super().evidence(draws, limits, claim)
         if claim.kind == "mean":
             df = self.function.columns - 1
@@ -174,7 +174,7 @@ class Deviation(Measurand):
     def values(self, draws: Draws) -> Array:
         return draws.deviations[:, :1]
 
-    def evidence(self, draws: Draws, limits: SgdConstants, claim: Assertion) -> Evidence:
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         solver_error = 2 * draws.fit_error + draws.fit_rounding
         evidence = Evidence(self.values(draws), trivial_bound=limits.diameter)
         groups = draws.deviations.shape[1] - 1
@@ -236,7 +236,7 @@ class Complexity(Measurand):
     def values(self, draws: Draws) -> Array:
         return np.asarray(self._radius(draws).value * draws.signed_mean)
 
-    def evidence(self, draws: Draws, limits: SgdConstants, claim: Assertion) -> Evidence:
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         # The radius is one estimate for all trials, so its error is a shared one.
         radius = self._radius(draws)
         radius_half_width = radius.value - np.nan_to_num(radius.low)
@@ -271,7 +271,7 @@ class Gap(Measurand):
     def values(self, draws: Draws) -> Array:
         return np.asarray(draws.risk - self.weight(draws.a) * draws.empirical_risk)
 
-    def evidence(self, draws: Draws, limits: SgdConstants, claim: Assertion) -> Evidence:
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
         weight = float(self.weight(draws.a))
         errors = (1 + weight) * limits.lipschitz * draws.fit_error + draws.loss_rounding
         # The error from the test points is weighed by a test, where the claim has one.

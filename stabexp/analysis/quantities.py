@@ -16,7 +16,7 @@ from stabexp.analysis.measurands import (
     Measurand,
     OfPair,
     OverTestPoints,
-    SgdConstants,
+    Limits,
 )
 from stabexp.engine.pair import ForEachPair, Pair
 from stabexp.engine.pairs import PairFunction, Pairs
@@ -97,19 +97,19 @@ def measured_quantities(info: Mapping[str, Any]) -> dict[str, Measurand]:
     return measured
 
 
-def _distance_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
+def _distance_errors(draws: Draws, limits: Limits, values: Array) -> Array:
     return draws.distance_error
 
 
-def _squared_distance_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
+def _squared_distance_errors(draws: Draws, limits: Limits, values: Array) -> Array:
     return np.asarray(2 * draws.distance * draws.distance_error)
 
 
-def _loss_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
+def _loss_errors(draws: Draws, limits: Limits, values: Array) -> Array:
     return limits.lipschitz * draws.distance_error + draws.loss_rounding
 
 
-def _relative_errors(draws: Draws, limits: SgdConstants, values: Array) -> Array:
+def _relative_errors(draws: Draws, limits: Limits, values: Array) -> Array:
     """The relative error of the squared distance, capped since the values may not depend on it."""
     relative_error = 2 * draws.distance_error / np.maximum(draws.distance, _TINY)
     return np.asarray(np.abs(values) * np.minimum(relative_error, _LARGEST_RELATIVE_ERROR))

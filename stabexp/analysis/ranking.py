@@ -11,6 +11,7 @@ import pandas as pd
 from stabexp._types import Array
 from stabexp.adapters import intake, settings
 from stabexp.analysis import bootstrap, effects, ranking_remarks
+from stabexp.analysis.lost_rank import LostRank
 from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances, Influence
@@ -25,7 +26,9 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     job = records.job
     compared = records.moved.compared
     changed_rows = job.changes.at[:, 0]
-    ranking_remarks.on_fits(records, changed_rows, remarks)
+    lost = LostRank.of(records)
+    ranking_remarks.on_fits(records, changed_rows, lost, remarks)
+    ranking_remarks.on_lost_rank(records, changed_rows, lost, [], remarks)
     ranking_remarks.on_noise(Noise.of(records, compared.distance, compared.error), remarks)
     for values in (compared.distance, compared.error, *compared.parts.values()):
         values.flags.writeable = False
@@ -44,10 +47,15 @@ def influence(
     statistics = RowStatistics(records, table, names)
     rows = statistics.to_frame()
 
-    ranking_remarks.on_fits(records, np.repeat(names, statistics.draws), remarks)
+    change_names = np.repeat(names, statistics.draws)
+    lost = LostRank.of(records)
+    ranking_remarks.on_fits(records, change_names, lost, remarks)
     ranking_remarks.on_rows(records, statistics, remarks)
     threshold = info["settings"].get("threshold")
-    tables = effects.coefficient_tables(records, table, names, {}, remarks)
+    tables = effects.coefficient_tables(records, table, names, lost.directions, remarks)
+    changes = tables["coefficients"]
+    lost_terms = changes.loc[changes["change"].isna(), "term"].unique().tolist()
+    ranking_remarks.on_lost_rank(records, change_names, lost, lost_terms, remarks)
     tables |= bootstrap.prediction_tables(records, table, threshold, remarks)
 
     info = info | {

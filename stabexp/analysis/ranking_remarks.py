@@ -10,10 +10,13 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters import settings
+from stabexp.analysis.lost_rank import LostRank, without_lost_rank
 from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.row_statistics import RowStatistics
+from stabexp.analysis.terms import list_briefly
 from stabexp.data.groups import Groups
+from stabexp.engine.given_job import DISTANCE_LADDER
 from stabexp.engine.given_sample import GivenRecords
 
 _FEWEST_GROUPS = 30  # for clustered standard errors to be reliable
@@ -21,16 +24,17 @@ _TOP_ROWS = 10  # so many rows at the top of a ranking should be above the solve
 _MOST_ROWS = 0.9  # this share of the rows should stand out from the noise
 
 
-def on_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> None:
+def on_fits(records: GivenRecords, change_names: Array, lost: LostRank, remarks: Remarks) -> None:
     """Add the remarks about the fits. `change_names` names the row or group of each change."""
     job = records.job
     compared = records.moved.compared
     for note in job.learner.notes:
         remarks.note(note)
     _on_failed_fits(records, change_names, remarks)
-    remarks.on_warnings(records.warnings)
+    # `on_lost_rank` says more than the fits' own warning does.
+    remarks.on_warnings(map(without_lost_rank, records.warnings) if lost else records.warnings)
     if len(job.changes):
-        remarks.on_norm(records.ladders[""], bool(job.learner.target.classes))
+        remarks.on_norm(records.ladders[DISTANCE_LADDER], bool(job.learner.target.classes))
         remarks.on_distances(compared.distance, compared.error, job.base.space.size(job.base.point))
     remarks.on_constant(int(records.full.is_constant), 1)
     _on_interpolation(records, remarks)
@@ -43,15 +47,53 @@ def on_rows(records: GivenRecords, statistics: RowStatistics, remarks: Remarks) 
     """Add the remarks about a ranking."""
     assert records.job.ranked
     _on_failed_removals(records, statistics.names, remarks)
-    _on_few_groups(records.job.ranked.groups, remarks)
+    _on_few_groups(records.job.ranked.groups, records.job.learner.weights, remarks)
     _on_solver_error(statistics.noise, remarks)
     on_noise(statistics.noise, remarks)
     _on_sampled_replacements(statistics, remarks)
 
 
-def _on_failed_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> None:
+def on_lost_rank(
+    records: GivenRecords, change_names: Array, lost: LostRank, terms: list[str], remarks: Remarks
+) -> None:
+    """Name what the changes and the resamples leave undetermined. `terms` are the changes' ones."""
+    if lost.directions:
+        names = change_names[sorted(lost.directions)]
+        removed = _named(_unit(records), names)
+        if len(set(names)) > 1:
+            removed = f"any one of the {removed}"
+        what = list_briefly([repr(term) for term in terms]) if terms else "every coefficient"
+        blank = " The change of such a term is left blank." if terms else ""
+        remarks.caution(
+            f"Without {removed}, the data do not determine {what}. Such a refit counts with the "
+            f"learner’s own choice among equally good fits, and its distance depends on it.{blank}"
+        )
+    if lost.resamples:
+        assert records.job.ranked
+        what = "every coefficient"
+        if lost.points:
+            point_names = records.job.ranked.point_names[list(lost.points)]
+            what = f"the prediction for {_named('row', point_names)}"
+        remarks.caution(
+            f"In {lost.resamples:,} of the {len(records.resamples):,} resamples, the data do not "
+            f"determine {what}, as when a rare category is not drawn. Such a fit counts with the "
+            "learner’s own choice among equally good ones."
+        )
+
+
+def _unit(records: GivenRecords) -> str:
     ranked = records.job.ranked
-    noun = "group" if ranked and ranked.groups else "row"
+    return "group" if ranked and ranked.groups else "row"
+
+
+def _named(unit: str, names: Array) -> str:
+    """The text "row 3", or "rows 3, 5 and 8"."""
+    distinct = [str(name) for name in dict.fromkeys(names)]
+    return f"{unit if len(distinct) == 1 else unit + 's'} {list_briefly(distinct)}"
+
+
+def _on_failed_fits(records: GivenRecords, change_names: Array, remarks: Remarks) -> None:
+    noun = _unit(records)
     failures = records.moved.failures.items()
     remarks.on_failures([(f"for {noun} {change_names[change]}", why) for change, why in failures])
 
@@ -71,11 +113,14 @@ def _on_interpolation(records: GivenRecords, remarks: Remarks) -> None:
         )
 
 
-def _on_few_groups(groups: Groups | None, remarks: Remarks) -> None:
-    if groups and len(groups.names) < _FEWEST_GROUPS:
+def _on_few_groups(groups: Groups | None, weights: Array | None, remarks: Remarks) -> None:
+    if groups is None:
+        return
+    count = np.count_nonzero(np.bincount(groups.codes, weights))  # a weight of 0 is no group
+    if count < _FEWEST_GROUPS:
         remarks.caution(
-            f"With only {len(groups.names)} groups, clustered standard errors and the bootstrap "
-            "tend to understate the uncertainty."
+            f"With only {count} groups, clustered standard errors and the bootstrap tend to "
+            "understate the uncertainty."
         )
 
 

@@ -14,7 +14,7 @@ from stabexp._types import Array, Estimator
 from stabexp.adapters import settings
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import remedy_for
-from stabexp.errors import Caution, FastPathWarning
+from stabexp.errors import Caution, FastPathWarning, FitCaution, LostRankCaution
 from stabexp.norms.choice import NormLadder
 
 ROUNDING = 1e-12  # a distance below this share of the fit's norm may be rounding alone
@@ -115,11 +115,13 @@ class Remarks:
         totals: Counter[str] = Counter()
         for record_counts in counts:
             totals.update(record_counts)
-        # Plain refits give the right numbers, so a failed fast path is a note and no caution.
-        fast_path = f"{FastPathWarning.__name__}: "
         for message in sorted(totals):
-            if message.startswith(fast_path):
-                self.note(message.removeprefix(fast_path))
+            category, _, text = message.partition(": ")
+            if category == FastPathWarning.__name__:
+                self.note(text)  # no caution, since plain refits give the right numbers
+                del totals[message]
+            elif category in (FitCaution.__name__, LostRankCaution.__name__):
+                self.caution(f"{text}.")
                 del totals[message]
 
         messages = sorted(totals, key=lambda message: (-totals[message], message))

@@ -149,7 +149,8 @@ def _on_table(draws_by_size: list[Draws], remarks: Remarks) -> None:
             f"It tunes itself on held-back rows ({validation_setting}), but a sample from a table "
             "repeats rows, and copies land on both sides of that split. So it chooses settings "
             "that memorise, and its distances and held_out_risk may differ from those on new "
-            "data. Fix its settings, or use influence, which repeats no row."
+            "data. Fix its settings, or use influence: its removals repeat no row, and its "
+            "bootstrap keeps copies in one fold or says that it cannot."
         )
     if not held_out:  # otherwise the result leads with the held-out rows, and not with the risk
         _on_optimistic_risk([size.draws for size in sizes], remarks)

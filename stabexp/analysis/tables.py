@@ -59,10 +59,16 @@ LATER_COLUMNS = {
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
     "rows": "replacement_error:f held_out_loss:f",
     "predictions": "mape:f",
+    "flips": "reason:t",
 }
-STUDY_TABLES = {
-    name: f"{columns} {LATER_COLUMNS.get(name, '')}" for name, columns in STUDY_TABLES.items()
-}
+
+
+def _with_later_columns(tables: dict[str, str]) -> dict[str, str]:
+    return {name: f"{columns} {LATER_COLUMNS.get(name, '')}" for name, columns in tables.items()}
+
+
+STUDY_TABLES = _with_later_columns(STUDY_TABLES)
+INFLUENCE_TABLES = _with_later_columns(INFLUENCE_TABLES)
 
 
 def columns_of(name: str) -> dict[str, str]:

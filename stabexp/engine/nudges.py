@@ -15,8 +15,10 @@ from stabexp._types import Array, Features
 from stabexp.adapters import settings
 from stabexp.adapters.fits import OUTPUTS, Fits
 from stabexp.adapters.learner import Learner
+from stabexp.adapters.weights import weight_keyword
 from stabexp.engine.fitted import FittedSample, fit_sample
 from stabexp.engine.seeds import stream
+from stabexp.errors import InputError
 from stabexp.execution.guard import Failure
 
 # A nudge of the weights or the targets is spread over all rows. Its Euclidean length is this share
@@ -107,7 +109,10 @@ def _is_local(base: FittedSample, refit: Fits) -> bool:
 def _fits_with_weights(learner: Learner) -> bool:
     """Whether weights enter the fit. A forest draws rows by them, so they act as a new seed."""
     draws_rows = any(vars(part).get("bootstrap") for _, part in settings.parts(learner.estimator))
-    return bool(settings.weight_keyword(learner.estimator)) and not draws_rows
+    try:
+        return bool(weight_keyword(learner.estimator)) and not draws_rows
+    except InputError:  # it cannot hand the weights to one of its parts
+        return False
 
 
 def _nudge_weights(base: FittedSample, size: float, rng: np.random.Generator) -> _Nudged:

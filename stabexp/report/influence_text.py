@@ -60,7 +60,12 @@ def worst_predicted(result: Influence) -> pd.DataFrame:
 
 def _sign_flips(result: Influence) -> Iterator[str]:
     for flip in digest.sign_flips(result):
-        if math.isnan(flip.count):
+        if flip.reason:
+            yield (
+                f"The search for a flip of {flip.term} could not run its course: {flip.reason}. "
+                "That does not show that its sign is stable."
+            )
+        elif math.isnan(flip.count):
             searched = words.count(flip.searched, digest.unit_of(result))
             yield (
                 f"The sign of {flip.term} survived the removal of {searched} chosen against it. "

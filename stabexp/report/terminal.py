@@ -26,7 +26,7 @@ from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.data.perturbations import as_perturbation
-from stabexp.report import digest, influence_text, shared_tables
+from stabexp.report import digest, failure_text, influence_text, shared_tables
 from stabexp.report.digest import PLAIN
 from stabexp.report.words import plain_number, printable
 
@@ -96,6 +96,8 @@ def _blocks(result: Result) -> Iterator[Block]:
 
 @_blocks.register
 def _study_blocks(study: Study) -> Iterator[Block]:
+    for line in failure_text.of_study(study):
+        yield Block(line)
     if leads_with_predictions(study):
         title = "From one training to the next, on rows that neither saw"
         yield Block(title, shared_tables.comparison(study, PLAIN))
@@ -210,7 +212,12 @@ def _terms(result: Influence) -> Block:
 def _sign_flips(result: Influence) -> Block:
     lines = []
     for flip in digest.sign_flips(result):
-        removed = "none found" if math.isnan(flip.count) else digest.removed_to_flip(result, flip)
+        if flip.reason:
+            removed = "the search could not run"
+        elif math.isnan(flip.count):
+            removed = "none found"
+        else:
+            removed = digest.removed_to_flip(result, flip)
         lines.append([flip.term, removed, _four_digits(flip.before), _four_digits(flip.after)])
     table = pd.DataFrame(lines, columns=["term", "removing", "from", "to"])
     title = f"Removing {digest.unit_of(result)}s to flip a sign. {digest.SMALLER_SET_MAY_FLIP}"

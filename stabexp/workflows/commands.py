@@ -19,6 +19,7 @@ from stabexp.execution import cluster, progress
 from stabexp.report import store
 from stabexp.report.folder import Folder
 from stabexp.report.presenters import presenter_of
+from stabexp.report.terminal import encodable
 from stabexp.report.words import printable
 from stabexp.workflows import gates
 from stabexp.workflows.command_input import CommandInput, make_input, read_file
@@ -156,7 +157,11 @@ def _is_free(path: Path, overwrite: bool) -> bool:
 
 def _summary(result: Result, folder: Path) -> str:
     """The answer, the result's own text, the notes that it does not show, and the page's path."""
-    answer = "".join(f"{printable(line)}\n" for line in presenter_of(result).answer())
+    lines = presenter_of(result).answer()
+    answer = "".join(f"{printable(line)}\n" for line in lines)
+    text = repr(result)
+    for line in lines:  # the result's own text opens with the same alerts
+        text = text.removeprefix(f"{encodable(printable(line))}\n\n")
     other_notes = [note for note in result.notes if note not in result.cautions]
     notes = "".join(f"- {printable(note)}\n" for note in other_notes)
-    return f"{answer}\n{result!r}\n\n{notes}\nOpen {folder / 'report.html'}"
+    return f"{answer}\n{text}\n\n{notes}\nOpen {folder / 'report.html'}"

@@ -57,7 +57,7 @@ def forecast(
     perturbation = as_perturbation(perturbation)
     perturbation._check(sizes[0])
     forecaster = Forecaster(check_delta(delta), check_number("a", a, 1))
-    estimators = intake.at_sizes(learner, sizes, perturbation._rows_removed)
+    estimators = intake.at_sizes(learner, sizes, perturbation._rows_removed, data)
     if data is None:
         data = default_data(estimators)
     sources = source.at_sizes(data, sizes, root_seed(rng))

@@ -139,7 +139,8 @@ def influence(
 
     info = describe_run([table], seed, settings)
     info |= store.presentation(figures=figures, command=command)
-    estimators = intake.estimators_for(learner, len(table), ranked.removals.removal_sizes)
+    rows_lost = ranked.removals.removal_sizes
+    estimators = intake.estimators_for(learner, len(table), rows_lost, data=table)
     inputs = [settings.recorded(), seed, info["data"], estimators]
     inputs += [ranked.selected, settings.norm, ranked.points, training.inputs]
     output = Output(out, overwrite, inputs)
@@ -266,12 +267,13 @@ def _start_run(
 
 def _flip_lines(flipper: Flipper, table: Table) -> dict[str, object]:
     """Run one search, and give its part of the table `flips`: a line for each removal."""
-    flip, searched, _ = flipper.search()
+    flip, searched, obstacle = flipper.search()
     lines: dict[str, object] = {
         "term": flip.term,
         "before": flip.before,
         "after": flip.after,
         "searched": searched,
+        "reason": obstacle.reason if obstacle else "",
     }
     if flip.rows is None:
         return lines

@@ -158,7 +158,8 @@ def _make_design(
     loss: LossChoice | None,
     points: DataLike | None,
 ) -> Design:
-    estimators = intake.at_sizes(learners, settings.sizes, settings.perturbation._rows_removed)
+    rows_lost = settings.perturbation._rows_removed
+    estimators = intake.at_sizes(learners, settings.sizes, rows_lost, data)
     if data is None:
         data = default_data(estimators)
     return Design(

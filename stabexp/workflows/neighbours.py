@@ -124,7 +124,7 @@ def _run(
     seed = root_seed(rng)
     pool = pool_of(X, y, changes)
     checked_points = None if points is None else as_points(points, X)
-    estimators = intake.estimators_for(learner, len(y), changes.removal_sizes)
+    estimators = intake.estimators_for(learner, len(y), changes.removal_sizes, data=y)
     adapter = intake.adapt(estimators, pool, exact=check_switch("exact", exact))
     run = GivenRun(adapter, X, y, changes, norm=norm, points=checked_points, seed=seed)
     # Removing a row shifts the later ones, which moves a seeded learner as a new seed would.

@@ -76,7 +76,7 @@ def trajectory(
     seed = fit_seed(root_seed(rng), "single")
     checked_points = None if points is None else row_tools.as_points(points, features)
     n = check_count("The number of rows", len(targets), 2)
-    estimators = intake.estimators_for(learner, n)
+    estimators = intake.estimators_for(learner, n, data=targets)
     adapter = intake.adapt(estimators, [(features, targets), *changes.donor_samples])
     if adapter.cannot_snapshot:
         raise InputError(adapter.cannot_snapshot.reason)

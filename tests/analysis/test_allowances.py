@@ -11,14 +11,14 @@ import stabexp
 from stabexp import Claim, Context
 from stabexp.analysis import checks, estimates, sweeps
 from stabexp.analysis.comparison import comparison_row
-from stabexp.analysis.measurands import SgdConstants
+from stabexp.analysis.measurands import Limits
 from stabexp.analysis.quantities import QUANTITIES, user_measurand
 from stabexp.analysis.verdicts import judge, settle
 from stabexp.engine.pairs import UnseenPredictions
 from stabexp.theory.claims import Assertion
 
 Z = stats.norm.ppf(0.975)
-LIMITS = SgdConstants(diameter=50, M=100, lipschitz=3)
+LIMITS = Limits(diameter=50, M=100, lipschitz=3)
 MEASURANDS = QUANTITIES | {"mine": user_measurand("mine", None, len)}
 SMALL = {"sizes": [30], "trials": 5, "pilot": 3}
 # Leaving out one of ten pilot groups moves an estimate by ±1/3, so its standard error is 1.

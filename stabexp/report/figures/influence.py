@@ -118,10 +118,13 @@ def draw_coefficients(panel: Panel, result: Influence) -> None:
     changes = table["change"].to_numpy().reshape(len(compared_rows), -1)  # (rows, terms)
     terms = table.head(changes.shape[1])
 
-    largest_changes = np.abs(changes).max(axis=0)
-    relative_changes = changes / np.where(largest_changes > 0, largest_changes, 1)
+    is_undetermined = np.isnan(changes)
+    known_changes = np.where(is_undetermined, 0, changes)
+    largest_changes = np.abs(known_changes).max(axis=0)
+    relative_changes = known_changes / np.where(largest_changes > 0, largest_changes, 1)
     top_rows = np.argsort(compared_rows["rank"].to_numpy())[:_MAX_HEATMAP_COLUMNS]
-    shown_terms = _most_affected_terms(relative_changes, top_rows)
+    # To lose a term altogether counts as its largest change.
+    shown_terms = _most_affected_terms(np.where(is_undetermined, 1, relative_changes), top_rows)
     cells = np.ix_(top_rows, shown_terms)
 
     colours = LinearSegmentedColormap.from_list("", ["#5BA7D6", "white", "#EE9455"])
@@ -130,7 +133,8 @@ def draw_coefficients(panel: Panel, result: Influence) -> None:
     shades = relative_changes[cells].T
     ax.pcolormesh(x_edges, y_edges, shades, cmap=colours, vmin=-1, vmax=1, ec="white")
     for (x, y), change in np.ndenumerate(changes[cells]):
-        ax.text(x, y, words.number(change, 2), ha="center", va="center", fontsize=6.8)
+        text = "?" if np.isnan(change) else words.number(change, 2)
+        ax.text(x, y, text, ha="center", va="center", fontsize=6.8)
 
     unit = unit_of(result)
     _label_terms(panel, terms, shown_terms)
@@ -141,7 +145,10 @@ def draw_coefficients(panel: Panel, result: Influence) -> None:
     ax.grid(False)
     panel.legend[f"the {unit} raises the coefficient"] = Patch(color=colours(1.0))
     panel.legend[f"the {unit} lowers it"] = Patch(color=colours(0.0))
-    panel.note("full colour: the term’s largest change")
+    note = "full colour: the term’s largest change"
+    if is_undetermined[cells].any():
+        note += f"; ?: not determined without the {unit}"
+    panel.note(note)
 
 
 def _most_affected_terms(relative_changes: Array, top_rows: Array) -> Array:
