@@ -10,7 +10,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.analysis.constants import ALPHA_NAMES, known_constants, unknown_features, unknown_loss
 from stabexp.analysis.draws import Draws
-from stabexp.analysis.measurands import Measurand, OfPair, Limits
+from stabexp.analysis.measurands import Limits, Measurand, OfPair
 from stabexp.analysis.tables import Row
 from stabexp.analysis.verdicts import Evidence, evaluate_bound, judge
 from stabexp.engine.plan import Cell

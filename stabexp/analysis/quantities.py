@@ -13,10 +13,10 @@ from stabexp.analysis.measurands import (
     Deviation,
     Distance,
     Gap,
+    Limits,
     Measurand,
     OfPair,
     OverTestPoints,
-    Limits,
 )
 from stabexp.engine.pair import ForEachPair, Pair
 from stabexp.engine.pairs import PairFunction, Pairs
