@@ -196,7 +196,8 @@ def build_parser() -> argparse.ArgumentParser:
         prog="stabexp",
         description="Measure how stable a learning algorithm is.",
         epilog="Exit status: 0 done (a violated bound is a finding), 1 the run failed, "
-        "2 bad input, 3 a value is above --fail-above, 130 interrupted.",
+        "2 bad input, 3 a value is above --fail-above, 130 interrupted. A limit that cannot be "
+        "judged exits with 1 if fits failed, and otherwise with 2.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"stabexp {__version__}")

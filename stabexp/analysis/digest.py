@@ -20,6 +20,9 @@ TableRow: TypeAlias = Any
 
 # A size has a held-out risk only if at least this share of its trials left some row undrawn.
 _MIN_SHARE_WITH_HELD_OUT_ROWS = 0.5
+# To lose a term counts as a change of this many standard errors. It is small, since every group
+# loses its own fixed effect, and a real move of another term then says more.
+_LOST_TERM_CHANGE = 0.1
 
 
 class MeanRisks(NamedTuple):
@@ -219,6 +222,7 @@ def largest_effects(result: Influence, count: int) -> pd.DataFrame:
     Returns that term's row of `terms`, with the columns `row` and `position` of the data row and
     the estimates `before` and `after` the change. Terms differ in units, so a change is measured in
     standard errors, or else relative to the estimate. The intercept counts only if it is alone.
+    `after` is NaN for a term that the changed data do not determine.
     """
     terms = result.terms
     rows = result.rows.dropna(subset="distance")
@@ -231,16 +235,14 @@ def largest_effects(result: Influence, count: int) -> pd.DataFrame:
     changes = all_changes[top]  # (top rows, terms)
     scale = terms["std_error"].fillna(terms["estimate"].abs()).to_numpy()
     is_ignored = (terms["term"] == INTERCEPT) & (terms["term"].nunique() > 1)
-    weights = np.where(is_ignored, 0, 1)
-    relative_changes = np.abs(changes) * weights / np.where(scale > 0, scale, np.inf)
-    # A term that the refit does not determine has no change, and is chosen only if all lack one.
-    most_moved = np.argmax(np.nan_to_num(relative_changes, nan=-1), axis=1)
+    relative_changes = np.abs(changes) / np.where(scale > 0, scale, np.inf)
+    relative_changes[np.isnan(changes)] = _LOST_TERM_CHANGE
+    most_moved = np.argmax(np.where(is_ignored, -1, relative_changes), axis=1)
 
     effects = terms.iloc[most_moved].reset_index(drop=True)
-    effects = effects.assign(
+    return effects.assign(
         row=rows["row"].to_numpy()[top],
         position=rows["position"].to_numpy()[top],
         before=effects["estimate"],
         after=effects["estimate"] - changes[np.arange(len(top)), most_moved],
     )
-    return effects.dropna(subset="after").reset_index(drop=True)

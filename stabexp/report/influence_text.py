@@ -43,6 +43,8 @@ def alerts(result: Influence) -> list[str]:
 
 def from_to(before: float, after: float) -> str:
     """The text "from a to b", with the fewest digits, at least two, that show the change well."""
+    if math.isnan(after):
+        return f"from {number(before, 2)} to an undetermined value"
     change = abs(after - before)
     digits = 2
     # Two digits are enough for a change of a quarter, and each further one for a tenth of that.

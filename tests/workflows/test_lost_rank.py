@@ -1,5 +1,7 @@
 """A design that loses rank gets the learner's own answer, and says what is left undetermined."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,6 +49,21 @@ def test_only_the_lost_term_has_no_change(learner, perturbation):
     (caution,) = cautions_on(result, "do not determine")
     assert "'lone0'" in caution
     assert "row 0" in caution
+
+
+def test_the_page_says_that_the_top_row_takes_its_term_with_it(tmp_path):
+    result = stabexp.influence("ols", *with_lone_rows(1), perturbation="remove", resamples=0)
+    stabexp.save(result, tmp_path / "result", figures=["coefficients"])
+    page = (tmp_path / "result" / "report.html").read_text(encoding="utf-8")
+    assert re.search(r"It takes lone0 from \S+ to an undetermined value", page)
+
+
+def test_groups_of_weight_0_do_not_count_as_groups():
+    X, y, firm = panel(firms=40)
+    options = {"groups": firm, "resamples": 0}
+    assert not cautions_on(stabexp.influence("ols", X[["x"]], y, **options), "With only")
+    few = stabexp.influence("ols", X[["x"]], y, sample_weight=1.0 * (firm < 12), **options)
+    assert cautions_on(few, "With only 12 groups")
 
 
 def test_a_standardized_table_loses_the_same_term():
