@@ -75,7 +75,7 @@ def test_ols_influence_matches_statsmodels_in_the_files_own_units(frame):
 
 @pytest.mark.parametrize(
     ("target", "learner"),
-    [("price", "RERMRegressor"), ("sold", "RERMClassifier"), ("area", "LogisticRegression")],
+    [("price", "LinearRegression"), ("sold", "Logit"), ("area", "Pipeline")],
 )
 def test_the_default_learner_suits_the_target(target, learner, capsys):
     assert (

@@ -26,12 +26,14 @@ from stabexp.learners.logit import Logit
 from stabexp.learners.solvers.solution import NoMinimiserError
 from stabexp.learners.solvers.unpenalised import solve_unpenalised
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
+from stabexp.workflows.penalty_cautions import on_token_penalty
 
 _LAM_FOR_INFLUENCE = 1e-4  # where there is no unpenalised model
 _LAM_FOR_MEASURE = 1e-2
 
 # Beyond two classes, this penalty on the summed loss only keeps separable classes finite.
 _TOKEN_PENALTY = 5e-5
+_WEAKER_TOKEN_PENALTY = 5e-8  # to find out whether it does
 
 
 class DefaultLearner(NamedTuple):
@@ -49,8 +51,12 @@ def default_learner(table: Table, chosen: specs.Settings, *, for_influence: bool
         estimator = _unpenalised(table.encoded(), classes)
         if not isinstance(estimator, Unsupported):
             note = _note(estimator, table, classes, ", with no penalty" if classes <= 2 else "")
+            notes = [note]
+            if classes > 2:
+                weaker = _multinomial(_WEAKER_TOKEN_PENALTY)
+                notes += map(Caution, on_token_penalty(table.standardized(), estimator, weaker))
             # Scaling makes no difference to this model, but it makes sparse rows dense.
-            return DefaultLearner(lambda _: estimator, 0.0, sparse.issparse(table.X), [note])
+            return DefaultLearner(lambda _: estimator, 0.0, sparse.issparse(table.X), notes)
         cautions.append(
             Caution(
                 f"There is no model without a penalty, since {estimator.reason}. The estimates "
@@ -81,14 +87,18 @@ def _unpenalised(table: Table, classes: int) -> Estimator | Unsupported:
     if not classes:
         return presets.preset("ols", has_classes=False)
     if classes > 2:
-        model = LogisticRegression(
-            **logistic_at(1, _TOKEN_PENALTY), solver="newton-cg", tol=1e-10, max_iter=1000
-        )
-        pipeline: Estimator = make_pipeline(StandardScaler(), model)
-        return pipeline
+        return _multinomial(_TOKEN_PENALTY)
     if _is_completely_separated(table):
         return Unsupported("a linear rule separates the classes")
     return presets.preset("logit", has_classes=True)
+
+
+def _multinomial(penalty: float) -> Estimator:
+    model = LogisticRegression(
+        **logistic_at(1, penalty), solver="newton-cg", tol=1e-10, max_iter=1000
+    )
+    pipeline: Estimator = make_pipeline(StandardScaler(), model)
+    return pipeline
 
 
 def _is_completely_separated(table: Table) -> bool:

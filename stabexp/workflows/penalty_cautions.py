@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from stabexp._types import Array, LearnerLike
 from stabexp.adapters import intake, settings, specs
+from stabexp.analysis.terms import list_briefly
 from stabexp.data import rows
 from stabexp.data.table import Table
 from stabexp.execution.guard import Failure, attempt, guarded
@@ -36,8 +38,7 @@ def on_penalty(
     # An effect is a coefficient times the spread of its column, so effects can be compared.
     spreads = rows.dense(table.X).std(axis=0)
     effects = np.abs(reference) * spreads
-    changes = np.abs(penalised - reference) * spreads
-    is_changed = changes > _NOTABLE_CHANGE * np.maximum(effects, _LEAST_EFFECT * effects.max())
+    is_changed = _is_changed(penalised * spreads, reference * spreads)
     if not is_changed.any():
         return
     output, column = np.unravel_index(np.argmax(np.where(is_changed, effects, 0)), effects.shape)
@@ -49,6 +50,28 @@ def on_penalty(
         "That makes the model look steadier than the unpenalised one. Lower it with --set lam=, "
         "or use --learner ols or logit."
     )
+
+
+def on_token_penalty(table: Table, learner: LearnerLike, weaker: LearnerLike) -> Iterator[str]:
+    """A caution if even a token penalty matters. Both learners must scale the columns."""
+    effects = _coefficients(learner, table)
+    reference = _coefficients(weaker, table)
+    if effects is None or reference is None:
+        return
+    is_changed = _is_changed(effects, reference).any(axis=0)
+    if is_changed.any():
+        names = [repr(rows.column_names(table.X)[j]) for j in np.flatnonzero(is_changed)]
+        yield (
+            "The classes are separable in some rows, so only a token penalty keeps the "
+            f"coefficients of {list_briefly(names)} finite. Their size means nothing, and the "
+            "ranking may depend on that penalty. Choose one with --set lam=."
+        )
+
+
+def _is_changed(effects: Array, reference: Array) -> Array:
+    """Which effects differ notably from those under a far weaker penalty."""
+    sizes = np.maximum(np.abs(reference), _LEAST_EFFECT * np.abs(reference).max())
+    return np.asarray(np.abs(effects - reference) > _NOTABLE_CHANGE * sizes)
 
 
 def _on_scale(table: Table) -> Iterator[str]:
@@ -73,7 +96,8 @@ def _coefficients(learner: LearnerLike, table: Table) -> Array | None:
         estimator = settings.unfitted_copy(intake.estimator_for(learner, len(table)))
         settings.set_seeds(estimator, 0, fixed_too=False)
         fitted = settings.fit_in_place(estimator, table.X, table.y, table._weights)
-        return np.atleast_2d(fitted.coef_)
+        model = fitted[-1] if isinstance(fitted, Pipeline) else fitted
+        return np.atleast_2d(model.coef_)
 
     with guarded(), warnings.catch_warnings(action="ignore"):
         outcome = attempt(fit, seed=0)

@@ -131,7 +131,8 @@ class Locked(PlainRidge):
 @pytest.mark.parametrize(
     ("learner", "target", "cause"),
     [
-        ("ridge", y, "fit and predict"),
+        ("rigde", y, "ridge"),
+        (3.5, y, "fit and predict"),
         (StandardScaler(), y, "fit and predict"),
         (make_pipeline(StandardScaler()), y, "no predict"),
         (GridSearchCV(Ridge(), {}, refit=False), y, "no predict"),

@@ -194,26 +194,21 @@ def test_ill_conditioned_least_squares_keeps_its_digits():
     np.testing.assert_allclose(found.coefficients.change, np.ravel(dfbeta).astype(float), rtol=1e-7)
 
 
-def test_collinear_columns_are_named_where_the_solver_cannot_take_them():
-    learner = Ridge(alpha=0)
+def test_collinear_columns_without_a_penalty_get_the_minimum_norm():
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(total=lambda f: f.a + f.c)
-    with pytest.raises((InputError, RunError), match="'a', 'c', 'total' are collinear"):
-        influence(learner, frame, y)
+    with pytest.warns(StabilityWarning, match="do not determine"):
+        found = influence(Ridge(alpha=0), frame, y, rows=[0], resamples=0)
+    expected = np.linalg.pinv(frame - frame.mean(), rcond=1e-10) @ (y - y.mean())
+    np.testing.assert_allclose(found.terms.estimate[1:], expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("learner", [LinearRegression(), Ridge(alpha=0)])
 def test_a_row_of_leverage_one_is_named(learner):
     frame = pd.DataFrame(X, index=[f"r{i}" for i in range(60)], columns=["a", "b", "c"])
     frame["only"] = (np.arange(60) == 2) * 1.0
-    with pytest.warns(StabilityWarning, match="for row r2.*'only'.*leverage 1"):
+    with pytest.warns(StabilityWarning, match="Without row r2, the data do not determine 'only'"):
         found = influence(learner, frame, y, perturbation="remove", rows=[1, 2, 3], resamples=0)
-    assert found.rows.distance.isna().tolist() == [False, True, False]
-    assert set(found.coefficients.row) == {"r1", "r3"}
-
-
-def test_least_squares_with_more_columns_than_rows_is_refused():
-    with pytest.raises((InputError, RunError), match="3 rows cannot determine 4 coefficients"):
-        remove_one(LinearRegression(), X[:3], y[:3])
+    assert found.rows.distance.notna().all()
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_long_names_fit_beside_a_chart(ten_learners):
     assert len(composed(ten_learners, "ratios").axes[0].get_yticklabels()) == 10
 
 
-@pytest.mark.parametrize("name", ["distance", "lemma1", "cloud"])
+@pytest.mark.parametrize("name", ["distance", "deviation", "cloud"])
 def test_zeros_at_a_single_size_are_in_view(name):
     study = stabexp.measure(DummyRegressor(strategy="constant", constant=0.0), sizes=[20], **TINY)
     figure = composed(study, name)

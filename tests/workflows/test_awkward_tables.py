@@ -274,7 +274,9 @@ def test_flips(make, name, seed):
     kept = reference.without(flip.rows)
     assert flip.after == pytest.approx(reference.parameters(kept)[1], rel=1e-4)
     assert flip.after * flip.before < 0
-    assert name == "Ridge" or reference.determines(kept, "x")
+    if name != "Ridge" and not reference.determines(kept, "x"):
+        assert not reference.determines(reference.everything, "x")
+        assert any("The data do not determine 'x'" in note for note in flip.notes)
     if single_flips:
         assert any(np.array_equal(flip.rows, members) for members in single_flips)
 

@@ -99,6 +99,14 @@ def test_three_classes_are_not_shrunk(run):
     np.testing.assert_allclose(treat[1:] - treat[0], expected, rtol=1e-3)
 
 
+def test_three_classes_get_a_caution_only_if_they_are_separable(run):
+    table = patients().drop(columns="sex")
+    table["y"] = np.where(table["cost"] > 120, "c", np.where(table["y"], "b", "a"))
+    assert not cautions_on(run(table, "--drop", "cost"), "token penalty")
+    (caution,) = cautions_on(run(table), "token penalty")
+    assert "'cost'" in caution
+
+
 def test_a_sparse_file_gets_the_same_model(tmp_path):
     table = patients()
     dump_svmlight_file(table[["treat", "age"]], table["y"], str(tmp_path / "table.svm"))

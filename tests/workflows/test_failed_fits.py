@@ -183,9 +183,9 @@ def test_fewer_default_draws_after_a_failed_test_are_explained(monkeypatch):
             raise ValueError("no single one")
         return neighbours(self, fit, X, y, changes, *goals)
 
-    assert not stabexp.influence(Ridge(), X, Y, resamples=0).cautions
+    assert not stabexp.influence(Ridge(), X[:, :1], Y, resamples=0).cautions
     monkeypatch.setattr(Minimised, "neighbours", failing_alone)
-    (caution,) = stabexp.influence(Ridge(), X, Y, resamples=0).cautions
+    (caution,) = stabexp.influence(Ridge(), X[:, :1], Y, resamples=0).cautions
     assert "no single one" in caution
     assert "only 5 replacements and not 39" in caution
 
