@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array, Features, Sample
-from stabexp.adapters import ols, recognition, settings
+from stabexp.adapters import ols, recognition, seeding
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact, Minimised
 from stabexp.data import rows
@@ -84,7 +84,7 @@ def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Con
 
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            with settings.global_seed(seed):
+            with seeding.global_seed(seed):
                 parameters = recognition.parameters_of(learner.fit(X, y, seed).model)
         except Exception:  # the run itself reports a fit that fails
             return Convergence(False)

@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.utils import get_tags
 
 from stabexp._types import Array, Estimator, Features, LearnerLike, Sample
-from stabexp.adapters import ols, presets, settings
+from stabexp.adapters import ols, presets, seeding, settings
 from stabexp.adapters.boosters import Booster, boosters_in
 from stabexp.adapters.built_in import BuiltInLogit, BuiltInRERM, BuiltInSGD
 from stabexp.adapters.estimator_checks import check_estimator
@@ -242,7 +242,7 @@ def _observed_role(estimator: Estimator, X: Features, y: Array) -> Role:
     # Warnings and errors show in the real fits, where they are reported.
     with (
         warnings.catch_warnings(action="ignore"),
-        settings.global_seed(0),
+        seeding.global_seed(0),
         contextlib.suppress(Exception),
     ):
         model = settings.fit_in_place(

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from stabexp._types import Array, Estimator, Features, Sample
-from stabexp.adapters import settings
+from stabexp.adapters import seeding, settings
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit, is_scikit_linear
 from stabexp.adapters.passes import train_in_passes
 from stabexp.adapters.recognition import recognise
@@ -151,7 +151,7 @@ class Learner:
     def seeded(self, seed: int, *, reseed: bool = False) -> Estimator:
         """An unfitted copy whose unset seeds are set. With `reseed`, its fixed ones change too."""
         estimator = settings.unfitted_copy(self.estimator)
-        settings.set_seeds(estimator, seed, fixed_too=reseed)
+        seeding.set_seeds(estimator, seed, fixed_too=reseed)
         return estimator
 
     def for_refits(self, seed: int, y: Array) -> Estimator:
@@ -192,7 +192,7 @@ class Learner:
 
     def passes(self, X: Features, y: Array, seed: int) -> Iterator[Fits]:
         """The model after each of `snapshots` calls of partial_fit. The next call changes it."""
-        open_seeds = settings.open_seed_names(self.estimator)
+        open_seeds = seeding.open_seed_names(self.estimator)
         return train_in_passes(self.seeded(seed), self.target, X, y, self.snapshots, open_seeds)
 
     def running_bound(self, fit: LinearFits, problem: Problem, at: Array) -> Array | Unsupported:

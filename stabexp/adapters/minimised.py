@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array, Estimator, Features, Sample
-from stabexp.adapters import recognition, settings
+from stabexp.adapters import recognition, seeding
 from stabexp.adapters.fits import Fits, LinearFits, ToEstimator
 from stabexp.adapters.learner import Batch, Learner, row_edits
 from stabexp.adapters.recognised import Recognised
@@ -185,7 +185,7 @@ class Minimised(Recognised):
     def _fit_by_own_solver(
         self, X: Features, y: Array, seed: int, error: NoMinimiserError
     ) -> LinearFits:
-        with settings.global_seed(seed):
+        with seeding.global_seed(seed):
             fitted = self._as_it_runs.weighted(self.weights).fit(X, y, seed).model
         if not recognition.has_direct_solver(self.estimator, is_sparse=sparse.issparse(X)):
             warnings.warn(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stabexp._types import Array, Estimator, Features
-from stabexp.adapters import settings
+from stabexp.adapters import seeding, settings
 from stabexp.adapters.fits import ModelFit
 from stabexp.adapters.target import Target
 from stabexp.data import rows
@@ -25,7 +25,7 @@ def train_in_passes(
     for passes_done in range(passes):
         _keep_generators_running(model, passes_done)
         if passes_done:  # with None, each call would have drawn new numbers
-            settings.advance_seeds(model, open_seeds)
+            seeding.advance_seeds(model, open_seeds)
         model.partial_fit(rows.copy(X), y.copy(), **keywords)
         yield ModelFit(model, target, X, y)
 

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from stabexp._types import Array, Estimator, Features
-from stabexp.adapters import ols, settings
+from stabexp.adapters import ols, seeding, settings
 from stabexp.adapters.penalty_settings import penalty_setting
 from stabexp.adapters.readers import READERS, Reader
 from stabexp.adapters.target import Target
@@ -178,7 +178,7 @@ def _confirm_by_trial(
             f"there is no exact solver for this {type(split(estimator).model).__name__} with a "
             "scaler or with weights"
         )
-    with warnings.catch_warnings(action="ignore"), settings.global_seed(0):
+    with warnings.catch_warnings(action="ignore"), seeding.global_seed(0):
         try:
             scores = _scores(settings.fit_in_place(tight, X.copy(), y, weights), stated, X)
         except Exception as error:  # it is someone else's code

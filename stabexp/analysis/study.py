@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stabexp.adapters import intake, settings
+from stabexp.adapters import intake, seeding, settings
 from stabexp.analysis import (
     approximation_remarks,
     comparison,
@@ -149,7 +149,7 @@ def _is_randomised(draws: Draws) -> bool:
     """Whether each trial's new seed adds spread. A solver's jitter does not count."""
     cell = draws.cell
     alpha_is_by_position = cell.stated is not None and cell.stated._has_alpha_per_position
-    if alpha_is_by_position and settings.has_seed(cell.learner.estimator, fixed=False):
+    if alpha_is_by_position and seeding.has_seed(cell.learner.estimator, fixed=False):
         return True
     audit = draws.records.audit
     jitter = _JITTER * np.nan_to_num(draws.distance).max()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.adapters import settings
+from stabexp.adapters import seeding, settings
 from stabexp.adapters.penalty_settings import summed_penalty
 from stabexp.adapters.scoring import Scoring
 from stabexp.analysis import intervals
@@ -273,7 +273,7 @@ def _on_seeds(draws: Draws, randomised: bool, remarks: Remarks) -> None:
             "The learner is randomised. Both fits of a pair share a seed and each trial has a new "
             "one, so the deviation includes the seed's effect."
         )
-    elif settings.has_seed(draws.cell.learner.estimator, fixed=True):
+    elif seeding.has_seed(draws.cell.learner.estimator, fixed=True):
         remarks.note(
             "Its random_state is fixed, so all trials share it. Set it to None to vary it."
         )

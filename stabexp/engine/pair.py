@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array, DataLike, Features
-from stabexp.adapters import settings
+from stabexp.adapters import seeding
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.data import rows
 from stabexp.engine.pairs import Fault, Pairs
@@ -95,7 +95,7 @@ class ForEachPair:
         number = int(pairs.which[place])
         value = np.nan
         try:
-            with settings.global_seed(fit_seed(pairs.neighbourhood.base.seed, "quantity", number)):
+            with seeding.global_seed(fit_seed(pairs.neighbourhood.base.seed, "quantity", number)):
                 value = _as_number(self.function(Pair(pairs, place)))
             if not np.isfinite(value):
                 raise ValueError(f"it gave {value}")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array, DataLike, Features, Sample
-from stabexp.adapters import settings
+from stabexp.adapters import seeding
 from stabexp.data import rows
 from stabexp.data.synthetic import (
     Support,
@@ -328,7 +328,7 @@ def at_sizes(
     sources = {}
     for n in sizes:
         try:
-            with settings.global_seed(fit_seed(seed, "data", n)):
+            with seeding.global_seed(fit_seed(seed, "data", n)):
                 distribution = data(n)
         except Exception as error:
             raise InputError(

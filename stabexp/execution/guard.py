@@ -21,7 +21,8 @@ import sklearn
 from threadpoolctl import ThreadpoolController
 
 from stabexp.adapters import pytorch
-from stabexp.adapters.settings import global_seed, is_swallowed_interrupt
+from stabexp.adapters.seeding import global_seed
+from stabexp.adapters.settings import is_swallowed_interrupt
 from stabexp.errors import RunError, one_line
 from stabexp.norms.space import NormMismatchError
 

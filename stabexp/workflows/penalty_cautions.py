@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from stabexp._types import Array, LearnerLike
-from stabexp.adapters import intake, settings, specs
+from stabexp.adapters import intake, seeding, settings, specs
 from stabexp.analysis.terms import list_briefly
 from stabexp.data import rows
 from stabexp.data.table import Table
@@ -94,7 +94,7 @@ def _coefficients(learner: LearnerLike, table: Table) -> Array | None:
 
     def fit() -> Array:
         estimator = settings.unfitted_copy(intake.estimator_for(learner, len(table)))
-        settings.set_seeds(estimator, 0, fixed_too=False)
+        seeding.set_seeds(estimator, 0, fixed_too=False)
         fitted = settings.fit_in_place(estimator, table.X, table.y, table._weights)
         model = fitted[-1] if isinstance(fitted, Pipeline) else fitted
         return np.atleast_2d(model.coef_)

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from stabexp import SyntheticRegression, influence
-from stabexp.adapters import settings
+from stabexp.adapters import seeding
 
 X, y = SyntheticRegression(3).sample(40, 0)
 
@@ -79,9 +79,9 @@ def test_an_unset_seed_is_reseeded_as_its_default_would_be(learner):
 
 def test_it_is_found_in_a_pipeline_and_changes_only_on_reseeding():
     pipeline = make_pipeline(StandardScaler(), LikeCatBoost())
-    settings.set_seeds(pipeline, 7, fixed_too=False)
+    seeding.set_seeds(pipeline, 7, fixed_too=False)
     assert pipeline[-1].get_params() == {}
-    settings.set_seeds(pipeline, 7, fixed_too=True)
+    seeding.set_seeds(pipeline, 7, fixed_too=True)
     assert pipeline[-1].seed_in_use() == 7
 
 
