@@ -229,18 +229,17 @@ class GivenRun:
 
     def _audit(self, runner: Runner, job: GivenJob, distance: Array) -> Audit:
         """Audit the changes with the largest distances, and the first ones that worked."""
+        if job.learner.is_exact:
+            return Audit()
         worked = np.flatnonzero(~np.isnan(distance))
         largest_first = worked[np.argsort(-distance[worked], kind="stable")]
         # The replacements of one outlier must not take every place.
         _, first_of_each_row = np.unique(job.changes.at[largest_first, 0], return_index=True)
         largest_first = largest_first[np.sort(first_of_each_row)]
         picks = np.union1d(largest_first[:_AUDITED_LARGEST], worked[:_AUDITED_FIRST])
-        units = 0 if job.learner.is_exact else 1
-        work = replace(
-            self._work(job, GivenJob.audit_step, units, _FITS_PER_AUDIT), step_input=picks
-        )
+        work = replace(self._work(job, GivenJob.audit_step, 1, _FITS_PER_AUDIT), step_input=picks)
         runner.run(job, [work])
-        record = runner.records(work)[0] if units else Audit()
+        (record,) = runner.records(work)
         return replace(record, untightened=list(distance[picks]))
 
     def _describe_full_fit(self, job: GivenJob) -> FullFit:
