@@ -44,7 +44,9 @@ grid = product(
     (0.1, 0.2, 0.3, 0.4, 0.5, 1), (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5), (25, 100, 400, 1600)
 )
 searched = pd.DataFrame(line for case in grid for line in exact_ratios(*case))
-hardest = searched.loc[searched.groupby("statement")["exact"].idxmax()].set_index("statement")
+# Several cases tie exactly. Rounding makes the first of them win on every processor.
+first_of_largest = searched["exact"].round(9).groupby(searched["statement"]).idxmax()
+hardest = searched.loc[first_of_largest].set_index("statement")
 run = {"trials": 600 * TIMES, "pilot": 200, "n_jobs": JOBS}
 studies, names = {}, {}
 for row in hardest.itertuples():
