@@ -22,7 +22,6 @@ from stabexp.data.perturbations import perturbation_from_record
 from stabexp.report import words
 from stabexp.theory.statements import STATEMENTS
 
-SMALLER_SET_MAY_FLIP = "A smaller set may also flip it."
 RATIO_HEADING = "measured / bound"
 
 _MOST_STATEMENTS_NAMED = 3
@@ -198,3 +197,10 @@ def removed_to_flip(result: Influence, flip: TableRow) -> str:
     settings = result.info["settings"]
     total = settings.get("groups", settings["n"])
     return f"{flip.count:,.0f} of the {total:,} {unit_of(result)}s"
+
+
+def with_flip_caveat(sentence: str, flips: list[TableRow]) -> str:
+    """Add that the search is not exhaustive, unless every flip took a single removal."""
+    if all(flip.count == 1 for flip in flips):
+        return sentence
+    return f"{sentence} A smaller set may also flip it."

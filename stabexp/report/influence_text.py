@@ -74,10 +74,11 @@ def _sign_flips(result: Influence) -> Iterator[str]:
                 "That does not prove that no set flips it."
             )
         else:
-            yield (
+            sentence = (
                 f"Removing {digest.removed_to_flip(result, flip)} flips {flip.term} "
-                f"{from_to(flip.before, flip.after)}. {digest.SMALLER_SET_MAY_FLIP}"
+                f"{from_to(flip.before, flip.after)}."
             )
+            yield digest.with_flip_caveat(sentence, [flip])
 
 
 def _top_row(result: Influence) -> Iterator[str]:

@@ -210,8 +210,9 @@ def _terms(result: Influence) -> Block:
 
 
 def _sign_flips(result: Influence) -> Block:
+    flips = digest.sign_flips(result)
     lines = []
-    for flip in digest.sign_flips(result):
+    for flip in flips:
         if flip.reason:
             removed = "the search could not run"
         elif math.isnan(flip.count):
@@ -220,8 +221,8 @@ def _sign_flips(result: Influence) -> Block:
             removed = digest.removed_to_flip(result, flip)
         lines.append([flip.term, removed, _four_digits(flip.before), _four_digits(flip.after)])
     table = pd.DataFrame(lines, columns=["term", "removing", "from", "to"])
-    title = f"Removing {digest.unit_of(result)}s to flip a sign. {digest.SMALLER_SET_MAY_FLIP}"
-    return Block(title, table)
+    title = f"Removing {digest.unit_of(result)}s to flip a sign."
+    return Block(digest.with_flip_caveat(title, flips), table)
 
 
 def _resampling(result: Influence) -> Block:

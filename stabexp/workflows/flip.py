@@ -218,10 +218,11 @@ class Flipper:
                 f"search removed {outcome.searched:,}. That does not prove that there is none."
             )
         if outcome.removed is not None:
-            notes.append(
-                f"The count of {len(outcome.removed):,} is an upper limit on the fewest {noun} "
-                f"that flip {self.term_name!r}: a smaller set may also flip it."
-            )
+            if len(outcome.removed) > 1:
+                notes.append(
+                    f"The count of {len(outcome.removed):,} is an upper limit on the fewest {noun} "
+                    f"that flip {self.term_name!r}: a smaller set may also flip it."
+                )
             removed_rows = groups.rows_of(outcome.removed)
             if self.training.groups:
                 removed_groups = storable_labels(groups.names)[outcome.removed]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import stabexp
 from stabexp.analysis.results import RESULTS
@@ -62,6 +63,19 @@ def test_a_sign_flip_reads_the_same_in_the_terminal_and_on_the_page(tmp_path):
     for text in (repr(result), page_of(result, tmp_path)):
         assert "4 of the 8 groups" in text
         assert "A smaller set may also flip it." in text
+
+
+def test_a_flip_by_one_row_does_not_speak_of_a_smaller_set(tmp_path):
+    X = np.arange(12.0).reshape(-1, 1)
+    y = -X[:, 0] + np.sin(X[:, 0])
+    y[-1] = 100  # this row alone makes the slope positive
+    flip = stabexp.flip_sign(LinearRegression(), X, y, "x0")
+    result = stabexp.influence(LinearRegression(), X, y, flip="x0", resamples=0)
+    assert list(flip.rows) == [11]
+    assert "smaller set" not in " ".join(flip.notes)
+    for text in (repr(result), page_of(result, tmp_path)):
+        assert "1 of the 12 rows" in text
+        assert "smaller set" not in text
 
 
 def test_a_flip_rate_reads_the_same_in_the_terminal_and_on_the_page(tmp_path):
