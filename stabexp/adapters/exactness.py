@@ -11,6 +11,7 @@ The setting `exact` decides:
 
 import math
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,23 +20,22 @@ from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import ols, recognition, seeding
+from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact, Minimised
 from stabexp.data import rows
 from stabexp.errors import InputError, Unsupported
 from stabexp.learners.columns import Columns
-from stabexp.learners.solvers.solution import NoMinimiserError
+from stabexp.learners.solvers.solution import NoMinimiserError, Shape
 from stabexp.learners.solvers.solve import solvers_for
 from stabexp.learners.solvers.unpenalised import solve_unpenalised
-from stabexp.learners.solvers.whitened_solution import MAX_FEATURES, WhitenedSolution
+from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 from stabexp.theory.objective import Objective
 
-# A fit counts as converged within this `WhitenedSolution.relative_distance` of the minimiser.
+# A fit counts as converged within this `_relative_distance` of the minimiser.
 CONVERGED_WITHIN = 0.05
 _DIRECT_SOLVER_WITHIN = 1e-6
-
-_MAX_FEATURES_UNASKED = 300
-_MAX_CELLS = 2e8  # the solvers make X dense
+_FEW_FEATURES = 300  # a Hessian of this size is cheap, however few the rows
 
 
 class Convergence(NamedTuple):
@@ -59,8 +59,7 @@ def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> 
     is_direct = _has_direct_solver(learner, population[0][0])
     if not exact and not (is_direct and _direct_solver_is_exact(learner)):
         return learner
-    max_features = MAX_FEATURES if exact is True else _MAX_FEATURES_UNASKED
-    objective = solvable_objective(learner, population, max_features)
+    objective = solvable_objective(learner, population)
     if isinstance(objective, Objective):
         return Minimised.in_place_of(learner, population, objective, exact)
     if exact is True and not is_direct:
@@ -76,10 +75,10 @@ def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Con
     is_direct = _has_direct_solver(learner, X)
     if learner.is_exact or (is_direct and learner.weights is None):
         return Convergence(False)
-    objective = solvable_objective(learner, [(X, y)], _MAX_FEATURES_UNASKED)
-    if isinstance(objective, Unsupported) or not WhitenedSolution.handles(
-        objective, is_weighted=True
-    ):
+    objective = solvable_objective(learner, [(X, y)])
+    if isinstance(objective, Unsupported):
+        return Convergence(False)
+    if not (objective.loss.is_smooth or objective.loss.has_several_scores):
         return Convergence(False)
 
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -90,7 +89,7 @@ def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Con
             return Convergence(False)
     was_cut_short = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
     try:
-        distance = minimiser_near(learner, objective, X, y, parameters).distance
+        distance = _relative_distance(learner, objective, X, y, parameters)
     except NoMinimiserError as error:
         caution = f"{error} Until then, the numbers depend on where the solver stops."
         return Convergence(False, caution=caution)
@@ -109,6 +108,34 @@ def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Con
         "instead, pass exact=False (--no-exact)."
     )
     return Convergence(True, note=note)
+
+
+def has_dense_hessian(objective: Objective, X: Features) -> bool:
+    """Whether `minimiser_near` can take this objective on these rows."""
+    if not WhitenedSolution.handles(objective, is_weighted=True):
+        return False
+    return WhitenedSolution.values_held(objective, Shape.of(X)) < math.inf
+
+
+def _relative_distance(
+    learner: Learner, objective: Objective, X: Features, y: Array, parameters: Array
+) -> float:
+    """How far a fit lies from the minimiser, as a share of the size of the minimiser's effects."""
+    n, d = X.shape
+    if has_dense_hessian(objective, X) and (d <= max(n, _FEW_FEATURES) or not objective.lam):
+        return minimiser_near(learner, objective, X, y, parameters).distance
+
+    # With no Hessian at hand, the two are compared by their predictions on the rows.
+    exact = Minimised.in_place_of(learner, [(X, y)], objective, True).fit(X, y, 0)
+    assert isinstance(exact, LinearFits)
+    own_parameters = np.atleast_2d(parameters)[None]
+    own = replace(exact, coef=own_parameters[..., :-1], intercept=own_parameters[..., -1])
+    kind = "probabilities" if exact.calibrated else "scores"
+    predictions = exact.outputs(X, kind)[0]
+    distance = np.linalg.norm(own.outputs(X, kind)[0] - predictions)
+    effects = np.linalg.norm(predictions - predictions.mean(axis=0))
+    rounding = 1e-9 * np.linalg.norm(predictions)  # a Lasso may have no effects at all
+    return float(distance / max(effects, rounding, 1e-300))
 
 
 def minimiser_near(
@@ -133,14 +160,13 @@ def minimiser_near(
     return NearestMinimiser(reduced.finite, distance, reduced.undetermined)
 
 
-def solvable_objective(
-    learner: Learner, population: list[Sample], max_features: int = MAX_FEATURES
-) -> Objective | Unsupported:
+def solvable_objective(learner: Learner, population: list[Sample]) -> Objective | Unsupported:
     """The learner's objective, if our solvers can minimise it on rows like these."""
     objective = learner.objective
     if isinstance(objective, Unsupported):
         return objective
-    if not solvers_for(objective, is_weighted=learner.weights is not None):
+    is_weighted = learner.weights is not None
+    if not solvers_for(objective, is_weighted=is_weighted):
         if objective.features.kernel:
             return Unsupported("there is no exact solver for a kernel")
         return Unsupported(
@@ -150,15 +176,18 @@ def solvable_objective(
     X = population[0][0]
     if not all(rows.is_finite(features) for features, _ in population):
         return Unsupported("X holds text, NaN or infinite values; use Table(X, y).encoded()")
-    if X.shape[1] > max_features or math.prod(X.shape) > _MAX_CELLS:
-        return Unsupported(f"X is too large for a dense Hessian ({X.shape[0]:,} × {X.shape[1]:,})")
+    if not solvers_for(objective, is_weighted=is_weighted, shape=Shape.of(X, learner.outputs)):
+        remedy = "" if objective.is_penalised else "; add a penalty"
+        return Unsupported(
+            f"X is too large for a dense Hessian ({X.shape[0]:,} × {X.shape[1]:,}){remedy}"
+        )
     if sparse.issparse(X) and objective.features.centres:
         return Unsupported("the scaler cannot centre sparse rows; set with_mean=False")
     for _, y in population:
         unsuitable = objective.loss.check_targets(y)
         if unsuitable:
             return unsuitable
-    if objective.lam:
+    if objective.is_penalised:
         return objective
     # Without a penalty, a constant column only repeats the intercept.
     drops_aliased = recognition.drops_aliased_columns(learner.estimator)

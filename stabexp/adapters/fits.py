@@ -15,7 +15,7 @@ from scipy import sparse
 from stabexp._types import Array, Estimator, Features
 from stabexp.adapters.target import Target
 from stabexp.data import rows
-from stabexp.theory.losses import sigmoid
+from stabexp.theory.losses import sigmoid, softmax
 
 OUTPUTS = ("probabilities", "scores", "labels")  # the most informative first
 
@@ -43,22 +43,29 @@ class NeedsRefitError(Exception):
 # plain fit would give.
 ToEstimator: TypeAlias = Callable[[Array, Array | None, float], Estimator]
 
+# From the user's rows to the columns in which a fit is linear: a float array or a sparse matrix.
+Encoder: TypeAlias = Callable[[Features], Features]
+
 
 @dataclass
 class LinearFits:
-    """A batch of linear fits, each within its error of the exact coefficients."""
+    """A batch of linear fits, each within its error of the exact coefficients.
+
+    They are linear in the user's columns, or else in those that the `encoder` makes of them.
+    """
 
     coef: Array  # (fits, outputs, d)
     errors: Array  # (fits,)
     target: Target
     intercept: Array | None = None  # (fits, outputs)
-    calibrated: bool = False  # the sigmoid of a score is a probability
+    calibrated: bool = False  # the sigmoid of a score, or the softmax of several, is a probability
     log_link: bool = False  # the prediction is e to the score
     # What the adapter keeps of a single fit for its fast path: a solution, a run or an estimator.
     model: Any = None
     to_estimator: ToEstimator | None = None
     # With these, an error stands for `axes` times a vector of that length. The intercept is last.
     axes: Array | None = None
+    encoder: Encoder | None = None  # fits share their columns if they share this very object
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -71,6 +78,12 @@ class LinearFits:
             intercept=None if self.intercept is None else self.intercept[which],
             model=None,
         )
+
+    @property
+    def parameters(self) -> Array:
+        """The coefficients and then the intercept, in the shape (fits, outputs, d + 1)."""
+        intercept = np.zeros(self.coef.shape[:2]) if self.intercept is None else self.intercept
+        return np.concatenate([self.coef, intercept[..., None]], axis=-1)
 
     def estimators(self) -> Iterator[Estimator]:
         """Each fit as a fitted estimator."""
@@ -86,15 +99,19 @@ class LinearFits:
             return self.calibrated
         return kind == "scores" or bool(self.target.classes)
 
+    def columns(self, X: Features) -> Features:
+        """The matrix that `coef` multiplies, for the user's rows X."""
+        return rows.matrix(X) if self.encoder is None else self.encoder(X)
+
     def outputs(self, X: Features, kind: str) -> Array:
         fit_count, output_count, d = self.coef.shape
-        products = np.asarray(self.coef.reshape(-1, d) @ rows.matrix(X).T)
+        products = np.asarray(self.coef.reshape(-1, d) @ self.columns(X).T)
         products = products.reshape(fit_count, output_count, -1)
         return self._to_outputs(np.swapaxes(products, 1, 2), kind)
 
     def paired_outputs(self, X: Features, kind: str) -> Array:
         """The outputs of fit k at row k alone, of shape (fits, 1, columns)."""
-        products = np.einsum("kcd,kd->kc", self.coef, rows.dense(X))
+        products = np.einsum("kcd,kd->kc", self.coef, rows.dense(self.columns(X)))
         return self._to_outputs(products[:, None], kind)
 
     def predictions(self, X: Features) -> Array:
@@ -108,6 +125,8 @@ class LinearFits:
     def _to_predictions(self, scores: Array) -> Array:
         if scores.shape[-1] == 1:
             scores = scores[..., 0]
+        elif self.target.classes:
+            return np.asarray(self.target.classes[0][scores.argmax(axis=-1)])
         if self.target.classes:
             return np.asarray(self.target.classes[0][(scores > 0).astype(int)])
         return scores
@@ -115,11 +134,14 @@ class LinearFits:
     def _to_outputs(self, products: Array, kind: str) -> Array:
         """From ⟨coef, x⟩ to outputs of this kind."""
         scores = products if self.intercept is None else products + self.intercept[:, None]
+        output_count = scores.shape[-1]
         if kind == "labels":
+            if output_count > 1:
+                return np.asarray(np.eye(output_count)[scores.argmax(axis=-1)])
             return np.asarray(scores > 0, dtype=float)
-        if self.log_link:
-            return np.exp(scores)
-        return sigmoid(scores) if kind == "probabilities" else scores
+        if kind == "probabilities":
+            return softmax(scores) if output_count > 1 else sigmoid(scores)
+        return np.exp(scores) if self.log_link else scores
 
 
 @dataclass

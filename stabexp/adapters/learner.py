@@ -54,7 +54,7 @@ class Learner:
 
     batches: tuple[type[Changes], ...] = ()  # the kinds of change that `neighbours` takes
     needs_global_seed = True  # NumPy's and Python's generators must be seeded around a fit
-    is_exact: ClassVar[bool] = False  # it has no tolerance, and repeats itself given its seed
+    is_exact = False  # it has no tolerance, and repeats itself given its seed
     minimises: ClassVar[bool] = True  # if it is exact: its fit minimises something
     takes_weights: ClassVar[bool] = True  # the adapter's shortcuts hold with weights too
     densifies: ClassVar[bool] = False  # it makes sparse rows dense
@@ -66,6 +66,7 @@ class Learner:
     # If the learner is a function of n: its adapters for the samples that lack so many rows.
     smaller: Mapping[int, "Learner"] = {}
     weights: Array | None = None  # of the rows that it is next fitted on
+    nearby: LinearFits | None = None  # its fit on almost the same rows, from which it may start
     snapshots = 0  # how many times its training is looked at along the way
 
     def __init__(self, estimator: Estimator, target: Target, population: list[Sample]) -> None:
@@ -131,6 +132,14 @@ class Learner:
         weighted = copy.copy(self)
         weighted.weights = weights
         return weighted
+
+    def near(self, fit: Fits) -> "Learner":
+        """The adapter for a neighbour of the sample that gave this fit."""
+        if not isinstance(fit, LinearFits):
+            return self
+        learner = copy.copy(self)
+        learner.nearby = fit
+        return learner
 
     def after(self, changes: Changes, j: int) -> "Learner":
         """The adapter for the sample after change j. The weights follow their rows."""
@@ -225,11 +234,11 @@ class Learner:
 
 
 def row_edits(changes: Replacements, target: Target) -> RowEdits:
-    """The replacements as dense arrays, with a classifier's labels as −1 and +1."""
+    """The replacements as dense arrays, with their targets as a loss takes them."""
     X_new, y_new = changes.incoming()
     shape = changes.at.shape
     return RowEdits(
-        changes.at, rows.dense(X_new).reshape(*shape, -1), target.signed(y_new).reshape(shape)
+        changes.at, rows.dense(X_new).reshape(*shape, -1), target.for_loss(y_new).reshape(shape)
     )
 
 

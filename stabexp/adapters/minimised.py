@@ -1,5 +1,6 @@
 """A linear model measured at the exact minimiser of its objective, by stabexp's own solvers."""
 
+import contextlib
 import math
 import warnings
 from dataclasses import replace
@@ -10,20 +11,23 @@ from scipy import sparse
 
 from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters import recognition, seeding
-from stabexp.adapters.fits import Fits, LinearFits, ToEstimator
+from stabexp.adapters.fits import Fits, LinearFits, ModelFit, ToEstimator
 from stabexp.adapters.learner import Batch, Learner, row_edits
 from stabexp.adapters.recognised import Recognised
+from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
+from stabexp.errors import Unsupported
 from stabexp.learners.columns import Columns
 from stabexp.learners.solvers.edits import RowEdits
-from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Tolerance
+from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Tolerance, TrainingProblem
 from stabexp.learners.solvers.solve import has_converged, solve
 from stabexp.learners.solvers.unpenalised import (
     ReducedSolution,
     solve_unpenalised,
     warn_of_lost_rank,
 )
+from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
 from stabexp.theory.objective import Intercept, Objective
 
 # The user's `exact`, or "converged" where a ranking chose the minimiser because the learner's own
@@ -75,7 +79,7 @@ class Minimised(Recognised):
         # On columns that are collinear throughout, an iterative solver has no one exact answer.
         X = population[0][0]
         is_direct = recognition.has_direct_solver(learner.estimator, is_sparse=sparse.issparse(X))
-        if exact is True and not is_direct and not objective.lam:
+        if exact is True and not is_direct and not objective.is_penalised:
             columns = Columns(rows.join(population)[0], objective.has_offset)
             minimised._answers_lost_rank = not len(columns.aliased)
         return minimised
@@ -91,6 +95,10 @@ class Minimised(Recognised):
     def neighbour_cost(self, n: int, d: int) -> float:
         if not self.batches:
             return math.inf
+        if d > MAX_FEATURES:  # each neighbour takes products with an n × n matrix
+            return 1e-9 * n * (n + d) * self.outputs + 1e-4
+        if self.objective.penalty.l1 or self.objective.loss.has_several_scores:
+            return 2e-8 * (d * self.outputs) ** 2 + 1e-4
         if self.objective.loss.is_quadratic:
             return 1e-7 * (d + 10)
         if not self.objective.loss.is_smooth:
@@ -98,6 +106,8 @@ class Minimised(Recognised):
         return 2e-8 * d * d + 1e-5 + 2e-8 * min(n, 4e6 / n)
 
     def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> Fits:
+        if self.objective.loss.has_several_scores and 1 < len(np.unique(y)) < self.outputs:
+            return self._fit_fewer_classes(X, y, seed)
         try:
             solution = self._solve(X, y)
         except NoMinimiserError as error:
@@ -130,10 +140,10 @@ class Minimised(Recognised):
         neighbours = solution.neighbours(edits, replace(self.solver_tolerance, goals=goals))
         intercepts = None
         if fit.intercept is not None and neighbours.intercepts is not None:
-            intercepts = neighbours.intercepts[:, None]
+            intercepts = neighbours.intercepts.reshape(len(changes), -1)
         fits = replace(
             fit,
-            coef=neighbours.coef[:, None],
+            coef=neighbours.coef.reshape(len(changes), *fit.coef.shape[1:]),
             intercept=intercepts,
             errors=neighbours.errors,
             axes=neighbours.error_axes,
@@ -151,19 +161,44 @@ class Minimised(Recognised):
     def _solve(self, X: Features, y: Array) -> Solution:
         if self.target.classes and (y == y[0]).all():  # scikit-learn refuses such a sample too
             raise NoMinimiserError(f"The sample holds only the class {y[0]}. Use a larger one.")
-        problem = recognition.training_problem(self.objective, self.target, X, y, self.weights)
+        problem = recognition.training_problem(
+            self.objective, self.target, X, y, self.weights, keeps_sparse=True
+        )
         try:
-            solution = solve(problem)
+            solution = self._solve_from_nearby(problem)
         except NoMinimiserError:
-            if self.objective.lam or not self._answers_lost_rank:
+            can_drop_columns = self._answers_lost_rank and self.outputs == 1
+            if self.objective.is_penalised or not (can_drop_columns and problem.shape.can_be_dense):
                 raise
-            solution = solve_unpenalised(problem, allows_separation=False)
+            solution = solve_unpenalised(problem.as_dense(), allows_separation=False)
             warn_of_lost_rank()
         if solution.error_axes is None and not has_converged(solution):
             raise NoMinimiserError(
                 "No minimiser could be certified. Scale the columns, or raise the penalty."
             )
         return solution
+
+    def _solve_from_nearby(self, problem: TrainingProblem) -> Solution:
+        """Start from a neighbouring fit if there is one, and from scratch if that fails."""
+        nearby = self.nearby
+        if nearby is not None and nearby.encoder is None and self.objective.is_penalised:
+            parameters = nearby.parameters[0]
+            start = parameters if len(parameters) > 1 else parameters[0]
+            with contextlib.suppress(NoMinimiserError):
+                return solve(replace(problem, start=start))
+        return solve(problem)
+
+    def _fit_fewer_classes(self, X: Features, y: Array, seed: int) -> ModelFit:
+        """The exact fit on a sample that lacks a class. As in scikit-learn, it has fewer scores."""
+        as_it_runs = Recognised(self.estimator, Target.classification(y), [(X, y)])
+        as_it_runs.weights = self.weights
+        stated = recognition.stated_objective(self.estimator, X.shape[1], as_it_runs.outputs)
+        if isinstance(stated, Unsupported):
+            return ModelFit(as_it_runs.fit(X, y, seed).model, self.target, X, y)
+        objective = replace(self.objective, loss=stated.loss)
+        fewer = Minimised.in_place_of(as_it_runs, [(X, y)], objective, self.exact)
+        (model,) = fewer.fit(X, y, seed).estimators()
+        return ModelFit(model, self.target, X, y)
 
     def _minimum_norm(self, solution: ReducedSolution) -> Array:
         """scikit-learn's solution: the nearest to its solver's start, in the model's columns."""
@@ -192,22 +227,22 @@ class Minimised(Recognised):
                 f"{error.cause}. For such a sample the solver’s own fit counts.", stacklevel=2
             )
         parameters = recognition.parameters_of(fitted)
-        return self._as_fits(X, parameters[:-1], parameters[-1], math.nan, None, None)
+        return self._as_fits(X, parameters[..., :-1], parameters[..., -1], math.nan, None, None)
 
     def _as_fits(
         self,
         X: Features,
         coef: Array,
-        intercept: float,
+        intercept: float | Array,
         error: float,
         error_axes: Array | None,
         solution: Solution | None,
     ) -> LinearFits:
         return LinearFits(
-            coef[None, None],
+            np.atleast_2d(coef)[None],
             np.array([error]),
             self.target,
-            intercept=np.array([[intercept]]) if self.objective.has_offset else None,
+            intercept=np.array(intercept).reshape(1, -1) if self.objective.has_offset else None,
             calibrated=self.objective.loss.calibrated,
             log_link=self.objective.loss.log_link,
             model=solution,
@@ -217,8 +252,9 @@ class Minimised(Recognised):
 
     def _to_estimator(self, X: Features) -> ToEstimator:
         def to_estimator(coef: Array, intercepts: Array | None, error: float) -> Estimator:
-            intercept = 0.0 if intercepts is None else intercepts[0]
-            return recognition.to_estimator(self.estimator, self.target, X, coef[0], intercept)
+            if intercepts is None:
+                intercepts = np.zeros(len(coef))
+            return recognition.to_estimator(self.estimator, self.target, X, coef, intercepts)
 
         return to_estimator
 

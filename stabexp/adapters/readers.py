@@ -3,14 +3,16 @@
 To recognise another estimator, add its type and a `Reader` to `READERS`.
 """
 
-from collections.abc import Iterator
+import numbers
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import (
+    ElasticNet,
     GammaRegressor,
+    Lasso,
     LinearRegression,
     LogisticRegression,
     PoissonRegressor,
@@ -30,6 +32,10 @@ from stabexp.theory.penalties import Penalty
 
 Settings = dict[str, Any]
 
+SEVERAL_SCORES = (
+    "it has several scores, and only one score is covered; use two classes, or a single target"
+)
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -39,6 +45,14 @@ class Reader:
 
     sums_losses: ClassVar[bool] = True
     has_bounds: ClassVar[bool] = True  # Proposition 3 is about estimators like this one
+    # A test fit's penalty is strong, so that every solver converges and a misread weight shows.
+    trial_strengths: ClassVar[Mapping[str, float]] = {"alpha": 5.0, "C": 0.2}
+
+    def for_outputs(self, n_outputs: int) -> "Reader | Unsupported":
+        """The reader for a model with so many scores."""
+        if n_outputs > 1:
+            return Unsupported(SEVERAL_SCORES)
+        return self
 
     def objective(self, model: Estimator, n_features: int) -> Objective | Unsupported:
         """What the model's settings say that it minimises."""
@@ -67,11 +81,11 @@ class Reader:
         """Whether the model's solver has no tolerance, so that its answer is the minimiser."""
         return False
 
-    def fitted_attributes(self, model: Estimator, coef: Array, intercept: float) -> Settings:
-        """The attributes that the model needs to predict with these coefficients."""
+    def fitted_attributes(self, model: Estimator, coef: Array, intercepts: Array) -> Settings:
+        """What the model needs to predict with `coef` (outputs, d) and `intercepts` (outputs,)."""
         if self.loss.margin:
-            return {"coef_": coef[None], "intercept_": np.array([intercept])}
-        return {"coef_": coef, "intercept_": intercept}
+            return {"coef_": coef, "intercept_": intercepts}
+        return {"coef_": coef[0], "intercept_": float(intercepts[0])}
 
     def _lam(self, model: Estimator, given: Settings) -> float | Unsupported:
         if given.get("penalty", "l2") is None:
@@ -89,21 +103,55 @@ class Reader:
             yield "the penalty is not ℓ2: set l1_ratio=0"
         if given.get("positive"):
             yield "the coefficients are constrained; set positive=False"
-        if given.get("multi_class") in ("multinomial", "crammer_singer"):
+        other_loss = "ovr" if self.loss.has_several_scores else "multinomial"
+        if given.get("multi_class") in (other_loss, "crammer_singer"):
             yield "its loss is another one: leave multi_class at its default"
 
     def _uses_liblinear(self, given: Settings) -> bool:
         return bool(given.get("solver") == "liblinear")
 
 
+class _LogisticReader(Reader):
+    def for_outputs(self, n_outputs: int) -> Reader:
+        return _LogisticReader(losses.Multinomial()) if n_outputs > 1 else self
+
+    def _obstacles(self, given: Settings, *, is_penalised: bool) -> Iterator[str]:
+        yield from super()._obstacles(given, is_penalised=is_penalised)
+        if self.loss.has_several_scores and self._uses_liblinear(given):
+            yield "liblinear fits each class against the rest: choose another solver"
+
+
+class _ElasticNetReader(Reader):
+    """For half the mean squared error + alpha·(l1_ratio·‖h‖₁ + (1 − l1_ratio)·‖h‖²/2)."""
+
+    sums_losses = False
+    has_bounds = False
+    trial_strengths: ClassVar[Mapping[str, float]] = {"alpha": 0.2}  # more would leave only zeros
+
+    def objective(self, model: Estimator, n_features: int) -> Objective | Unsupported:
+        objective = super().objective(model, n_features)
+        if isinstance(objective, Unsupported):
+            return objective
+        # Our squared loss is not halved, so both parts of the penalty are doubled.
+        alpha = float(model.alpha)
+        l1_ratio = float(model.l1_ratio)
+        penalty = Penalty(alpha * (1 - l1_ratio), l1=2 * alpha * l1_ratio)
+        return replace(objective, penalty=penalty)
+
+    def _obstacles(self, given: Settings, *, is_penalised: bool) -> Iterator[str]:
+        yield from super()._obstacles(given | {"l1_ratio": 0}, is_penalised=is_penalised)
+        if not isinstance(given["l1_ratio"], numbers.Real):
+            yield "there is no single penalty; set l1_ratio to one number"
+
+
 class _RidgeReader(Reader):
     def has_direct_solver(self, model: Estimator, *, is_sparse: bool) -> bool:
         return model.solver in ("auto", "cholesky", "svd") and not (is_sparse or model.positive)
 
-    def fitted_attributes(self, model: Estimator, coef: Array, intercept: float) -> Settings:
+    def fitted_attributes(self, model: Estimator, coef: Array, intercepts: Array) -> Settings:
         solver = "cholesky" if model.solver == "auto" else model.solver
         by_products = {"n_iter_": None, "solver_": solver}
-        return super().fitted_attributes(model, coef, intercept) | by_products
+        return super().fitted_attributes(model, coef, intercepts) | by_products
 
 
 class _LeastSquaresReader(Reader):
@@ -122,9 +170,9 @@ class _GlmReader(Reader):
     sums_losses = False
     has_bounds = False
 
-    def fitted_attributes(self, model: Estimator, coef: Array, intercept: float) -> Settings:
+    def fitted_attributes(self, model: Estimator, coef: Array, intercepts: Array) -> Settings:
         link_holder = {"_base_loss": model._get_loss()}
-        return super().fitted_attributes(model, coef, intercept) | link_holder
+        return super().fitted_attributes(model, coef, intercepts) | link_holder
 
 
 class _LinearSvmReader(Reader):
@@ -159,7 +207,9 @@ class _KernelRidgeReader(Reader):
 # Exact types only: a subclass may minimise something else.
 READERS: dict[type, Reader] = {
     Ridge: _RidgeReader(losses.Squared()),
-    LogisticRegression: Reader(losses.Logistic()),
+    LogisticRegression: _LogisticReader(losses.Logistic()),
+    Lasso: _ElasticNetReader(losses.Squared()),
+    ElasticNet: _ElasticNetReader(losses.Squared()),
     PoissonRegressor: _GlmReader(losses.Poisson()),
     LinearRegression: _LeastSquaresReader(losses.Squared()),
     ols.LinearRegression: _LeastSquaresReader(losses.Squared()),

@@ -12,7 +12,7 @@ import numpy as np
 from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.learner import Learner
-from stabexp.adapters.readers import READERS
+from stabexp.adapters.readers import READERS, SEVERAL_SCORES
 from stabexp.adapters.recognition import (
     drops_aliased_columns,
     parameters_of,
@@ -50,13 +50,20 @@ class Recognised(Learner):
     def stability(self, problem: Problem, seed: int) -> Stability | None:
         if not self._has_bounds:
             return super().stability(problem, seed)
+        loss = READERS[type(self.estimator)].loss
+        if self.outputs > 1:
+            return no_rerm_bound(loss, Unsupported(SEVERAL_SCORES))
         if isinstance(self.objective, Unsupported):
-            return no_rerm_bound(READERS[type(self.estimator)].loss, self.objective)
+            return no_rerm_bound(loss, self.objective)
         return rerm_stability(self.objective, problem)
 
     def training_method(self, n: int) -> Objective | Descent | Unsupported:
+        if self.outputs > 1:
+            return Unsupported(SEVERAL_SCORES)
         if isinstance(self.objective, Unsupported):
             return self.objective
+        if self.objective.penalty.l1:
+            return Unsupported("the ℓ1 penalty has a kink, and so no Hessian")
         return self.objective.at_size(n)
 
     def _find_aliased_columns(self, population: list[Sample]) -> Columns:
@@ -90,7 +97,7 @@ class Recognised(Learner):
     @cached_property
     def _bounded_objective(self) -> Objective | None:
         """The objective, if the model has coefficients and meets the bounds' assumptions."""
-        if not self._has_bounds or isinstance(self.objective, Unsupported):
+        if not self._has_bounds or self.outputs > 1 or isinstance(self.objective, Unsupported):
             return None
         if unmet_assumptions(self.objective) or self.objective.features.kernel:
             return None

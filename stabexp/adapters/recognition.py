@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
@@ -15,7 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from stabexp._types import Array, Estimator, Features
 from stabexp.adapters import ols, seeding, settings
 from stabexp.adapters.penalty_settings import penalty_setting
-from stabexp.adapters.readers import READERS, Reader
+from stabexp.adapters.readers import READERS, SEVERAL_SCORES, Reader
 from stabexp.adapters.target import Target
 from stabexp.adapters.weights import weights_only_last_step
 from stabexp.data import rows
@@ -30,9 +31,6 @@ _OUR_ESTIMATORS = (RERMRegressor, RERMClassifier, Logit)  # their fit is a call 
 
 # A test fit passes if its scores are within this share of those of the exact minimiser.
 _TRIAL_TOLERANCE = 0.005
-
-# The test fit's penalty is strong, so that every solver converges and a misread weight shows.
-_TRIAL_STRENGTHS = {"alpha": 5.0, "C": 0.2}
 
 
 class Steps(NamedTuple):
@@ -68,19 +66,24 @@ def drops_aliased_columns(estimator: Estimator) -> bool:
     return type(split(estimator).model) in (ols.LinearRegression, Logit)
 
 
-def stated_objective(estimator: Estimator, n_features: int) -> Objective | Unsupported:
+def stated_objective(
+    estimator: Estimator, n_features: int, n_outputs: int = 1
+) -> Objective | Unsupported:
     """The objective that the settings state, which no test fit has confirmed."""
     if type(estimator) in _OUR_ESTIMATORS:
         own_objective: Objective = estimator._objective()
         return own_objective
     scaler, model = split(estimator)
-    reader = READERS.get(type(model))
+    reader: Reader | Unsupported | None = READERS.get(type(model))
     if reader is None:
         *names, last = dict.fromkeys(kind.__name__ for kind in READERS)
         return Unsupported(
-            f"the minimiser is known for {', '.join(names)} and {last}, with at most a "
-            "StandardScaler in front"
+            f"the minimiser is known for {', '.join(names)} and {last}, alone or at the end of a "
+            "Pipeline"
         )
+    reader = reader.for_outputs(n_outputs)
+    if isinstance(reader, Unsupported):
+        return reader
     objective = reader.objective(model, n_features)
     if isinstance(objective, Unsupported) or scaler is None:
         return objective
@@ -92,7 +95,9 @@ def recognise(
     estimator: Estimator, target: Target, *, n_features: int, n_outputs: int, is_weighted: bool
 ) -> Objective | Unsupported:
     """What the estimator minimises on data of this kind, or why that is not known."""
-    objective = stated_objective(estimator, n_features)
+    if len(target.classes) > 1:
+        return Unsupported(SEVERAL_SCORES)
+    objective = stated_objective(estimator, n_features, n_outputs)
     if isinstance(objective, Unsupported) or type(estimator) in _OUR_ESTIMATORS:
         return objective
     if is_weighted and not weights_only_last_step(estimator):
@@ -100,22 +105,24 @@ def recognise(
             "the minimiser is known only if the weights go to the model alone, and they are routed "
             "to the scaler; give the scaler set_fit_request(sample_weight=False)"
         )
-    if n_outputs > 1:
-        return Unsupported(
-            "it has several scores, and only one score is covered; use two classes, or a single "
-            "target"
-        )
     return _confirm_by_trial(estimator, objective, target, is_weighted)
 
 
 def training_problem(
-    objective: Objective, target: Target, X: Features, y: Array, weights: Array | None
+    objective: Objective,
+    target: Target,
+    X: Features,
+    y: Array,
+    weights: Array | None,
+    *,
+    keeps_sparse: bool = False,
 ) -> TrainingProblem:
     """The objective on the user's rows, in the arrays that the solvers take."""
+    stays_sparse = keeps_sparse and sparse.issparse(X)
     return TrainingProblem(
         objective,
-        np.ascontiguousarray(rows.dense(X)),
-        target.signed(y),
+        sparse.csr_array(X, dtype=float) if stays_sparse else np.ascontiguousarray(rows.dense(X)),
+        target.for_loss(y),
         with_class_weights(objective, y, weights),
         rows.column_names(X),
     )
@@ -134,30 +141,34 @@ def with_class_weights(objective: Objective, y: Array, weights: Array | None) ->
 
 
 def parameters_of(fitted: Estimator) -> Array:
-    """A recognised linear model's coefficients in the units of X, and then its intercept."""
+    """A recognised linear model's coefficients in the units of X, and then its intercept.
+
+    The shape is (d + 1,), or (classes, d + 1) if the model has several scores.
+    """
     scaler, model = split(fitted)
-    coef = np.ravel(model.coef_)
-    intercept = float(np.ravel(model.intercept_)[0])
+    coef = np.atleast_2d(model.coef_)
+    intercepts = np.broadcast_to(model.intercept_, len(coef))
     if scaler is not None and scaler.with_std:
         coef = coef / scaler.scale_
     if scaler is not None and scaler.with_mean:
-        intercept -= coef @ scaler.mean_
-    return np.append(coef, intercept)
+        intercepts = intercepts - coef @ scaler.mean_
+    parameters = np.column_stack([coef, intercepts])
+    return parameters if len(parameters) > 1 else parameters[0]
 
 
 def to_estimator(
-    estimator: Estimator, target: Target, X: Features, coef: Array, intercept: float
+    estimator: Estimator, target: Target, X: Features, coef: Array, intercepts: Array
 ) -> Estimator:
-    """The estimator as a fit on X leaves it, if that fit has these coefficients in X's units."""
+    """The estimator as a fit on X leaves it, if that fit has `coef` (outputs, d) in X's units."""
     fitted = settings.unfitted_copy(estimator)
     scaler, model = split(fitted)
     if scaler is not None:
-        X = scaler.fit_transform(X)
+        X = scaler.fit_transform(rows.copy(X))
         if scaler.with_mean:
-            intercept += coef @ scaler.mean_
+            intercepts = intercepts + coef @ scaler.mean_
         if scaler.with_std:
             coef = coef * scaler.scale_
-    attributes = READERS[type(model)].fitted_attributes(model, coef, intercept)
+    attributes = READERS[type(model)].fitted_attributes(model, coef, intercepts)
     if target.classes:
         attributes["classes_"] = target.classes[0].copy()
     vars(model).update(vars(settings.as_fitted(model, X, **attributes)))
@@ -170,7 +181,7 @@ def _confirm_by_trial(
     """Settings change their meaning between versions, so a tight fit must confirm the objective."""
     X, y, weights = _trial_sample(objective, target, is_weighted)
     tight = _tuned_for_trial(estimator)
-    stated = stated_objective(tight, X.shape[1])
+    stated = stated_objective(tight, X.shape[1], target.encode(y).shape[1])
     assert isinstance(stated, Objective)
     linear, to_columns = stated.with_explicit_features(X)
     if not solvers_for(linear, is_weighted=is_weighted):
@@ -203,7 +214,7 @@ def _are_exact(scores: Array, problem: TrainingProblem) -> bool:
         solution = solve(problem)
     except NoMinimiserError:
         return False
-    exact = problem.X @ solution.coef + solution.intercept
+    exact = problem.X @ solution.coef.T + solution.intercept
     return bool(np.linalg.norm(scores - exact) < _TRIAL_TOLERANCE * np.linalg.norm(exact))
 
 
@@ -211,13 +222,18 @@ def _trial_sample(
     objective: Objective, target: Target, is_weighted: bool
 ) -> tuple[Array, Array, Array | None]:
     """A small fixed sample. Its columns differ in mean and spread, so that a scaler matters."""
-    n = 60
+    class_count = len(target.classes[0]) if target.classes else 0
+    n = 20 * max(class_count, 3)
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, 3)) * [0.5, 1, 1.5] + [0.5, 0, -0.5]
     y = X @ [1, -0.5, 0.3] + 0.5 + rng.standard_normal(n)
     # The weights follow the target and the columns, so that every use of them shows in the fit.
     weights = rng.uniform(0.5, 1.5, n) * np.exp(np.tanh(y) + X[:, 0]) if is_weighted else None
-    if target.classes:
+    if class_count > 2:
+        # The classes are equally large, and so noisy that no line separates one from the others.
+        ranks = np.argsort(np.argsort(y + 2 * rng.standard_normal(n)))
+        y = target.classes[0][ranks * class_count // n]
+    elif target.classes:
         y = target.classes[0][np.where(y > 0, 1, 0)]
     elif objective.loss.log_link:
         y = np.exp(y / 2)
@@ -230,12 +246,15 @@ def _tuned_for_trial(estimator: Estimator) -> Estimator:
     changes = {"tol": 1e-10, "max_iter": 20_000, "verbose": 0}
     strength = penalty_setting(model)
     if strength.is_positive_number:
-        changes[strength.name] = _TRIAL_STRENGTHS[strength.name]
+        changes[strength.name] = READERS[type(model)].trial_strengths[strength.name]
     vars(model).update({name: value for name, value in changes.items() if name in vars(model)})
     return tight
 
 
 def _scores(fitted: Estimator, objective: Objective, X: Array) -> Array:
+    if objective.loss.has_several_scores:
+        scores = np.asarray(fitted.decision_function(X))
+        return np.asarray(scores - scores.mean(axis=1, keepdims=True))
     if objective.loss.margin:
         return np.ravel(fitted.decision_function(X))
     predictions = np.ravel(fitted.predict(X))

@@ -11,7 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array, Features
-from stabexp.adapters.exactness import CONVERGED_WITHIN, minimiser_near, solvable_objective
+from stabexp.adapters.exactness import (
+    CONVERGED_WITHIN,
+    has_dense_hessian,
+    minimiser_near,
+    solvable_objective,
+)
 from stabexp.adapters.learner import Learner
 from stabexp.data.groups import Groups
 from stabexp.errors import Unsupported
@@ -51,6 +56,8 @@ def sandwich_errors(
     objective = solvable_objective(learner, [(X, y)])
     if isinstance(objective, Unsupported):
         return objective
+    if not has_dense_hessian(objective, X):
+        return Unsupported(f"X is too large for a dense Hessian ({X.shape[0]:,} × {X.shape[1]:,})")
     try:
         solution, distance, undetermined = minimiser_near(
             learner, objective, X, y, parameters, allows_separation=True

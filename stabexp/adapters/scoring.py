@@ -158,7 +158,8 @@ def for_held_out(estimator: Estimator, fit: Fits) -> Scoring:
         return Scoring("squared", target, get_loss("squared"))
     if len(target.classes) == 1 and fit.offers("probabilities"):
         # From a linear score, the log loss needs no cut-off.
-        of_score = get_loss("logistic") if isinstance(fit, LinearFits) else None
+        has_linear_score = isinstance(fit, LinearFits) and target.is_binary
+        of_score = get_loss("logistic") if has_linear_score else None
         return Scoring("log_loss", target, of_score)
     if target.is_binary and fit.offers("scores"):
         return Scoring("hinge", target, get_loss("hinge"))

@@ -81,6 +81,12 @@ class Target:
                 return np.asarray(signs)
         return np.asarray(2 * self.encode(y)[:, 0] - 1)
 
+    def for_loss(self, y: Array) -> Array:
+        """The targets as a loss takes them: `signed`, or beyond two classes their numbers."""
+        if self.is_binary or not self.classes:
+            return self.signed(y)
+        return np.asarray(self.encode(y).argmax(axis=1))
+
     @staticmethod
     def drop_complement(per_class: Array) -> Array:
         """Of an array with a column for each class, drop the first column if there are just two.

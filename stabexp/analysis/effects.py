@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 
 from stabexp._types import Array, Features
-from stabexp.adapters.sandwich import sandwich_errors
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.row_statistics import mean_of_draws
+from stabexp.analysis.standard_errors import standard_errors_of
 from stabexp.analysis.tables import build_table, long_table
 from stabexp.analysis.terms import Terms
 from stabexp.data import rows
 from stabexp.data.table import Table
 from stabexp.engine.given_job import COEFFICIENT_LADDER, GivenJob
 from stabexp.engine.given_sample import GivenRecords
-from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
 
 # A result keeps the user's own values for so many top rows, columns and characters of a cell.
@@ -54,48 +53,14 @@ def coefficient_tables(
         changes[position // draws][:, terms.involved_in(directions)] = np.nan
 
     estimates = terms.values(full_fit)
-    standard_errors = np.broadcast_to(_standard_errors(job, table, terms, remarks), estimates.shape)
+    standard_errors = np.broadcast_to(
+        standard_errors_of(job, table, terms, remarks), estimates.shape
+    )
     axes = {"output": terms.outputs, "term": terms.names}
     return {
         "coefficients": long_table({"row": names[worked], **axes}, change=changes[worked]),
         "terms": long_table(axes, estimate=estimates, std_error=standard_errors),
     }
-
-
-def _standard_errors(job: GivenJob, table: Table, terms: Terms, remarks: Remarks) -> Array:
-    """The sandwich standard error of each term, or NaN where there is none."""
-    assert job.ranked
-    groups = job.ranked.groups
-
-    def to_terms(parameters: Array) -> Array:
-        return terms.changes(parameters)[:, 0]
-
-    errors = sandwich_errors(job.learner, job.X, job.y, job.affine.point[0], groups, to_terms)
-    if isinstance(errors, Unsupported):
-        remarks.note(f"The terms have no standard errors: {errors.reason}.")
-        return np.full(len(terms.names), np.nan)
-    clustered = ", clustered by group" if groups else ""
-    remarks.note(
-        f"Standard errors are sandwich ones (HC0){clustered}, with "
-        "no correction for small samples. They leave out any bias from a penalty."
-    )
-
-    is_undetermined = terms.involved_in(errors.undetermined)
-    if is_undetermined.any():
-        remarks.caution(
-            f"The data do not determine a finite value for {terms.listed(is_undetermined)}. Such "
-            "an estimate is the learner’s own choice, and has no standard error."
-        )
-    is_resting = (errors.rests_on >= 0) & ~is_undetermined
-    if is_resting.any():
-        unit, unit_names = ("group", groups.names) if groups else ("row", table.row_names)
-        first = np.argmax(is_resting)
-        remarks.caution(
-            f"There is no standard error for {terms.listed(is_resting)}. Such a term rests on "
-            f"single {unit}s, as {terms.names[first]!r} does on {unit} "
-            f"{unit_names[errors.rests_on[first]]}, and their residuals cannot show their noise."
-        )
-    return np.where(is_undetermined | is_resting, np.nan, errors.values)
 
 
 def examples(job: GivenJob, table: Table, ranking: pd.DataFrame) -> pd.DataFrame:

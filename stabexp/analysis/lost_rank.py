@@ -85,7 +85,7 @@ class RankCheck:
     def of(cls, learner: Learner, X: Features) -> "RankCheck | None":
         """None unless the learner is linear and unpenalised. Only such a one can lose rank."""
         objective = recognition.stated_objective(learner.estimator, X.shape[-1])
-        if isinstance(objective, Unsupported) or objective.lam:
+        if isinstance(objective, Unsupported) or objective.is_penalised:
             return None
         if not rows.is_finite(X) or (X.shape[1] > MAX_FEATURES and not learner.is_exact):
             return None

@@ -81,7 +81,8 @@ def _distance_beyond_error(base: FittedSample, refit: FittedSample | Failure) ->
 
 def interpolates(base: FittedSample) -> bool:
     """Whether a model that is not linear gives back its training targets, as a full tree does."""
-    if isinstance(base.fit, LinearFits) or not isinstance(base.space, PredictionSpace):
+    is_linear = isinstance(base.fit, LinearFits) and base.fit.encoder is None
+    if is_linear or not isinstance(base.space, PredictionSpace):
         return False
     targets = base.learner.target.encode(base.y)
     outputs = base.fit.outputs(base.X, base.space.kind)[0]

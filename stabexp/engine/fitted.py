@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from stabexp.data.changes import Changes, Replacements
 from stabexp.errors import FastPathWarning, RunError
 from stabexp.execution.guard import Failure, attempt
 from stabexp.execution.records import Record
-from stabexp.norms.linked import Linked
-from stabexp.norms.space import Space
+from stabexp.norms.space import LocalExpansion, Space
 
 T = TypeVar("T")
 
@@ -216,7 +215,7 @@ class FittedSample:
         """Refit the neighbours at these positions from the start, one at a time."""
 
         def refit(position: int) -> None:
-            learner = self.learner.after(changes, position)
+            learner = self.learner.after(changes, position).near(self.fit)
             with self._changed_sample(changes, position) as (X, y):
                 visitor(learner.fit(X, y, self.seed), np.array([position]), math.inf)
 
@@ -228,13 +227,19 @@ class FittedSample:
         return failures
 
     @cached_property
-    def _expansion(self) -> Linked | None:
+    def _expansion(self) -> LocalExpansion | None:
         return self.space.local_expansion(self.fit)
+
+    def _shares_columns(self, fits: Fits) -> TypeGuard[LinearFits]:
+        """Whether the fits are linear in the same columns as this one."""
+        if not (isinstance(fits, LinearFits) and isinstance(self.fit, LinearFits)):
+            return False
+        return fits.encoder is self.fit.encoder
 
     def _measure(self, fits: Fits, points: Any = None) -> tuple[Array, Array, dict[str, Array]]:
         """The distances to `fits`, their errors, and the distances within each part of the norm."""
         parts: dict[str, Array] = {}
-        if self._expansion and isinstance(fits, LinearFits):
+        if self._shares_columns(fits) and self._expansion:
             distance, error = self._expansion.distances(fits)
         else:
             if points is None:

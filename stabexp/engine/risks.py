@@ -45,7 +45,7 @@ def can_defer(cell: Cell, fit: Fits) -> bool:
 
     It is worth it when reading the test points from memory costs more than the loss on them.
     """
-    if not isinstance(fit, LinearFits) or fit.log_link:
+    if not isinstance(fit, LinearFits) or fit.log_link or fit.encoder:
         return False
     if cell.scoring.theory is None or cell.learner.outputs != 1:
         return False

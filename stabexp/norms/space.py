@@ -3,15 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from stabexp._types import Array, Features
-from stabexp.adapters.fits import Fits, LinearFits, UnalignedError
+from stabexp.adapters.fits import Encoder, Fits, LinearFits, UnalignedError
 from stabexp.data import rows
+from stabexp.learners.solvers.arrays import blocks
 from stabexp.norms.linked import Linked, with_intercept
 
 # One or more fits as points of a space. Each space has a type of its own for them, and callers
@@ -57,6 +58,16 @@ def centre_weights(counts: Array) -> Array:
     return np.asarray(included / fit_counts[:, None])
 
 
+class LocalExpansion(Protocol):
+    """Measures the fits that are linear in the same columns as one fit, and near it."""
+
+    def distances(self, fits: LinearFits) -> tuple[Array, Array]:
+        """The distance to each of the `fits`, and its error from them and from the expansion."""
+
+    def error_factor(self, fits: LinearFits) -> float:
+        """The most that an error of 1 in the `fits` counts in the norm, at the fit itself."""
+
+
 class Space(ABC):
     """A normed space in which fits are points, with the operations that the engine needs."""
 
@@ -93,7 +104,7 @@ class Space(ABC):
             return float(np.linalg.norm(fits.axes, 2))
         return 1.0
 
-    def local_expansion(self, fit: Fits) -> Linked | None:
+    def local_expansion(self, fit: Fits) -> LocalExpansion | None:
         """A quicker way to measure distances from this fit to its neighbours, if there is one."""
         return None
 
@@ -166,6 +177,7 @@ class PredictionSpace(VectorSpace):
         self.kind = kind
         self.fails_unaligned = fails_unaligned
         self.width = points.shape[0]
+        self._last_encoded: tuple[Encoder, PredictionSpace] | None = None
 
     @cached_property
     def _triangular_factor(self) -> Array:
@@ -185,23 +197,32 @@ class PredictionSpace(VectorSpace):
         if not fits.offers(self.kind):  # a search may pick another kind of model on each sample
             raise NormMismatchError(f"not every fit gives {self.kind}")
         point_count = self.points.shape[0]
-        if isinstance(fits, LinearFits):
+        # Fits with different encoders have nothing in common but their outputs.
+        if isinstance(fits, LinearFits) and fits.encoder is None:
             outputs_are_affine = self.kind == "scores" and not fits.log_link
             d = fits.coef.shape[2]
             if outputs_are_affine and d < point_count:
                 R = self._triangular_factor
                 self.width = len(R)
                 return np.asarray(with_intercept(fits) @ R.T).reshape(len(fits), -1)
+        points = self.points
+        if isinstance(fits, LinearFits) and fits.encoder:
+            points = self._encoded_by(fits.encoder).points
+            fits = replace(fits, encoder=None)
         try:
-            scaled_outputs = fits.outputs(self.points, self.kind) / math.sqrt(point_count)
+            scaled_outputs = fits.outputs(points, self.kind) / math.sqrt(point_count)
         except UnalignedError as error:
             if self.fails_unaligned:
                 raise
             raise NormMismatchError(str(error)) from None
         return np.asarray(scaled_outputs).reshape(len(fits), -1)
 
-    def local_expansion(self, fit: Fits) -> Linked | None:
-        if not isinstance(fit, LinearFits) or fit.axes is None:
+    def local_expansion(self, fit: Fits) -> LocalExpansion | None:
+        if not isinstance(fit, LinearFits):
+            return None
+        if fit.encoder:
+            return _InEncodedColumns(self._encoded_by(fit.encoder), fit)
+        if fit.axes is None or fit.coef.shape[1] > 1:
             return None
         if fit.log_link or self.kind == "probabilities":
             return Linked(fit, rows.dense(self.points))
@@ -210,9 +231,47 @@ class PredictionSpace(VectorSpace):
     def error_factor(self, fits: Fits) -> float:
         if np.isnan(fits.errors).all() or self.kind == "labels":
             return math.nan
-        if not isinstance(fits, LinearFits) or fits.axes is None:
+        if not isinstance(fits, LinearFits):
             return self._longest_point  # by the Cauchy–Schwarz inequality
-        linked = self.local_expansion(fits)
-        if linked is not None:
-            return linked.error_factor(fits)
-        return float(np.linalg.norm(self._triangular_factor @ fits.axes, 2))
+        expansion = self.local_expansion(fits)
+        if expansion is not None:
+            return expansion.error_factor(fits)
+        # The sigmoid and the softmax shrink a change of the scores, but exp may stretch it.
+        stretch = 1.01 * fits.outputs(self.points, "scores").max() if fits.log_link else 1.0
+        if fits.axes is None:
+            return float(stretch * self._longest_point)
+        R = self._triangular_factor
+        axes_by_output = fits.axes.reshape(fits.coef.shape[1], R.shape[1], -1)
+        return float(np.linalg.norm(np.concatenate(R @ axes_by_output), 2))
+
+    def _encoded_by(self, encoder: Encoder) -> "PredictionSpace":
+        """The same norm for fits that are given the encoder's columns as their input."""
+        if self._last_encoded is None or self._last_encoded[0] is not encoder:
+            self._last_encoded = (encoder, PredictionSpace(encoder(self.points), self.kind))
+        return self._last_encoded[1]
+
+
+class _InEncodedColumns:
+    """The `LocalExpansion` of a fit with an encoder: in its columns, it is an ordinary fit."""
+
+    def __init__(self, space: PredictionSpace, fit: LinearFits) -> None:
+        self.space = space
+        self.fit = replace(fit, encoder=None)
+
+    @cached_property
+    def _expansion(self) -> LocalExpansion | None:
+        return self.space.local_expansion(self.fit)
+
+    def distances(self, fits: LinearFits) -> tuple[Array, Array]:
+        fits = replace(fits, encoder=None)
+        if self._expansion:
+            return self._expansion.distances(fits)
+        point = self.space.embed(self.fit)
+        distances = [
+            self.space.distances(point, self.space.embed(fits[block]))
+            for block in blocks(np.arange(len(fits)), point.size, 2**21)
+        ]
+        return np.concatenate(distances), fits.errors * self.space.error_factor(fits)
+
+    def error_factor(self, fits: LinearFits) -> float:
+        return self.space.error_factor(replace(fits, encoder=None))

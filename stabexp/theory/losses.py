@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from stabexp._types import Array
 from stabexp.errors import Unsupported, check_choice
@@ -25,6 +26,13 @@ def sigmoid(z: Array) -> Array:
 
 def sigmoid_slope(z: Array) -> Array:
     return np.asarray(sigmoid(z) * sigmoid(-z))
+
+
+def softmax(scores: Array) -> Array:
+    """The probabilities of the classes along the last axis, without overflow."""
+    values = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    values /= values.sum(axis=-1, keepdims=True)
+    return np.asarray(values)
 
 
 class HigherDerivatives(NamedTuple):
@@ -47,6 +55,7 @@ class Loss:
     margin: ClassVar[bool] = False  # it is a function of y·u, for the targets −1 and +1
     convex: ClassVar[bool] = True
     calibrated: ClassVar[bool] = False  # sigmoid(u) estimates a probability
+    has_several_scores: ClassVar[bool] = False  # u has a last axis, with a score for each class
     log_link: ClassVar[bool] = False  # e^u estimates the mean of the target
     is_quadratic: ClassVar[bool] = False  # its curvature is the same at every score
     # Its third to sixth derivatives are each at most the second in size. Unless the loss is
@@ -294,6 +303,26 @@ class Poisson(Loss):
 
     def check_targets(self, y: Array) -> Unsupported | None:
         return Unsupported("a count is below 0") if (y < 0).any() else None
+
+
+class Multinomial(Loss):
+    """The log loss of the softmax of K scores. The target is a class number from 0 to K − 1."""
+
+    name = "multinomial"
+    calibrated = True
+    has_several_scores = True
+
+    def value(self, u: Array, y: Array) -> Array:
+        of_true_class = np.where(self._is_true_class(u, y), u, 0).sum(axis=-1)
+        return np.asarray(logsumexp(u, axis=-1) - of_true_class)
+
+    def slope(self, u: Array, y: Array) -> Array:
+        """The gradient in the scores."""
+        return np.asarray(softmax(u) - self._is_true_class(u, y))
+
+    @staticmethod
+    def _is_true_class(u: Array, y: Array) -> Array:
+        return np.asarray(np.asarray(y)[..., None] == np.arange(u.shape[-1]))
 
 
 # The losses that have the constants of the bounds, and that users choose by name.

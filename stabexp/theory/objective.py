@@ -58,8 +58,14 @@ class Objective:
         return self.penalty.lam
 
     @property
+    def is_penalised(self) -> bool:
+        return self.lam > 0 or self.penalty.l1 > 0
+
+    @property
     def is_plain(self) -> bool:
         """Whether this is the paper's regularised ERM: penalised, on x itself, no intercept."""
+        if self.penalty.l1 or self.loss.has_several_scores:
+            return False
         has_extras = self.intercept is not Intercept.NONE or self.class_weight is not None
         return self.lam > 0 and not has_extras and self.features == FeatureMap()
 
@@ -72,7 +78,9 @@ class Objective:
         """The objective with the same minimiser on samples of this size, stated as a mean."""
         if not self.sums_losses:
             return self
-        penalty = replace(self.penalty, lam=self.lam / total_weight)
+        penalty = replace(
+            self.penalty, lam=self.lam / total_weight, l1=self.penalty.l1 / total_weight
+        )
         return replace(self, penalty=penalty, sums_losses=False)
 
     def without_columns(self, columns: Array) -> "Objective":

@@ -12,13 +12,22 @@ from stabexp._types import Array
 
 @dataclass(frozen=True)
 class Penalty:
-    """lam·‖h‖_p^p for 1 < p ≤ 2. Only `value` is defined without a penalty, at lam = 0."""
+    """lam·‖h‖_p^p + l1·‖h‖₁ for 1 < p ≤ 2. All methods but `value` need lam > 0 and l1 = 0."""
 
     lam: float
     p: float = 2.0
+    l1: float = 0.0
 
     def value(self, h: Array) -> Array:
-        return np.asarray(self.lam * (np.abs(h) ** self.p).sum(axis=-1))
+        value = self.lam * (np.abs(h) ** self.p).sum(axis=-1)
+        if self.l1:
+            value = value + self.l1 * np.abs(h).sum(axis=-1)
+        return np.asarray(value)
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether it is a multiple of ‖h‖², which includes no penalty at all."""
+        return self.p == 2 and not self.l1
 
     def inverse_curvature(self, h: Array) -> Array:
         """One over the second derivative in each coefficient. Unlike that, it is finite at 0."""

@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.linear_model import GammaRegressor, Lasso, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import (
+    GammaRegressor,
+    HuberRegressor,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -248,7 +254,7 @@ def test_a_row_that_alone_prevents_separation_fails_and_influence_warns_of_separ
 @pytest.mark.parametrize(
     ("learner", "message"),
     [
-        (Lasso(), "the minimiser is known for Ridge"),
+        (HuberRegressor(), "the minimiser is known for Ridge"),
         (Ridge(positive=True), "constrained"),
         (stabexp.LinearSGDRegressor(), "the minimiser is known for"),
     ],

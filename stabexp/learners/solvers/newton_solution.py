@@ -47,7 +47,7 @@ class DampedNewtonSolution(PlainSolution):
         if not self._whitening_pays(len(edits)):
             return super().neighbours(edits, tolerance)
         try:
-            whitened = WhitenedSolution(self.problem, start=self.coef)
+            whitened = WhitenedSolution(replace(self.problem, start=np.append(self.coef, 0.0)))
         except NoMinimiserError:
             return super().neighbours(edits, tolerance)
         coef, _, errors, _ = whitened.neighbours(edits, replace(tolerance, is_euclidean=True))

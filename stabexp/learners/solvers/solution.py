@@ -4,17 +4,21 @@ Each answer comes with a certificate: a proved bound on its distance from the ex
 with an allowance for rounding.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy import sparse
 
-from stabexp._types import Array
+from stabexp._types import Array, Features
 from stabexp.errors import InputError
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.theory.objective import Objective
+
+_MOST_DENSIFIED_CELLS = 2e8  # a sparse X with more cells is never made dense
 
 
 class NoMinimiserError(InputError):
@@ -26,15 +30,52 @@ class NoMinimiserError(InputError):
         return str(self).partition(". ")[0]
 
 
+class Shape(NamedTuple):
+    """The size of a problem, from which a solver says whether it can hold it."""
+
+    n: int
+    d: int
+    stored: int  # the entries of X that are stored; n·d if it is dense
+    scores: int = 1  # of one row
+
+    @classmethod
+    def of(cls, X: Features, scores: int = 1) -> "Shape":
+        n, d = X.shape
+        stored = X.nnz if sparse.issparse(X) else n * d
+        return cls(n, d, stored, scores)
+
+    @property
+    def can_be_dense(self) -> bool:
+        cells = self.n * self.d
+        return self.stored == cells or cells <= _MOST_DENSIFIED_CELLS
+
+
 @dataclass(frozen=True)
 class TrainingProblem:
-    """An objective on one sample. X (n, d) is dense, and a margin loss takes y as −1 and +1."""
+    """An objective on one sample.
+
+    X (n, d) is dense, or a CSR matrix for a solver that takes one. A margin loss takes y as −1 and
+    +1, and a loss of several scores takes the numbers of the classes, all of which must occur.
+    """
 
     objective: Objective
     X: Array
     y: Array
     weights: Array | None = None  # with the objective's class weights multiplied in
     column_names: Sequence[str] = ()  # for messages
+    # A guess at the coefficients and then the intercept, (d + 1,) or (classes, d + 1). It may save
+    # a solver some steps, and does not change its answer.
+    start: Array | None = None
+
+    @property
+    def shape(self) -> Shape:
+        has_several_scores = self.objective.loss.has_several_scores
+        return Shape.of(self.X, int(self.y.max()) + 1 if has_several_scores else 1)
+
+    def as_dense(self) -> "TrainingProblem":
+        if isinstance(self.X, np.ndarray):
+            return self
+        return replace(self, X=np.ascontiguousarray(self.X.toarray()))
 
 
 @dataclass(frozen=True)
@@ -49,8 +90,8 @@ class Tolerance:
 class Neighbours(NamedTuple):
     """The minimisers after a batch of edits. An infinite error asks for a plain refit."""
 
-    coef: Array  # (edits, d)
-    intercepts: Array | None  # (edits,)
+    coef: Array  # (edits, d), or (edits, classes, d) for several scores
+    intercepts: Array | None  # (edits,) or (edits, classes)
     errors: Array  # (edits,)
     error_axes: Array | None = None  # as in `Solution`
 
@@ -60,12 +101,15 @@ class Solution(Protocol):
 
     The coefficients, followed by the intercept, differ from the exact ones by `error_axes` times
     a vector whose length is at most `error`. Without axes, `error` is the Euclidean distance.
+    With several scores, `coef` has a row for each class, and the axes take the classes in turn.
     """
 
     coef: Array
-    intercept: float
     error: float
     error_axes: Array | None
+
+    @property
+    def intercept(self) -> float | Array: ...
 
     @property
     def euclidean_error(self) -> float: ...
@@ -80,7 +124,14 @@ class Solver(Protocol):
     def has_dual_form(self) -> bool:
         """Whether it needs no d × d matrix when there are more features than rows."""
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether a sparse X may stay so."""
+
     def handles(self, objective: Objective, is_weighted: bool) -> bool: ...
+
+    def values_held(self, objective: Objective, shape: Shape) -> float:
+        """The peak count of numbers for a fit and its neighbours; infinite if it declines."""
 
     def solve(self, problem: TrainingProblem) -> Solution:
         """Raise `NoMinimiserError` to leave the problem to the next solver."""
@@ -94,6 +145,7 @@ class PlainSolution(ABC):
     """
 
     has_dual_form: ClassVar[bool] = True
+    takes_sparse: ClassVar[bool] = False
 
     coef: Array
     error: float
@@ -110,6 +162,12 @@ class PlainSolution(ABC):
     @classmethod
     def handles(cls, objective: Objective, is_weighted: bool) -> bool:
         return objective.is_plain and not is_weighted
+
+    @classmethod
+    def values_held(cls, objective: Objective, shape: Shape) -> float:
+        if not shape.can_be_dense:
+            return math.inf
+        return 3.0 * shape.n * shape.d + 3.0 * min(shape.n, shape.d) ** 2
 
     @classmethod
     def solve(cls, problem: TrainingProblem) -> Self:

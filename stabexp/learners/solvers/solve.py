@@ -1,10 +1,19 @@
 """The one way to minimise an objective, for our learners and for scikit-learn's alike."""
 
-from stabexp.learners.solvers.arrays import lengths
+import math
+
+import numpy as np
+
 from stabexp.learners.solvers.interior_solution import InteriorPointSolution
 from stabexp.learners.solvers.newton_solution import DampedNewtonSolution
 from stabexp.learners.solvers.ridge import CholeskyRidge, SvdRidge
-from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Solver, TrainingProblem
+from stabexp.learners.solvers.solution import (
+    NoMinimiserError,
+    Shape,
+    Solution,
+    Solver,
+    TrainingProblem,
+)
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 from stabexp.theory.objective import Objective
 
@@ -18,20 +27,27 @@ SOLVERS: tuple[Solver, ...] = (
 )
 
 
-def solvers_for(objective: Objective, *, is_weighted: bool) -> list[Solver]:
-    return [solver for solver in SOLVERS if solver.handles(objective, is_weighted)]
+def solvers_for(
+    objective: Objective, *, is_weighted: bool, shape: Shape | None = None
+) -> list[Solver]:
+    """The solvers of this objective. Given a shape, only those that can hold it, the best first."""
+    solvers = [solver for solver in SOLVERS if solver.handles(objective, is_weighted)]
+    if shape is None:
+        return solvers
+    solvers = [solver for solver in solvers if solver.values_held(objective, shape) < math.inf]
+    if shape.d > shape.n:
+        solvers.sort(key=lambda solver: not solver.has_dual_form)
+    return solvers
 
 
 def solve(problem: TrainingProblem) -> Solution:
     """Minimise the objective on the sample, or raise `NoMinimiserError`."""
-    solvers = solvers_for(problem.objective, is_weighted=problem.weights is not None)
-    n, d = problem.X.shape
-    if d > n:
-        solvers.sort(key=lambda solver: not solver.has_dual_form)
+    is_weighted = problem.weights is not None
+    solvers = solvers_for(problem.objective, is_weighted=is_weighted, shape=problem.shape)
     failure = NoMinimiserError("No solver handles this objective. Measure the learner as it runs.")
     for solver in solvers:
         try:
-            return solver.solve(problem)
+            return solver.solve(problem if solver.takes_sparse else problem.as_dense())
         except NoMinimiserError as error:
             failure = error
     raise failure
@@ -39,4 +55,4 @@ def solve(problem: TrainingProblem) -> Solution:
 
 def has_converged(solution: Solution) -> bool:
     """Whether the certified error is small beside the solution, as a last solver's may not be."""
-    return bool(solution.euclidean_error <= 1e-3 * lengths(solution.coef) + 1e-6)
+    return bool(solution.euclidean_error <= 1e-3 * np.linalg.norm(solution.coef) + 1e-6)

@@ -18,6 +18,7 @@ from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.solution import (
     Neighbours,
     NoMinimiserError,
+    Shape,
     Tolerance,
     TrainingProblem,
 )
@@ -39,9 +40,9 @@ class WhitenedSolution:
     """
 
     has_dual_form = False
+    takes_sparse = False
 
-    def __init__(self, problem: TrainingProblem, start: Array | None = None) -> None:
-        """`start` holds coefficients near the minimiser, for an objective with no intercept."""
+    def __init__(self, problem: TrainingProblem) -> None:
         self.problem = problem
         self.objective = problem.objective
         self.n, d = problem.X.shape
@@ -56,7 +57,7 @@ class WhitenedSolution:
         self.is_centred = self.objective.features.centres or self.has_free_intercept
         self.has_ones = self.is_centred or self.objective.intercept is Intercept.PENALISED
         self.centre = np.zeros(len(self.used))
-        self.point = self._minimise(self._design(self._columns()), start)
+        self.point = self._minimise(self._design(self._columns()))
 
         to_units_of_X = np.zeros((d + 1, len(self.point.h)))
         to_units_of_X[self.used, np.arange(len(self.used))] = 1
@@ -72,7 +73,13 @@ class WhitenedSolution:
     @classmethod
     def handles(cls, objective: Objective, is_weighted: bool) -> bool:
         is_linear = objective.features.kernel is None
-        return is_linear and objective.loss.is_self_concordant and objective.penalty.p == 2
+        return is_linear and objective.loss.is_self_concordant and objective.penalty.is_ridge
+
+    @classmethod
+    def values_held(cls, objective: Objective, shape: Shape) -> float:
+        if shape.d > MAX_FEATURES or not shape.can_be_dense:
+            return math.inf
+        return 5.0 * shape.n * shape.d + 8.0 * shape.d**2
 
     @classmethod
     def solve(cls, problem: TrainingProblem) -> Self:
@@ -176,15 +183,23 @@ class WhitenedSolution:
         y = self.problem.y
         return Design(columns, y, self.weights, objective.loss, penalty_curvature, inverse_penalty)
 
-    def _minimise(self, design: Design, start: Array | None) -> WhitenedProblem:
-        if start is None:
-            start = np.zeros(len(design.columns))
-            if design.loss.log_link and self.has_free_intercept:
-                mean = design.y @ self.weights / self.total_weight
-                start[-1] = math.log(mean) if mean > 0 else 0.0
+    def _start(self, design: Design) -> Array:
+        """Where Newton's method starts, in this solver's coordinates."""
+        start = np.zeros(len(design.columns))
+        guess = self.problem.start
+        if guess is not None:
+            start[: len(self.used)] = guess[self.used]
+            if self.objective.intercept is not Intercept.NONE:
+                start[-1] = guess[-1] + guess[self.used] @ self.centre
+        elif design.loss.log_link and self.has_free_intercept:
+            mean = design.y @ self.weights / self.total_weight
+            start[-1] = math.log(mean) if mean > 0 else 0.0
+        return start
+
+    def _minimise(self, design: Design) -> WhitenedProblem:
         with np.errstate(all="ignore"):
             try:
-                point = WhitenedProblem(design, start)
+                point = WhitenedProblem(design, self._start(design))
             except SingularError as error:
                 if self.objective.lam:
                     raise NoMinimiserError(self._why_unbounded(design)) from None
