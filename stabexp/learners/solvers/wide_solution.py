@@ -1,0 +1,105 @@
+"""The solver for ℓ2-penalised linear models on wide or sparse data. It holds no d × d matrix."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.learners.solvers import conjugate
+from stabexp.learners.solvers.conjugate import Point, without_common_part
+from stabexp.learners.solvers.edits import RowEdits
+from stabexp.learners.solvers.scaled_design import ScaledDesign
+from stabexp.learners.solvers.solution import (
+    Neighbours,
+    NoMinimiserError,
+    Shape,
+    Tolerance,
+    TrainingProblem,
+)
+from stabexp.theory.objective import Objective
+
+
+class WideSolution:
+    """A `Solution` for the squared, logistic, Poisson and softmax losses, with Euclidean errors."""
+
+    has_dual_form = True
+    takes_sparse = True
+
+    def __init__(self, problem: TrainingProblem) -> None:
+        self.problem = problem
+        self.score_count = problem.shape.scores
+        with np.errstate(all="ignore"):  # values that overflow end up uncertified
+            self.design = ScaledDesign(problem)
+            self.point, error = conjugate.minimise(self._start())
+        if not math.isfinite(error):
+            raise NoMinimiserError(
+                "No minimiser could be certified. Scale the columns, or raise the penalty."
+            )
+        coef, intercepts = self.design.to_parameters(self.point.v)
+        stretch = self.design.euclidean_stretch(self.point.reach)
+        self.error = float(error * stretch + self.design.centring_rounding(coef).sum())
+        self.error_axes: Array | None = None
+        self.coef = coef
+        self.intercept: float | Array = intercepts
+        if self.score_count == 1:
+            self.coef = coef[0]
+            self.intercept = float(intercepts[0])
+
+    @classmethod
+    def handles(cls, objective: Objective, is_weighted: bool) -> bool:
+        has_loss = objective.loss.is_self_concordant or objective.loss.has_several_scores
+        has_penalty = objective.penalty.is_ridge and objective.lam > 0
+        return has_loss and has_penalty and objective.features.kernel is None
+
+    @classmethod
+    def values_held(cls, objective: Objective, shape: Shape) -> float:
+        return 5.0 * shape.stored + 12.0 * (shape.n + shape.d) * shape.scores
+
+    @classmethod
+    def solve(cls, problem: TrainingProblem) -> Self:
+        return cls(problem)
+
+    @property
+    def euclidean_error(self) -> float:
+        return self.error
+
+    def neighbours(self, edits: RowEdits, tolerance: Tolerance) -> Neighbours:
+        count = len(edits)
+        coef = np.zeros((count, *self.coef.shape))
+        intercepts = np.zeros((count, *np.shape(self.intercept)))
+        return Neighbours(coef, intercepts, np.full(count, np.inf))
+
+    def _start(self) -> Point:
+        """The problem's guess, unless a model with no coefficients does better."""
+        design = self.design
+        v = np.zeros((len(design.is_penalised), self.score_count))
+        if design.has_free_intercept:
+            v[-1] = self._best_constant()
+        point = Point(design, v)
+        if self.problem.start is None:
+            return point
+        guess = design.from_parameters(np.atleast_2d(self.problem.start))
+        guessed = Point(design, without_common_part(guess))
+        return guessed if guessed.value < point.value else point
+
+    def _best_constant(self) -> Array:
+        """The scores that minimise the loss among constants. Raises if they are not finite."""
+        design = self.design
+        loss = design.loss
+        if loss.has_several_scores:
+            logarithms = np.log(np.bincount(design.y, design.weights))
+            constant = logarithms - logarithms.mean()
+        elif loss.margin:
+            odds = design.weights[design.y > 0].sum() / design.weights[design.y < 0].sum()
+            constant = np.log(odds)
+        else:
+            mean = design.y @ design.weights / design.total_weight
+            constant = np.log(mean) if loss.log_link else mean
+        if loss.is_quadratic or np.isfinite(constant).all():
+            return np.asarray(constant)
+        cause = "a class has no weight" if loss.has_several_scores else "all targets are the same"
+        raise NoMinimiserError(
+            f"There is no minimiser: {cause}, so the intercept grows without limit. Use a larger "
+            "sample."
+        )
