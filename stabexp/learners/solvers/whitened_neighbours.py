@@ -16,6 +16,8 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.learners.solvers.arrays import column_dots, column_lengths
 from stabexp.learners.solvers.expansion import Remainder
+from stabexp.learners.solvers.fill_values import FillChanges, RefilledEstimate
+from stabexp.learners.solvers.remainder_estimate import RemainderEstimate
 from stabexp.learners.solvers.whitened import InterceptTerm, WhitenedProblem, certified_distance
 
 FEW_ROWS = 8  # for edits of up to so many rows, the Hessian is updated one row at a time
@@ -36,6 +38,7 @@ class WhitenedEdits:
     weights: Array
     penalty_change: Array | None = None  # (d, edits), added to the penalty's curvature
     intercept_direction: Array | None = None  # (d, edits): the penalised intercept is ⟨this, h⟩
+    fills: FillChanges | None = None  # `rows` and `scores` already hold the new fills
 
     def __getitem__(self, which: Array) -> "WhitenedEdits":
         def chosen(values: Array | None) -> Array | None:
@@ -48,6 +51,7 @@ class WhitenedEdits:
             self.weights[..., which],
             chosen(self.penalty_change),
             chosen(self.intercept_direction),
+            None if self.fills is None else self.fills[which],
         )
 
 
@@ -73,17 +77,22 @@ class NeighbourSolver:
         with np.errstate(all="ignore"):  # a neighbour that runs away ends up uncertified
             problems = EditedProblems(self.point, edits)
             moves = problems.newton_step(problems.gradient(None), None)
-            estimate = None
-            if not self.point.design.loss.is_quadratic:
-                estimate = RemainderEstimate(self.remainder, moves.shape, total_edits)
+            estimate = self._estimate(edits, total_edits)
             return self._refine(problems, moves, allowed_error, estimate)
+
+    def _estimate(self, edits: WhitenedEdits, total_edits: int) -> RemainderEstimate | None:
+        if self.point.design.loss.is_quadratic:
+            return None
+        if edits.fills:
+            return RefilledEstimate(edits.fills, total_edits)
+        return RemainderEstimate(self.remainder, edits.rows.shape[1:], total_edits)
 
     def _refine(
         self,
         problems: "EditedProblems",
         moves: Array,
         allowed_error: AllowedError,
-        estimate: "RemainderEstimate | None",
+        estimate: RemainderEstimate | None,
     ) -> tuple[Array, Array]:
         """Take steps until each edit is certified, or has stopped making progress."""
         hessian_rounding = self.point.whitening.rounding
@@ -115,7 +124,7 @@ class NeighbourSolver:
                 gradient = problems.gradient(moves)
                 if estimate:
                     gradient += remainder
-                    gradient_error = gradient_error + step_length * self.remainder.lipschitz(length)
+                    gradient_error = gradient_error + step_length * estimate.lipschitz(length)
                 error_after = problems.error(gradient, gradient_error, moves, length)
                 error = np.fmin(error + step_length, error_after)
 
@@ -140,61 +149,6 @@ class NeighbourSolver:
         return all_moves, errors
 
 
-class RemainderEstimate:
-    """The Taylor remainder at a batch of moves, as accurately as each needs it.
-
-    The quadratic term is computed at every step. The later terms cost a pass over the data, so
-    they are first only bounded, and once computed are kept while the move stays near.
-    """
-
-    def __init__(self, remainder: Remainder, shape: tuple[int, ...], total_edits: int) -> None:
-        self.remainder = remainder
-        self.total_edits = total_edits
-        self.later_terms = np.zeros(shape)
-        self.computed_at = np.zeros(shape)  # the moves at which `later_terms` were computed
-        self.later_error = np.zeros(shape[1])  # their error at those moves
-
-    def keep(self, which: Array) -> None:
-        self.later_terms = self.later_terms[:, which]
-        self.computed_at = self.computed_at[:, which]
-        self.later_error = self.later_error[which]
-
-    def at(self, moves: Array, length: Array, goal: Array | None) -> tuple[Array, Array]:
-        """The remainder and a bound on its error, which is made smaller than any `goal`.
-
-        The first moves are too rough to spend a pass over the data on, so they come with no goal.
-        """
-        remainder = self.remainder
-        quadratic = remainder.quadratic(moves, self.total_edits)
-        rounding = remainder.quadratic_rounding(length)
-        without_later_terms = remainder.bound_beyond(2, length)
-        if goal is None:
-            return quadratic, without_later_terms + rounding
-
-        drift = column_lengths(moves - self.computed_at)
-        aged = self.later_error + drift * remainder.lipschitz_beyond_quadratic(length + drift)
-        errors = np.where(self.computed_at.any(axis=0), aged, without_later_terms) + rounding
-        needs_more = ~(errors <= 0.8 * goal)
-
-        def store(which: Array, later_terms: Array, error: Array) -> None:
-            self.later_terms[:, which] = later_terms
-            self.computed_at[:, which] = moves[:, which]
-            self.later_error[which] = error + rounding[which]
-            errors[which] = error
-            needs_more[which] = False
-
-        for degree in (3, 4):
-            error = remainder.bound_beyond(degree, length) + 2 * rounding
-            which = np.flatnonzero(needs_more & (error <= 0.6 * goal))
-            if which.size:
-                store(which, remainder.higher_terms(moves[:, which], degree), error[which])
-        which = np.flatnonzero(needs_more)
-        if which.size:
-            exact = remainder.exact(moves[:, which])
-            store(which, exact - quadratic[:, which], np.zeros(len(which)))
-        return quadratic + self.later_terms, errors
-
-
 class EditedProblems:
     """The edited objectives, with the edited rows exact and all the others to second order.
 
@@ -211,7 +165,8 @@ class EditedProblems:
         self.convexity = 1 + (np.minimum(curvatures, 0) * squared_lengths).sum(axis=0)
         self.score_shift: Array | float = 0.0
         if point.score_shift > 0:
-            self.score_shift = np.maximum(np.sqrt(squared_lengths.max(axis=0)), point.score_shift)
+            longest_example = point.score_shift + (edits.fills.added_length if edits.fills else 0)
+            self.score_shift = np.maximum(np.sqrt(squared_lengths.max(axis=0)), longest_example)
 
         self.inverse_hessians: Array | None = None
         if len(edits.rows) <= FEW_ROWS:
@@ -224,6 +179,8 @@ class EditedProblems:
             divisor = np.where(penalty_curvature > 0, penalty_curvature, 1)
             relative = edits.penalty_change / divisor[:, None]
             self.convexity += np.minimum(relative, 0).min(axis=0) * point.penalty_share
+        if edits.fills:
+            self.convexity -= 1 - edits.fills.convexity
         self.convexity[~(self.convexity > _LEAST_CONVEXITY)] = -1.0
 
         if edits.intercept_direction is not None:
@@ -245,6 +202,8 @@ class EditedProblems:
             if moves is not None:
                 h = h + point.axes @ moves
             gradient += point.axes.T @ (edits.penalty_change * h)
+        if edits.fills:
+            gradient += edits.fills.gradient(moves)
         # Without an intercept term to balance it, the whole sample's gradient is 0 up to rounding.
         if edits.intercept_direction is not None:
             gradient += point.gradient[:, None]

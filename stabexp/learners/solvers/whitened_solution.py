@@ -13,8 +13,10 @@ from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
 from stabexp.learners.solvers import whitened
-from stabexp.learners.solvers.arrays import EPS, blocks, column_lengths, in_fast_order
+from stabexp.learners.solvers.arrays import blocks, column_lengths, in_fast_order
+from stabexp.learners.solvers.column_scaler import ColumnScaler, ScalerReach
 from stabexp.learners.solvers.edits import RowEdits
+from stabexp.learners.solvers.fill_values import FillChanges
 from stabexp.learners.solvers.solution import (
     Neighbours,
     NoMinimiserError,
@@ -42,7 +44,8 @@ class WhitenedSolution:
     has_dual_form = False
     takes_sparse = False
 
-    def __init__(self, problem: TrainingProblem) -> None:
+    def __init__(self, problem: TrainingProblem, reach: ScalerReach | None = None) -> None:
+        """`reach` limits the objective's scaler to some of the used columns."""
         self.problem = problem
         self.objective = problem.objective
         self.n, d = problem.X.shape
@@ -52,12 +55,11 @@ class WhitenedSolution:
             raise NoMinimiserError("Every weight of the sample is 0. Give more rows a weight.")
         self.used = np.delete(np.arange(d), self.objective.features.unused_columns)
 
-        # A free intercept absorbs any shift of the columns, and centred ones lose fewer digits.
         self.has_free_intercept = self.objective.intercept is Intercept.FREE
-        self.is_centred = self.objective.features.centres or self.has_free_intercept
-        self.has_ones = self.is_centred or self.objective.intercept is Intercept.PENALISED
+        self.has_ones = self.objective.has_offset
         self.centre = np.zeros(len(self.used))
-        self.point = self._minimise(self._design(self._columns()))
+        self.scaler: ColumnScaler | None = None
+        self.point = self._minimise(self._design(self._columns(reach)))
 
         to_units_of_X = np.zeros((d + 1, len(self.point.h)))
         to_units_of_X[self.used, np.arange(len(self.used))] = 1
@@ -105,7 +107,10 @@ class WhitenedSolution:
         noise = np.linalg.norm(self.point.examples * self.point.slopes)
         return float(distance / max(size, noise, 1e6 * self.error, 1e-300))
 
-    def neighbours(self, edits: RowEdits, tolerance: Tolerance) -> Neighbours:
+    def neighbours(
+        self, edits: RowEdits, tolerance: Tolerance, fills: FillChanges | None = None
+    ) -> Neighbours:
+        """With `fills` each edit also refills the missing cells, as its new rows already are."""
         count = len(edits)
         parameters = np.empty((count, len(self.parameters)))
         errors = np.empty(count)
@@ -116,7 +121,8 @@ class WhitenedSolution:
 
         for positions in blocks(np.arange(count), values_per_edit, 2**15):
             block = slice(positions[0], positions[-1] + 1)
-            whitened_edits, is_valid = self._whiten_edits(edits[block])
+            block_fills = None if fills is None else fills[block]
+            whitened_edits, is_valid = self._whiten_edits(edits[block], block_fills)
             allowed_error = partial(self._allowed_error, tolerance, positions)
             moves, move_errors = self._neighbour_solver.solve(whitened_edits, allowed_error, count)
             errors[block] = np.where(is_valid, move_errors, np.inf)
@@ -128,7 +134,7 @@ class WhitenedSolution:
             return Neighbours(coef, intercepts, errors * self._longest_axis)
         return Neighbours(coef, intercepts, errors, self.axes)
 
-    def _columns(self) -> Array:
+    def _columns(self, reach: ScalerReach | None) -> Array:
         """The features in this solver's coordinates, of shape (features, n)."""
         X = self.problem.X
         if len(self.used) < X.shape[1]:
@@ -139,25 +145,13 @@ class WhitenedSolution:
         columns = np.empty((k + 1 if self.has_ones else k, self.n))
         columns[:k] = X.T
         columns[k:] = 1
-        self._fit_scaler(columns[:k])
+        if reach is None:
+            features = self.objective.features
+            reach = ScalerReach(np.full(k, features.centres), np.full(k, features.scales))
+        # A free intercept absorbs any shift of the columns, and centred ones lose fewer digits.
+        self.scaler = ColumnScaler(columns[:k], reach, centres_all=self.has_free_intercept)
+        self.centre = self.scaler.centre
         return columns
-
-    def _fit_scaler(self, columns: Array) -> None:
-        """Find the columns' means and variances, and do any centring in place."""
-        means = columns.mean(axis=1)
-        self.is_constant = columns.min(axis=1) == columns.max(axis=1)
-        means[self.is_constant] = columns[self.is_constant, 0]
-        if self.is_centred:
-            columns -= means[:, None]
-            centred = columns
-            self.centre = means
-        else:
-            centred = columns - means[:, None]
-        self.remaining_means = means - self.centre
-        if self.objective.features.scales:
-            self.variances = np.einsum("ji,ji->j", centred, centred) / self.n
-            # scikit-learn leaves a column as it is if it varies by rounding alone.
-            self.is_constant |= self.variances <= (self.n * means * EPS) ** 2
 
     def _design(self, columns: Array) -> Design:
         objective = self.objective
@@ -168,8 +162,8 @@ class WhitenedSolution:
             curvature *= self.total_weight
         penalty_curvature = np.zeros(len(columns))
         penalty_curvature[:k] = curvature
-        if objective.features.scales:
-            penalty_curvature[:k] *= np.where(self.is_constant, 1, self.variances)
+        if self.scaler:
+            penalty_curvature[:k] *= self.scaler.penalty_factors
 
         inverse_penalty = None
         if objective.intercept is Intercept.PENALISED:
@@ -270,7 +264,9 @@ class WhitenedSolution:
             allowed = relative * column_lengths(moves)
         return np.asarray(allowed / self._longest_axis if tolerance.is_euclidean else allowed)
 
-    def _whiten_edits(self, edits: RowEdits) -> tuple[WhitenedEdits, Array]:
+    def _whiten_edits(
+        self, edits: RowEdits, fills: FillChanges | None = None
+    ) -> tuple[WhitenedEdits, Array]:
         """The edits as changes of the design, and which of them this describes correctly."""
         point = self.point
         design = point.design
@@ -278,6 +274,10 @@ class WhitenedSolution:
         positions = edits.rows.T
         rows = design.columns[:, positions].swapaxes(0, 1)
         scores = point.scores[positions]
+        if fills:
+            refills = fills.at_rows(positions)
+            rows[:, fills.cells.columns] += refills
+            scores = scores + fills.cells.coef @ refills
         y = design.y[positions]
         weights = -self.weights[positions]
         signs = -np.ones(edits.width)
@@ -299,36 +299,19 @@ class WhitenedSolution:
         is_valid = penalty_factor > 1e-6
 
         intercept_direction = None
-        if self.objective.features.scales or design.inverse_penalty is not None:
-            new_n = self.n + signs.sum()
-            deviations = rows[:, :k] - self.remaining_means[:, None]
-            mean_shifts = np.tensordot(signs, deviations, 1) / new_n
+        if self.scaler and (self.objective.features.scales or design.inverse_penalty is not None):
+            scalers = self.scaler.after(rows[:, :k], signs, fills)
+            is_valid = is_valid & scalers.is_valid
             if design.inverse_penalty is not None:
-                intercept_direction = np.vstack([mean_shifts, np.ones(len(edits))])
-            if self.objective.features.scales:
-                square_changes = np.tensordot(signs, deviations * deviations, 1)
-                squares = self.n * self.variances[:, None] + square_changes
-                ratios, keeps_rule = self._variance_ratios(squares / new_n - mean_shifts**2)
-                penalty_factor = penalty_factor * ratios
-                is_valid = is_valid & keeps_rule
+                intercept_direction = np.vstack([scalers.centre_shifts, np.ones(len(edits))])
+            if scalers.penalty_ratios is not None:
+                penalty_factor = penalty_factor * scalers.penalty_ratios
 
         penalty_change = None
         if self.objective.lam and (penalty_factor != 1).any():
             penalty_change = np.zeros(rows.shape[1:])
             penalty_change[:k] = design.penalty_curvature[:k, None] * (penalty_factor - 1)
-        whitened_rows = point.axes.T @ rows
-        return (
-            WhitenedEdits(whitened_rows, scores, y, weights, penalty_change, intercept_direction),
-            is_valid,
+        whitened_edits = WhitenedEdits(
+            point.axes.T @ rows, scores, y, weights, penalty_change, intercept_direction, fills
         )
-
-    def _variance_ratios(self, new_variances: Array) -> tuple[Array, Array]:
-        """The factor on each column's penalty (features, edits), and the edits for which it holds.
-
-        It does not hold where a column turns constant or stops being so, since the scaler leaves a
-        constant column unscaled.
-        """
-        is_constant = self.is_constant[:, None]
-        ratios = new_variances / np.where(is_constant, 1, self.variances[:, None])
-        keeps_rule = np.where(is_constant, new_variances == 0, ratios > 1e-6).all(axis=0)
-        return np.where(is_constant, 1, ratios), np.asarray(keeps_rule)
+        return whitened_edits, is_valid

@@ -1,0 +1,66 @@
+"""How much of the Taylor remainder of `expansion.py` is computed for each of many moves."""
+
+import numpy as np
+
+from stabexp._types import Array
+from stabexp.learners.solvers.arrays import column_lengths
+from stabexp.learners.solvers.expansion import Remainder
+
+
+class RemainderEstimate:
+    """The Taylor remainder at a batch of moves, as accurately as each needs it.
+
+    The quadratic term is computed at every step. The later terms cost a pass over the data, so
+    they are first only bounded, and once computed are kept while the move stays near.
+    """
+
+    def __init__(self, remainder: Remainder, shape: tuple[int, ...], total_edits: int) -> None:
+        self.remainder = remainder
+        self.total_edits = total_edits
+        self.later_terms = np.zeros(shape)
+        self.computed_at = np.zeros(shape)  # the moves at which `later_terms` were computed
+        self.later_error = np.zeros(shape[1])  # their error at those moves
+
+    def keep(self, which: Array) -> None:
+        self.later_terms = self.later_terms[:, which]
+        self.computed_at = self.computed_at[:, which]
+        self.later_error = self.later_error[which]
+
+    def at(self, moves: Array, length: Array, goal: Array | None) -> tuple[Array, Array]:
+        """The remainder and a bound on its error, which is made smaller than any `goal`.
+
+        The first moves are too rough to spend a pass over the data on, so they come with no goal.
+        """
+        remainder = self.remainder
+        quadratic = remainder.quadratic(moves, self.total_edits)
+        rounding = remainder.quadratic_rounding(length)
+        without_later_terms = remainder.bound_beyond(2, length)
+        if goal is None:
+            return quadratic, without_later_terms + rounding
+
+        drift = column_lengths(moves - self.computed_at)
+        aged = self.later_error + drift * remainder.lipschitz_beyond_quadratic(length + drift)
+        errors = np.where(self.computed_at.any(axis=0), aged, without_later_terms) + rounding
+        needs_more = ~(errors <= 0.8 * goal)
+
+        def store(which: Array, later_terms: Array, error: Array) -> None:
+            self.later_terms[:, which] = later_terms
+            self.computed_at[:, which] = moves[:, which]
+            self.later_error[which] = error + rounding[which]
+            errors[which] = error
+            needs_more[which] = False
+
+        for degree in (3, 4):
+            error = remainder.bound_beyond(degree, length) + 2 * rounding
+            which = np.flatnonzero(needs_more & (error <= 0.6 * goal))
+            if which.size:
+                store(which, remainder.higher_terms(moves[:, which], degree), error[which])
+        which = np.flatnonzero(needs_more)
+        if which.size:
+            exact = remainder.exact(moves[:, which])
+            store(which, exact - quadratic[:, which], np.zeros(len(which)))
+        return quadratic + self.later_terms, errors
+
+    def lipschitz(self, length: Array) -> Array:
+        """How fast the remainder can change, among moves up to this length."""
+        return self.remainder.lipschitz(length)
