@@ -27,6 +27,10 @@ class FastPathWarning(UserWarning):
     """A fast path raised an error, and plain refits took its place. A result shows it as a note."""
 
 
+class FitNote(UserWarning):
+    """A remark of one of our own fits. A result shows its text, with a full stop, as a note."""
+
+
 class FitCaution(UserWarning):
     """A warning of one of our own fits. A result repeats its text, a sentence with no full stop."""
 

@@ -23,6 +23,8 @@ from stabexp.adapters import ols, recognition, seeding
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact, Minimised
+from stabexp.adapters.pipelines import divide
+from stabexp.adapters.preprocessed import Preprocessed, ends_in_recognised_model, last_step_of
 from stabexp.data import rows
 from stabexp.errors import InputError, Unsupported
 from stabexp.learners.columns import Columns
@@ -56,6 +58,8 @@ def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> 
     """The adapter that measures what `exact` asks for."""
     if exact is False or (learner.is_exact and (learner.minimises or not exact)):
         return learner
+    if needs_preprocessing(learner):
+        return _pipeline_with_exactness(learner, population, exact)
     is_direct = _has_direct_solver(learner, population[0][0])
     if not exact and not (is_direct and _direct_solver_is_exact(learner)):
         return learner
@@ -63,20 +67,55 @@ def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> 
     if isinstance(objective, Objective):
         return Minimised.in_place_of(learner, population, objective, exact)
     if exact is True and not is_direct:
-        raise InputError(
-            f"exact=True does not suit this {type(learner.estimator).__name__}: "
-            f"{objective.reason}. Leave exact out to measure its solver as it runs."
-        )
+        raise _refusal(learner, objective)
     return learner
+
+
+def needs_preprocessing(learner: Learner) -> bool:
+    """Whether a recognised model has steps before it that its solver cannot take into account."""
+    if not ends_in_recognised_model(learner.estimator):
+        return False
+    stated = recognition.stated_objective(learner.estimator, learner.n_features, learner.outputs)
+    if isinstance(stated, Unsupported):
+        return True
+    return not solvers_for(stated, is_weighted=learner.weights is not None)
+
+
+def _pipeline_with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> Learner:
+    divided = divide(learner.estimator)
+    assert divided
+    if not exact and not recognition.has_direct_solver(divided.model, is_sparse=False):
+        return learner  # which spares a fit of the steps
+    last = last_step_of(learner, population)
+    if isinstance(last, Unsupported):
+        if exact is True:
+            raise _refusal(learner, last)
+        return learner
+    model = with_exactness(last.learner, last.population, exact)
+    if not isinstance(model, Minimised):
+        return learner
+    return Preprocessed(learner, population, model.as_last_step(last.population))
+
+
+def _refusal(learner: Learner, why: Unsupported) -> InputError:
+    return InputError(
+        f"exact=True does not suit this {type(learner.estimator).__name__}: {why.reason}. "
+        "Leave exact out to measure its solver as it runs."
+    )
 
 
 def check_convergence(learner: Learner, X: Features, y: Array, seed: int) -> Convergence:
     """Fit the learner once with its own solver, and compare that fit with the minimiser."""
-    is_direct = _has_direct_solver(learner, X)
-    if learner.is_exact or (is_direct and learner.weights is None):
+    if learner.is_exact or isinstance(learner, Preprocessed):
         return Convergence(False)
+    if needs_preprocessing(learner):
+        last = last_step_of(learner, [(X, y)])
+        if isinstance(last, Unsupported):
+            return Convergence(False)
+        return check_convergence(last.learner, *last.population[0], seed)
+    is_direct = _has_direct_solver(learner, X)
     objective = solvable_objective(learner, [(X, y)])
-    if isinstance(objective, Unsupported):
+    if isinstance(objective, Unsupported) or objective.features.kernel:
         return Convergence(False)
     if not (objective.loss.is_smooth or objective.loss.has_several_scores):
         return Convergence(False)

@@ -1,6 +1,7 @@
 """A linear model measured at the exact minimiser of its objective, by stabexp's own solvers."""
 
 import contextlib
+import copy
 import math
 import warnings
 from dataclasses import replace
@@ -56,6 +57,7 @@ class Minimised(Recognised):
     exact: Exact = True
     _as_it_runs: Learner
     _answers_lost_rank = True
+    _usual_lost_rank = 0  # so many directions are undetermined on every sample, and need no warning
 
     @classmethod
     def in_place_of(
@@ -83,6 +85,27 @@ class Minimised(Recognised):
             columns = Columns(rows.join(population)[0], objective.has_offset)
             minimised._answers_lost_rank = not len(columns.aliased)
         return minimised
+
+    def as_last_step(self, population: list[Sample]) -> Self:
+        """The adapter for this model behind steps that give each sample columns of its own."""
+        last_step = copy.copy(self)
+        if not self.objective.is_penalised:
+            # An encoder's indicators add up to the intercept, which leaves the predictions unique.
+            columns = Columns(rows.join(population)[0], self.objective.has_offset)
+            last_step.objective = self.objective.without_columns(columns.unused[:0])
+            last_step._usual_lost_rank = len(columns.unused)
+            last_step._answers_lost_rank = True
+        return last_step
+
+    def on_other_columns(self, d: int) -> Self:
+        """The adapter for d columns. A kernel's default width depends on their number."""
+        if self.objective.features.kernel is None:
+            return self
+        stated = recognition.stated_objective(self.estimator, d)
+        assert isinstance(stated, Objective)
+        adapted = copy.copy(self)
+        adapted.objective = replace(self.objective, features=stated.features)
+        return adapted
 
     def as_it_runs(self) -> Learner:
         return self if self.exact is True else self._as_it_runs
@@ -117,9 +140,9 @@ class Minimised(Recognised):
         if isinstance(solution, ReducedSolution) and not recognition.drops_aliased_columns(
             self.estimator
         ):
-            shortest = self._minimum_norm(solution)
-            if (shortest != solution.parameters).any():  # the certificate is about another point
-                return self._as_fits(X, shortest[:-1], shortest[-1], math.nan, None, None)
+            shortest, axes = self._minimum_norm(solution)
+            if (shortest != solution.parameters).any():  # its neighbours are those of another point
+                return self._as_fits(X, shortest[:-1], shortest[-1], solution.error, axes, None)
         is_euclidean = self.solver_tolerance.is_euclidean
         return self._as_fits(
             X,
@@ -171,7 +194,8 @@ class Minimised(Recognised):
             if self.objective.is_penalised or not (can_drop_columns and problem.shape.can_be_dense):
                 raise
             solution = solve_unpenalised(problem.as_dense(), allows_separation=False)
-            warn_of_lost_rank()
+            if not 0 < solution.undetermined.shape[1] <= self._usual_lost_rank:
+                warn_of_lost_rank()
         if solution.error_axes is None and not has_converged(solution):
             raise NoMinimiserError(
                 "No minimiser could be certified. Scale the columns, or raise the penalty."
@@ -200,8 +224,11 @@ class Minimised(Recognised):
         (model,) = fewer.fit(X, y, seed).estimators()
         return ModelFit(model, self.target, X, y)
 
-    def _minimum_norm(self, solution: ReducedSolution) -> Array:
-        """scikit-learn's solution: the nearest to its solver's start, in the model's columns."""
+    def _minimum_norm(self, solution: ReducedSolution) -> tuple[Array, Array]:
+        """scikit-learn's solution and its error axes.
+
+        It is the nearest to its solver's start, in the model's columns.
+        """
         features = self.objective.features
         X = solution.problem.X
         units = np.ones(X.shape[1] + 1)
@@ -214,8 +241,12 @@ class Minimised(Recognised):
         if self.objective.loss.log_link and self.objective.intercept is Intercept.FREE:
             from_start[-1] -= math.log(np.average(solution.problem.y, weights=self.weights))
         directions = solution.undetermined
-        amounts = np.linalg.lstsq(units[:, None] * directions, units * from_start, rcond=None)[0]
-        return np.asarray(solution.parameters - directions @ amounts)
+        # The projection is linear, so the axes of the error go through it too.
+        assert solution.error_axes is not None
+        vectors = units[:, None] * np.column_stack([from_start, solution.error_axes])
+        amounts = np.linalg.lstsq(units[:, None] * directions, vectors, rcond=None)[0]
+        shifts = directions @ amounts
+        return solution.parameters - shifts[:, 0], solution.error_axes - shifts[:, 1:]
 
     def _fit_by_own_solver(
         self, X: Features, y: Array, seed: int, error: NoMinimiserError

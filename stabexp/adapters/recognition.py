@@ -32,6 +32,11 @@ _OUR_ESTIMATORS = (RERMRegressor, RERMClassifier, Logit)  # their fit is a call 
 # A test fit passes if its scores are within this share of those of the exact minimiser.
 _TRIAL_TOLERANCE = 0.005
 
+ROUTED_WEIGHTS = (
+    "the minimiser is known only if the weights go to the model alone, and they are routed to the "
+    "scaler or another step; give that step set_fit_request(sample_weight=False)"
+)
+
 
 class Steps(NamedTuple):
     scaler: StandardScaler | None
@@ -101,10 +106,7 @@ def recognise(
     if isinstance(objective, Unsupported) or type(estimator) in _OUR_ESTIMATORS:
         return objective
     if is_weighted and not weights_only_last_step(estimator):
-        return Unsupported(
-            "the minimiser is known only if the weights go to the model alone, and they are routed "
-            "to the scaler; give the scaler set_fit_request(sample_weight=False)"
-        )
+        return Unsupported(ROUTED_WEIGHTS)
     return _confirm_by_trial(estimator, objective, target, is_weighted)
 
 

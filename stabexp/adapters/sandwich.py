@@ -24,6 +24,9 @@ from stabexp.learners.solvers.solution import NoMinimiserError
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 from stabexp.theory.objective import Objective
 
+NEEDS_HESSIAN = "they need a linear model with a smooth Hessian, and no penalty but ℓ2"
+ESTIMATED_CENTRE = "without a free intercept, the scaler’s estimated centre adds to their error"
+
 # A term rests on single rows or clusters if one of them gives this share of its variance,
 _DOMINANT_SHARE = 0.9
 # or if those with at least this leverage give this smaller share between them.
@@ -52,7 +55,7 @@ def sandwich_errors(
     """
     stated = learner.objective
     if isinstance(stated, Objective) and not WhitenedSolution.handles(stated, is_weighted=True):
-        return Unsupported("they need a linear model with a smooth Hessian, and no penalty but ℓ2")
+        return Unsupported(NEEDS_HESSIAN)
     objective = solvable_objective(learner, [(X, y)])
     if isinstance(objective, Unsupported):
         return objective
@@ -69,9 +72,7 @@ def sandwich_errors(
     if np.count_nonzero(solution.weights) <= len(solution.point.h):
         return Unsupported("there are too few rows")
     if solution.point.design.inverse_penalty is not None:
-        return Unsupported(
-            "without a free intercept, the scaler’s estimated centre adds to their error"
-        )
+        return Unsupported(ESTIMATED_CENTRE)
 
     # In whitened coordinates the Hessian is the identity, and a term is the inner product with one
     # of these columns.

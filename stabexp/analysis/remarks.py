@@ -14,7 +14,7 @@ from stabexp._types import Array, Estimator
 from stabexp.adapters import settings
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import remedy_for
-from stabexp.errors import Caution, FastPathWarning, FitCaution, LostRankCaution
+from stabexp.errors import Caution, FastPathWarning, FitCaution, FitNote, LostRankCaution
 from stabexp.norms.choice import NormLadder
 
 ROUNDING = 1e-12  # a distance below this share of the fit's norm may be rounding alone
@@ -119,6 +119,9 @@ class Remarks:
             category, _, text = message.partition(": ")
             if category == FastPathWarning.__name__:
                 self.note(text)  # no caution, since plain refits give the right numbers
+                del totals[message]
+            elif category == FitNote.__name__:
+                self.note(f"{text}.")
                 del totals[message]
             elif category in (FitCaution.__name__, LostRankCaution.__name__):
                 self.caution(f"{text}.")

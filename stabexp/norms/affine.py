@@ -7,41 +7,28 @@ A map is an array of shape (outputs, terms + 1), with the intercepts in its last
 """
 
 import warnings
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from stabexp._types import Array, Estimator, Features
-from stabexp.adapters.fits import Fits, LinearFits, ModelFit, UnalignedError, is_scikit_linear
+from stabexp.adapters.fits import (
+    Encoder,
+    Fits,
+    LinearFits,
+    ModelFit,
+    UnalignedError,
+    is_scikit_linear,
+)
 from stabexp.data import rows
-from stabexp.norms.design_matrix import DummyCoding, Matrix
-from stabexp.norms.linked import with_intercept
+from stabexp.norms.design_matrix import AS_STORED, Coding, DummyCoding, Matrix
+from stabexp.norms.encoded import EncoderMap
+from stabexp.norms.probes import CANNOT_EVALUATE, NOT_AFFINE, Probes, allowed_miss
 from stabexp.norms.space import NormMismatchError, VectorSpace
 from stabexp.theory.bounds import Geometry
-
-# A map is checked on this many rows of the data, and on as many at each of these multiples of the
-# data's scale.
-_CHECK_ROWS = 64
-_CHECK_SCALES = (1, 3, 10)
-_SPARSE_CHECK_SCALES = (1, -1, 3, 10)
-
-_PROBES_PER_BLOCK = 512  # so that no d × d array is made
-
-# A map may miss the outputs by this share of their range, and by rounding.
-_RELATIVE_TOLERANCE = 1e-9
-_ROUNDING = 1e-12
-
-_CANNOT_EVALUATE = "it cannot be evaluated away from the data"
-
-
-class _ProbePlan(NamedTuple):
-    """Where a model is evaluated, in the coordinates of the design matrix."""
-
-    check_rows: Matrix  # a map must reproduce the model's outputs on these
-    origin: Array  # the point at which finite differences are taken
-    steps: Array  # the step of the finite difference for each term
 
 
 class _Evaluation(NamedTuple):
@@ -58,37 +45,50 @@ class CoefficientSpace(VectorSpace):
     logarithm of the prediction.
     """
 
-    def __init__(self, X: Features, q: float, on_link: bool = False) -> None:
-        self.design = DummyCoding(X)
+    def __init__(
+        self, X: Features, q: float, on_link: bool = False, coding: Coding = AS_STORED
+    ) -> None:
+        self.design = DummyCoding(X, coding)
         self.q = q
         self.on_link = on_link
         self.width = len(self.design.terms) + 1
         self._dual_exponent = Geometry("coefficients", q).dual_exponent
         self._verified_kinds: set[tuple[object, ...]] = set()
+        self._last_encoded: tuple[Encoder, EncoderMap] | None = None
+
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes(self.design)
+
+    def map_of(self, encoder: Encoder) -> EncoderMap:
+        """The encoder as an affine map of the terms. Raises NormMismatchError if it is none."""
+        if self._last_encoded is None or self._last_encoded[0] is not encoder:
+            with _probing():
+                self._last_encoded = (encoder, EncoderMap(self.probes, encoder))
+        return self._last_encoded[1]
 
     def embed(self, fits: Fits) -> Array:
         if isinstance(fits, LinearFits):
-            return with_intercept(fits).reshape(len(fits), -1)
+            parameters = fits.parameters
+            if fits.encoder:
+                parameters = self.map_of(fits.encoder).to_terms(parameters)
+            return parameters.reshape(len(fits), -1)
         if not fits.offers("scores"):
             raise NormMismatchError("it has no decision_function")
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # they would be about our probes, not the data
-                maps = self._recover_map(fits)[None]
-        except NormMismatchError:
-            raise
-        except UnalignedError as error:
-            raise NormMismatchError(str(error)) from error
-        except Exception as error:  # the probes leave the range of the data, which some refuse
-            raise NormMismatchError(_CANNOT_EVALUATE) from error
+        with _probing():
+            maps = self._recover_map(fits)[None]
 
-        if not (self.design.levels or self.on_link):  # the map then gives the scores of raw rows
+        if (
+            self.design.is_identity and not self.on_link
+        ):  # the map then gives the scores of raw rows
             fits.affine = LinearFits(maps[..., :-1], fits.errors, fits.target, maps[..., -1])
         return maps.reshape(1, -1)
 
     def error_factor(self, fits: Fits) -> float:
         # The errors are Euclidean, and for q < 2 the ℓq norm can be larger by this factor.
         norm_ratio = self.width ** max(1 / self.q - 1 / 2, 0)
+        if isinstance(fits, LinearFits) and fits.encoder:
+            return float(self.map_of(fits.encoder).error_factor(fits) * norm_ratio)
         return float(super().error_factor(fits) * norm_ratio)
 
     def has_intercept(self, point: Array) -> bool:
@@ -109,11 +109,13 @@ class CoefficientSpace(VectorSpace):
             if stored_map is not None:
                 return stored_map
 
-        at_checks = _Evaluation(self._probe_plan.check_rows, self._scores(fit, self._check_input))
+        at_checks = _Evaluation(self.probes.check_rows, self._scores(fit, self.probes.check_input))
         evaluations = [at_checks]
         if kind is None:  # any other model may depart from an affine map at its training rows alone
-            evaluations.append(_Evaluation(self.design.to_matrix(fit.X), self._scores(fit, fit.X)))
-        tolerance = self._tolerance(at_checks.scores)
+            training_rows = self.design.completed(fit.X)
+            scores = self._scores(fit, training_rows)
+            evaluations.append(_Evaluation(self.design.to_matrix(training_rows), scores))
+        tolerance = allowed_miss(at_checks.scores, self.on_link)
 
         # The model's own numbers are tried first, since they are free of the probes' rounding.
         stored_map = _map_from_attributes(fit.model)
@@ -124,24 +126,12 @@ class CoefficientSpace(VectorSpace):
         probed_map = self._map_from_probes(fit)
         if self._reproduces(probed_map, evaluations, tolerance):
             return probed_map
-        raise NormMismatchError("its output is not an affine function of the input")
+        raise NormMismatchError(NOT_AFFINE)
 
     def _scores(self, fit: ModelFit, X: Features) -> Array:
         """The outputs that should be affine in X, with the shape (rows, outputs)."""
         outputs: Array = fit.outputs(X, "scores")[0]
         return np.log(outputs) if self.on_link else outputs
-
-    def _tolerance(self, scores: Array) -> float:
-        """By how much a map may miss these scores."""
-        # It rests on how much the scores vary, so that a large offset cannot hide a curve.
-        largest_range = np.ptp(scores, axis=0).max()
-        magnitude = np.abs(scores).max()
-        if self.on_link:  # a logarithm near 0 still carries the rounding of a prediction near 1
-            magnitude = max(magnitude, 1.0)
-        tolerance: float = _RELATIVE_TOLERANCE * largest_range + _ROUNDING * magnitude
-        if not np.isfinite(tolerance):
-            raise NormMismatchError(_CANNOT_EVALUATE)
-        return tolerance
 
     def _reproduces(
         self, affine_map: Array, evaluations: list[_Evaluation], tolerance: float
@@ -155,60 +145,23 @@ class CoefficientSpace(VectorSpace):
         residuals = (Z @ coef.T + intercept - scores for Z, scores in evaluations)
         return all(np.abs(residual).max() <= tolerance for residual in residuals)
 
-    @cached_property
-    def _probe_plan(self) -> _ProbePlan:
-        Z = self.design.to_matrix(self.design.X)
-        n, d = Z.shape
-        values = Z.data if sparse.issparse(Z) else Z
-        if not np.isfinite(values).all():
-            raise NormMismatchError("the input has missing values")
-        data_rows = Z[np.linspace(0, n - 1, min(n, _CHECK_ROWS)).astype(int)]
-
-        if sparse.issparse(Z):  # multiples of the rows stay sparse, which added noise would not
-            multiples = [data_rows * scale for scale in _SPARSE_CHECK_SCALES]
-            return _ProbePlan(sparse.vstack(multiples, format="csr"), np.zeros(d), np.ones(d))
-
-        # An indicator must stay 0 or 1. Any other term moves about its mean, by its standard
-        # deviation if it has one.
-        is_indicator = self.design.is_indicator
-        origin = np.where(is_indicator, 0, Z.mean(axis=0))
-        varies = np.ptp(Z, axis=0) > 0
-        steps = np.where(varies, Z.std(axis=0), np.maximum(np.abs(origin), 1))
-        noise = np.random.default_rng(0).standard_normal(data_rows.shape) * steps
-        check_rows = [data_rows]
-        for scale in _CHECK_SCALES:
-            check_rows.append(np.where(is_indicator, data_rows, origin + scale * noise))
-        return _ProbePlan(np.vstack(check_rows), origin, np.where(is_indicator, 1, steps))
-
-    @cached_property
-    def _check_input(self) -> Features:
-        """The check rows in the form that the model takes."""
-        return self.design.to_features(self._probe_plan.check_rows)
-
     def _map_from_probes(self, fit: ModelFit) -> Array:
-        """The map by finite differences: one step along each term from the origin."""
-        check_rows, origin, steps = self._probe_plan
-        d = len(steps)
-        if sparse.issparse(check_rows):
-            unit_vectors_then_origin = sparse.eye(d + 1, d, format="csr")
-            scores = self._scores(fit, unit_vectors_then_origin)
-            at_origin = scores[-1]
-            return np.vstack([scores[:-1] - at_origin, at_origin]).T
+        slopes, intercept = self.probes.differences(partial(self._scores, fit))
+        return np.column_stack([slopes.toarray().T, intercept])
 
-        slopes = []
-        for start in range(0, d, _PROBES_PER_BLOCK):
-            block_steps = steps[start : start + _PROBES_PER_BLOCK]
-            shifts = np.eye(len(block_steps), d, start) * steps
-            probes_then_origin = origin + np.vstack([shifts, np.zeros(d)])
-            scores = self._scores(fit, self.design.to_features(probes_then_origin))
-            at_origin = scores[-1]
-            slopes.append((scores[:-1] - at_origin) / block_steps[:, None])
-        coef = np.vstack(slopes).T
-        intercept = at_origin - coef @ origin
-        # What is left of a zero intercept is rounding, and must not count as a feature.
-        rounding = _ROUNDING * (np.abs(coef) @ (np.abs(origin) + steps))
-        intercept[np.abs(intercept) <= rounding] = 0
-        return np.column_stack([coef, intercept])
+
+@contextmanager
+def _probing() -> Iterator[None]:
+    """Whatever goes wrong while a model is probed means that it has no map."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they are about our probes, not the data
+            yield
+    except NormMismatchError:
+        raise
+    except UnalignedError as error:
+        raise NormMismatchError(str(error)) from error
+    except Exception as error:  # the probes leave the range of the data, which some refuse
+        raise NormMismatchError(CANNOT_EVALUATE) from error
 
 
 def _linear_model_kind(model: Estimator) -> tuple[object, ...] | None:

@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pandas as pd
+from scipy import sparse
 
 from stabexp._types import Estimator, Features
 from stabexp.adapters.fits import OUTPUTS, Fits, LinearFits
 from stabexp.adapters.kernel_machines import MACHINES, kernel_of
+from stabexp.adapters.pipelines import divide
 from stabexp.adapters.readers import has_log_link
-from stabexp.data import rows
+from stabexp.data import encoding, rows
 from stabexp.errors import InputError, Unsupported, check_choice, check_number
 from stabexp.norms.affine import CoefficientSpace
+from stabexp.norms.design_matrix import AS_STORED, Coding
 from stabexp.norms.function import FunctionSpace, Layout
 from stabexp.norms.networks import parameters
 from stabexp.norms.rkhs import KernelSpace
@@ -41,18 +44,22 @@ class Norm:
     layout: Layout | None = None  # the shapes that the function gave for the first fit
     points: Features | None = None  # the user's own, at which predictions are compared
     on_link: bool = False  # the coefficients are those of a logarithm
+    coding: Coding = AS_STORED  # how the columns become the terms that have coefficients
     fails_unaligned: bool = False  # a fit that lacks a class fails, and the norm stays
 
     def space(self, X: Features) -> Space:
         """The space in which fits are compared. X stands for the population."""
         if self.kind == "coefficients":
-            return CoefficientSpace(X, self.q, self.on_link)
+            return self.coefficient_space(X)
         if self.function:
             return FunctionSpace(self.function, self.layout)
         if self.kernel:
             return KernelSpace(self.kernel)
         points = X if self.points is None else self.points
         return PredictionSpace(points, self.outputs, self.fails_unaligned)
+
+    def coefficient_space(self, X: Features) -> CoefficientSpace:
+        return CoefficientSpace(X, self.q, self.on_link, self.coding)
 
     def with_kernel_of(self, estimator: Estimator, d: int) -> "Norm":
         """The same norm for this estimator, since a function of n may change the kernel."""
@@ -197,6 +204,35 @@ def ladder_for(
     ladder = NormLadder(norm, rungs, reasons)
     descend({"": ladder}, lambda: ladder.norm.space(X).embed(fit))
     return ladder
+
+
+def ladder_for_terms(fit: Fits, estimator: Estimator, X: Features) -> NormLadder:
+    """The norm in which to read a model's terms. Raises InputError if the model is not affine."""
+    norm = Norm("coefficients", on_link=has_log_link(estimator), coding=_coding(fit, estimator, X))
+    ladder = NormLadder(2.0, [norm], [])
+    descend({"": ladder}, lambda: ladder.norm.space(X).embed(fit))
+    return ladder
+
+
+def _coding(fit: Fits, estimator: Estimator, X: Features) -> Coding:
+    """A pipeline may take numbers as the names of categories, and may fill in missing numbers."""
+    if X.ndim != 2 or sparse.issparse(X) or divide(estimator) is None:
+        return AS_STORED
+    frame = pd.DataFrame(X).infer_objects()
+    fitted = divide(next(fit.estimators()))
+    assert fitted
+    categorical = []
+    for position in fitted.preprocessing.categorical_columns(X):
+        column = frame.iloc[:, position]
+        if encoding.is_text(column) or (column.dtype.kind in "biuf" and _is_whole(column)):
+            categorical.append(position)
+    numbers = frame.drop(columns=frame.columns[categorical]).select_dtypes("number")
+    return Coding(tuple(categorical), fills_missing=bool(numbers.isna().any(axis=None)))
+
+
+def _is_whole(column: pd.Series) -> bool:
+    values = column.dropna().astype(float)
+    return bool((values == values.round()).all())
 
 
 def descend(ladders: Mapping[str, NormLadder], work: Callable[[], T]) -> T:

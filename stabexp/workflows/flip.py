@@ -93,7 +93,7 @@ class Flipper:
             ladder = coefficient_ladder(fit, learner, table.X)
             if not ladder.rungs:
                 raise InputError(_NOT_AFFINE)
-            space = CoefficientSpace(table.X, 2.0, ladder.norm.on_link)
+            space = ladder.norm.coefficient_space(table.X)
             return space, Terms(space, space.embed(fit), table, learner)
 
         name = intake.name_of(learner.estimator)
