@@ -15,6 +15,7 @@ from stabexp.learners.solvers.solution import (
     TrainingProblem,
 )
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
+from stabexp.learners.solvers.wide_solution import WideSolution
 from stabexp.theory.objective import Objective
 
 # In order of preference. A solver that cannot certify its answer leaves the problem to the next.
@@ -24,6 +25,7 @@ SOLVERS: tuple[Solver, ...] = (
     WhitenedSolution,
     DampedNewtonSolution,
     InteriorPointSolution,
+    WideSolution,
 )
 
 
