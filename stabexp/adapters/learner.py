@@ -92,6 +92,10 @@ class Learner:
         """How many numbers a fit holds beyond the sample and any kernel."""
         return 0.0
 
+    def solver_values(self, n: int) -> float:
+        """The peak count of numbers that our own solver holds for n rows and their neighbours."""
+        return 0.0
+
     @cached_property
     def objective(self) -> Objective | Unsupported:
         """What the estimator minimises. It is found on first use, since that takes a test fit."""

@@ -21,8 +21,14 @@ from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import Unsupported
 from stabexp.learners.columns import Columns
 from stabexp.learners.solvers.edits import RowEdits
-from stabexp.learners.solvers.solution import NoMinimiserError, Solution, Tolerance, TrainingProblem
-from stabexp.learners.solvers.solve import has_converged, solve
+from stabexp.learners.solvers.solution import (
+    NoMinimiserError,
+    Shape,
+    Solution,
+    Tolerance,
+    TrainingProblem,
+)
+from stabexp.learners.solvers.solve import has_converged, solve, solvers_for
 from stabexp.learners.solvers.unpenalised import (
     ReducedSolution,
     solve_unpenalised,
@@ -58,6 +64,10 @@ class Minimised(Recognised):
     _as_it_runs: Learner
     _answers_lost_rank = True
     _usual_lost_rank = 0  # so many directions are undetermined on every sample, and need no warning
+
+    def __init__(self, estimator: Estimator, target: Target, population: list[Sample]) -> None:
+        super().__init__(estimator, target, population)
+        self._population_shape = Shape.of(population[0][0], self.outputs)
 
     @classmethod
     def in_place_of(
@@ -114,6 +124,12 @@ class Minimised(Recognised):
         if self.exact:
             return self.tightened().tightened().seeded(seed)
         return self.seeded(seed)
+
+    def solver_values(self, n: int) -> float:
+        population = self._population_shape
+        shape = population._replace(n=n, stored=population.stored * n // population.n)
+        solvers = solvers_for(self.objective, is_weighted=self.weights is not None, shape=shape)
+        return solvers[0].values_held(self.objective, shape) if solvers else 0.0
 
     def neighbour_cost(self, n: int, d: int) -> float:
         if not self.batches:

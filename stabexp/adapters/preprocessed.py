@@ -85,6 +85,9 @@ class Preprocessed(Learner):
     def can_vary(self) -> bool:
         return not self.is_exact
 
+    def solver_values(self, n: int) -> float:
+        return self.last_step.solver_values(n)
+
     def as_it_runs(self) -> Learner:
         return self if self.last_step.exact is True else self._as_it_runs
 
