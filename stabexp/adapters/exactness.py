@@ -25,6 +25,7 @@ from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact, Minimised
 from stabexp.adapters.pipelines import divide
 from stabexp.adapters.preprocessed import Preprocessed, ends_in_recognised_model, last_step_of
+from stabexp.adapters.traced_pipeline import TracedPipeline
 from stabexp.data import rows
 from stabexp.errors import InputError, Unsupported
 from stabexp.learners.columns import Columns
@@ -94,7 +95,10 @@ def _pipeline_with_exactness(learner: Learner, population: list[Sample], exact: 
     model = with_exactness(last.learner, last.population, exact)
     if not isinstance(model, Minimised):
         return learner
-    return Preprocessed(learner, population, model.as_last_step(last.population))
+    last_step = model.as_last_step(last.population)
+    if TracedPipeline.suits_pipeline(learner, population, last_step):
+        return TracedPipeline(learner, population, last_step)
+    return Preprocessed(learner, population, last_step)
 
 
 def _refusal(learner: Learner, why: Unsupported) -> InputError:

@@ -308,7 +308,10 @@ class Minimised(Recognised):
     def _edits(self, changes: Changes, d: int) -> RowEdits:
         if not isinstance(changes, Replacements):
             return RowEdits.removing(changes.at, d)
-        edits = row_edits(changes, self.target)
+        return replace(row_edits(changes, self.target), weights=self.new_weights(changes))
+
+    def new_weights(self, changes: Replacements) -> Array | None:
+        """The weights of the rows that enter, in the shape of `changes.at`. None stands for 1."""
         weights = None
         if self.weights is not None:
             # With weights, the new rows are picked from the sample itself, and bring theirs along.
@@ -316,6 +319,4 @@ class Minimised(Recognised):
             weights = self.weights[changes.picks.ravel()]
         if self.objective.class_weight is not None:
             weights = recognition.with_class_weights(self.objective, changes.incoming()[1], weights)
-        if weights is None:
-            return edits
-        return replace(edits, weights=weights.reshape(changes.at.shape))
+        return None if weights is None else weights.reshape(changes.at.shape)
