@@ -57,7 +57,7 @@ LATER_COLUMNS = {
     "summary": "median:f failed_trials:f",
     "comparison": "failed_trials:f",
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
-    "rows": "replacement_error:f held_out_loss:f",
+    "rows": "replacement_error:f held_out_loss:f monte_carlo_error:f",
     "predictions": "mape:f",
     "flips": "reason:t",
 }
