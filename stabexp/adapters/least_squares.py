@@ -8,8 +8,7 @@ and each adapter takes the one that its estimator gives.
 import copy
 import math
 import warnings
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +22,7 @@ from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import Unsupported
-from stabexp.learners.columns import Columns, in_span_of_earlier, standardise
+from stabexp.learners.columns import Columns, in_span_of_earlier, select, standardise
 from stabexp.learners.least_squares_updates import LEAST_REMAINING, LeastSquaresUpdates
 from stabexp.learners.solvers.arrays import EPS
 from stabexp.learners.solvers.unpenalised import warn_of_lost_rank
@@ -31,11 +30,13 @@ from stabexp.theory.objective import Objective
 from stabexp.theory.sgd import Descent
 
 
-class _SampleFit(NamedTuple):
+@dataclass
+class _SampleFit:
     """What the closed form needs to know of the fit on the whole sample."""
 
     columns: Columns  # those that this sample tells apart
     singular_values: Array | None = None  # of the centred X, if the estimator cuts small ones off
+    updates: LeastSquaresUpdates | None = None  # made for the first batch, and kept for the others
 
 
 class LeastSquares(Recognised):
@@ -74,8 +75,10 @@ class LeastSquares(Recognised):
         sample: _SampleFit | None = fit.model
         if sample is None:
             return None
-        dense = rows.dense(X)
-        updates = LeastSquaresUpdates(dense, self.target.encode(y), sample.columns)
+        if sample.updates is None:
+            targets = self.target.encode(y)
+            sample.updates = LeastSquaresUpdates(rows.dense(X), targets, sample.columns)
+        updates = sample.updates
         new_rows = None
         if isinstance(changes, Replacements):
             X_new, y_new = changes.incoming()
@@ -96,7 +99,7 @@ class LeastSquares(Recognised):
             is_solved &= (
                 sample.columns.determines(new_rows[0]).reshape(changes.at.shape).all(axis=1)
             )
-        return Batch(fits, is_solved & self._is_above_cutoff(sample, remaining, dense, changes))
+        return Batch(fits, is_solved & self._is_above_cutoff(sample, updates, remaining, changes))
 
     def _solve_rank_losses(
         self,
@@ -143,7 +146,7 @@ class LeastSquares(Recognised):
         return np.asarray(resolved)
 
     def _is_above_cutoff(
-        self, sample: _SampleFit, remaining: Array, X: Array, changes: Changes
+        self, sample: _SampleFit, updates: LeastSquaresUpdates, remaining: Array, changes: Changes
     ) -> Array:
         """A neighbour whose singular values may reach the estimator's cut-off needs a refit."""
         if sample.singular_values is None:
@@ -154,9 +157,9 @@ class LeastSquares(Recognised):
         if isinstance(changes, Replacements):
             new_rows = rows.dense(changes.incoming()[0])
             if self.columns.has_intercept:
-                new_rows = new_rows - X.mean(axis=0)
+                new_rows = new_rows - updates.column_means
             largest = largest + np.square(new_rows).reshape(len(changes), -1).sum(axis=1)
-        cutoff = max(getattr(self.estimator, "tol", 0), max(X.shape) * EPS)
+        cutoff = max(getattr(self.estimator, "tol", 0), max(updates.X.shape) * EPS)
         return np.asarray(smallest > 1.01 * cutoff**2 * largest)
 
     def _as_fits(
@@ -248,7 +251,7 @@ class ScikitLeastSquares(MinimumNormLeastSquares):
         """Whether the residuals are orthogonal to the columns, as they are for least squares."""
         targets = self.target.encode(y)
         residuals = targets - X @ coef.T - intercepts
-        Z = standardise(X[:, self.columns.used], self.columns.has_intercept).Z
+        Z = standardise(select(X, self.columns.used), self.columns.has_intercept).Z
         projections = Z.T @ residuals
         if self.columns.has_intercept:
             projections = np.vstack([projections, residuals.sum(axis=0) / np.sqrt(len(y))])

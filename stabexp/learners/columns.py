@@ -10,6 +10,7 @@ import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
+from stabexp.learners.solvers.arrays import column_lengths
 
 # For columns of length 1: a singular value up to the first counts as 0, and a column that is
 # within the second of the span of the earlier ones counts as aliased.
@@ -18,6 +19,8 @@ _ALIASED = 1e-9
 
 # A sum that is below this share of the sizes of its terms counts as rounding.
 CANCELLED = 1e-8
+
+_FIRST_ROWS = 256
 
 
 class Standardised(NamedTuple):
@@ -44,12 +47,25 @@ def standardise(X: Array, has_intercept: bool) -> Standardised:
     """The columns are centred only if there is an intercept."""
     centre = np.zeros(X.shape[1])
     if has_intercept:
-        centre = np.where(np.ptp(X, axis=0) > 0, X.mean(axis=0), X[0])
+        centre = np.where(_varies(X), X.mean(axis=0), X[0])
     Z = X - centre
-    scale = np.linalg.norm(Z, axis=0)
+    scale = column_lengths(Z)
     scale[scale == 0] = 1
     Z /= scale
     return Standardised(Z, centre, scale)
+
+
+def _varies(X: Array) -> Array:
+    """Which columns hold more than one value. The first rows usually settle that for most."""
+    varies = (X[:_FIRST_ROWS] != X[0]).any(axis=0)
+    undecided = np.flatnonzero(~varies)
+    varies[undecided] = (X[:, undecided] != X[0, undecided]).any(axis=0)
+    return np.asarray(varies)
+
+
+def select(X: Array, columns: Array) -> Array:
+    """The columns at these increasing positions. If they are all of X, it is not copied."""
+    return X if len(columns) == X.shape[1] else X[:, columns]
 
 
 def without_rounding(sums: Array, sizes_of_terms: Array) -> Array:
@@ -80,7 +96,7 @@ class Columns:
         self.has_intercept = has_intercept
         self.names = rows.column_names(features)
         self._first_row = X[0].copy()
-        self.used = np.flatnonzero(np.ptp(X, axis=0) if has_intercept else X.any(axis=0))
+        self.used = np.flatnonzero(_varies(X) if has_intercept else X.any(axis=0))
         self.aliased = self.used[:0]
         self._aliased_directions = np.zeros((X.shape[1] + 1, 0))
         if drops_aliased:
@@ -146,7 +162,7 @@ class Columns:
         X = rows.dense(features)
         targets = y.reshape(len(y), -1).astype(float)
         columns = self
-        used_coef, intercepts, rank = self._solve(X[:, self.used], targets, weights)
+        used_coef, intercepts, rank = self._solve(select(X, self.used), targets, weights)
         if rank < len(self.used):
             counted = X if weights is None else X[np.asarray(weights) > 0]
             columns = Columns(counted, self.has_intercept)
@@ -162,7 +178,7 @@ class Columns:
 
     def _drop_aliased(self, X: Array) -> None:
         varying = self.used
-        standardised = standardise(X[:, varying], self.has_intercept)
+        standardised = standardise(select(X, varying), self.has_intercept)
         is_aliased = in_span_of_earlier(standardised.Z)
         if not is_aliased.any():
             return

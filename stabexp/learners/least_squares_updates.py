@@ -5,13 +5,15 @@ the identity, and removing the rows T leaves I − Q_TᵀQ_T of it.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
-from stabexp.learners.columns import Columns, scores_along, standardise
+from stabexp.learners.columns import Columns, scores_along, select, standardise
+from stabexp.learners.solvers.arrays import tall_qr
 from stabexp.learners.solvers.ridge import low_rank_update, rank_two_update
 
 # Where less than this share of the normal matrix remains, the closed form loses too many digits.
@@ -40,10 +42,10 @@ class LeastSquaresUpdates:
     def __init__(self, X: Array, y: Array, columns: Columns) -> None:
         self.X = X
         self.columns = columns
-        self.standardised = standardise(X[:, columns.used], columns.has_intercept)
+        self.standardised = standardise(select(X, columns.used), columns.has_intercept)
         self.constant = np.full((len(X), int(columns.has_intercept)), len(X) ** -0.5)
         design = np.hstack([self.standardised.Z, self.constant])
-        self.Q, self.R = qr(design, mode="economic", check_finite=False)
+        self.Q, self.R = tall_qr(design)
         self.fit_in_basis = self.Q.T @ y
         self.residuals = y - self.Q @ self.fit_in_basis
 
@@ -106,7 +108,11 @@ class LeastSquaresUpdates:
         others = Columns(np.delete(self.X, removed, axis=0), self.columns.has_intercept)
         return others.lost_since(self.columns.unused)
 
-    @property
+    @cached_property
+    def column_means(self) -> Array:
+        return np.asarray(self.X.mean(axis=0))
+
+    @cached_property
     def row_leverages(self) -> Array:
         return np.asarray(np.einsum("ij,ij->i", self.Q, self.Q))
 

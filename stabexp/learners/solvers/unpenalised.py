@@ -96,7 +96,8 @@ class ReducedSolution:
 
         is_ordinary = counts & ~self.is_separated
         if is_ordinary.any():
-            self.columns = Columns(problem.X[is_ordinary], problem.objective.has_offset)
+            ordinary_rows = problem.X if is_ordinary.all() else problem.X[is_ordinary]
+            self.columns = Columns(ordinary_rows, problem.objective.has_offset)
             self._stand_in = problem.X[np.argmax(is_ordinary)]
             self.finite = WhitenedSolution(self._finite_problem(self.columns))
             self.error = self.finite.error
