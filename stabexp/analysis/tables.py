@@ -3,6 +3,7 @@
 A table's columns are written as "name:type", separated by spaces. `TYPES` has the type codes.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -116,12 +117,17 @@ def long_table(axes: Mapping[str, Array | Sequence[str]], **values: Array) -> pd
     Each of the `values` becomes a column. Its dimensions are in the order of the axes.
     """
     sizes = [len(labels) for labels in axes.values()]
-    grid = np.indices(sizes).reshape(len(axes), -1)
     columns = {}
-    for (name, labels), indices in zip(axes.items(), grid, strict=True):
+    for axis, (name, labels) in enumerate(axes.items()):
         if not isinstance(labels, np.ndarray):
             labels = np.array(labels, dtype=object)
-        columns[name] = labels[indices]
+        repeated = np.repeat(np.arange(len(labels)), math.prod(sizes[axis + 1 :]))
+        indices = np.tile(repeated, math.prod(sizes[:axis]))
+        if labels.dtype.kind in "OU" and indices.size:
+            # pandas converts text cell by cell, so each label is converted before it is repeated.
+            columns[name] = pd.Series(pd.Series(labels).array.take(indices), copy=False)
+        else:
+            columns[name] = labels[indices]
     for name, array in values.items():
-        columns[name] = array.ravel()
-    return pd.DataFrame(columns)
+        columns[name] = array.flatten()
+    return pd.DataFrame(columns, copy=False)
