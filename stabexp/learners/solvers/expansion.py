@@ -13,10 +13,21 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import blocks, gram
+from stabexp.learners.solvers.arrays import blocks, column_dots, gram
 from stabexp.learners.solvers.whitened import WhitenedProblem
 
 _EPS32 = float(np.finfo(np.float32).eps)
+
+# The tensor has d³ entries. Up to the first d it is cheap whatever the number of examples, and at
+# the second it takes 130 MB.
+_SMALL_TENSOR = 128
+_LARGEST_TENSOR = 320
+
+_EXAMPLES_PER_BLOCK = 2048  # of the tensor's sum, so that they stay in the cache
+_MOST_PAIR_PRODUCTS = 2**22  # that are held at once
+
+# `sharper_bound` takes |ℓ⁗|/ℓ″ as at least this, so that one matrix covers the later terms too.
+_LEAST_CUBIC = 1 / 3
 
 
 class QuadraticTerm:
@@ -34,16 +45,26 @@ class QuadraticTerm:
         self.rounding = _EPS32 * (np.sqrt(n) + d)  # relative to the bound on the term
 
     @staticmethod
-    def tensor_pays(d: int, move_count: int) -> bool:
-        """Whether the tensor costs less than the passes over the data that it saves."""
-        return d <= 128 and move_count >= max(d * d / 8, 48)
+    def tensor_pays(d: int, move_count: int, n: int) -> bool:
+        """Whether the tensor costs less than the passes over the n examples that it saves."""
+        if d > _SMALL_TENSOR and (d > _LARGEST_TENSOR or n < d * d / 4):
+            return False
+        return move_count >= max(d * d / 8, 48)
 
     def __call__(self, moves: Array, total_moves: int) -> Array:
         """The term at these moves. They are among `total_moves`, which decides on the tensor."""
+        if self.tensor_pays(len(moves), total_moves, len(self.weights)):
+            return self.by_tensor(moves)
+        summed = self.sum_over_examples(moves, lambda s, block: s * s * self.weights[block])
+        return summed * (self.scale / self.example_scale)
+
+    def by_tensor(self, moves: Array) -> Array:
+        """The term at these moves, at a cost that does not grow with the number of examples."""
         d, move_count = moves.shape
-        if not self.tensor_pays(d, total_moves):
-            summed = self.sum_over_examples(moves, lambda s, block: s * s * self.weights[block])
-            return summed * (self.scale / self.example_scale)
+        most_moves = _MOST_PAIR_PRODUCTS // self._tensor.shape[1]
+        if move_count > most_moves:
+            parts = np.array_split(moves, move_count // most_moves + 1, axis=1)
+            return np.hstack([self.by_tensor(part) for part in parts])
         scaled = (moves * self.example_scale).astype(np.float32)
         pair_products = np.empty((self._tensor.shape[1], move_count), np.float32)
         start = 0
@@ -68,10 +89,16 @@ class QuadraticTerm:
     def _tensor(self) -> Array:
         """Σ weight·x⊗x⊗x, with one column for each unordered pair of coordinates."""
         d = len(self.examples)
-        weighted = self.examples * self.weights
+        # By symmetry, slab j holds only the entries whose least index is j.
+        slabs = [np.zeros((d - j, d - j), np.float32) for j in range(d)]
+        for start in range(0, len(self.weights), _EXAMPLES_PER_BLOCK):
+            block = slice(start, start + _EXAMPLES_PER_BLOCK)
+            examples = np.ascontiguousarray(self.examples[:, block])
+            weighted = examples * self.weights[block]
+            for j, slab in enumerate(slabs):
+                slab += (weighted[j:] * examples[j]) @ examples[j:].T
         tensor = np.empty((d, d, d), np.float32)
-        for j in range(d):  # by symmetry, only the entries whose least index is j are computed
-            slab = (weighted[j:] * self.examples[j]) @ self.examples[j:].T
+        for j, slab in enumerate(slabs):
             tensor[j, j:, j:] = slab
             tensor[j:, j, j:] = slab
             tensor[j:, j:, j] = slab
@@ -116,6 +143,21 @@ class Remainder:
         growth = np.exp(shift) * shift ** (degree - 2)
         return np.asarray(growth * self.fourth_moment * length**3 / factorial)
 
+    def sharper_bound(self, moves: Array, length: Array) -> Array:
+        """A bound like `bound_beyond(2, length)` that uses the directions of the moves.
+
+        It is much smaller if a few examples are long, as those of a rare category are, and the move
+        leaves their scores alone. Since Σ weight·ℓ″·x·xᵀ is at most the identity, a sum
+        Σ weight·ℓ″·r·x is no longer than the root of Σ weight·ℓ″·r². Here r is at most
+        |ℓ⁗/ℓ″|·|s|³/6 + e^|s|·s⁴/24, and |s|³ is at most ‖x‖²·‖c‖²·|s|.
+        """
+        shift = self.point.score_shift * length
+        growth = 1 + np.exp(shift) * shift / (4 * _LEAST_CUBIC)
+        # The allowance is for rounding in a form whose terms may nearly cancel.
+        allowance = 1e-12 * np.trace(self._sixth_moments) * length**2
+        squares = column_dots(moves, self._sixth_moments @ moves) + allowance
+        return np.asarray(growth * length**2 * np.sqrt(squares) / 6)
+
     def higher_terms(self, moves: Array, degree: int) -> Array:
         """The cubic term, and for the degree 4 the quartic term too. It takes one pass."""
         cubic, quartic, scale = self._coefficients
@@ -142,6 +184,12 @@ class Remainder:
         penalty_gradient = point.axes.T @ (design.penalty_curvature[:, None] * moved_h)
         # The Hessian is the identity, so the gradient's linear part is the move itself.
         return np.asarray(loss_gradient.T + penalty_gradient - point.gradient[:, None] - moves)
+
+    @cached_property
+    def _sixth_moments(self) -> Array:
+        point = self.point
+        sizes = np.maximum(np.abs(self.derivatives.fourth), _LEAST_CUBIC)
+        return gram(point.examples, point.curvatures * (sizes * point.example_lengths**2) ** 2)
 
     @cached_property
     def _coefficients(self) -> tuple[Array, Array, float]:
