@@ -108,7 +108,7 @@ class NeighbourSolver:
             gradient = problems.gradient(moves)
             gradient_error = hessian_rounding * length + self.gradient_floor / 2
             if estimate:
-                gradient_goal = None if step == 0 else goal * problems.convexity
+                gradient_goal = None if step == 0 else goal * problems.convexity_after(length)
                 remainder, remainder_error = estimate.at(moves, length, gradient_goal)
                 gradient = gradient + remainder
                 gradient_error = gradient_error + remainder_error
@@ -224,10 +224,13 @@ class EditedProblems:
         else:
             step = intercept_term.adjust(-gradient, intercept_term.direction)
             gradient_norm = intercept_term.step_length(step)
-        convexity_after_move = self.convexity * np.exp(-self.score_shift * length)
         return certified_distance(
-            gradient_norm + gradient_error, convexity_after_move, self.score_shift
+            gradient_norm + gradient_error, self.convexity_after(length), self.score_shift
         )
+
+    def convexity_after(self, length: Array) -> Array:
+        """A lower bound on each Hessian after a move of this length."""
+        return np.asarray(self.convexity * np.exp(-self.score_shift * length))
 
     def _intercept_term(self, moves: Array | None) -> InterceptTerm | None:
         inverse_penalty = self.point.design.inverse_penalty
