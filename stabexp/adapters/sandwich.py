@@ -20,7 +20,9 @@ from stabexp.adapters.exactness import (
 from stabexp.adapters.learner import Learner
 from stabexp.data.groups import Groups
 from stabexp.errors import Unsupported
+from stabexp.learners.solvers.arrays import column_lengths
 from stabexp.learners.solvers.solution import NoMinimiserError
+from stabexp.learners.solvers.whitened import WhitenedProblem
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 from stabexp.theory.objective import Objective
 
@@ -78,35 +80,40 @@ def sandwich_errors(
     # of these columns.
     term_directions = to_terms(solution.axes.T)
     point = solution.point
-    loadings = point.examples.T @ term_directions
-    influences = _summed_by_group(loadings * point.slopes[:, None], groups)
-    variances = _summed_by_group(loadings**2 * point.curvatures[:, None], groups)
-    weighted_rows = (point.examples * np.sqrt(point.curvatures)).T
-    rests_on = _resting_places(weighted_rows, term_directions, variances, groups)
-    return StandardErrors(np.linalg.norm(influences, axis=0), rests_on, undetermined)
+    loadings = term_directions.T @ point.examples  # (terms, n), so that each sum runs along memory
+    errors = column_lengths(_summed_by_group((loadings * point.slopes).T, groups))
+    row_variances = np.square(loadings, out=loadings)
+    row_variances *= point.curvatures
+    variances = _summed_by_group(row_variances.T, groups)
+    rests_on = _resting_places(point, term_directions, variances, groups)
+    return StandardErrors(errors, rests_on, undetermined)
 
 
 def _resting_places(
-    weighted_rows: Array, term_directions: Array, variances: Array, groups: Groups | None
+    point: WhitenedProblem, term_directions: Array, variances: Array, groups: Groups | None
 ) -> Array:
     """For each term, the row or group that it rests on, or −1.
 
     `variances` (rows or groups, terms) are the parts of each term's variance, were the model true.
     """
-    leverages = _summed_by_group(np.square(weighted_rows).sum(axis=1), groups)
-    unseen = np.zeros(variances.shape)
-    for unit in np.flatnonzero(leverages >= _BLINDING_LEVERAGE):
+    leverages = _summed_by_group(point.curvatures * point.example_lengths**2, groups)
+    suspects = np.flatnonzero(leverages >= _BLINDING_LEVERAGE)
+    unseen = np.zeros((len(suspects), variances.shape[1]))
+    for number, unit in enumerate(suspects):
         members = groups.members[unit] if groups else [unit]
+        weighted_rows = (point.examples[:, members] * np.sqrt(point.curvatures[members])).T
         # A group has one leverage for each direction that its rows span.
-        _, singular_values, directions = np.linalg.svd(weighted_rows[members], full_matrices=False)
+        _, singular_values, directions = np.linalg.svd(weighted_rows, full_matrices=False)
         is_blind = singular_values**2 >= _BLINDING_LEVERAGE
         loadings = singular_values[is_blind, None] * (directions[is_blind] @ term_directions)
-        unseen[unit] = np.square(loadings).sum(axis=0)
+        unseen[number] = np.square(loadings).sum(axis=0)
 
     totals = variances.sum(axis=0)
     has_unseen_noise = unseen.sum(axis=0) > _UNSEEN_SHARE * totals
     has_dominant_unit = variances.max(axis=0) > _DOMINANT_SHARE * totals
-    places = np.where(has_unseen_noise, unseen.argmax(axis=0), variances.argmax(axis=0))
+    places = variances.argmax(axis=0)
+    if has_unseen_noise.any():
+        places = np.where(has_unseen_noise, suspects[unseen.argmax(axis=0)], places)
     return np.where(has_unseen_noise | has_dominant_unit, places, -1)
 
 

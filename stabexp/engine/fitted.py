@@ -70,6 +70,8 @@ class FittedSample:
     @cached_property
     def error(self) -> float:
         """The certified error of this fit, in the space's norm."""
+        if self._expansion and isinstance(self.fit, LinearFits):  # the space would build it again
+            return float(self.fit.errors[0] * self._expansion.error_factor(self.fit))
         return float(self.fit.errors[0] * self.space.error_factor(self.fit))
 
     def attempt(self, work: Callable[[], T]) -> T | Failure:

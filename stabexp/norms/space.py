@@ -12,7 +12,7 @@ import numpy as np
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Encoder, Fits, LinearFits, UnalignedError
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import blocks
+from stabexp.learners.solvers.arrays import blocks, triangular_factor
 from stabexp.norms.linked import Linked, with_intercept
 
 # One or more fits as points of a space. Each space has a type of its own for them, and callers
@@ -23,6 +23,7 @@ Points: TypeAlias = Any
 Packed = dict[str, Array]
 
 _SMALLEST_SCALE = 1e-300  # keeps a zero vector from being divided by 0
+_MOST_EXPANDED_COLUMNS = 128
 
 
 class NormMismatchError(Exception):
@@ -186,7 +187,7 @@ class PredictionSpace(VectorSpace):
         The norm of an affine fit h is then ‖Rh‖, which costs d² operations instead of m·d.
         """
         Z = np.column_stack([rows.dense(self.points), np.ones(self.points.shape[0])])
-        return np.asarray(np.linalg.qr(Z / math.sqrt(len(Z)), mode="r"))
+        return triangular_factor(Z) / math.sqrt(len(Z))
 
     @cached_property
     def _longest_point(self) -> float:
@@ -222,7 +223,12 @@ class PredictionSpace(VectorSpace):
             return None
         if fit.encoder:
             return _InEncodedColumns(self._encoded_by(fit.encoder), fit)
-        if fit.axes is None or fit.coef.shape[1] > 1:
+        if fit.coef.shape[1] > 1:
+            return None
+        # A Euclidean certificate suits the expansion too, if the points are few columns wide. A fit
+        # with no error is compared exactly, since it may be meant to equal a refit bit for bit.
+        is_narrow = fit.coef.shape[2] <= _MOST_EXPANDED_COLUMNS
+        if fit.axes is None and not (is_narrow and fit.errors[0] > 0):
             return None
         if fit.log_link or self.kind == "probabilities":
             return Linked(fit, rows.dense(self.points))
