@@ -38,6 +38,10 @@ class RemainderEstimate:
         if goal is None:
             return quadratic, without_later_terms + rounding
 
+        if not (without_later_terms + rounding <= 0.8 * goal).all():
+            sharper = remainder.sharper_bound(moves, length)
+            without_later_terms = np.fmin(without_later_terms, sharper)
+
         drift = column_lengths(moves - self.computed_at)
         aged = self.later_error + drift * remainder.lipschitz_beyond_quadratic(length + drift)
         errors = np.where(self.computed_at.any(axis=0), aged, without_later_terms) + rounding

@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
 from stabexp.learners.solvers import whitened
-from stabexp.learners.solvers.arrays import blocks, column_lengths, in_fast_order
+from stabexp.learners.solvers.arrays import blocks, column_lengths, in_fast_order, transpose_into
 from stabexp.learners.solvers.column_scaler import ColumnScaler, ScalerReach
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.fill_values import FillChanges
@@ -143,7 +143,7 @@ class WhitenedSolution:
             return in_fast_order(X).T
         k = len(self.used)
         columns = np.empty((k + 1 if self.has_ones else k, self.n))
-        columns[:k] = X.T
+        transpose_into(X, columns[:k])
         columns[k:] = 1
         if reach is None:
             features = self.objective.features
