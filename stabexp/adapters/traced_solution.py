@@ -30,9 +30,10 @@ from stabexp.learners.solvers.solution import (
 )
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 
-# A numeric fill that moves by this share of its column's spread, in so many edits alike, is worth
-# a solution of its own. That happens to the median and the mode of a column with few values.
-_LARGE_CHANGE = 0.01
+# A numeric fill gets a solution of its own if it moves by a large share of its column's spread, or
+# by a small one in many edits alike. Both happen to the median or mode of a column of few values.
+_LARGE_CHANGE = 0.2
+_SMALL_CHANGE = 0.01
 _MANY_EDITS = 32
 
 # A mask's error axis is that of a change of the fill by this share of its column's spread.
@@ -170,10 +171,9 @@ class TracedSolution:
             return fills
         (position,) = self.positions[variable]
         shares = np.abs(self._output_changes(variable, fills)[:, 0]) / self.spreads[position]
-        is_large = shares > _LARGE_CHANGE
-        _, groups, counts = np.unique(fills[is_large], return_inverse=True, return_counts=True)
-        is_large[is_large] = counts[groups] >= _MANY_EDITS
-        return np.where(is_large, fills, variable.fill)
+        _, groups, counts = np.unique(fills, return_inverse=True, return_counts=True)
+        limits = np.where(counts[groups] >= _MANY_EDITS, _SMALL_CHANGE, _LARGE_CHANGE)
+        return np.where(shares > limits, fills, variable.fill)
 
 
 class _FilledSolution:
