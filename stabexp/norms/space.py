@@ -14,6 +14,7 @@ from stabexp.adapters.fits import Encoder, Fits, LinearFits, UnalignedError
 from stabexp.data import rows
 from stabexp.learners.solvers.arrays import blocks, triangular_factor
 from stabexp.norms.linked import Linked, with_intercept
+from stabexp.norms.softmax import SoftmaxExpansion
 
 # One or more fits as points of a space. Each space has a type of its own for them, and callers
 # only hand them back to the space that made them.
@@ -224,7 +225,9 @@ class PredictionSpace(VectorSpace):
         if fit.encoder:
             return _InEncodedColumns(self._encoded_by(fit.encoder), fit)
         if fit.coef.shape[1] > 1:
-            return None
+            if fit.axes is None or self.kind != "probabilities":
+                return None
+            return SoftmaxExpansion(fit, rows.dense(self.points))
         # A Euclidean certificate suits the expansion too, if the points are few columns wide. A fit
         # with no error is compared exactly, since it may be meant to equal a refit bit for bit.
         is_narrow = fit.coef.shape[2] <= _MOST_EXPANDED_COLUMNS

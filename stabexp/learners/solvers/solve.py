@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stabexp.learners.solvers.interior_solution import InteriorPointSolution
+from stabexp.learners.solvers.multinomial_solution import MultinomialSolution
 from stabexp.learners.solvers.newton_solution import DampedNewtonSolution
 from stabexp.learners.solvers.ridge import CholeskyRidge, SvdRidge
 from stabexp.learners.solvers.solution import (
@@ -23,6 +24,7 @@ SOLVERS: tuple[Solver, ...] = (
     CholeskyRidge,
     SvdRidge,
     WhitenedSolution,
+    MultinomialSolution,
     DampedNewtonSolution,
     InteriorPointSolution,
     WideSolution,
