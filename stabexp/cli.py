@@ -175,6 +175,13 @@ def _add_influence_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         help="replacements of each row (default: 5 or more); 0 for the bootstrap alone",
     )
+    add(
+        "--bags",
+        metavar="N",
+        type=int,
+        help="estimate removals from a forest with a pool of N bags (default: 2000 or more); "
+        "0 refits it",
+    )
     add("--threshold", metavar="P", type=float, help="the probability at which a label flips")
     add("--group", metavar="COL", help="remove and resample whole groups of this column")
     add("--weight", metavar="COL", help="the column of the rows' weights")

@@ -1,7 +1,8 @@
 """The noise floor: how far a fit moves for other reasons than the row that was changed.
 
 The sources are the seed, the order of the rows, the learner's jumps and the solver's tolerance.
-To add one, give `NoiseFloor` a field, and list it in `NoiseFloor.sources`.
+To add one, give `NoiseFloor` a field, and list it in `NoiseFloor.sources`. A pool of bags has
+no such floor: its noise is the Monte Carlo error of each distance.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array
+from stabexp.analysis.bag_remarks import STANDARD_ERRORS_TO_STAND_OUT, ask_for, bags_to_shrink
 from stabexp.analysis.remarks import ROUNDING
 from stabexp.engine.audit import Audit
 from stabexp.engine.given_sample import GivenRecords
@@ -102,14 +104,20 @@ class Noise:
 
     floor: NoiseFloor
     distances: Array
-    errors: Array  # of each distance: the solver's certified error, and rounding
+    # Of each distance: the solver's certified error or several standard errors, and rounding.
+    errors: Array
+    bags: int = 0  # the size of the pool, if the distances come from one
 
     @classmethod
     def of(cls, records: GivenRecords, distances: Array, errors: Array, unit: float = 1.0) -> Self:
         """`distances` and their certified `errors` are already multiplied by `unit`."""
         base = records.job.base
         rounding = ROUNDING * unit * base.space.size(base.point)
-        return cls(_floor(records, unit), distances, np.nan_to_num(errors) + rounding)
+        bags = 0
+        if records.job.pool and records.pooled:
+            bags = records.job.pool.count
+            errors = STANDARD_ERRORS_TO_STAND_OUT * unit * records.pooled.standard_error
+        return cls(_floor(records, unit), distances, np.nan_to_num(errors) + rounding, bags)
 
     @cached_property
     def threshold(self) -> float:
@@ -139,7 +147,10 @@ class Noise:
     @property
     def is_negligible(self) -> bool:
         """Whether the top of the ranking is far above the noise, like an SVM's support vectors."""
-        far_above = self.distances > _FAR_ABOVE * np.maximum(self.threshold, self.errors)
+        noise = np.maximum(self.threshold, self.errors)
+        if self.bags:  # the noise itself is one standard error
+            noise = noise / STANDARD_ERRORS_TO_STAND_OUT
+        far_above = self.distances > _FAR_ABOVE * noise
         top_count = np.clip(_TOP_SHARE * len(self.distances), *_TOP_COUNTS)
         return bool(far_above.sum() >= top_count)
 
@@ -151,6 +162,8 @@ class Noise:
     @property
     def remedy(self) -> str:
         """The cause of the noise, and what to do about it."""
+        if self.bags:
+            return self._more_bags
         level = self.floor.level
         if np.count_nonzero(self.errors > level) > len(self.errors) / 2:
             return _CERTIFIED_ERROR_REMEDY
@@ -158,6 +171,16 @@ class Noise:
         if self.floor.is_unconverged and self.floor.reseeded < level / 2:
             return _CONVERGENCE_REMEDY
         return next(source.remedy for source in self.floor.sources if source.distance >= level / 2)
+
+    @property
+    def _more_bags(self) -> str:
+        hidden = (self.distances > 0) & self.covered
+        shortfall = float(np.median(self.errors[hidden] / self.distances[hidden]))
+        return (
+            "The cause is the Monte Carlo error of the pool of bags. About "
+            f"{ask_for(bags_to_shrink(self.bags, shortfall))} would resolve half of the distances "
+            "within it, if they are as large as they now seem."
+        )
 
     def recorded(self) -> dict[str, float | bool | str]:
         """The entry "noise" of a result's `info`."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.adapters import intake, settings
-from stabexp.analysis import bootstrap, effects, ranking_remarks
+from stabexp.analysis import bag_remarks, bootstrap, effects, ranking_remarks
 from stabexp.analysis.lost_rank import LostRank
 from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
@@ -29,11 +29,18 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     lost = LostRank.of(records)
     ranking_remarks.on_fits(records, changed_rows, lost, remarks)
     ranking_remarks.on_lost_rank(records, changed_rows, lost, [], remarks)
+    bag_remarks.on_own_size(records, 1.0, remarks)
     ranking_remarks.on_noise(Noise.of(records, compared.distance, compared.error), remarks)
     for values in (compared.distance, compared.error, *compared.parts.values()):
         values.flags.writeable = False
+    monte_carlo_error = None
+    if records.pooled:
+        monte_carlo_error = records.pooled.standard_error
+        monte_carlo_error.flags.writeable = False
     notes = tuple(remarks.notes)
-    return Distances(compared.distance, compared.error, job.norm.name, notes, compared.parts)
+    return Distances(
+        compared.distance, compared.error, job.norm.name, notes, compared.parts, monte_carlo_error
+    )
 
 
 def influence(
@@ -66,6 +73,8 @@ def influence(
         "notes": remarks.notes,
         "cautions": remarks.cautions,
     }
+    if job.pool:
+        info["pool"] = {"bags": job.pool.count, "held_fixed": job.pool.bagged.held_fixed}
     return Influence(info=info, rows=rows, examples=effects.examples(job, table, rows), **tables)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters import settings
+from stabexp.analysis import bag_remarks
 from stabexp.analysis.lost_rank import LostRank, without_lost_rank
 from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
@@ -30,6 +31,7 @@ def on_fits(records: GivenRecords, change_names: Array, lost: LostRank, remarks:
     compared = records.moved.compared
     for note in job.learner.notes:
         remarks.note(note)
+    bag_remarks.on_pool(records, _unit(records), change_names, remarks)
     _on_failed_fits(records, change_names, remarks)
     # `on_lost_rank` says more than the fits' own warning does.
     remarks.on_warnings(map(without_lost_rank, records.warnings) if lost else records.warnings)
@@ -48,7 +50,9 @@ def on_rows(records: GivenRecords, statistics: RowStatistics, remarks: Remarks) 
     assert records.job.ranked
     _on_failed_removals(records, statistics.names, remarks)
     _on_few_groups(records.job.ranked.groups, records.job.learner.weights, remarks)
-    _on_solver_error(statistics.noise, remarks)
+    if not records.pooled:
+        _on_solver_error(statistics.noise, remarks)
+    bag_remarks.on_own_size(records, statistics.unit, remarks)
     on_noise(statistics.noise, remarks)
     _on_sampled_replacements(statistics, remarks)
 
@@ -126,6 +130,9 @@ def _on_few_groups(groups: Groups | None, weights: Array | None, remarks: Remark
 
 def on_noise(noise: Noise, remarks: Remarks) -> None:
     """Say how far noise alone moves the fit, with a caution if many rows move it no further."""
+    if noise.bags:
+        _on_monte_carlo_error(noise, remarks)
+        return
     floor = noise.floor
     if floor.failed_fits:
         remarks.caution(
@@ -149,6 +156,21 @@ def on_noise(noise: Noise, remarks: Remarks) -> None:
             f"{text} Only {clear_rows:,} of {len(noise.distances):,} rows {verb} out from that; "
             f"the rest of the ranking is within that noise. {noise.remedy}"
         )
+
+
+def _on_monte_carlo_error(noise: Noise, remarks: Remarks) -> None:
+    hidden = noise.moving_rows - noise.clear_rows
+    if hidden == 0:
+        return
+    text = (
+        f"Of the {len(noise.distances):,} distances, {hidden:,} cannot be told from noise, being "
+        f"at most {bag_remarks.STANDARD_ERRORS_TO_STAND_OUT} standard errors. Such a distance is "
+        f"uncertain, and need not be small. {noise.remedy}"
+    )
+    if noise.clear_rows >= _MOST_ROWS * noise.moving_rows or noise.is_negligible:
+        remarks.note(text)
+    else:
+        remarks.caution(text)
 
 
 def _on_solver_error(noise: Noise, remarks: Remarks) -> None:

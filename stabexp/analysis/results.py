@@ -40,7 +40,8 @@ class Distances:
 
     Both are in `norm`. The error is NaN where nothing certifies the solver, and both are NaN where
     a fit failed. If the norm is a function that returns named vectors, `parts` has the distances
-    within each of them.
+    within each of them. `monte_carlo_error` is None unless the distances are estimates from a pool
+    of bags, and then holds the standard error of each.
     """
 
     distance: Array
@@ -48,6 +49,7 @@ class Distances:
     norm: str
     notes: tuple[str, ...] = ()
     parts: Mapping[str, Array] = field(default_factory=dict)
+    monte_carlo_error: Array | None = None
 
 
 @_safe_to_print

@@ -69,6 +69,11 @@ class RowStatistics:
         self.failed_draws = np.isnan(draw_distances).sum(axis=1)
         self.held_out_loss = target_unit**2 * records.moved.held_out
 
+        self.unit = unit
+        self.monte_carlo_error = np.zeros(row_count)
+        if records.pooled:
+            self.monte_carlo_error = unit * records.pooled.standard_error
+
         self.noise = Noise.of(records, self.distance, self.distance_error, unit)
 
         self.draws = draw_distances.shape[1]
@@ -97,6 +102,7 @@ class RowStatistics:
             "norm": self.job.norm.name,
             "replacement_error": self.replacement_error,
             "held_out_loss": self.held_out_loss,
+            "monte_carlo_error": self.monte_carlo_error,
         }
         if ranked.groups:
             columns["size"] = np.bincount(ranked.groups.codes)[ranked.selected]

@@ -16,6 +16,7 @@ from stabexp.data.changes import Changes, Resamples
 from stabexp.data.groups import Groups
 from stabexp.engine import audit
 from stabexp.engine.audit import Audit
+from stabexp.engine.bag_pool import BagPool
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
 from stabexp.engine.nudges import JumpProbe
 from stabexp.engine.seeds import fit_seed, stream
@@ -95,6 +96,7 @@ class GivenJob:
     norm: Norm
     coefficient_norm: Norm | None  # None unless the effects on the coefficients are recorded
     ranked: RankingScope | None  # None if only distances are wanted
+    pool: BagPool | None = None  # if there is one, it answers the changes, and none is refitted
 
     def __getstate__(self) -> dict[str, object]:
         cached = ("base", "affine", "scoring", "jump_probe")  # a worker computes these again
@@ -113,7 +115,7 @@ class GivenJob:
     @cached_property
     def affine(self) -> Coefficients:
         assert self.coefficient_norm
-        space = CoefficientSpace(self.X, 2.0, self.coefficient_norm.on_link)
+        space = self.coefficient_norm.coefficient_space(self.X)
         return Coefficients(space, space.embed(self.base.fit))
 
     @cached_property
@@ -151,8 +153,10 @@ class GivenJob:
         return changes[number * size : (number + 1) * size]
 
     def compare_step(self, number: int, _: None) -> Effects:
+        return self.compare(self._changes_in_unit(self.changes, number))
+
+    def compare(self, changes: Changes) -> Effects:
         """Measure the distances to the neighbours, and for a ranking their other effects."""
-        changes = self._changes_in_unit(self.changes, number)
         width = self.affine.point.shape[1] if self.coefficient_norm else 0
         coefficient_changes = np.full((len(changes), width), np.nan)
         losses = np.full(len(changes), np.nan)
@@ -180,7 +184,9 @@ class GivenJob:
     def hold_out_step(self, number: int, _: None) -> HeldOutLosses:
         """Find the held-out losses for a ranking whose own neighbours are replacements."""
         assert self.ranked
-        removals = self._changes_in_unit(self.ranked.removals, number)
+        return self.hold_out(self._changes_in_unit(self.ranked.removals, number))
+
+    def hold_out(self, removals: Changes) -> HeldOutLosses:
         losses = np.full(len(removals), np.nan)
 
         def record_losses(fits: Fits, which: Array, _: float) -> None:
@@ -210,6 +216,11 @@ class GivenJob:
             has_weight = weights.any(axis=1, keepdims=True)
             weights = np.where(has_weight, weights, 1)  # rows with no weight at all count equally
         return np.asarray(np.average(losses.reshape(removed.shape), axis=1, weights=weights))
+
+    def bag_step(self, number: int, _: None) -> Record:
+        """Grow some bags of the pool."""
+        assert self.pool
+        return self.pool.grow(number)
 
     def noise_step(self, number: int, _: None) -> Audit:
         """Measure how far another seed, and another order of the rows, move the fit."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,8 @@ from stabexp.data import rows
 from stabexp.data.changes import Changes
 from stabexp.engine import audit
 from stabexp.engine.audit import Audit
+from stabexp.engine.bag_estimates import FEWEST_BAGS
+from stabexp.engine.bag_pool import BagFailedError, BagPool, PoolEstimates
 from stabexp.engine.fitted import Comparison, FittedSample
 from stabexp.engine.given_job import (
     COEFFICIENT_LADDER,
@@ -32,7 +35,7 @@ from stabexp.execution import memory
 from stabexp.execution.guard import Failure, guarded, take_warnings
 from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
-from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for
+from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, ladder_for_terms
 
 R = TypeVar("R", bound=Record)
 
@@ -72,14 +75,23 @@ class GivenRecords:
     resamples: list[Record]  # a `Predicted` for each one that worked
     full: FullFit
     warnings: list[dict[str, int]]
+    pooled: PoolEstimates | None  # if the distances come from a pool of bags
+    pool_failure: str  # why refits took the place of a pool; empty if they did not
 
 
-def check_memory(estimator: Estimator, X: Features, outputs: int, workers: int) -> None:
-    """Raise InputError unless the fits on X, and that many `outputs`, fit in memory."""
+def check_memory(
+    estimator: Estimator, X: Features, outputs: int, workers: int, pool: BagPool | None = None
+) -> None:
+    """Raise InputError unless the fits on X, that many `outputs` and any pool fit in memory."""
     n = X.shape[0]
     d = X.shape[-1] if X.ndim == 2 else 1
     values = intake.values_held(estimator, n, d, n, sparse.issparse(X))
-    memory.check(values, workers, _BYTES_PER_OUTPUT * outputs, "rows, points, resamples or jobs")
+    result_bytes = _BYTES_PER_OUTPUT * outputs
+    remedy = "rows, points, resamples or jobs"
+    if pool:
+        result_bytes += pool.bytes_needed(workers)
+        remedy = f"bags, {remedy}"
+    memory.check(values, workers, result_bytes, remedy)
 
 
 def pool_of(X: Features, y: Array, changes: Changes) -> list[Sample]:
@@ -94,7 +106,7 @@ def coefficient_ladder(fit: Fits, learner: Learner, X: Features, changes: int = 
     if changes * X.shape[-1] > _MOST_COEFFICIENT_CHANGES:
         return NormLadder(2.0, [], ["there would be too many; choose fewer rows"])
     try:
-        return ladder_for(2.0, fit, learner.estimator, X)
+        return ladder_for_terms(fit, learner.estimator, X)
     except InputError:
         return NormLadder(2.0, [], ["the model is not affine"])
 
@@ -117,9 +129,11 @@ class GivenRun:
         points: Features | None,
         seed: int,
         ranked: RankingScope | None = None,
+        pool: BagPool | None = None,
     ) -> None:
         self.name = intake.name_of(learner.estimator)
         self.ladders = {COEFFICIENT_LADDER: NormLadder(2.0, [], [])}
+        self._pool_failure = ""
         base_seed = fit_seed(seed, "single")
 
         def choose_norms(fit: Fits) -> FittedSample:
@@ -130,6 +144,8 @@ class GivenRun:
             self.ladders[DISTANCE_LADDER] = ladder
             if ranked:
                 self.ladders[COEFFICIENT_LADDER] = coefficient_ladder(fit, learner, X, len(changes))
+            if pool and self._coefficient_norm:
+                self.ladders[COEFFICIENT_LADDER].step_down("a pool of bags gives only predictions")
             space = ladder.norm.space(X)
             return FittedSample(learner, space, X, y, base_seed, fit, space.embed(fit))
 
@@ -139,7 +155,7 @@ class GivenRun:
             )
             self.warnings = take_warnings()
         self.job = GivenJob(
-            learner, X, y, changes, seed, self._distance_norm, self._coefficient_norm, ranked
+            learner, X, y, changes, seed, self._distance_norm, self._coefficient_norm, ranked, pool
         )
         self.job.base = base  # spares this process a second fit
 
@@ -154,22 +170,33 @@ class GivenRun:
 
     def run(self, runner: Runner, *, resamples: int = 0, reseed: bool = False) -> GivenRecords:
         """Run every step. With `reseed`, also measure the effect of the seed and the row order."""
-        return descend(self.ladders, lambda: self._run_in_present_norms(runner, resamples, reseed))
+        run_steps = partial(self._run_in_present_norms, runner, resamples, reseed)
+        try:
+            return descend(self.ladders, run_steps)
+        except BagFailedError as error:
+            if self.job.pool is None or self.job.pool.is_required:
+                raise
+            self._pool_failure = error.reason
+        self.job = replace(self.job, pool=None)
+        return descend(self.ladders, run_steps)
 
     def _run_in_present_norms(self, runner: Runner, resamples: int, reseed: bool) -> GivenRecords:
         job = self._job_in_present_norms()
         removals = job.changes[:0]  # those that are needed only for their held-out losses
         if job.ranked and not job.ranks_by_removal:
             removals = job.ranked.removals
-        noise_draws = _NOISE_DRAWS if reseed and job.learner.can_vary else 0
-        nudges = _NOISE_DRAWS if len(job.changes) and not job.learner.is_exact else 0
+        # The infinite ensemble has no seed, and a pool has standard errors in place of the probes.
+        refitted = job.changes[:0] if job.pool else job.changes
+        noise_draws = _NOISE_DRAWS if reseed and job.learner.can_vary and not job.pool else 0
+        nudges = _NOISE_DRAWS if len(refitted) and not job.learner.is_exact else 0
 
-        comparing = self._work_on_changes(job, GivenJob.compare_step, job.changes)
+        growing = self._work(job, GivenJob.bag_step, job.pool.units if job.pool else 0, 1)
+        comparing = self._work_on_changes(job, GivenJob.compare_step, refitted)
         holding_out = self._work_on_changes(job, GivenJob.hold_out_step, removals)
         measuring_noise = self._work(job, GivenJob.noise_step, noise_draws, fits_per_unit=2)
         nudging = self._work(job, GivenJob.nudge_step, nudges, fits_per_unit=2)
         resampling = self._work(job, GivenJob.resample_step, resamples, fits_per_unit=1)
-        works = [comparing, holding_out, measuring_noise, nudging, resampling]
+        works = [growing, comparing, holding_out, measuring_noise, nudging, resampling]
         runner.announce(works)
         if (
             job.ranked
@@ -185,8 +212,14 @@ class GivenRun:
         if held_out:
             moved.held_out = np.concatenate([record.losses for record in held_out])
         self._require_one_distance(job, moved)
+        bags = runner.records(growing)
+        pooled = None
+        if job.pool:
+            with guarded():
+                pooled = job.pool.estimate(bags, job.scoring)
+            moved = _as_effects(pooled, job.pool)
 
-        unit_warnings = [record.warnings for record in [*compared, *held_out, *resampled]]
+        unit_warnings = [record.warnings for record in [*bags, *compared, *held_out, *resampled]]
         return GivenRecords(
             job=job,
             ladders=self.ladders,
@@ -197,6 +230,8 @@ class GivenRun:
             resamples=resampled,
             full=self._describe_full_fit(job),
             warnings=[self.warnings, *unit_warnings],
+            pooled=pooled,
+            pool_failure=self._pool_failure,
         )
 
     def _job_in_present_norms(self) -> GivenJob:
@@ -229,7 +264,7 @@ class GivenRun:
 
     def _audit(self, runner: Runner, job: GivenJob, distance: Array) -> Audit:
         """Audit the changes with the largest distances, and the first ones that worked."""
-        if job.learner.is_exact:
+        if job.learner.is_exact or job.pool:
             return Audit()
         worked = np.flatnonzero(~np.isnan(distance))
         largest_first = worked[np.argsort(-distance[worked], kind="stable")]
@@ -253,6 +288,19 @@ class GivenRun:
         if isinstance(outcome, Failure):
             raise RunError(f"{self.name} cannot predict ({outcome.message}). Check the learner.")
         return outcome
+
+
+def _as_effects(pooled: PoolEstimates, pool: BagPool) -> Effects:
+    """A pool's estimates in the form that refits give. Raises InputError if it has none."""
+    if np.isnan(pooled.distance).all():
+        raise InputError(
+            f"No distance can be estimated, since that takes {FEWEST_BAGS} bags that lack the "
+            f"removed rows and {FEWEST_BAGS} that do not. Use many more than {pool.count:,} bags, "
+            "or pass bags=0 (--bags 0) to refit."
+        )
+    count = len(pooled.distance)
+    compared = Comparison(pooled.distance, np.full(count, np.nan), np.full(count, np.nan), {})
+    return Effects(compared, np.empty((count, 0)), pooled.held_out)
 
 
 def _joined(units: list[Effects], unit_size: int) -> Effects:

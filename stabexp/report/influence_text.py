@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from stabexp.analysis.bag_remarks import describe_estimate
 from stabexp.analysis.digest import (
     failed_resamples,
     failed_rows,
@@ -37,8 +38,8 @@ def headlines(result: Influence) -> list[str]:
 
 
 def alerts(result: Influence) -> list[str]:
-    """What a reader must know before any number: that fits failed, or that noise dominates."""
-    return [*_failed_rows(result), *_failed_resamples(result), *_noise(result)]
+    """What a reader must know before any number, such as that fits failed or noise dominates."""
+    return [*_estimate(result), *_failed_rows(result), *_failed_resamples(result), *_noise(result)]
 
 
 def from_to(before: float, after: float) -> str:
@@ -100,7 +101,9 @@ def _top_row(result: Influence) -> Iterator[str]:
         return
     top = candidates.loc[candidates["distance"].idxmax()]
     amount = _against_the_median(result, top["distance"], measured["distance"].median())
-    if result.rows["failed"].any():
+    if result.rows["failed"].any() and "pool" in result.info:
+        perturbing = f"Where the distance is known, {perturbing.lower()}"
+    elif result.rows["failed"].any():
         perturbing = f"In the refits that worked, {perturbing.lower()}"
     text = f"{perturbing} {unit} {top['row']} moves the model most: by {amount}."
     effects = largest_effects(result, int(top["rank"]))
@@ -127,9 +130,21 @@ def _named(unit: str, names: pd.Series) -> str:
     return f"{noun} {words.listing(names)}"
 
 
+def _estimate(result: Influence) -> Iterator[str]:
+    if "pool" in result.info:
+        pool = result.info["pool"]
+        yield describe_estimate(pool["bags"], pool["held_fixed"])
+
+
 def _failed_rows(result: Influence) -> Iterator[str]:
     rows = failed_rows(result)
     unit = digest.unit_of(result)
+    if len(rows) and "pool" in result.info:
+        yield (
+            f"Too few bags lack or contain {_named(unit, rows['row'])}, so the distance is unknown "
+            "there. An unknown distance ranks first, and counts as failed."
+        )
+        return
     always = rows[rows["distance"].isna()]
     sometimes = rows[rows["distance"].notna()]
     if len(always):

@@ -136,6 +136,7 @@ def ranking_headings(result: Influence) -> dict[str, str]:
     headings["distance"] = "distance"
     shown_if_used = {
         "replacement_error": "standard error",
+        "monte_carlo_error": "standard error",
         "within_noise": "within the noise",
         "failed": "failed fits",
     }

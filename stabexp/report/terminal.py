@@ -184,6 +184,7 @@ def _ranking(result: Influence) -> Block:
         "row": top["row"].astype(str),
         "distance": top["distance"].map(_four_digits),
         "replacement_error": top["replacement_error"].map(partial(plain_number, digits=2)),
+        "monte_carlo_error": top["monte_carlo_error"].map(partial(plain_number, digits=2)),
         "within_noise": top["within_noise"].map({True: "yes", False: "no"}),
         "failed": top["failed"],
     }

@@ -72,6 +72,7 @@ class InfluenceOptions(KeywordOptions):
     resamples: int | None
     threshold: float | None
     flip: list[str] | None
+    bags: int | None
 
 
 @dataclass(frozen=True, kw_only=True)

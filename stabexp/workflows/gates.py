@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from stabexp.analysis import digest
+from stabexp.analysis import bag_remarks, digest
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Influence, Study
 from stabexp.errors import InputError, RunError, check_choice
@@ -19,6 +19,9 @@ _QUANTITIES_BY_COMMAND = {
     "measure": (*_COMPARISON_COLUMNS, *QUANTITIES),
     "influence": ("distance", "mape", "flip_rate"),
 }
+
+# An estimate from a pool of bags passes only if it is so many standard errors below the limit.
+_STANDARD_ERRORS_TO_PASS = 3
 
 
 class Limit(NamedTuple):
@@ -32,6 +35,7 @@ class _Reading(NamedTuple):
     value: float  # NaN if nothing was measured
     failures: str = ""  # which fits failed
     gap: str = ""  # what the run did not try to measure, and the remedy
+    qualifier: str = ""  # what to add if the value is above the limit
 
 
 def parse(texts: Sequence[str], command: str) -> list[Limit]:
@@ -73,12 +77,13 @@ def exceeded(result: Study | Influence, limits: Sequence[Limit]) -> list[str]:
             if isinstance(result, Study):
                 reading = _read_study(result, learner, quantity)
             else:
-                reading = _read_influence(result, quantity)
+                reading = _read_influence(result, quantity, limit)
             name = printable(learner)
             opening = f"--fail-above {quantity} cannot be judged for {name}, since"
             if reading.value > limit:
                 above.append(
                     f"{name}: {quantity} is {reading.value:.4g}, above the limit of {limit:g}."
+                    f"{reading.qualifier}"
                 )
             elif reading.failures:
                 advice = "The result is saved, and its cautions say why."
@@ -131,7 +136,7 @@ def _read_study(study: Study, learner: str, quantity: str) -> _Reading:
     return _Reading(value, gap=f"that was not measured at the largest size, n={n}; {remedy}")
 
 
-def _read_influence(result: Influence, quantity: str) -> _Reading:
+def _read_influence(result: Influence, quantity: str, limit: float) -> _Reading:
     """The largest distance, or the mean over the predictions."""
     settings = result.info["settings"]
     if quantity == "distance":
@@ -139,6 +144,10 @@ def _read_influence(result: Influence, quantity: str) -> _Reading:
         unit = unit_of(result)
         failed = len(digest.failed_rows(result))
         total = settings.get("groups", settings["n"])
+        if "pool" in result.info:
+            reading = _read_pool(result, limit)
+            if reading.gap or reading.value > limit:
+                return reading
         if failed:
             return _Reading(value, failures=f"refits failed for {count(failed, unit)}")
         if 0 < len(result.rows) < total:
@@ -153,3 +162,34 @@ def _read_influence(result: Influence, quantity: str) -> _Reading:
     if math.isnan(value):
         return _Reading(value, gap="that was not measured; choose a quantity that it has")
     return _Reading(value)
+
+
+def _read_pool(result: Influence, limit: float) -> _Reading:
+    """The largest distance from a pool of bags, and the doubt that its error leaves."""
+    distances = result.rows["distance"]
+    errors = result.rows["monte_carlo_error"]
+    margins = _STANDARD_ERRORS_TO_PASS * errors
+    value = distances.max()
+    if value > limit:
+        qualifier = (
+            f" That is an estimate, with a standard error of {errors[distances.idxmax()]:.2g}."
+        )
+        if not (distances - margins > limit).any():
+            qualifier += " More bags may put it below the limit."
+        return _Reading(value, qualifier=qualifier)
+
+    unit = unit_of(result)
+    if distances.isna().any():
+        unknown = count(distances.isna().sum(), unit)
+        return _Reading(value, gap=f"too few bags lack or contain {unknown}; see the cautions")
+    doubtful = distances + margins > limit
+    if not doubtful.any():
+        return _Reading(value)
+    # A distance that is all but at the limit would ask for any number of bags.
+    room = (limit - distances).clip(lower=margins / 10)
+    bags = bag_remarks.bags_to_shrink(result.info["pool"]["bags"], (margins / room).max())
+    return _Reading(
+        value,
+        gap=f"the limit is within {_STANDARD_ERRORS_TO_PASS} standard errors of the estimate for "
+        f"{count(doubtful.sum(), unit)}; try --bags {bags}",
+    )

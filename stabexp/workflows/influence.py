@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 from stabexp._types import Array, DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.adapters.learner import Learner
-from stabexp.analysis import bootstrap, ranking
+from stabexp.analysis import bag_remarks, bootstrap, ranking
+from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Influence
 from stabexp.analysis.tables import build_table
 from stabexp.data import rows as row_tools
 from stabexp.data.changes import Changes, Removals
 from stabexp.data.perturbations import Perturbation, Remove, as_perturbation
 from stabexp.data.table import Table
+from stabexp.engine.bag_pool import BagPool
 from stabexp.engine.given_job import RankingScope
 from stabexp.engine.given_sample import GivenRun, check_memory
 from stabexp.engine.seeds import stream
@@ -28,6 +30,7 @@ from stabexp.norms.choice import NormChoice, check_norm, norm_at
 from stabexp.report import store
 from stabexp.report.words import printable
 from stabexp.workflows.arguments import as_list, check_positions
+from stabexp.workflows.bags import PoolChoice, check_bags
 from stabexp.workflows.default_draws import FEWEST_DRAWS, default_draws
 from stabexp.workflows.flip import Flipper
 from stabexp.workflows.output import Output, describe_run, warn
@@ -74,6 +77,7 @@ def influence(
     sample_weight: DataLike | None = None,
     exact: bool | None = None,
     flip: str | Iterable[str] = (),
+    bags: int | None = None,
 ) -> Influence:
     """Rank the rows of one training set by how far each moves the fitted model.
 
@@ -93,6 +97,8 @@ def influence(
     exact : True measures the minimiser of a linear model, and False its solver as it runs. By
         default it is the minimiser if the learner's own fit converged.
     flip : terms for which `flip_sign` is run too.
+    bags : removals from a forest or a bagging ensemble are estimated for the infinite ensemble,
+        from one pool of so many bags; by default 2,000 or more. 0 refits the ensemble instead.
     rng, n_jobs, out, overwrite, progress, figures, command : as in `measure`.
 
     Returns
@@ -118,6 +124,11 @@ def influence(
     ranked = _choose_ranked(training, rows, points, has_ranking=has_ranking)
     adapter = training.adapter(len(table), ranked.removals.removal_sizes)
     changes = _draw_changes(training, adapter, perturbation, ranked, draws)
+    given_points = None if points is None else ranked.points
+    pools = PoolChoice(
+        adapter, table.X, table.y, ranked.removals, norm=norm, points=given_points, seed=seed
+    )
+    pool = _choose_pool(pools, check_bags(bags), changes, remarks)
 
     terms = as_list(flip)
     resamples = check_count("resamples", resamples, 0)
@@ -135,6 +146,7 @@ def influence(
         is_weighted=training.weights is not None,
         exact=training.exact,
         point_count=None if points is None else len(ranked.point_names),
+        bags=pool.count if pool else None,
     )
 
     info = describe_run([table], seed, settings)
@@ -146,8 +158,8 @@ def influence(
     output = Output(out, overwrite, inputs)
 
     output_count = len(changes) + len(ranked.point_names) * settings.resamples
-    check_memory(estimators.whole, table.X, output_count, worker_count(n_jobs))
-    run = _start_run(training, adapter, changes, ranked, settings)
+    check_memory(estimators.whole, table.X, output_count, worker_count(n_jobs), pool)
+    run = _start_run(training, adapter, changes, ranked, settings, pool)
     flippers = [Flipper(training, term) for term in dict.fromkeys(terms)]
 
     def compute(runner: Runner) -> Influence:
@@ -240,12 +252,34 @@ def _draw_changes(
     return perturbation._changes_for_rows((table.X, table.y), ranked.selected, draws, rng)
 
 
+def _choose_pool(
+    pools: PoolChoice, bags: int | None, changes: Changes, remarks: Remarks
+) -> BagPool | None:
+    """The pool of bags that answers the changes, or None if they are refitted."""
+    if bags == 0:
+        return None
+    if not changes.donor_samples:
+        if bags is not None:
+            return pools.required(bags)
+        return pools.by_default(remarks) if len(changes) else None
+    if bags is not None:
+        pools.required(bags)  # if the learner does not suit either, that is said first
+        raise InputError(
+            "A pool of bags answers removal, and not replacement. Pass perturbation='remove' "
+            "(--perturbation remove), or leave bags out."
+        )
+    if pools.suggested_bags:
+        bag_remarks.suggest_pool("perturbation='remove' (--perturbation remove)", remarks)
+    return None
+
+
 def _start_run(
     training: TrainingSet,
     adapter: Learner,
     changes: Changes,
     ranked: RankingScope,
     settings: InfluenceSettings,
+    pool: BagPool | None,
 ) -> GivenRun:
     """Fit all rows once, and check that the threshold suits that model."""
     run = GivenRun(
@@ -257,6 +291,7 @@ def _start_run(
         points=None if settings.point_count is None else ranked.points,
         seed=training.seed,
         ranked=ranked,
+        pool=pool,
     )
     if settings.threshold is not None and not bootstrap.has_one_probability(run.job):
         raise InputError(

@@ -1,21 +1,35 @@
 """`replace_one` and `remove_one`: distances from one given sample to its neighbours."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stabexp._types import Array, DataLike, Features, LearnerLike, SeedLike
 from stabexp.adapters import intake
-from stabexp.analysis import ranking
+from stabexp.analysis import bag_remarks, ranking
+from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Distances
 from stabexp.data.changes import Changes, Removals
 from stabexp.data.rows import as_features, as_points, as_targets, index_order_cautions
-from stabexp.engine.given_sample import GivenRecords, GivenRun, pool_of
+from stabexp.engine.given_sample import GivenRecords, GivenRun, check_memory, pool_of
 from stabexp.engine.seeds import root_seed
 from stabexp.errors import check_switch
 from stabexp.execution.runner import Runner
 from stabexp.norms.choice import NormChoice, norm_at
 from stabexp.workflows.arguments import check_positions, check_replacements, remarks_with
+from stabexp.workflows.bags import PoolChoice, check_bags
 from stabexp.workflows.output import warn
+
+
+class _Options(NamedTuple):
+    """The arguments of these names."""
+
+    norm: NormChoice
+    points: DataLike | None
+    rng: SeedLike
+    exact: bool | None
+    bags: int | None
 
 
 def replace_one(
@@ -55,8 +69,9 @@ def replace_one(
     [0.5]
     """
     features, targets, changes, remarks = check_replacements(X, y, rows, X_new, y_new)
+    options = _Options(norm, points, rng, exact, bags=0)
     with Runner(n_jobs, progress) as runner:
-        records = _run(learner, features, targets, changes, runner, norm, points, rng, exact)
+        records = _run(learner, features, targets, changes, runner, options, remarks)
     distances = ranking.distances(records, remarks)
     warn(remarks)
     return distances
@@ -74,12 +89,15 @@ def remove_one(
     progress: bool | None = None,
     points: DataLike | None = None,
     exact: bool | None = None,
+    bags: int | None = None,
 ) -> Distances:
     """Measure how far leaving out single rows moves the fit on (X, y).
 
     Parameters
     ----------
     rows : the positions to leave out, one at a time; by default every row.
+    bags : for a forest or a bagging ensemble, estimate the distances of the infinite ensemble from
+        one pool of so many bags, such as 2,000. By default, and with 0, the learner is refitted.
     The others are as in `replace_one`.
 
     Returns
@@ -101,8 +119,9 @@ def remove_one(
     targets = as_targets(y, n)
     positions = np.arange(n) if rows is None else check_positions(rows, n)
     changes = Removals(positions[:, None])
+    options = _Options(norm, points, rng, exact, check_bags(bags))
     with Runner(n_jobs, progress) as runner:
-        records = _run(learner, features, targets, changes, runner, norm, points, rng, exact)
+        records = _run(learner, features, targets, changes, runner, options, remarks)
     distances = ranking.distances(records, remarks)
     warn(remarks)
     return distances
@@ -114,20 +133,30 @@ def _run(
     y: Array,
     changes: Changes,
     runner: Runner,
-    norm: NormChoice,
-    points: DataLike | None,
-    rng: SeedLike,
-    exact: bool | None,
+    options: _Options,
+    remarks: Remarks,
 ) -> GivenRecords:
     """Check the remaining arguments, and measure every neighbour of the checked sample."""
-    norm = norm_at(norm, points)
-    seed = root_seed(rng)
-    pool = pool_of(X, y, changes)
-    checked_points = None if points is None else as_points(points, X)
+    norm = norm_at(options.norm, options.points)
+    seed = root_seed(options.rng)
+    population = pool_of(X, y, changes)
+    points = None if options.points is None else as_points(options.points, X)
     estimators = intake.estimators_for(learner, len(y), changes.removal_sizes, data=y)
-    adapter = intake.adapt(estimators, pool, exact=check_switch("exact", exact))
-    run = GivenRun(adapter, X, y, changes, norm=norm, points=checked_points, seed=seed)
+    adapter = intake.adapt(estimators, population, exact=check_switch("exact", options.exact))
     # Removing a row shifts the later ones, which moves a seeded learner as a new seed would.
     # A replacement keeps the seed and the order, so neither adds to its distance.
     removes_rows = bool(changes.removal_sizes)
+
+    pool = None
+    suggested_bags = None
+    if not changes.donor_samples:
+        pools = PoolChoice(adapter, X, y, changes, norm=norm, points=points, seed=seed)
+        suggested_bags = pools.suggested_bags
+        if options.bags:
+            pool = pools.required(options.bags)
+            norm = "predictions"
+            check_memory(estimators.whole, X, len(changes), runner.workers, pool)
+        elif options.bags is None and suggested_bags:
+            bag_remarks.suggest_pool(f"bags={suggested_bags}", remarks)
+    run = GivenRun(adapter, X, y, changes, norm=norm, points=points, seed=seed, pool=pool)
     return run.run(runner, reseed=removes_rows)

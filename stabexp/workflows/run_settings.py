@@ -79,6 +79,7 @@ class InfluenceSettings:
     is_weighted: bool
     exact: bool | str | None  # "converged" where the minimiser is measured by default
     point_count: int | None  # the number of points, if the user gave any
+    bags: int | None  # the size of the pool of bags, if one answers the removals
 
     def recorded(self) -> dict[str, object]:
         always: dict[str, object] = {
@@ -95,6 +96,7 @@ class InfluenceSettings:
             "weighted": True if self.is_weighted else None,
             "exact": self.exact,
             "points": self.point_count,
+            "bags": self.bags,
         }
         return always | _without_none(if_used)
 

@@ -174,7 +174,7 @@ def test_the_witness_carries_the_seeds_that_reproduce_it():
 def test_removal_from_a_forest_is_shown_beside_its_noise(seed):
     forest = RandomForestRegressor(3, random_state=seed)
     with pytest.warns(StabilityWarning, match="within that noise"):
-        found = influence(forest, X, y, perturbation="remove", rows=8, resamples=0)
+        found = influence(forest, X, y, perturbation="remove", rows=8, resamples=0, bags=0)
     fits = [RandomForestRegressor(3, random_state=k).fit(X, y).predict(X) for k in range(8)]
     reseeded = np.sqrt(np.mean(np.diff(fits, axis=0) ** 2))
     assert found.rows.reseed_noise[0] == pytest.approx(reseeded, rel=0.3)

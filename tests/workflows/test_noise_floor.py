@@ -130,7 +130,12 @@ def test_support_vectors_are_a_ranking_although_the_other_rows_are_noise():
 def test_the_error_of_a_loose_solver_is_noise():
     X, y = load_digits(n_class=4, return_X_y=True)
     loose, tight = (
-        ranking(make_pipeline(StandardScaler(), LogisticRegression(tol=tol, max_iter=999)), X, y)
+        ranking(
+            make_pipeline(StandardScaler(), LogisticRegression(tol=tol, max_iter=999)),
+            X,
+            y,
+            exact=False,
+        )
         for tol in (1e-3, 1e-9)
     )
     is_mostly_error = loose.rows["distance"] > 2 * tight.rows["distance"]
@@ -147,7 +152,7 @@ def test_the_remedy_for_a_solver_that_runs_out_of_iterations_is_more_of_them():
 
 
 def test_the_remedy_for_a_forest_is_more_trees():
-    result = ranking(RandomForestRegressor(5), X, Y)
+    result = ranking(RandomForestRegressor(5), X, Y, bags=0)
     assert "more trees" in headlines(result)[0]
 
 

@@ -52,7 +52,10 @@ def _mark_failures(panel: Panel, texts: Iterable[str]) -> None:
         ax.text(0.99, y, text, transform=place, ha="right", va="center", fontsize=7)
 
 
-def _failure_text(row: TableRow, draws: int) -> str:
+def _failure_text(row: TableRow, result: Influence) -> str:
+    if "pool" in result.info:
+        return "unknown: too few bags"
+    draws = result.info["settings"]["draws"]
     if row.failed == draws:
         return "no refit worked"
     return f"{row.failed:,} of {draws:,} refits failed"
@@ -65,20 +68,22 @@ def draw_ranking(panel: Panel, result: Influence) -> None:
     ranked = ranked_rows(result)
     top = ranked.head(_MAX_BARS)
     distances = top["distance"].fillna(0)
-    errors = top["replacement_error"].fillna(0)
+    has_pool = "pool" in result.info
+    errors = top["monte_carlo_error" if has_pool else "replacement_error"].fillna(0)
     is_noise = top["within_noise"].to_numpy(dtype=bool)
 
     ax.barh(range(len(top)), distances, height=0.7, color=np.where(is_noise, _NOISE_GREY, BLUE))
     if errors.any():
         low = (distances - errors).clip(0)
         error_bars = ax.hlines(range(len(top)), low, distances + errors, color=INK, linewidth=1.2)
-        panel.legend["± one standard error, from the choice of replacements"] = error_bars
+        source = "the pool of bags" if has_pool else "the choice of replacements"
+        panel.legend[f"± one standard error, from {source}"] = error_bars
     if is_noise.any():
         if not is_noise.all():
             panel.legend["stands out from the noise"] = Patch(color=BLUE)
         panel.legend["within the noise"] = Patch(color=_NOISE_GREY)
     failed = top[top["failed"] > 0].itertuples()
-    _mark_failures(panel, [_failure_text(row, result.info["settings"]["draws"]) for row in failed])
+    _mark_failures(panel, [_failure_text(row, result) for row in failed])
     largest_reference = _draw_reference_lines(panel, result, unit)
 
     _label_bars(panel, top["row"], len(ranked), unit)
