@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.analysis import local_bounds
 from stabexp.analysis.constants import ALPHA_NAMES, known_constants, unknown_features, unknown_loss
 from stabexp.analysis.draws import Draws
 from stabexp.analysis.measurands import Limits, Measurand, OfPair
@@ -67,9 +68,9 @@ def try_bounds(
 
 def unmeasurable(quantity: Measurand, cell: Cell, kind: str = "mean") -> Unsupported | None:
     """Why a claim of this kind on the quantity cannot be judged, or None if it can."""
-    not_a_redraw = cell.perturbation._not_a_redraw
-    if quantity.needs_redraw and not_a_redraw:
-        return Unsupported(f"the {quantity.label} is not measured, since {not_a_redraw.reason}")
+    obstacle = quantity.obstacle(cell)
+    if obstacle:
+        return obstacle
     if quantity.is_expectation and kind != "mean":
         # A single trial gives only a noisy estimate, which may exceed a bound that is true.
         return Unsupported(
@@ -134,6 +135,8 @@ class Checker:
                 rows.append(self._check_with_witness(claim, context))
         if stated is None or stated.alpha is None:
             rows += self._plug_in_rows()
+        if local_bounds.are_listed(self.cell):
+            rows += self._local_rows(context)
         return rows + [self._check_with_witness(claim, context) for claim in user_claims]
 
     def _constants(self, radius: float | None) -> dict[str, Any]:
@@ -163,6 +166,12 @@ class Checker:
         largest_distance = float(np.nanmax(self.draws.distance)) if self.draws.has_moved else 0.0
         claims = plug_in_assertions(largest_distance, self.situation, usable_names)
         return [self._check(claim, self.draws, Context(constants)) for claim in claims]
+
+    def _local_rows(self, context: Context) -> list[Row]:
+        """The statements that use the distribution."""
+        claims, values = local_bounds.assertions(self.draws, self.situation)
+        with_minimum = Context(vars(context) | values)
+        return [self._check(claim, self.draws, with_minimum) for claim in claims]
 
     def _check(self, claim: Assertion, draws: Draws, context: Context) -> Row:
         quantity = self.quantities[claim.quantity]

@@ -49,6 +49,7 @@ class Draws:
         # risk's error is the standard error from the test points.
         self.fit_norm = self.stacked(lambda trial: trial.place.size)
         self.fit_error = np.nan_to_num(self.stacked(lambda trial: trial.place.error))
+        self.estimation_error = self.stacked(lambda trial: trial.place.estimation_error)
         self.signed_mean = self.stacked(lambda trial: trial.place.signed_mean)
         self.risk = self.stacked(lambda trial: trial.risks.risk)
         self.risk_error = self.stacked(lambda trial: trial.risks.error)

@@ -92,6 +92,7 @@ def rms_distance(curve: Curve) -> Array:
 def forecast(curve: Curve, quantity: str, statistic: str) -> Array:
     """The forecast "mean", "rms" or "quantile" of a quantity at each point of the curve."""
     rows = curve.table("forecast")
+    quantity = curve.quantities[quantity].forecast_as or quantity
     return curve.values_by_point(rows[rows["quantity"] == quantity], statistic)
 
 

@@ -19,6 +19,9 @@ from stabexp.analysis.intervals import Estimates, Interval
 from stabexp.analysis.significance import FEWEST_TRIALS
 from stabexp.analysis.verdicts import SIGMAS, Evidence, allowed_failures
 from stabexp.engine.pairs import PairFunction
+from stabexp.engine.plan import Cell
+from stabexp.engine.population_fit import PopulationFit, measurable_fit
+from stabexp.errors import Unsupported
 from stabexp.theory.claims import Assertion
 
 _FEWEST_PILOT_GROUPS = 3  # for a test to rely on the jackknife
@@ -54,6 +57,14 @@ class Measurand(ABC):
     needs_redraw: bool = False  # it means something only if the neighbour is distributed as S
     # For `intervals.few_carriers`. Losses and squares are skewed even where all is well.
     skew_allowed: float = 2.0
+    forecast_as: str = ""  # another quantity, whose forecast is also that of this one
+
+    def obstacle(self, cell: Cell) -> Unsupported | None:
+        """Why it cannot be measured for this learner at this size, or None if it can."""
+        not_a_redraw = cell.perturbation._not_a_redraw
+        if self.needs_redraw and not_a_redraw:
+            return Unsupported(f"the {self.label} is not measured, since {not_a_redraw.reason}")
+        return None
 
     @abstractmethod
     def values(self, draws: Draws) -> Array:
@@ -220,6 +231,39 @@ def _blocks_of_largest(deviations: Array, allowed: float) -> list[Array]:
     largest = np.argsort(-deviations[:, 0])[:count]
     blocks = min(len(largest) // _SMALLEST_BLOCK, _MOST_BLOCKS)
     return np.array_split(deviations[largest], blocks)
+
+
+class EstimationError(Measurand):
+    """The distance of h_S from h*, the minimiser of the same objective over the population."""
+
+    def obstacle(self, cell: Cell) -> Unsupported | None:
+        fit = measurable_fit(cell)
+        return fit if isinstance(fit, Unsupported) else None
+
+    def values(self, draws: Draws) -> Array:
+        return draws.estimation_error
+
+    def evidence(self, draws: Draws, limits: Limits, claim: Assertion) -> Evidence:
+        errors = draws.fit_error + draws.fit_rounding + self._error_of_minimiser(draws)
+        return Evidence(self.values(draws), errors=errors, trivial_bound=limits.diameter)
+
+    def stored_values(self, pairs: pd.DataFrame, samples: pd.DataFrame, a: float) -> Array:
+        return np.asarray(samples["estimation_error"].dropna())
+
+    def _unclipped_estimates(self, draws: Draws) -> Estimates:
+        mean, quantile = super()._unclipped_estimates(draws)
+        noise = self._error_of_minimiser(draws)
+        if draws.cell.learner.is_exact:  # any other is measured wherever its solver stops
+            noise += float(draws.fit_error.mean())
+        return Estimates(mean.padded(noise), quantile.padded(noise))
+
+    @staticmethod
+    def _error_of_minimiser(draws: Draws) -> float:
+        fit = measurable_fit(draws.cell)
+        assert isinstance(fit, PopulationFit)
+        # The error is Euclidean, and for q < 2 the ℓq norm can be larger by this factor.
+        norm_ratio = (draws.cell.problem.d + 1) ** max(1 / draws.cell.norm.q - 1 / 2, 0)
+        return float(norm_ratio * fit.minimum.error)
 
 
 @dataclass(frozen=True, kw_only=True)

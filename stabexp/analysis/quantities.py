@@ -12,6 +12,7 @@ from stabexp.analysis.measurands import (
     Complexity,
     Deviation,
     Distance,
+    EstimationError,
     Gap,
     Limits,
     Measurand,
@@ -204,6 +205,17 @@ _ALL: tuple[Measurand, ...] = (
         "overfits.",
         formula=r"$R - \frac{a}{a-1}R_S$",
         weight=lambda a: a / (a - 1),
+    ),
+    EstimationError(
+        name="estimation_error",
+        label="estimation error",
+        title="How far a fit lies from the population’s minimiser",
+        reading="h* minimises the learner’s objective over the whole population. Unlike the "
+        "deviation, this includes the fit’s bias. A fixed penalty gives a slope of −½.",
+        formula=r"$\Vert h_S - h^*\Vert$",
+        units=("norm",),
+        skew_allowed=_SKEW_OF_NORMS,
+        forecast_as="deviation",  # the bias is of second order
     ),
     OfPair(
         name="squared_distance",

@@ -301,6 +301,7 @@ def _sample_columns(draws: Draws) -> Row:
         "risk_error": draws.risk_error[:, 0],
         "deviation": draws.deviations[:, 0],
         "deviation_error": draws.centre_error,
+        "estimation_error": draws.estimation_error[:, 0],
         "view_x": view[:, 0],
         "view_y": view[:, 1],
         "n_iter": [trial.place.n_iter for trial in draws.trials],

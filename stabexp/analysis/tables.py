@@ -54,7 +54,7 @@ INFLUENCE_TABLES = {
 }
 # These columns joined the format later, so a stored folder may lack them.
 LATER_COLUMNS = {
-    "samples": "held_out_risk:f",
+    "samples": "held_out_risk:f estimation_error:f",
     "summary": "median:f failed_trials:f",
     "comparison": "failed_trials:f",
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",

@@ -18,6 +18,7 @@ from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
 from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks
 from stabexp.engine.plan import Cell
+from stabexp.engine.population_fit import estimation_error
 from stabexp.engine.risks import TRIALS_PER_BLOCK, RiskEstimates
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
@@ -117,6 +118,7 @@ class StudyJob:
             batch = base.batch(changes) if cell.learner.snapshots else None
             compared, values = around.compare(self.quantities, batch)
             place = _place(base, centre, signs)
+            place.estimation_error = estimation_error(cell, base, place.size)
             trajectory = _trajectory(around, batch, undrawn) if cell.learner.snapshots else None
         watched = base.attempt(partial(around.watch, undrawn))
         return Trial(

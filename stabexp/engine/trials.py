@@ -1,5 +1,6 @@
 """The records that the pilot and the trials of a study give."""
 
+import math
 from dataclasses import dataclass
 
 from stabexp._types import Array
@@ -38,6 +39,7 @@ class Place(Record):
     n_iter: float
     # The coefficients, then `Centre.frame`, where a forecast ellipsoid can be drawn among them.
     coordinates: Array | None = None
+    estimation_error: float = math.nan  # ‖h_S − h*‖, if the population's minimiser h* is known
 
 
 @dataclass

@@ -137,6 +137,7 @@ def _verdicts(study: Study) -> Iterator[str]:
     is_users = ~bounds["statement"].isin(STATEMENTS) | (bounds["version"] == "user")
     checks_by_noun = {
         "corrected bound": bounds[bounds["version"].isin(["corrected", "sharp"])],
+        "local bound": bounds[bounds["version"] == "local"],
         "stated claim": bounds[is_users],
         "printed bound": bounds[bounds["version"] == "printed"],
     }

@@ -15,10 +15,11 @@ from stabexp.theory.versions import VERSIONS
 
 _MOST_VIOLATIONS = 8
 # The violation of a corrected bound is the greatest news, so it must not be cut off.
-_VERSIONS_BY_IMPORTANCE = ("corrected", "sharp", "user", "printed", "plug_in")
+_VERSIONS_BY_IMPORTANCE = ("corrected", "sharp", "local", "user", "printed", "plug_in")
 _NOUN_OF_VERSION = {
     "corrected": "corrected bound",
     "sharp": "sharp α",
+    "local": "local bound",
     "user": "stated claim",
     "printed": "printed bound",
 }
@@ -124,7 +125,7 @@ def _inconclusive(study: Study, checks: pd.DataFrame) -> str:
 def _against_the_zero_model(checks: pd.DataFrame) -> Iterator[str]:
     """How often a valid bound on a gap promises more than predicting 0 does."""
     is_valid = (
-        checks["version"].isin(["corrected", "user"])
+        checks["version"].isin(["corrected", "local", "user"])
         & checks["statement"].isin(STATEMENTS)
         & (checks["verdict"] != "violated")
     )

@@ -8,11 +8,17 @@ import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from stabexp._types import Array
 from stabexp.errors import Unsupported
 
 # One number for all trials, or an array with one row for each trial.
 TrialValues: TypeAlias = float | Array
+
+# `theorem2_sharp` finds its least scale in so many steps, and then tries these multiples of it.
+_SCALE_STEPS = 80
+_SCALE_MULTIPLES = 2 ** (np.arange(113) / 8)
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,47 @@ def theorem2(beta: TrialValues, *, n: int, delta: float, M: float, a: float) -> 
     stability_term = 8 * _tail_factor(delta) * beta
     sampling_term = (6 * a + 8) * M * math.log(1 / delta) / (3 * n)
     return stability_term + sampling_term
+
+
+def bousquet(
+    mean: TrialValues, variance: TrialValues, largest: TrialValues, *, n: int, delta: float
+) -> TrialValues:
+    """Bousquet's inequality: a bound on a supremum V that holds with probability 1 − δ.
+
+    V is the supremum, over a class, of the mean of n independent copies of a centred term. The
+    arguments bound E V, the variance of a term, and the term itself.
+    """
+    t = math.log(1 / delta)
+    root: TrialValues = np.sqrt(2 * t * (variance + 2 * largest * mean) / n)
+    return mean + root + largest * t / (3 * n)
+
+
+def theorem2_sharp(beta: TrialValues, *, n: int, delta: float, M: float, a: float) -> TrialValues:
+    """Theorem 2 with the constants that its proof gives. It holds with probability 1 − 2δ.
+
+    For a scale s, let T bound the gaps of the losses over M, each weighted by s/(s + its risk).
+    If s/T is at least a, the deformed gap is at most M·sT/(s − T).
+    """
+    if M == 0:
+        return np.zeros_like(beta, dtype=float)
+    complexity = _tail_factor(delta) * np.asarray(beta, dtype=float)[..., None] / M
+
+    def weighted_gap(largest_term: TrialValues) -> Array:
+        mean = 2 * complexity + np.sqrt(largest_term / n) / 4
+        return np.asarray(bousquet(mean, largest_term / 4, largest_term, n=n, delta=delta))
+
+    def weighted_gap_at(scale: Array) -> Array:
+        return weighted_gap(1 / (1 + 1 / scale))
+
+    # T grows with s, so from an infinite scale these steps fall, and each keeps s/T at least a.
+    least_scale = a * weighted_gap(1.0)
+    for _ in range(_SCALE_STEPS):
+        least_scale = a * weighted_gap_at(least_scale)
+
+    scales = least_scale * _SCALE_MULTIPLES
+    with np.errstate(divide="ignore"):  # an infinite β gives an infinite bound
+        candidates = 1 / (1 / weighted_gap_at(scales) - 1 / scales)
+    return np.asarray(M * candidates.min(axis=-1))
 
 
 def mcdiarmid(alpha: TrialValues, *, n: int, delta: float) -> TrialValues:

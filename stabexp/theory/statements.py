@@ -13,6 +13,7 @@ from stabexp.errors import Unsupported
 from stabexp.theory import bounds
 from stabexp.theory.bounds import Geometry, TrialValues
 from stabexp.theory.claims import Context
+from stabexp.theory.local import Minimum
 
 RANDOMISED = Unsupported("the learner is randomised, and α does not bound the effect of its seed")
 
@@ -33,6 +34,10 @@ class Situation:
     replaced: int = 1  # how many examples are drawn anew in a neighbouring sample
     not_a_redraw: Unsupported | None = None  # why a neighbour is not made by drawing examples anew
     seed_effect_bounded: bool = False  # whether α comes with a bound on the effect of the seed
+    # For the local bounds, which are about the population's minimiser h*.
+    no_minimiser: Unsupported | None = None  # why h* is not known
+    uncertified: Unsupported | None = None  # why a fit may be far from its own sample's minimiser
+    not_convex: Unsupported | None = None  # why the measured loss is not convex in the score
 
 
 # Gives the reason that the assumption fails, or None if it holds.
@@ -116,6 +121,18 @@ def _bounded_seed_effect(situation: Situation) -> Unsupported | None:
     return _deterministic_learner(situation)
 
 
+def _known_minimiser(situation: Situation) -> Unsupported | None:
+    return situation.no_minimiser
+
+
+def _certified_fits(situation: Situation) -> Unsupported | None:
+    return situation.uncertified
+
+
+def _convex_loss(situation: Situation) -> Unsupported | None:
+    return situation.not_convex
+
+
 def _delta_below_half(situation: Situation) -> Unsupported | None:
     if situation.delta < 0.5:
         return None
@@ -157,6 +174,20 @@ def _corollary1(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
 
 def _theorem2(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
     return bounds.theorem2(_beta(c, alpha, space), n=c.n, delta=c.delta, M=c.M, a=c.a)
+
+
+def _theorem2_sharp(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    return bounds.theorem2_sharp(_beta(c, alpha, space), n=c.n, delta=c.delta, M=c.M, a=c.a)
+
+
+def _local_radius(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    minimum: Minimum = c.minimum
+    return minimum.radius(c.n, c.delta)
+
+
+def _local_gap(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
+    minimum: Minimum = c.minimum
+    return minimum.gap(c.measured_loss, c.n, c.delta)
 
 
 def _bousquet_elisseeff(c: Context, alpha: TrialValues, space: Geometry) -> TrialValues:
@@ -276,7 +307,15 @@ _ALL = (
         companion="bousquet_elisseeff",
         has_two_terms=True,
     ),
-    replace(_THEOREM_2, has_two_terms=True),
+    replace(_THEOREM_2, has_two_terms=True, companion="thm2_sharp"),
+    replace(
+        _THEOREM_2,
+        id="thm2_sharp",
+        title="Sharp Theorem 2",
+        formula=_theorem2_sharp,
+        versions=("corrected", "user"),
+        companion="thm2",
+    ),
     replace(
         _THEOREM_2,
         id="thm3",
@@ -297,6 +336,31 @@ _ALL = (
         alpha_form="largest",
         assumptions=(_bounded_features, _known_loss),
         versions=("corrected", "user"),
+        companion="cor1",
+    ),
+    Statement(
+        id="local_radius",
+        title="Local radius",
+        subject="how far a fit lies from the population’s minimiser",
+        reading=f"{_QUANTILE_READING} The local bound uses this distribution. Lemma 1 holds for "
+        "all of them, and is about the distance to the mean fit, which is nearly the same.",
+        quantity="estimation_error",
+        formula=_local_radius,
+        assumptions=(_known_minimiser, _alpha_in_measured_norm, _certified_fits),
+        versions=("local",),
+        companion="lemma1",
+    ),
+    Statement(
+        id="local_gap",
+        title="Local gap",
+        subject="the generalisation gap",
+        reading=f"{_SIGNED_READING} The local bound uses this distribution, and Corollary 1 holds "
+        "for all of them.",
+        quantity="gap",
+        formula=_local_gap,
+        delta_multiple=2,
+        assumptions=(_known_minimiser, _convex_loss, _certified_fits, _delta_below_half),
+        versions=("local",),
         companion="cor1",
     ),
 )

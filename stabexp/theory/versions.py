@@ -20,6 +20,7 @@ VERSIONS = {
     "printed": "as printed",
     "corrected": "corrected",
     "sharp": "sharp",
+    "local": "for this distribution",  # the local bounds take no α
     "user": "as stated",
     "plug_in": "plug-in (a guide, no guarantee)",
 }
@@ -73,6 +74,12 @@ def plug_in_assertions(
         needed = STATEMENTS[assertion.name].plug_in_needs
         if all(constant in known for constant in needed):
             yield assertion
+
+
+def local_assertions(situation: Situation) -> Iterator[Assertion]:
+    """The bounds that use the distribution. The context holds `minimum` and `measured_loss`."""
+    unused_alpha = _constant_alpha("local", None, situation, missing=None)
+    return _assertions(unused_alpha, situation, family=None)
 
 
 def _why_no_alpha(stated: Stability) -> Unsupported | None:

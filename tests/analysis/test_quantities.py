@@ -15,6 +15,7 @@ from stabexp.theory.statements import STATEMENTS
 RUN = {"sizes": [30, 120], "trials": 25, "pairs": 2, "pilot": 10}
 SMALL = {"sizes": [30], "trials": 6, "pilot": 3}
 RIDGE = stabexp.RERMRegressor()
+TABLE = stabexp.Table(*stabexp.SyntheticRegression().sample(5000, 0))  # it has a known h*
 OPTIONAL = [name for name, quantity in QUANTITIES.items() if quantity.optional]
 
 
@@ -31,7 +32,7 @@ def study():
         for name in (*QUANTITIES, "mine")
         for verdict, bound in (("true", 100.0), ("false", -1.0 if "gap" in name else 1e-9))
     ]
-    return stabexp.measure(RIDGE, quantities=[mine], claims=claims, **RUN)
+    return stabexp.measure(RIDGE, TABLE, quantities=[mine], claims=claims, **RUN)
 
 
 def test_a_distance_by_hand_equals_the_built_in_one(study):
@@ -71,7 +72,8 @@ def test_each_statement_is_about_known_things_and_has_a_figure(name):
             return stabexp.Stability(loss="squared", alpha=100 / problem.n, radius=3)
 
     learners = {"sgd": stabexp.LinearSGDRegressor(), "user": Stated()}
-    found = stabexp.measure(learners.get(statement.family, RIDGE), **SMALL)
+    data = TABLE if "local" in statement.versions else None
+    found = stabexp.measure(learners.get(statement.family, RIDGE), data, **SMALL)
     ax = stabexp.plot(found, name, ax=Figure().add_subplot())
     assert any(statement.title in line.get_label() for line in ax.lines)
 

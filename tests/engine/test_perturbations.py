@@ -126,7 +126,8 @@ def test_under_removal_what_rests_on_replacement_is_not_applicable():
         Claim("own", "distance", lambda c: c.alpha_i),
     ]
     study = stabexp.measure(stabexp.RERMRegressor(), perturbation="remove", claims=claims, **SMALL)
-    unmet = study.checks.query("verdict == 'not_applicable'")
+    # The local bounds do not apply to this data under any perturbation.
+    unmet = study.checks.query("verdict == 'not_applicable' and version != 'local'")
     assert set(unmet["statement"]) == {"prop3", "uniform", "paired", "own"}
     assert unmet.query("statement != 'own'")["reason"].str.contains("removal changes n").all()
     assert study.pairs["paired_gap"].isna().all()

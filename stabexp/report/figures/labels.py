@@ -28,7 +28,7 @@ def literal(text: object, width: int = 60, lines: int = 1) -> str:
 def bound_label(statement_id: str, version: str) -> str:
     """The legend label of one version of a statement, or of a user's claim."""
     statement = STATEMENTS.get(statement_id)
-    if statement is None or statement.family == "user":
+    if statement is None or statement.family == "user" or version == "local":
         return words.statement(statement_id)
     is_from_the_paper = "printed" in statement.versions
     if version == "corrected" and not is_from_the_paper:

@@ -34,6 +34,7 @@ VERSION_STYLES: dict[str, Style] = {
     "printed": {"color": VERMILION, "linestyle": "--", "zorder": 2.6},
     "corrected": {"color": BLUE, "linestyle": "-", "zorder": 2.4},
     "sharp": {"color": SKY, "linestyle": (0, (7, 1.5, 1, 1.5, 1, 1.5)), "zorder": 2.45},
+    "local": {"color": "#332288", "linestyle": "-", "zorder": 2.55},
     "user": {"color": PURPLE, "linestyle": "-.", "zorder": 2.5},
     "plug_in": {"color": GREY, "linestyle": ":", "zorder": 2.5},
 }
