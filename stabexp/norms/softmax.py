@@ -13,15 +13,15 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters.fits import LinearFits
-from stabexp.learners.solvers.arrays import dots, lengths
+from stabexp.learners.solvers.arrays import dots, lengths, triangular_factor
 from stabexp.learners.solvers.multinomial_expansion import CubicForm, FourthMoments
 from stabexp.learners.solvers.multinomial_moments import (
     Curvature,
     largest_slopes,
     log_softmax,
     pair_moments,
-    probability_changes,
 )
+from stabexp.learners.solvers.multinomial_passes import Examples
 
 _RELATIVE_ERROR = 6e-5  # where the expansion is worse, the points are evaluated one by one
 _LARGEST_SLOPE = 0.5  # no eigenvalue of the softmax's Jacobian is larger
@@ -82,19 +82,12 @@ class SoftmaxExpansion:
 
     def _evaluate(self, changes: Array) -> tuple[Array, Array]:
         """The distances from one pass over the points, and the largest spreads."""
-        squares = np.zeros(len(changes))
-        spreads = np.zeros(len(changes))
-        for tile in probability_changes(
-            self.columns, self.log_probabilities, self.probabilities, changes
-        ):
-            differences = tile.probability_changes.reshape(len(tile.spreads), -1)
-            squares[tile.moves] += dots(differences, differences)
-            spreads[tile.moves] = np.maximum(spreads[tile.moves], tile.spreads.max(axis=1))
+        squares, spreads = self._examples.squared_changes(changes)
         return np.sqrt(squares / self.point_count), spreads
 
     def _expand(self, changes: Array) -> tuple[Array, Array, Array]:
         """The distances from the quadratic and cubic terms of their squares, errors and spreads."""
-        curvature = self._curvature
+        curvature = self._curvature.ordinary
         cubic = self._cubic_term
         moves = curvature.to_moves(changes)
         length = lengths(moves)
@@ -105,6 +98,10 @@ class SoftmaxExpansion:
         later_terms = np.where(spreads < 1, 7 / 12 * np.exp(2 * spreads) * fourth_moments, np.inf)
         rounding = (curvature.rounding + cubic.rounding * length) * length**2
         square_errors = later_terms + rounding
+
+        sensitive_squares, sensitive_spreads = self._sensitive_examples.squared_changes(changes)
+        squares += sensitive_squares / self.point_count
+        spreads = np.maximum(spreads, sensitive_spreads)
         distances = np.sqrt(squares)
         least_distances = np.sqrt(np.maximum(squares - square_errors, 0))
         return distances, square_errors / (distances + least_distances), spreads
@@ -124,9 +121,17 @@ class SoftmaxExpansion:
         return self._last_factors[1]
 
     @cached_property
+    def _examples(self) -> Examples:
+        return Examples(self.columns, self.log_probabilities)
+
+    @cached_property
+    def _sensitive_examples(self) -> Examples:
+        return Examples(self.columns, self.log_probabilities, self._curvature.sensitive)
+
+    @cached_property
     def _root(self) -> Array:
         """R such that ‖R·h‖ is the root mean square of ⟨h, x⟩ over the points."""
-        return np.asarray(np.linalg.qr(self.columns.T / np.sqrt(self.point_count), mode="r"))
+        return np.asarray(triangular_factor(self.columns.T) / np.sqrt(self.point_count))
 
     @cached_property
     def _slope_moments(self) -> Array:
@@ -145,17 +150,18 @@ class SoftmaxExpansion:
     @cached_property
     def _metric(self) -> Array:
         """The quadratic term. The Jacobian's square has the entries −p_k·p_l·(p_k + p_l − ‖p‖²)."""
-        p = self.probabilities
-        moments = pair_moments(self.columns, p, p * (2 * p - np.square(p).sum(axis=0)))
-        axes = self._curvature.axes
-        return np.asarray(axes.T @ moments @ axes / self.point_count)
+        ordinary = self._curvature.ordinary
+        p = ordinary.probabilities
+        moments = pair_moments(ordinary.columns, p, p * (2 * p - np.square(p).sum(axis=0)))
+        return np.asarray(ordinary.axes.T @ moments @ ordinary.axes / self.point_count)
 
     @cached_property
     def _cubic_term(self) -> CubicForm:
         """Twice the product of the first two terms of p_k, p_k·s̃_k and p_k·(s̃_k² − σ²)/2."""
-        squares = np.square(self.probabilities) / self.point_count
-        return CubicForm(self._curvature, squares, -squares)
+        ordinary = self._curvature.ordinary
+        squares = np.square(ordinary.probabilities) / self.point_count
+        return CubicForm(ordinary, squares, -squares)
 
     @cached_property
     def _fourth_moments(self) -> FourthMoments:
-        return FourthMoments(self._curvature)
+        return FourthMoments(self._curvature.ordinary)

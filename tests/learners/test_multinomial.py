@@ -149,17 +149,21 @@ def test_neighbours_match_refits(name, width):
         assert np.isfinite(errors).all()
 
 
-@pytest.mark.parametrize("name", ["plain", "mean loss", "scaler and no intercept"])
+@pytest.mark.parametrize("name", ["plain", "mean loss", "scaler and no intercept", "token penalty"])
 def test_a_large_sample_needs_few_passes_over_the_data(name, monkeypatch):
     X, y = sample(3000, classes=3)
-    problem = TrainingProblem(objective_with(**OBJECTIVES[name]), X, y)
+    if name == "token penalty":  # on a rare category that lacks a class
+        X[:, 0] = np.arange(3000) < 12
+        y[:12] = np.arange(12) % 2
+    settings = OBJECTIVES.get(name, {"lam": 5e-5, "features": STANDARD})
+    problem = TrainingProblem(objective_with(**settings), X, y)
     solver_type = type(MultinomialSolution(problem)._neighbour_solver)
     exact_gradients = solver_type._exact_gradients
     passes = []
 
-    def counted(self, changes, edits):
+    def counted(self, changes, leaving):
         passes.append(len(changes))
-        return exact_gradients(self, changes, edits)
+        return exact_gradients(self, changes, leaving)
 
     monkeypatch.setattr(solver_type, "_exact_gradients", counted)
     errors, _ = check_neighbours(problem, removals(np.arange(3000), 3), range(0, 3000, 400))
@@ -276,10 +280,12 @@ def test_the_expansion_and_its_bounds(classes):
 
     # The bound on the gradient's later terms covers them.
     solver = solution._neighbour_solver
-    expanded = solver._expanded_gradients(moves, np.zeros(len(moves)))
-    for j, change in enumerate(curvature.to_parameters(moves)):
+    changes = curvature.to_parameters(moves)
+    expanded = solver._expanded_gradients(moves, changes, np.empty((len(moves), 0), int))
+    for j, change in enumerate(changes):
         exact = MultinomialPoint(point.design, point.h + change, curvature).gradient
         assert np.linalg.norm(expanded.values[j] - exact) <= expanded.errors[j]
+        assert np.ptp(change @ point.design.columns, axis=0).max() <= expanded.spreads[j] + 1e-15
 
 
 def test_goals_and_euclidean_errors_are_met():

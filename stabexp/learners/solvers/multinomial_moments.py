@@ -9,9 +9,10 @@ smallest. Shifts change every such variance by at most the factor e^spread, so t
 place that the size of the shift has for two classes.
 """
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 from scipy.linalg import helmert, lapack
@@ -22,14 +23,9 @@ from stabexp.learners.solvers.whitened import SingularError
 
 _MAX_CONDITION = 1e13
 
-
-class Tile(NamedTuple):
-    """What some moves do to some examples."""
-
-    moves: slice
-    examples: slice
-    probability_changes: Array  # (moves, K, examples)
-    spreads: Array  # (moves, examples)
+# An example is sensitive if the removal of a typical row could give its scores this spread.
+_SENSITIVE_SPREAD = 0.02
+_MOST_SENSITIVE_SHARE = 0.05
 
 
 def contrasts(classes: int) -> Array:
@@ -50,33 +46,6 @@ def largest_slopes(probabilities: Array) -> Array:
     """
     top = probabilities.max(axis=0)
     return np.asarray(np.minimum(top, 2 * top * (1 - top + 4 * EPS)))
-
-
-def probability_changes(
-    columns: Array, log_probabilities: Array, probabilities: Array, changes: Array
-) -> Iterator[Tile]:
-    """One exact pass over the examples for each change of the parameters (moves, K, D)."""
-    count, classes, width = changes.shape
-    n = columns.shape[1]
-    # A tile stays in the processor's cache, and has enough moves for a fast matrix product.
-    examples_at_once = min(n, max(2**12 // classes, 64))
-    moves_at_once = max(2**16 // (classes * examples_at_once), 1)
-    for first_move in range(0, count, moves_at_once):
-        moves = slice(first_move, first_move + moves_at_once)
-        stacked = changes[moves].reshape(-1, width)
-        for first_example in range(0, n, examples_at_once):
-            examples = slice(first_example, first_example + examples_at_once)
-            values = stacked @ columns[:, examples]
-            values = values.reshape(-1, classes, values.shape[1])
-            highest = values.max(axis=1)
-            lowest = values.min(axis=1)
-            values += log_probabilities[:, examples]
-            if max(highest.max(), -lowest.min()) > 30:  # smaller shifts keep every sum in range
-                values -= values.max(axis=1, keepdims=True)
-            np.exp(values, out=values)
-            values *= 1 / values.sum(axis=1, keepdims=True)
-            values -= probabilities[:, examples]
-            yield Tile(moves, examples, values, highest - lowest)
 
 
 def example_blocks(n: int, values_per_example: int) -> Iterator[slice]:
@@ -177,6 +146,28 @@ class Curvature:
     @cached_property
     def largest_spread(self) -> float:
         return float(self.spreads.max())
+
+    @cached_property
+    def sensitive(self) -> Array:
+        """The positions of the few examples, such as a rare category's, that can move far.
+
+        A bound that covered them would be too rough for any move, so they are evaluated exactly.
+        """
+        n = len(self.weights)
+        typical_length = np.sqrt(self.weights.mean() * self.axes.shape[1] / n)
+        largest = np.argsort(-self.spreads, kind="stable")[: int(_MOST_SENSITIVE_SHARE * n)]
+        return np.sort(largest[self.spreads[largest] * typical_length > _SENSITIVE_SPREAD])
+
+    @cached_property
+    def ordinary(self) -> Self:
+        """The examples that are not sensitive, in these same coordinates."""
+        ordinary = copy.copy(self)
+        ordinary.columns = np.delete(self.columns, self.sensitive, axis=1)
+        ordinary.probabilities = np.delete(self.probabilities, self.sensitive, axis=1)
+        ordinary.weights = np.delete(self.weights, self.sensitive)
+        ordinary.spreads = np.delete(self.spreads, self.sensitive)
+        ordinary.largest_spread = float(ordinary.spreads.max())
+        return ordinary
 
     @cached_property
     def _pair_forms(self) -> list[Array]:

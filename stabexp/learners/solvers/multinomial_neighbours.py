@@ -2,7 +2,8 @@
 
 A neighbour's gradient is that of the whole sample plus that of the edit, which is always exact.
 The whole sample's comes from its Taylor expansion up to the quadratic term, with a bound on the
-rest. Where that bound is too large, it comes from a pass over the data.
+rest, and from a pass over the few sensitive rows. Where that bound is too large, it comes from a
+pass over all the rows.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,8 @@ from stabexp.learners.solvers.arrays import EPS, lengths
 from stabexp.learners.solvers.multinomial import MultinomialPoint
 from stabexp.learners.solvers.multinomial_edits import EditedProblems, MultinomialEdits
 from stabexp.learners.solvers.multinomial_expansion import CubicForm, FourthMoments
-from stabexp.learners.solvers.multinomial_moments import probability_changes
+from stabexp.learners.solvers.multinomial_moments import pair_moments
+from stabexp.learners.solvers.multinomial_passes import Examples
 from stabexp.learners.solvers.whitened import certified_distance
 
 _MAX_EXPANDED_STEPS = 4
@@ -31,7 +33,7 @@ class Gradients(NamedTuple):
 
     values: Array  # (edits, P)
     errors: Array  # bounds on their errors, beyond the usual rounding
-    spreads: Array  # bounds on the spread that each move gives any row of its edited sample
+    spreads: Array  # bounds on the spread that each move gives any row that stays
 
 
 class MultinomialNeighbourSolver:
@@ -62,7 +64,7 @@ class MultinomialNeighbourSolver:
             is_solvable = (problems.least > 0) & np.isfinite(moves).all(axis=1)
 
             if CubicForm.pays(*self.curvature.shape, len(point.design.y), total_edits):
-                is_near = problems.spread * lengths(moves) < 1
+                is_near = self.curvature.ordinary.largest_spread * lengths(moves) < 1
                 active = np.flatnonzero(is_solvable & is_near)
 
                 def with_slack(moves: Array, which: Array) -> Array:
@@ -93,12 +95,14 @@ class MultinomialNeighbourSolver:
             moves = all_moves[active]
             changes = self.curvature.to_parameters(moves)
             if expands:
-                whole = self._expanded_gradients(moves, problems.spread)
+                whole = self._expanded_gradients(moves, changes, problems.edits.leaving)
             else:
-                whole = self._exact_gradients(changes, problems.edits)
+                whole = self._exact_gradients(changes, problems.edits.leaving)
             gradients = whole.values + self._edit_gradients(problems.edits, self.point.h + changes)
             steps, decrement = problems.newton_steps(gradients, moves)
-            errors, floor = self._error_after(problems, whole, steps, decrement)
+            new_spreads = np.ptp(changes @ problems.edits.new_columns, axis=1)
+            spreads = np.maximum(whole.spreads, new_spreads.max(axis=1, initial=0))
+            errors, floor = self._error_after(problems, whole.errors, spreads, steps, decrement)
 
             is_converging = decrement < 0.9 * last_decrement
             goals = allowed_error(moves + steps, active) + 2 * floor
@@ -115,7 +119,12 @@ class MultinomialNeighbourSolver:
                 problems = problems[going_on]
 
     def _error_after(
-        self, problems: EditedProblems, whole: Gradients, steps: Array, decrement: Array
+        self,
+        problems: EditedProblems,
+        gradient_errors: Array,
+        spreads: Array,
+        steps: Array,
+        decrement: Array,
     ) -> tuple[Array, Array]:
         """The certified error after the steps, and the part of it that comes from rounding.
 
@@ -123,12 +132,11 @@ class MultinomialNeighbourSolver:
         would cancel the gradient if the Hessian were B, so only the difference is left.
         """
         to_whitened = 1 / np.sqrt(problems.hessians.convexity)  # from lengths in the norm of B
-        growth = np.exp(whole.spreads + problems.spread * lengths(steps))
+        growth = np.exp(spreads + problems.spread * lengths(steps))
         convexity = problems.least / growth
         left_share = np.maximum(problems.most * growth - 1, 1 - convexity)
         rounding = self.gradient_rounding + problems.gradient_rounding
-        gradient_errors = to_whitened * (whole.errors + rounding)
-        gradient_norms = left_share * decrement + gradient_errors
+        gradient_norms = left_share * decrement + to_whitened * (gradient_errors + rounding)
         errors = certified_distance(gradient_norms, convexity, to_whitened * problems.spread)
         floor = to_whitened**2 * rounding / np.maximum(convexity, 0.1)
         return to_whitened * errors, floor
@@ -136,55 +144,60 @@ class MultinomialNeighbourSolver:
     def _edit_gradients(self, edits: MultinomialEdits, h: Array) -> Array:
         return self.curvature.whiten_gradients(edits.gradient(self.point, h))
 
-    def _expanded_gradients(self, moves: Array, spread: Array) -> Gradients:
+    def _expanded_gradients(self, moves: Array, changes: Array, leaving: Array) -> Gradients:
         """The Taylor expansion, whose rest is bounded by |D⁴f[s, s, s, v]| ≤ spread(s)²·σ(s)·σ(v).
 
         Here σ² is the variance Var, and the inequality of Cauchy and Schwarz bounds the sum.
         """
+        curvature = self.curvature
         length = lengths(moves)
+        spreads = curvature.ordinary.largest_spread * length
         along_move, along_any = self._fourth_moments(moves)
-        growth = np.exp(self.curvature.largest_spread * length)
-        later_terms = growth * np.sqrt(along_move * along_any) / 6
-        rounding = (self.curvature.rounding + self._quadratic_term.rounding * length) * length
+        later_terms = np.exp(spreads) * np.sqrt(along_move * along_any) / 6
+        rounding = (2 * curvature.rounding + self._quadratic_term.rounding * length) * length
         values = self.point.gradient + moves + self._quadratic_term(moves)
-        return Gradients(values, later_terms + rounding, spread * length)
+        if curvature.sensitive.size:
+            exact, exact_spreads = self._sensitive_examples.gradient_changes(
+                changes, curvature.weights, leaving
+            )
+            values += curvature.whiten_gradients(exact) - moves @ self._sensitive_hessian
+            spreads = np.maximum(spreads, exact_spreads)
+        return Gradients(values, later_terms + rounding, spreads)
 
-    def _exact_gradients(self, changes: Array, edits: MultinomialEdits) -> Gradients:
+    def _exact_gradients(self, changes: Array, leaving: Array) -> Gradients:
         """One pass over the data for each change of the parameters (edits, K, D)."""
-        point = self.point
-        count, classes, width = changes.shape
-        gradients = point.design.penalty_curvature * changes
-        spreads = np.zeros(count)
-        for tile in probability_changes(
-            point.design.columns, point.log_probabilities, point.probabilities, changes
-        ):
-            rows = self._weighted_rows[tile.examples]
-            summed = tile.probability_changes.reshape(-1, len(rows)) @ rows
-            gradients[tile.moves] += summed.reshape(-1, classes, width)
-
-            # The rows that leave move most, but are no part of the edited Hessian.
-            places = edits.leaving[tile.moves] - tile.examples.start
-            is_in_tile = (places >= 0) & (places < len(rows))
-            tile.spreads[is_in_tile.nonzero()[0], places[is_in_tile]] = 0
-            spreads[tile.moves] = np.maximum(spreads[tile.moves], tile.spreads.max(axis=1))
-        if edits.new_columns.size:
-            spreads = np.maximum(spreads, np.ptp(changes @ edits.new_columns, axis=1).max(axis=1))
-        values = point.gradient + self.curvature.whiten_gradients(gradients)
-        return Gradients(values, np.zeros(count), spreads)
+        design = self.point.design
+        gradients, spreads = self._examples.gradient_changes(changes, design.weights, leaving)
+        gradients += design.penalty_curvature * changes
+        values = self.point.gradient + self.curvature.whiten_gradients(gradients)
+        return Gradients(values, np.zeros(len(changes)), spreads)
 
     @cached_property
-    def _weighted_rows(self) -> Array:
-        design = self.point.design
-        return np.ascontiguousarray((design.columns * design.weights).T)
+    def _examples(self) -> Examples:
+        return Examples(self.curvature.columns, self.point.log_probabilities)
+
+    @cached_property
+    def _sensitive_examples(self) -> Examples:
+        curvature = self.curvature
+        return Examples(curvature.columns, self.point.log_probabilities, curvature.sensitive)
+
+    @cached_property
+    def _sensitive_hessian(self) -> Array:
+        """The part of the identity that comes from the sensitive rows."""
+        examples = self._sensitive_examples
+        scaled = examples.probabilities * np.sqrt(self.curvature.weights[examples.positions])
+        axes = self.curvature.axes
+        return np.asarray(axes.T @ pair_moments(examples.columns, scaled) @ axes)
 
     @cached_property
     def _quadratic_term(self) -> CubicForm:
         """The loss's third derivative is the third central moment of the shifts."""
-        return CubicForm(self.curvature, self.point.design.weights * self.point.probabilities / 2)
+        ordinary = self.curvature.ordinary
+        return CubicForm(ordinary, ordinary.weights * ordinary.probabilities / 2)
 
     @cached_property
     def _fourth_moments(self) -> FourthMoments:
-        return FourthMoments(self.curvature)
+        return FourthMoments(self.curvature.ordinary)
 
     @cached_property
     def _penalty_share(self) -> float:
