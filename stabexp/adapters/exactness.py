@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from stabexp._types import Array, Features, Sample
 from stabexp.adapters import ols, recognition, seeding
 from stabexp.adapters.fits import LinearFits
+from stabexp.adapters.kernel_ridge import exact_kernel_ridge
 from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact, Minimised
 from stabexp.adapters.pipelines import divide
@@ -64,6 +65,9 @@ def with_exactness(learner: Learner, population: list[Sample], exact: Exact) -> 
     is_direct = _has_direct_solver(learner, population[0][0])
     if not exact and not (is_direct and _direct_solver_is_exact(learner)):
         return learner
+    kernel_ridge = exact_kernel_ridge(learner, population, exact)
+    if kernel_ridge is not None:
+        return kernel_ridge
     objective = solvable_objective(learner, population)
     if isinstance(objective, Objective):
         return Minimised.in_place_of(learner, population, objective, exact)

@@ -85,6 +85,17 @@ class LinearFits:
         intercept = np.zeros(self.coef.shape[:2]) if self.intercept is None else self.intercept
         return np.concatenate([self.coef, intercept[..., None]], axis=-1)
 
+    def put(self, positions: Array, fit: "LinearFits") -> None:
+        """Overwrite the fits at these positions with the single `fit` whose neighbours they are."""
+        self.coef[positions] = fit.coef
+        self.errors[positions] = fit.errors
+        if self.intercept is not None:
+            self.intercept[positions] = fit.intercept
+
+    def can_expand_around(self, fit: "LinearFits") -> bool:
+        """Whether a `LocalExpansion` of that fit can measure these fits."""
+        return self.encoder is fit.encoder
+
     def estimators(self) -> Iterator[Estimator]:
         """Each fit as a fitted estimator."""
         if self.to_estimator is None:

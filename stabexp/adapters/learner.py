@@ -115,6 +115,10 @@ class Learner:
         """Rough seconds for one neighbour of a batch, by a formula: no result rests on a clock."""
         return math.inf
 
+    def changes_per_batch(self, changes: Changes) -> int:
+        """How many of these changes, which are equal in size, `neighbours` should get at once."""
+        return max(len(changes), 1)
+
     @property
     def can_vary(self) -> bool:
         """Whether two fits on the same rows might differ, by a seed or otherwise."""
@@ -128,6 +132,10 @@ class Learner:
 
     def as_it_runs(self) -> "Learner":
         """The adapter that gives what a user's own refit gives, unless they asked for exactness."""
+        return self
+
+    def for_search(self) -> "Learner":
+        """The adapter with which the search for the worst case fits its samples."""
         return self
 
     def weighted(self, weights: Array | None) -> "Learner":

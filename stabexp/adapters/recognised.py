@@ -111,6 +111,11 @@ class RecognisedKernelRidge(Recognised):
         super().__init__(estimator, target, population)
         self.needs_rkhs = estimator.kernel != "linear"
 
+    @classmethod
+    def extra_values(cls, estimator: Estimator, n: int) -> float:
+        """The exact path also keeps an inverse, and a batch or a second fit beside the first."""
+        return 0.0 if estimator.kernel == "linear" else n * (3.0 * n + 3000)
+
     def training_method(self, n: int) -> Objective | Descent | Unsupported:
         method = super().training_method(n)
         if isinstance(method, Objective) and not self.needs_rkhs:

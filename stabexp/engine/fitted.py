@@ -159,7 +159,7 @@ class FittedSample:
                 needs_refit[positions[which]] = excess[which] > 1
             return excess
 
-        for positions, equal_sized in changes.by_size():
+        for positions, equal_sized in self._in_batches(changes):
             first = batch or self.batch(equal_sized)
             if first is None:
                 continue
@@ -179,6 +179,13 @@ class FittedSample:
                 _report_failed_fast_path(failure)
         return failures
 
+    def _in_batches(self, changes: Changes) -> Iterator[tuple[Array, Changes]]:
+        """Batches that the learner's fast path can take, each after its changes' positions."""
+        for positions, equal_sized in changes.by_size():
+            size = self.learner.changes_per_batch(equal_sized)
+            for start in range(0, len(positions), size):
+                yield positions[start : start + size], equal_sized[start : start + size]
+
     def batch(self, changes: Changes) -> Batch | None:
         """The neighbours from the learner's fast path, or None if it has none for these changes."""
         learner = self.learner.without(changes.rows_removed(0))
@@ -197,7 +204,7 @@ class FittedSample:
         assert isinstance(self.fit, LinearFits)
         start: Fits = self.fit
         if learner is not self.learner:  # a function of n gave the smaller samples other settings
-            start = learner.fit(self.X, self.y, self.seed)
+            start = self._start_for(learner, changes.rows_removed(0))
         assert isinstance(start, LinearFits)
         batch = learner.neighbours(start, self.X, self.y, changes)
         if batch is None:
@@ -205,11 +212,19 @@ class FittedSample:
         # A row replaced by itself gives the same sample, so exactly the same fit.
         same = self._leaving_unchanged(changes)
         batch.solved[same] = True
-        batch.fits.coef[same] = self.fit.coef
-        batch.fits.errors[same] = self.fit.errors
-        if batch.fits.intercept is not None:
-            batch.fits.intercept[same] = self.fit.intercept
+        batch.fits.put(same, self.fit)
         return batch
+
+    def _start_for(self, learner: Learner, rows_lost: int) -> Fits:
+        """This sample fitted by the `learner` for smaller ones. The next batch may need it too."""
+        if rows_lost not in self._last_start:
+            self._last_start.clear()
+            self._last_start[rows_lost] = learner.fit(self.X, self.y, self.seed)
+        return self._last_start[rows_lost]
+
+    @cached_property
+    def _last_start(self) -> dict[int, Fits]:
+        return {}
 
     def _visit_refits(
         self, changes: Changes, positions: Array, visitor: NeighbourVisitor
@@ -236,7 +251,7 @@ class FittedSample:
         """Whether the fits are linear in the same columns as this one."""
         if not (isinstance(fits, LinearFits) and isinstance(self.fit, LinearFits)):
             return False
-        return fits.encoder is self.fit.encoder
+        return fits.can_expand_around(self.fit)
 
     def _measure(self, fits: Fits, points: Any = None) -> tuple[Array, Array, dict[str, Array]]:
         """The distances to `fits`, their errors, and the distances within each part of the norm."""

@@ -62,7 +62,7 @@ class _Candidate:
 
 def search(learner: Learner, space: Space, source: Source, n: int, budget: int) -> MeasuredPair:
     """Try `budget` pairs of samples, and return the pair whose fits are furthest apart."""
-    searcher = _Searcher(learner, space, source, n)
+    searcher = _Searcher(learner.for_search(), space, source, n)
     starts = max(budget // BUDGET_PER_START, 1)
     candidates = [searcher.scored(searcher.random_start()) for _ in range(starts)]
     if not any(candidate.score > -math.inf for candidate in candidates):

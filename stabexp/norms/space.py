@@ -11,8 +11,10 @@ import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Encoder, Fits, LinearFits, UnalignedError
+from stabexp.adapters.kernel_fits import kernel_columns_of
 from stabexp.data import rows
 from stabexp.learners.solvers.arrays import blocks, triangular_factor
+from stabexp.norms.kernel_neighbours import KernelPredictions
 from stabexp.norms.linked import Linked, with_intercept
 from stabexp.norms.softmax import SoftmaxExpansion
 
@@ -222,6 +224,8 @@ class PredictionSpace(VectorSpace):
     def local_expansion(self, fit: Fits) -> LocalExpansion | None:
         if not isinstance(fit, LinearFits):
             return None
+        if kernel_columns_of(fit) and self.kind == "scores":
+            return KernelPredictions(fit, self.points)
         if fit.encoder:
             return _InEncodedColumns(self._encoded_by(fit.encoder), fit)
         if fit.coef.shape[1] > 1:
