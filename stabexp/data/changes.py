@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -22,12 +22,18 @@ class Changes(ABC):
     """
 
     at: Array
+    picked_from: int = field(default=0, kw_only=True)  # the size of a larger batch that held these
 
     def __len__(self) -> int:
         return len(self.at)
 
+    @property
+    def total(self) -> int:
+        """The number of changes in the whole run. A solver weighs the cost of a setup by it."""
+        return max(len(self), self.picked_from)
+
     def __getitem__(self, selection: Selection) -> Self:
-        return replace(self, at=self.at[selection])
+        return replace(self, at=self.at[selection], picked_from=self.total)
 
     @abstractmethod
     def source_rows(self, n: int, j: int) -> Array:
@@ -96,7 +102,7 @@ class GroupRemovals(Changes):
         for size in np.unique(sizes):
             positions = np.flatnonzero(sizes == size)
             removed_rows = [self.members[group] for group in self.at[positions, 0]]
-            yield positions, Removals(np.array(removed_rows))
+            yield positions, Removals(np.array(removed_rows), picked_from=self.total)
 
 
 class Resamples(Changes):
@@ -123,7 +129,7 @@ class Replacements(Changes):
         picks = self.picks
         if picks is None:
             picks = np.arange(self.at.size).reshape(self.at.shape)
-        return replace(self, at=self.at[selection], picks=picks[selection])
+        return replace(self, at=self.at[selection], picks=picks[selection], picked_from=self.total)
 
     def incoming(self) -> Sample:
         """The new examples, change by change."""

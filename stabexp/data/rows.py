@@ -269,14 +269,22 @@ def is_finite(X: Features) -> bool:
     return bool(np.isfinite(values).all())
 
 
-def largest_norm(X: Features) -> float:
-    """The largest Euclidean length of a numeric row."""
+def _squared_norms(X: Features) -> Array:
     rows = matrix(X)
     if isinstance(rows, np.ndarray):
-        squared_lengths = np.einsum("ij,ij->i", rows, rows)
-    else:
-        squared_lengths = rows.multiply(rows).sum(axis=1)
-    return float(np.sqrt(squared_lengths.max()))
+        return np.asarray(np.einsum("ij,ij->i", rows, rows))
+    rows = rows.astype(float, copy=False)
+    return np.asarray(rows.multiply(rows).sum(axis=1))
+
+
+def largest_norm(X: Features) -> float:
+    """The largest Euclidean length of a numeric row."""
+    return float(np.sqrt(_squared_norms(X).max()))
+
+
+def root_mean_square_norm(X: Features) -> float:
+    """The root mean square of the Euclidean lengths of numeric rows."""
+    return float(np.sqrt(_squared_norms(X).mean()))
 
 
 def column_names(X: Features) -> list[str]:

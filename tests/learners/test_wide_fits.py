@@ -181,7 +181,7 @@ def test_the_certificate_covers_points_that_have_not_converged(loss, intercept, 
         move[:, -1:] = amounts * in_intercept * design.constant
         move = without_common_part(move.T).T
         point = Point(design, design.from_parameters(exact + move))
-        stretch = design.euclidean_stretch(point.reach)
+        stretch = design.euclidean_stretch(point.norm.reach)[0]
         step = point.newton_step(3)
         for length in (point.dual_length(point.gradient), point.gradient_length_from(step.move)):
             ratios.append(np.linalg.norm(move) / (point.error(length) * stretch))
@@ -193,7 +193,7 @@ def test_the_certificate_allows_for_curvature_that_fades():
     objective = Objective(Poisson(), Penalty(1.0), Intercept.FREE, sums_losses=True)
     solution = WideSolution(TrainingProblem(objective, np.zeros((4, 2)), np.ones(4)))
     point = Point(solution.design, np.array([[0], [0], [0.2]]))
-    error = point.error(point.dual_length(point.gradient)) * point.reach
+    error = point.error(point.dual_length(point.gradient)) * point.norm.reach
     assert 0.2 <= error < 0.25
 
 

@@ -1,10 +1,4 @@
-"""Newton's method with conjugate gradients, and a certificate that needs no large matrix.
-
-The Hessian of a `ScaledDesign` is H = I + ZᵀWZ, without the 1 of a free intercept. Errors are
-lengths in its norm, as in `whitened.py`, but here that norm is only bounded from below. A move of
-length 1 changes the penalised coordinates by at most 1, and a free intercept by at most the
-`intercept_reach`. These two facts bound both the gradient's length and the shift of any score.
-"""
+"""Newton's method with conjugate gradients, which needs only products with the rows."""
 
 import math
 from functools import cached_property
@@ -13,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, dots
+from stabexp.learners.solvers.arrays import EPS, dots, lengths
+from stabexp.learners.solvers.hessian_norm import HessianNorm
 from stabexp.learners.solvers.scaled_design import ScaledDesign
-from stabexp.learners.solvers.whitened import certified_distance
 from stabexp.theory.losses import softmax
 
 _MAX_NEWTON_STEPS = 200
@@ -32,22 +26,8 @@ _TINY_SHIFT = 1e-6
 _DIAGONAL_SHARE = 0.01
 
 
-def intercept_reach(trace: Array | float, intercept_curvature: Array | float) -> Array:
-    """The most that a move of length 1 changes a free intercept.
-
-    `trace` is Σ curvature·‖z‖² over the rows, and `intercept_curvature` the least curvature in the
-    intercept alone. In the norm of W, a move (c, b) has ‖b‖ ≤ ‖Zc + b‖ + ‖Zc‖. The last term is at
-    most √trace·‖c‖, and ‖Zc + b‖² + ‖c‖² = 1, so ‖b‖ ≤ √(1 + trace) by Cauchy–Schwarz.
-    """
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.sqrt(np.divide(1 + trace, np.maximum(intercept_curvature, 0))))
-
-
 class OneScore:
     """The weighted derivatives of a loss at scores of shape (n, 1)."""
-
-    # The third derivative along a move is at most this times the move's length times the second.
-    concordance = 1.0
 
     def __init__(self, design: ScaledDesign, scores: Array) -> None:
         slopes, curvatures = design.loss.derivatives(scores[:, 0], design.y)
@@ -63,8 +43,6 @@ class OneScore:
 
 class ClassScores:
     """The same for the softmax loss. `curvatures` bounds each row's largest eigenvalue."""
-
-    concordance = math.sqrt(2)  # the range of a vector is at most √2 times its length
 
     def __init__(self, design: ScaledDesign, scores: Array) -> None:
         n, class_count = scores.shape
@@ -105,35 +83,30 @@ class Point:
         kind = ClassScores if design.loss.has_several_scores else OneScore
         self.derivatives = kind(design, self.scores)
         self.gradient = design.row_sums(self.derivatives.slopes) + design.is_penalised * v
-        self.trace = float(self.derivatives.curvatures @ design.row_lengths**2)
-        self.reach = 0.0
-        if design.has_free_intercept:
-            self.reach = float(intercept_reach(self.trace, self.derivatives.intercept_curvature))
+        self.norm = HessianNorm(
+            design,
+            self.derivatives.curvatures,
+            design.row_lengths * (design.weights > 0),
+            self.derivatives.intercept_curvature,
+        )
+        self.gradient_length = self.dual_length(self.gradient)
 
     def dual_length(self, gradient: Array) -> float:
-        """An upper bound on √(gᵀH⁻¹g) for a gradient g."""
-        if not self.design.has_free_intercept:
-            return _length(gradient)
-        return _length(gradient[:-1]) + self.reach * _length(gradient[-1])
+        """An upper bound on √(gᵀH⁻¹g) for a gradient g and the Hessian H."""
+        penalised = gradient[:-1] if self.design.has_free_intercept else gradient
+        return float(self.norm.dual_length(_length(penalised), _length(gradient[-1])))
 
     @cached_property
     def rounding(self) -> float:
-        """An allowance for rounding in the gradient: in its sum, and in the scores."""
-        design = self.design
-        slope_lengths = np.sqrt(dots(self.derivatives.slopes, self.derivatives.slopes))
-        in_sum = slope_lengths @ (design.row_lengths + self.reach)
-        in_scores = math.sqrt(self.trace) * _length(design.is_penalised * self.v)
-        offset = _length(design.constant * self.v[-1]) + (not design.loss.is_quadratic)
-        in_offset = math.sqrt(self.derivatives.curvatures.sum()) * offset
-        return 4 * EPS * float(in_sum + in_scores + in_offset)
+        """An allowance for rounding in the gradient's length."""
+        slope_sizes = lengths(self.derivatives.slopes)
+        coef_length = _length(self.design.is_penalised * self.v)
+        intercept_size = _length(self.design.constant * self.v[-1])
+        return float(self.norm.rounding(slope_sizes, coef_length, intercept_size))
 
     def error(self, gradient_length: float) -> float:
-        """The certified distance to the minimiser, given a bound on the gradient's length."""
-        score_shift = 0.0
-        if not self.design.loss.is_quadratic:
-            longest_row = self.design.row_lengths[self.design.weights > 0].max()
-            score_shift = self.derivatives.concordance * (longest_row + self.reach)
-        return float(certified_distance(gradient_length + self.rounding, 1.0, score_shift))
+        """The certified distance to the minimiser in the norm of H, given the gradient's length."""
+        return float(self.norm.error(gradient_length + self.rounding))
 
     def gradient_length_from(self, move: Array) -> float:
         """A tighter bound on the gradient's length, from a Newton step.
@@ -225,7 +198,7 @@ def minimise(point: Point) -> tuple[Point, float]:
     products_left = _MAX_PRODUCTS
     last_length = math.inf
     for _ in range(_MAX_NEWTON_STEPS):
-        length = point.dual_length(point.gradient)
+        length = point.gradient_length
         if not math.isfinite(length + point.rounding) or products_left <= 0:
             break
         if length <= point.rounding:

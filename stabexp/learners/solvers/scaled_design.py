@@ -11,11 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_dots, dots, lengths
+from stabexp.learners.solvers.arrays import EPS, column_dots, column_lengths, dots, lengths
 from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.theory.objective import Intercept
 
 Matrix: TypeAlias = Array | sparse.csr_array
+
+_MANY_POINTS = 8
+_TRANSPOSED_AT_ONCE = 1024  # coordinates; blocks that fit in the cache halve the time
 
 
 class ColumnMoments(NamedTuple):
@@ -28,6 +31,10 @@ class ColumnMoments(NamedTuple):
     def squared_scales(self) -> Array:
         """The scaler leaves a constant column as it is."""
         return np.where(self.variances > 0, self.variances, 1.0)
+
+    def noise(self, n: int) -> Array:
+        """The variances that rounding alone can give n rows. scikit-learn counts them as 0."""
+        return (n * self.means * EPS) ** 2
 
 
 def column_moments(X: Matrix) -> ColumnMoments:
@@ -45,9 +52,9 @@ def column_moments(X: Matrix) -> ColumnMoments:
         zero_counts = n - np.bincount(X.indices, minlength=d)
         stored_squares = np.bincount(X.indices, (X.data - means[X.indices]) ** 2, d)
         variances = (stored_squares + zero_counts * means**2) / n
-    # scikit-learn counts a column as constant if it varies by rounding alone.
-    variances[variances <= (n * means * EPS) ** 2] = 0
-    return ColumnMoments(means, variances)
+    moments = ColumnMoments(means, variances)
+    variances[variances <= moments.noise(n)] = 0
+    return moments
 
 
 class ScaledDesign:
@@ -120,13 +127,30 @@ class ScaledDesign:
         row_starts = X.indptr + np.arange(count + 1, dtype=X.indptr.dtype)
         return sparse.csr_array((values, columns, row_starts), shape=(count, d + 1))
 
+    def given_rows(self, positions: Array) -> Array:
+        """Some rows of X, as a dense array."""
+        rows = self.X[positions]
+        return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
+
+    def edited_columns(self, columns: Array, leaving: Array, entering: Array) -> Matrix:
+        """Some columns of X, without the rows at the positions `leaving` and with new rows."""
+        staying = np.delete(np.arange(self.n), leaving)
+        if isinstance(self.X, np.ndarray):
+            return np.vstack([self.X[np.ix_(staying, columns)], entering[:, columns]])
+        kept = self._given_by_column[:, columns].tocsr()[staying]
+        return sparse.vstack([kept, sparse.csr_array(entering[:, columns])], format="csr")
+
     def scores(self, v: Array) -> Array:
         """⟨v, z⟩ for each row and each point, of shape (n, k)."""
-        return np.asarray(self.Z @ v)
+        return np.asarray(self._layouts(v)[0] @ v)
 
     def row_sums(self, amounts: Array) -> Array:
         """Σ amount·z over the rows, for amounts of shape (n, k)."""
-        return np.asarray(self._transposed @ amounts)
+        return np.asarray(self._layouts(amounts)[1] @ amounts)
+
+    def row_squares(self, factors: Array) -> Array:
+        """Σ factor·z² within each row, for factors of shape (d + 1, k)."""
+        return np.asarray(self._squares @ factors)
 
     def column_squares(self, amounts: Array) -> Array:
         """Σ amount·z² in each coordinate, for amounts of shape (n,)."""
@@ -135,11 +159,15 @@ class ScaledDesign:
     @cached_property
     def row_lengths(self) -> Array:
         """The length of each z in the penalised coordinates."""
-        return np.asarray(np.sqrt(self._squares @ self.is_penalised[:, 0]))
+        return np.asarray(np.sqrt(self.row_squares(self.is_penalised)[:, 0]))
 
     def to_parameters(self, v: Array) -> tuple[Array, Array]:
         """The coefficients (k, d) and the intercepts (k,) in the units of X."""
-        coef = np.multiply(v[:-1].T, self.units, order="C")
+        coef = np.empty((v.shape[1], len(self.units)))
+        for start in range(0, len(self.units), _TRANSPOSED_AT_ONCE):
+            block = slice(start, start + _TRANSPOSED_AT_ONCE)
+            coef[:, block] = v[:-1][block].T
+        coef *= self.units
         return coef, self.constant * v[-1] - coef @ self.centre
 
     def from_parameters(self, parameters: Array) -> Array:
@@ -151,15 +179,23 @@ class ScaledDesign:
             v[-1] = (parameters[:, -1] + coef @ self.centre) / self.constant
         return v
 
-    def euclidean_stretch(self, intercept_reach: Array | float) -> Array:
+    def euclidean_stretch(self, intercept_reach: Array, penalty: Array | None = None) -> Array:
         """The most that a move of length 1 changes the coefficients and the intercept of X.
 
-        Such a move changes the penalised coordinates by at most 1, and a free intercept by at
-        most `intercept_reach`.
+        Such a move changes a free intercept by at most `intercept_reach`, and the other
+        coordinates by at most 1 once they are multiplied by √penalty. A `penalty` has the shape
+        (d + 1, k), or (1, k) if it is the same in all coordinates.
         """
-        in_intercept = intercept_reach if self.has_free_intercept else self.constant
-        through_centre = lengths(self.centre * self.units)
-        return np.asarray(np.hypot(self.units.max(), in_intercept + through_centre))
+        shrinkage = np.ones((1, 1)) if penalty is None else penalty**-0.5
+        if len(shrinkage) == 1:
+            longest_unit = self.units.max() * shrinkage[0]
+            through_centre = lengths(self.centre * self.units) * shrinkage[0]
+        else:
+            units = self.units[:, None] * shrinkage[:-1]
+            longest_unit = units.max(axis=0)
+            through_centre = column_lengths(self.centre[:, None] * units)
+        in_intercept = intercept_reach if self.has_free_intercept else self.constant * shrinkage[-1]
+        return np.asarray(np.hypot(longest_unit, in_intercept + through_centre))
 
     def centring_rounding(self, coef: Array) -> Array:
         """An allowance for rounding in the intercept of each row of `coef`."""
@@ -167,9 +203,27 @@ class ScaledDesign:
             return np.zeros(len(coef))
         return 4 * EPS * dots(np.abs(coef), np.abs(self.centre))
 
+    def _layouts(self, operand: Array) -> tuple[Matrix, Matrix]:
+        """Z and its transpose, in the layout that multiplies this operand faster.
+
+        With many points, jumping about in the longer of the two arrays would miss the cache.
+        """
+        if operand.shape[1] >= _MANY_POINTS and self.n < len(self.units):
+            return self._by_column
+        return self._by_row
+
     @cached_property
-    def _transposed(self) -> Array | sparse.csc_array:
-        return self.Z.T
+    def _by_row(self) -> tuple[Matrix, Matrix]:
+        return self.Z, self.Z.T
+
+    @cached_property
+    def _by_column(self) -> tuple[Matrix, Matrix]:
+        Z = self.Z if isinstance(self.Z, np.ndarray) else self.Z.tocsc()
+        return Z, Z.T
+
+    @cached_property
+    def _given_by_column(self) -> sparse.csc_array:
+        return sparse.csc_array(self.X)
 
     @cached_property
     def _squares(self) -> Matrix:

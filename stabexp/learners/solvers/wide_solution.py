@@ -1,6 +1,7 @@
 """The solver for ℓ2-penalised linear models on wide or sparse data. It holds no d × d matrix."""
 
 import math
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,10 @@ from stabexp.learners.solvers.solution import (
     Tolerance,
     TrainingProblem,
 )
+from stabexp.learners.solvers.wide_neighbours import BLOCK_VALUES, WideNeighbourSolver
 from stabexp.theory.objective import Objective
+
+MAX_DUAL_ROWS = 12_000  # the fast path holds one n × n matrix
 
 
 class WideSolution:
@@ -37,7 +41,7 @@ class WideSolution:
                 "No minimiser could be certified. Scale the columns, or raise the penalty."
             )
         coef, intercepts = self.design.to_parameters(self.point.v)
-        stretch = self.design.euclidean_stretch(self.point.reach)
+        stretch = self.design.euclidean_stretch(self.point.norm.reach)[0]
         self.error = float(error * stretch + self.design.centring_rounding(coef).sum())
         self.error_axes: Array | None = None
         self.coef = coef
@@ -54,7 +58,11 @@ class WideSolution:
 
     @classmethod
     def values_held(cls, objective: Objective, shape: Shape) -> float:
-        return 5.0 * shape.stored + 12.0 * (shape.n + shape.d) * shape.scores
+        for_fit = 6.0 * shape.stored + 12.0 * (shape.n + shape.d) * shape.scores
+        if shape.scores > 1 or shape.n > MAX_DUAL_ROWS:
+            return for_fit
+        in_block = min(BLOCK_VALUES, shape.n * max(shape.n, shape.d))
+        return for_fit + 3.0 * shape.stored + shape.n**2 + 20.0 * in_block
 
     @classmethod
     def solve(cls, problem: TrainingProblem) -> Self:
@@ -66,9 +74,32 @@ class WideSolution:
 
     def neighbours(self, edits: RowEdits, tolerance: Tolerance) -> Neighbours:
         count = len(edits)
+        # Only the request decides, so that a neighbour does not depend on what was asked before.
+        if self._inverse_pays(max(count, tolerance.total_edits), edits.width) and self._solver:
+            return self._solver.solve(edits, tolerance)
         coef = np.zeros((count, *self.coef.shape))
         intercepts = np.zeros((count, *np.shape(self.intercept)))
         return Neighbours(coef, intercepts, np.full(count, np.inf))
+
+    @cached_property
+    def _solver(self) -> WideNeighbourSolver | None:
+        try:
+            return WideNeighbourSolver(self.point)
+        except np.linalg.LinAlgError:
+            return None
+
+    def _inverse_pays(self, edit_count: int, width: int) -> bool:
+        """Whether the n × n inverse saves time, beside solving each edit from a warm start."""
+        n, d, stored, scores = self.problem.shape
+        if scores > 1 or n > MAX_DUAL_ROWS:
+            return False
+        # The costs are rough, and in nanoseconds.
+        is_dense = isinstance(self.problem.X, np.ndarray)
+        per_entry = 0.25 if is_dense else 1.0
+        refit = 2e6 + 100 * (per_entry * stored + n + d)
+        inverse = 0.02 * n**3 + (0.02 * n * stored if is_dense else 15 * n**2)
+        neighbour = 0.1 * n**2 + 3 * per_entry * stored + 20 * (n * width + d) + 0.1 * width**3
+        return bool(edit_count * (refit - neighbour) > inverse)
 
     def _start(self) -> Point:
         """The problem's guess, unless a model with no coefficients does better."""
