@@ -66,16 +66,21 @@ class LinearFits:
     # With these, an error stands for `axes` times a vector of that length. The intercept is last.
     axes: Array | None = None
     encoder: Encoder | None = None  # fits share their columns if they share this very object
+    # For neighbours, a bound on the root mean square error of each one's predictions at the rows
+    # of the sample, if their solver has one. A classifier's predictions are its probabilities.
+    prediction_errors: Array | None = None
 
     def __len__(self) -> int:
         return len(self.errors)
 
     def __getitem__(self, which: Array | list[int] | slice) -> "LinearFits":
+        prediction_errors = self.prediction_errors
         return replace(
             self,
             coef=self.coef[which],
             errors=self.errors[which],
             intercept=None if self.intercept is None else self.intercept[which],
+            prediction_errors=None if prediction_errors is None else prediction_errors[which],
             model=None,
         )
 

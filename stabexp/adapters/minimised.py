@@ -35,6 +35,7 @@ from stabexp.learners.solvers.unpenalised import (
     warn_of_lost_rank,
 )
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
+from stabexp.learners.solvers.wide_neighbours import WideNeighbours
 from stabexp.theory.objective import Intercept, Objective
 
 # The user's `exact`, or "converged" where a ranking chose the minimiser because the learner's own
@@ -176,7 +177,8 @@ class Minimised(Recognised):
         if solution is None:
             return None
         edits = self._edits(changes, X.shape[1])
-        neighbours = solution.neighbours(edits, replace(self.solver_tolerance, goals=goals))
+        tolerance = replace(self.solver_tolerance, goals=goals, total_edits=changes.total)
+        neighbours = solution.neighbours(edits, tolerance)
         intercepts = None
         if fit.intercept is not None and neighbours.intercepts is not None:
             intercepts = neighbours.intercepts.reshape(len(changes), -1)
@@ -188,6 +190,8 @@ class Minimised(Recognised):
             axes=neighbours.error_axes,
             model=None,
         )
+        if isinstance(neighbours, WideNeighbours):
+            fits.prediction_errors = neighbours.prediction_errors
         if recognition.split(self.estimator).scaler is not None:
             fits.to_estimator = None  # each neighbour has a scaler of its own
 

@@ -263,7 +263,7 @@ class FittedSample:
                 points = self.space.embed(fits)
             distance = self.space.distances(self.point, points)
             parts = self.space.parts(self.point, points)
-            error = fits.errors * self.space.error_factor(fits)
+            error = self.space.neighbour_errors(fits, self.X)
         if not np.isfinite(distance).all():
             raise ValueError("the fit holds NaN or infinite values")
         return distance, self.error + error, parts

@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Encoder, Fits, LinearFits, UnalignedError
 from stabexp.adapters.kernel_fits import kernel_columns_of
 from stabexp.data import rows
 from stabexp.learners.solvers.arrays import blocks, triangular_factor
+from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
 from stabexp.norms.kernel_neighbours import KernelPredictions
 from stabexp.norms.linked import Linked, with_intercept
 from stabexp.norms.softmax import SoftmaxExpansion
@@ -25,6 +27,7 @@ Points: TypeAlias = Any
 # A sum of points as named arrays, the form in which a checkpoint can store it.
 Packed = dict[str, Array]
 
+_MOST_FACTORED_SPARSE_COLUMNS = 128  # wider sparse points are not made dense
 _SMALLEST_SCALE = 1e-300  # keeps a zero vector from being divided by 0
 _MOST_EXPANDED_COLUMNS = 128
 
@@ -107,6 +110,10 @@ class Space(ABC):
         if isinstance(fits, LinearFits) and fits.axes is not None:
             return float(np.linalg.norm(fits.axes, 2))
         return 1.0
+
+    def neighbour_errors(self, fits: Fits, X: Features) -> Array:
+        """The errors, in this norm, of fits on neighbours of the sample X."""
+        return fits.errors * self.error_factor(fits)
 
     def local_expansion(self, fit: Fits) -> LocalExpansion | None:
         """A quicker way to measure distances from this fit to its neighbours, if there is one."""
@@ -197,6 +204,27 @@ class PredictionSpace(VectorSpace):
         """The largest norm of an evaluation point, with a feature of 1 for the intercept."""
         return math.hypot(rows.largest_norm(self.points), 1)
 
+    @cached_property
+    def _typical_point(self) -> float:
+        """The root mean square of the same norms."""
+        return math.hypot(rows.root_mean_square_norm(self.points), 1)
+
+    @cached_property
+    def _points_for_batches(self) -> Features:
+        """Wide sparse points multiply many fits faster if they are stored column by column."""
+        point_count, d = self.points.shape
+        if sparse.issparse(self.points) and d > point_count:
+            return sparse.csc_array(self.points)
+        return self.points
+
+    @property
+    def _factor_pays(self) -> bool:
+        """Whether a product with R costs less than one with the points."""
+        point_count, d = self.points.shape
+        if sparse.issparse(self.points):
+            return bool(d < point_count and d <= _MOST_FACTORED_SPARSE_COLUMNS)
+        return bool(d < point_count and d <= MAX_FEATURES)
+
     def embed(self, fits: Fits) -> Array:
         if not fits.offers(self.kind):  # a search may pick another kind of model on each sample
             raise NormMismatchError(f"not every fit gives {self.kind}")
@@ -204,12 +232,13 @@ class PredictionSpace(VectorSpace):
         # Fits with different encoders have nothing in common but their outputs.
         if isinstance(fits, LinearFits) and fits.encoder is None:
             outputs_are_affine = self.kind == "scores" and not fits.log_link
-            d = fits.coef.shape[2]
-            if outputs_are_affine and d < point_count:
+            if outputs_are_affine and self._factor_pays:
                 R = self._triangular_factor
                 self.width = len(R)
                 return np.asarray(with_intercept(fits) @ R.T).reshape(len(fits), -1)
         points = self.points
+        if isinstance(fits, LinearFits) and fits.encoder is None and len(fits) > 1:
+            points = self._points_for_batches
         if isinstance(fits, LinearFits) and fits.encoder:
             points = self._encoded_by(fits.encoder).points
             fits = replace(fits, encoder=None)
@@ -252,10 +281,21 @@ class PredictionSpace(VectorSpace):
         # The sigmoid and the softmax shrink a change of the scores, but exp may stretch it.
         stretch = 1.01 * fits.outputs(self.points, "scores").max() if fits.log_link else 1.0
         if fits.axes is None:
-            return float(stretch * self._longest_point)
+            if self.kind == "probabilities":
+                stretch = 1 / 4 if fits.coef.shape[1] == 1 else 1 / 2
+            return float(stretch * self._typical_point)
         R = self._triangular_factor
         axes_by_output = fits.axes.reshape(fits.coef.shape[1], R.shape[1], -1)
         return float(np.linalg.norm(np.concatenate(R @ axes_by_output), 2))
+
+    def neighbour_errors(self, fits: Fits, X: Features) -> Array:
+        errors = super().neighbour_errors(fits, X)
+        if not isinstance(fits, LinearFits) or fits.prediction_errors is None:
+            return errors
+        predictions = "probabilities" if fits.calibrated else "scores"
+        if self.points is X and self.kind == predictions:
+            return np.minimum(errors, fits.prediction_errors)
+        return errors
 
     def _encoded_by(self, encoder: Encoder) -> "PredictionSpace":
         """The same norm for fits that are given the encoder's columns as their input."""

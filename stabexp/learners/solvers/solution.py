@@ -85,6 +85,7 @@ class Tolerance:
     relative: float  # the error, as a share of the distance from the sample's own solution
     is_euclidean: bool = False  # if not, the solver measures both in the norm that suits it
     goals: Array | None = None  # an absolute error for each edit, in place of `relative`
+    total_edits: int = 0  # in all the batches of the run, if that is known; they share any setup
 
 
 class Neighbours(NamedTuple):

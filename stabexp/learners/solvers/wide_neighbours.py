@@ -102,8 +102,10 @@ class WideNeighbourSolver:
             best[:, active[is_better]] = a[:, is_better]
             best_intercepts[active[is_better]] = intercepts[is_better]
             is_rough = 3 * stretch * residuals > _allowed_error(tolerance, positions[active], moves)
-            goes_on = is_rough & (residuals < best_residuals[active] / 3)
-            best_residuals[active] = residuals
+            # The first step ignores a change of the penalty, so it need not gain anything.
+            allowed_share = 2 if targets is None else 1 / 3
+            goes_on = is_rough & (residuals < allowed_share * best_residuals[active])
+            best_residuals[active[is_better]] = residuals[is_better]
             if not goes_on.any():
                 break
             targets = (shifts + (a + mismatch) / curvatures)[:, goes_on]
