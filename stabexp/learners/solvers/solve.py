@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stabexp.learners.solvers.elastic_net import ElasticNetSolution
 from stabexp.learners.solvers.interior_solution import InteriorPointSolution
 from stabexp.learners.solvers.multinomial_solution import MultinomialSolution
 from stabexp.learners.solvers.newton_solution import DampedNewtonSolution
@@ -21,6 +22,7 @@ from stabexp.theory.objective import Objective
 
 # In order of preference. A solver that cannot certify its answer leaves the problem to the next.
 SOLVERS: tuple[Solver, ...] = (
+    ElasticNetSolution,
     CholeskyRidge,
     SvdRidge,
     WhitenedSolution,
