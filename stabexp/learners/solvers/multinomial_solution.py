@@ -48,7 +48,8 @@ class MultinomialSolution:
     has_dual_form = False
     takes_sparse = False
 
-    def __init__(self, problem: TrainingProblem) -> None:
+    def __init__(self, problem: TrainingProblem, reach: ScalerReach | None = None) -> None:
+        """`reach` limits the objective's scaler to some of the used columns."""
         self.problem = problem
         self.objective = problem.objective
         n, d = problem.X.shape
@@ -65,7 +66,8 @@ class MultinomialSolution:
         k = len(self.used)
         self.columns = np.ones((k + self.objective.has_offset, n))
         self.columns[:k] = problem.X.T[self.used]
-        reach = ScalerReach(np.full(k, features.centres), np.full(k, features.scales))
+        if reach is None:
+            reach = ScalerReach(np.full(k, features.centres), np.full(k, features.scales))
         self.scaler = ColumnScaler(self.columns[:k], reach, centres_all=self.has_intercept)
 
         with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from stabexp._types import Array
 from stabexp.learners.solvers import whitened
 from stabexp.learners.solvers.arrays import blocks, column_lengths, in_fast_order, transpose_into
+from stabexp.learners.solvers.collinearity import why_singular
 from stabexp.learners.solvers.column_scaler import ColumnScaler, ScalerReach
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.fill_values import FillChanges
@@ -197,7 +198,8 @@ class WhitenedSolution:
             except SingularError as error:
                 if self.objective.lam:
                     raise NoMinimiserError(self._why_unbounded(design)) from None
-                raise NoMinimiserError(self._why_singular(error.hessian)) from None
+                message = why_singular(error.hessian, self.problem.column_names, self.used)
+                raise NoMinimiserError(message) from None
             try:
                 point = whitened.minimise(point)
             except SingularError:
@@ -221,23 +223,6 @@ class WhitenedSolution:
         return (
             f"There is no minimiser: the {separable} are separable, at least in some rows such as "
             "a category with one outcome, so coefficients grow without limit. Add a penalty."
-        )
-
-    def _why_singular(self, hessian: Array) -> str:
-        """The message for an unpenalised design that lacks rank. It names the columns involved."""
-        if not np.isfinite(hessian).all():
-            return "No minimiser could be computed, since the values overflow. Scale the columns."
-        column_names = self.problem.column_names
-        names = [column_names[j] if column_names else f"x{j}" for j in self.used.tolist()]
-        names.append("the intercept")
-        scale = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
-        eigenvectors = np.linalg.eigh(hessian / np.outer(scale, scale))[1]
-        loadings = np.abs(eigenvectors[:, 0])
-        involved = [repr(names[j][:40]) for j in np.argsort(-loadings)[:3] if loadings[j] > 1e-4]
-        fault = "are collinear" if len(involved) > 1 else "is constant"
-        return (
-            f"There is no single minimiser: {', '.join(involved)} {fault} in the sample. Drop a "
-            "column, or add a penalty."
         )
 
     @cached_property
