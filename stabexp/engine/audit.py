@@ -14,7 +14,7 @@ from stabexp.engine.fitted import FittedSample, fit_sample
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
-from stabexp.norms.space import PredictionSpace
+from stabexp.norms.predictions import PredictionSpace
 
 _INTERPOLATION_TOLERANCE = 1e-3  # as a share of the range of the targets
 _CONSTANT_TOLERANCE = 1e-13  # as a share of the largest output

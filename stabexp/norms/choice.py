@@ -20,8 +20,9 @@ from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.design_matrix import AS_STORED, Coding
 from stabexp.norms.function import FunctionSpace, Layout
 from stabexp.norms.networks import parameters
+from stabexp.norms.predictions import PredictionSpace
 from stabexp.norms.rkhs import KernelSpace
-from stabexp.norms.space import NormMismatchError, PredictionSpace, Space
+from stabexp.norms.space import NormMismatchError, Space
 from stabexp.theory.kernels import Kernel
 
 T = TypeVar("T")
