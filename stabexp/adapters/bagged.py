@@ -21,6 +21,7 @@ from stabexp._types import Array, Estimator, Features
 from stabexp.adapters import seeding, settings
 from stabexp.adapters.fits import ModelFit
 from stabexp.adapters.learner import Learner
+from stabexp.adapters.pipelines import divide
 from stabexp.adapters.weights import weights_only_last_step
 from stabexp.data import rows
 from stabexp.errors import Unsupported, one_line
@@ -73,11 +74,11 @@ def is_ensemble(estimator: Estimator) -> bool:
 
 
 def _steps(estimator: Estimator) -> list[Estimator]:
-    """The steps of a pipeline, with those of a pipeline at its end; or the estimator alone."""
-    if type(estimator) is not Pipeline:
-        return [estimator]
-    *earlier, last = (step for _, step in estimator.steps)
-    return [step for step in earlier if step not in (None, "passthrough")] + _steps(last)
+    """The steps of a pipeline, or the estimator alone."""
+    divided = divide(estimator)
+    if divided is not None:
+        return [*divided.preprocessing.steps, divided.model]
+    return _steps(estimator.steps[-1][1]) if type(estimator) is Pipeline else [estimator]
 
 
 @dataclass(frozen=True)
@@ -146,10 +147,9 @@ class Bagged:
         for number, drawn_rows in enumerate(model.estimators_samples_):
             # The ensemble's own methods know a member's columns, its classes and its vote.
             alone = copy.copy(model)
-            alone.n_estimators = 1
-            alone.estimators_ = [model.estimators_[number]]
+            vars(alone).update(n_estimators=1, estimators_=[model.estimators_[number]])
             if type(model) not in _FORESTS:
-                alone.estimators_features_ = [model.estimators_features_[number]]
+                vars(alone).update(estimators_features_=[model.estimators_features_[number]])
             yield Member(ModelFit(alone, self.learner.target, features, y), drawn_rows)
 
     def draw_chances(self, features: Features, y: Array) -> tuple[Array, int]:

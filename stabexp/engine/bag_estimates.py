@@ -71,7 +71,8 @@ class CentredPool:
     def __init__(self, parts: Sequence[Outputs], removals: int) -> None:
         self._parts = parts
         self.count = sum(len(part.deviations) for part in parts)
-        self._mean = sum(part.mean * len(part.deviations) for part in parts) / self.count
+        totals = [part.mean * len(part.deviations) for part in parts]
+        self._mean: Array = np.sum(totals, axis=0) / self.count
         self._width = len(parts[0].mean)
         self._uses_gram = prefers_gram(self.count, self._width, removals)
         # Variances of squares are fourth powers, which would overflow in extreme units.
@@ -152,7 +153,8 @@ class CentredPool:
 
     @cached_property
     def _squared_norms(self) -> Array:
-        return np.sum([np.einsum("bj,bj->b", block, block) for block in self._blocks()], axis=0)
+        by_block = [np.einsum("bj,bj->b", block, block) for block in self._blocks()]
+        return np.asarray(np.sum(by_block, axis=0))
 
     @cached_property
     def _concentration(self) -> float:

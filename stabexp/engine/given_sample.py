@@ -1,15 +1,13 @@
 """A run on one given sample: from a first fit to the records of every step of a `GivenJob`."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from stabexp._types import Array, Estimator, Features, Sample
+from stabexp._types import Array, Features, Sample
 from stabexp.adapters import intake
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.learner import Learner
@@ -28,7 +26,8 @@ from stabexp.engine.given_job import (
     Predicted,
     RankingScope,
 )
-from stabexp.engine.plan import all_failed, first_fit
+from stabexp.engine.given_work import GivenWork, remedies
+from stabexp.engine.plan import all_failed, exactness_remedy, first_fit
 from stabexp.engine.seeds import fit_seed
 from stabexp.errors import InputError, RunError, check_count
 from stabexp.execution import memory
@@ -37,20 +36,13 @@ from stabexp.execution.records import Record
 from stabexp.execution.runner import Runner, Work
 from stabexp.norms.choice import Norm, NormChoice, NormLadder, descend, ladder_for, ladder_for_terms
 
-R = TypeVar("R", bound=Record)
-
 _NOISE_DRAWS = 5  # other seeds, and as many other orders of the rows, and as many nudges
 # The tolerance is audited on so many of the largest distances, and of the first ones.
 _AUDITED_LARGEST = 3
 _AUDITED_FIRST = 2
-_MOST_COEFFICIENT_CHANGES = 5e7  # changes × features; beyond this many, none are recorded
+_MOST_COEFFICIENT_CHANGES = 5e7  # changes × coefficients; beyond this many, none are recorded
 _BYTES_PER_OUTPUT = 32.0
-
-# For the estimate of the time.
-_OVERHEAD_SECONDS = 1e-4  # of each fit
-_MOST_FITS_PER_BATCH = 50  # a batch takes no longer than this many plain fits
-_FITS_PER_AUDIT = 2 + _AUDITED_LARGEST + _AUDITED_FIRST
-_LONG_WAIT_SECONDS = 60
+_FITS_PER_AUDIT = 2 + _AUDITED_LARGEST + _AUDITED_FIRST  # for the estimate of the time
 
 
 @dataclass(frozen=True)
@@ -80,18 +72,27 @@ class GivenRecords:
 
 
 def check_memory(
-    estimator: Estimator, X: Features, outputs: int, workers: int, pool: BagPool | None = None
+    learner: Learner, X: Features, outputs: int, workers: int, pool: BagPool | None = None
 ) -> None:
     """Raise InputError unless the fits on X, that many `outputs` and any pool fit in memory."""
     n = X.shape[0]
     d = X.shape[-1] if X.ndim == 2 else 1
-    values = intake.values_held(estimator, n, d, n, sparse.issparse(X))
+    values = intake.values_held(learner.estimator, n, d, n, sparse.issparse(X))
     result_bytes = _BYTES_PER_OUTPUT * outputs
     remedy = "rows, points, resamples or jobs"
+    if learner.solver_values(n) > values:
+        values = learner.solver_values(n)
+        remedy = f"samples or jobs{exactness_remedy(learner)}"
     if pool:
         result_bytes += pool.bytes_needed(workers)
         remedy = f"bags, {remedy}"
     memory.check(values, workers, result_bytes, remedy)
+
+
+def coefficient_count(learner: Learner, X: Features, changes: int) -> int:
+    """Roughly how many changes of coefficients the ranking of an exact learner records."""
+    count = changes * X.shape[-1] * learner.outputs
+    return int(count) if learner.is_exact and count <= _MOST_COEFFICIENT_CHANGES else 0
 
 
 def pool_of(X: Features, y: Array, changes: Changes) -> list[Sample]:
@@ -103,12 +104,17 @@ def pool_of(X: Features, y: Array, changes: Changes) -> list[Sample]:
 
 def coefficient_ladder(fit: Fits, learner: Learner, X: Features, changes: int = 0) -> NormLadder:
     """The norm in which to read coefficients. If they cannot be read, the ladder says why."""
-    if changes * X.shape[-1] > _MOST_COEFFICIENT_CHANGES:
-        return NormLadder(2.0, [], ["there would be too many; choose fewer rows"])
+    too_many = NormLadder(2.0, [], ["there would be too many; choose fewer rows"])
+    if changes * X.shape[-1] > _MOST_COEFFICIENT_CHANGES:  # spares the test of a wide model
+        return too_many
     try:
-        return ladder_for_terms(fit, learner.estimator, X)
+        ladder = ladder_for_terms(fit, learner.estimator, X)
     except InputError:
         return NormLadder(2.0, [], ["the model is not affine"])
+    # Several outputs, or the categories of a column, give more coefficients than there are columns.
+    if changes and changes * ladder.norm.space(X).embed(fit).size > _MOST_COEFFICIENT_CHANGES:
+        return too_many
+    return ladder
 
 
 class GivenRun:
@@ -130,7 +136,10 @@ class GivenRun:
         seed: int,
         ranked: RankingScope | None = None,
         pool: BagPool | None = None,
+        suggested_bags: int | None = None,
     ) -> None:
+        """`suggested_bags` is the size of a pool that could answer removals, if one could."""
+        self._suggested_bags = suggested_bags
         self.name = intake.name_of(learner.estimator)
         self.ladders = {COEFFICIENT_LADDER: NormLadder(2.0, [], [])}
         self._pool_failure = ""
@@ -150,9 +159,7 @@ class GivenRun:
             return FittedSample(learner, space, X, y, base_seed, fit, space.embed(fit))
 
         with guarded():
-            base, self.fit_seconds = first_fit(
-                self.name, learner, [(X, y)], base_seed, choose_norms
-            )
+            base, self.fit_time = first_fit(self.name, learner, [(X, y)], base_seed, choose_norms)
             self.warnings = take_warnings()
         self.job = GivenJob(
             learner, X, y, changes, seed, self._distance_norm, self._coefficient_norm, ranked, pool
@@ -177,6 +184,7 @@ class GivenRun:
             if self.job.pool is None or self.job.pool.is_required:
                 raise
             self._pool_failure = error.reason
+            self._suggested_bags = None
         self.job = replace(self.job, pool=None)
         return descend(self.ladders, run_steps)
 
@@ -190,19 +198,21 @@ class GivenRun:
         noise_draws = _NOISE_DRAWS if reseed and job.learner.can_vary and not job.pool else 0
         nudges = _NOISE_DRAWS if len(refitted) and not job.learner.is_exact else 0
 
-        growing = self._work(job, GivenJob.bag_step, job.pool.units if job.pool else 0, 1)
-        comparing = self._work_on_changes(job, GivenJob.compare_step, refitted)
-        holding_out = self._work_on_changes(job, GivenJob.hold_out_step, removals)
-        measuring_noise = self._work(job, GivenJob.noise_step, noise_draws, fits_per_unit=2)
-        nudging = self._work(job, GivenJob.nudge_step, nudges, fits_per_unit=2)
-        resampling = self._work(job, GivenJob.resample_step, resamples, fits_per_unit=1)
+        planner = GivenWork(job, self.fit_time, may_time=runner.shows_projection)
+        growing = planner.of_bags()
+        comparing = planner.of_changes(GivenJob.compare_step, job.compare, refitted)
+        holding_out = planner.of_changes(GivenJob.hold_out_step, job.hold_out, removals)
+        measuring_noise = planner.of_refits(GivenJob.noise_step, noise_draws, fits_per_unit=2)
+        nudging = planner.of_refits(GivenJob.nudge_step, nudges, fits_per_unit=2)
+        resampling = planner.of_resamples(resamples)
+        audits = 0 if job.learner.is_exact or job.pool else 1
+        auditing = planner.of_refits(GivenJob.audit_step, audits, _FITS_PER_AUDIT)
         works = [growing, comparing, holding_out, measuring_noise, nudging, resampling]
-        runner.announce(works)
-        if (
-            job.ranked
-            and comparing.count * comparing.seconds_per_unit / runner.workers > _LONG_WAIT_SECONDS
-        ):
-            runner.say("To rank a random sample of the rows instead, pass rows=N (--rows N).")
+        runner.announce(
+            [*works, auditing],
+            partial(remedies, job, self._suggested_bags),
+            closing_seconds=job.pool.estimation_seconds if job.pool else 0.0,
+        )
         runner.run(job, works)
 
         compared = runner.records(comparing)
@@ -225,7 +235,7 @@ class GivenRun:
             ladders=self.ladders,
             moved=moved,
             held_out_failures=_joined_failures(held_out, job.unit_size(removals)),
-            audit=self._audit(runner, job, moved.compared.distance),
+            audit=self._audit(runner, job, auditing, moved.compared.distance),
             noise=[*runner.records(measuring_noise), *runner.records(nudging)],
             resamples=resampled,
             full=self._describe_full_fit(job),
@@ -242,19 +252,6 @@ class GivenRun:
             return self.job
         return replace(self.job, norm=norm, coefficient_norm=coefficient_norm)
 
-    def _work(
-        self, job: GivenJob, step: Callable[..., R], units: int, fits_per_unit: int
-    ) -> Work[R]:
-        # The norms are in each unit's key, so that no unit is reused after a step down.
-        subject = f"{job.norm.kind} {job.norm.outputs} {bool(job.coefficient_norm)}"
-        seconds = (self.fit_seconds + _OVERHEAD_SECONDS) * fits_per_unit
-        return Work(step, subject, units, seconds)
-
-    def _work_on_changes(self, job: GivenJob, step: Callable[..., R], changes: Changes) -> Work[R]:
-        unit_size = job.unit_size(changes)
-        units = math.ceil(len(changes) / unit_size)
-        return self._work(job, step, units, min(unit_size, _MOST_FITS_PER_BATCH))
-
     def _require_one_distance(self, job: GivenJob, moved: Effects) -> None:
         """Raise an error if there are neighbours and all of them failed."""
         distance = moved.compared.distance
@@ -262,9 +259,9 @@ class GivenRun:
             X, _ = rows.join(pool_of(job.X, job.y, job.changes))
             raise all_failed(self.name, "perturbed fit", moved.failures[0], X)
 
-    def _audit(self, runner: Runner, job: GivenJob, distance: Array) -> Audit:
+    def _audit(self, runner: Runner, job: GivenJob, work: Work[Audit], distance: Array) -> Audit:
         """Audit the changes with the largest distances, and the first ones that worked."""
-        if job.learner.is_exact or job.pool:
+        if work.count == 0:
             return Audit()
         worked = np.flatnonzero(~np.isnan(distance))
         largest_first = worked[np.argsort(-distance[worked], kind="stable")]
@@ -272,7 +269,7 @@ class GivenRun:
         _, first_of_each_row = np.unique(job.changes.at[largest_first, 0], return_index=True)
         largest_first = largest_first[np.sort(first_of_each_row)]
         picks = np.union1d(largest_first[:_AUDITED_LARGEST], worked[:_AUDITED_FIRST])
-        work = replace(self._work(job, GivenJob.audit_step, 1, _FITS_PER_AUDIT), step_input=picks)
+        work = replace(work, step_input=picks)
         runner.run(job, [work])
         (record,) = runner.records(work)
         return replace(record, untightened=list(distance[picks]))

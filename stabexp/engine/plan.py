@@ -21,7 +21,9 @@ from stabexp.engine.design import Design
 from stabexp.engine.seeds import fit_seed, stream
 from stabexp.engine.source import Source, evaluation_size
 from stabexp.errors import InputError, RunError
+from stabexp.execution import memory
 from stabexp.execution.guard import Failure, attempt, take_warnings
+from stabexp.learners.linear import LinearModel
 from stabexp.norms.choice import (
     Norm,
     NormChoice,
@@ -49,6 +51,14 @@ class Shape(NamedTuple):
 
     is_affine: bool = False
     has_intercept: bool = False
+
+
+class FitTime(NamedTuple):
+    """The seconds of a first fit on n rows, and of examining it, which takes its predictions."""
+
+    fitting: float
+    examining: float
+    n: int
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ class Plan:
     """The cells of a study. The two dicts have an entry for each learner's name."""
 
     ladders: dict[str, NormLadder] = field(default_factory=dict)
-    seconds_per_row: dict[str, float] = field(default_factory=dict)  # of one fit
+    fit_times: dict[str, FitTime] = field(default_factory=dict)
     _cells: list[Cell] = field(default_factory=list)
 
     @property
@@ -117,14 +127,15 @@ class _Findings(NamedTuple):
     shape: Shape
 
 
-def make_plan(design: Design) -> Plan:
+def make_plan(design: Design, workers: int = 1) -> Plan:
     """Fit each learner once, so that bad input fails before any work starts."""
     plan = Plan()
     for name, by_size in design.estimators.items():
         cells = [_make_cell(design, name, n) for n in by_size]
-        findings, seconds_per_row = _probe_learner(cells, design)
+        _check_solver_memory(cells, workers)
+        findings, fit_time = _probe_learner(cells, design)
         plan.ladders[name] = findings.ladder
-        plan.seconds_per_row[name] = seconds_per_row
+        plan.fit_times[name] = fit_time
         for cell in cells:
             cell = _with_layout(cell, design.norm)
             plan._cells.append(replace(cell, outputs=findings.outputs, shape=findings.shape))
@@ -170,6 +181,20 @@ def _make_cell(design: Design, name: str, n: int) -> Cell:
     return Cell(name, learner, source, design.perturbation, problem, stated, scoring, points)
 
 
+def _check_solver_memory(cells: list[Cell], workers: int) -> None:
+    """Only the adapters know what an exact solver needs, so this follows the design's own check."""
+    values = max(cell.learner.solver_values(cell.n) for cell in cells)
+    if values:
+        memory.check(values, workers, 0, f"sizes or jobs{exactness_remedy(cells[0].learner)}")
+
+
+def exactness_remedy(learner: Learner) -> str:
+    """How a message about memory ends, if the learner has a solver of its own to go back to."""
+    return (
+        "" if isinstance(learner.estimator, LinearModel) else ", or pass exact=False (--no-exact)"
+    )
+
+
 def _prediction_points(design: Design, n: int) -> Features | None:
     source = design.sources[n]
     if design.points is not None:
@@ -180,7 +205,7 @@ def _prediction_points(design: Design, n: int) -> Features | None:
     return None
 
 
-def _probe_learner(cells: list[Cell], design: Design) -> tuple[_Findings, float]:
+def _probe_learner(cells: list[Cell], design: Design) -> tuple[_Findings, FitTime]:
     """Probe at the smallest size. If those samples are too small to fit, probe at the largest."""
     smallest = cells[0]
     largest = cells[-1]
@@ -192,13 +217,12 @@ def _probe_learner(cells: list[Cell], design: Design) -> tuple[_Findings, float]
         return _probe(largest, partial(_examine, largest, design))
 
 
-def _probe(cell: Cell, examine: Callable[[Fits], T]) -> tuple[T, float]:
-    """The result of `examine` on a fit of a new sample, and the fit's seconds for each row."""
+def _probe(cell: Cell, examine: Callable[[Fits], T]) -> tuple[T, FitTime]:
+    """The result of `examine` on a fit of a new sample, and the time of both."""
     seed = cell.source.seed
     streams = (stream(seed, "probe", cell.n, number) for number in range(_PROBE_SAMPLES))
     samples = (cell.source.draw(cell.n, rng) for rng in streams)
-    result, seconds = first_fit(cell.name, cell.learner, samples, fit_seed(seed, "probe"), examine)
-    return result, seconds / cell.n
+    return first_fit(cell.name, cell.learner, samples, fit_seed(seed, "probe"), examine)
 
 
 def _examine(cell: Cell, design: Design, fit: Fits) -> _Findings:
@@ -245,14 +269,15 @@ def first_fit(
     samples: Iterable[Sample],
     seed: int,
     examine: Callable[[Fits], T],
-) -> tuple[T, float]:
-    """The result of `examine` on the first fit that works, and the seconds that the fit took."""
+) -> tuple[T, FitTime]:
+    """The result of `examine` on the first fit that works, and the time of both."""
 
-    def timed_fit(X: Features, y: Array) -> tuple[T, float]:
+    def timed_fit(X: Features, y: Array) -> tuple[T, FitTime]:
         start = time.perf_counter()
         fit = learner.fit(X, y, seed)
-        seconds = time.perf_counter() - start
-        return examine(fit), seconds
+        fitted = time.perf_counter()
+        result = examine(fit)
+        return result, FitTime(fitted - start, time.perf_counter() - fitted, len(y))
 
     estimator_type = type(learner.estimator).__name__
     for X, y in samples:
@@ -260,8 +285,8 @@ def first_fit(
         # A process's first fit of a type also imports and compiles, which spoils the estimate.
         if not isinstance(outcome, Failure) and estimator_type not in _fitted_types:
             _fitted_types.add(estimator_type)
-            _, seconds = outcome
-            if seconds < _QUICK_FIT_SECONDS or learner.batches:
+            _, fit_time = outcome
+            if fit_time.fitting < _QUICK_FIT_SECONDS or learner.batches:
                 take_warnings()  # the second fit repeats them
                 outcome = attempt(partial(timed_fit, X, y), seed)
         if not isinstance(outcome, Failure):

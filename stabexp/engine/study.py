@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from stabexp.engine import study_time
 from stabexp.engine.audit import Audit
 from stabexp.engine.plan import Cell, Plan
 from stabexp.engine.risks import TRIALS_PER_BLOCK
@@ -17,6 +19,7 @@ from stabexp.engine.study_job import (
     StudyJob,
     TrialInput,
 )
+from stabexp.engine.study_time import CellTime
 from stabexp.engine.trials import PilotGroup, Trial
 from stabexp.errors import InputError, RunError
 from stabexp.execution.fingerprint import digest
@@ -28,8 +31,6 @@ _AUDITED_PAIRS = 3  # in each cell
 _REHEARSAL_TRIALS = 8  # the rehearsal looks among this many trials for one whose fits work
 
 # For the estimate of the time.
-_OVERHEAD_SECONDS = 5e-4  # of each fit
-_BATCHED_NEIGHBOUR_COST = 0.1  # in plain fits
 _FITS_PER_AUDIT = 12
 _SECONDS_PER_RISK_BLOCK = 0.05
 
@@ -96,8 +97,9 @@ def _first_working_trial(job: StudyJob, cell_index: int) -> Trial | None:
 
 
 def _run_phases(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
-    works = [_work_in_cell(plan, job, index, trials) for index in range(len(job.cells))]
-    runner.announce([phase for work in works for phase in work])
+    times = study_time.cell_times(plan, job, trials, may_time=runner.shows_projection)
+    works = [_work_in_cell(job, index, trials, time) for index, time in enumerate(times)]
+    runner.announce([phase for work in works for phase in work], partial(study_time.remedies, job))
 
     runner.run(job, [work.pilot for work in works])
     pilots = [runner.records(work.pilot) for work in works]
@@ -134,26 +136,21 @@ def _subject(job: StudyJob, cell_index: int) -> str:
     return f"{cell_index} {norm.kind} {norm.outputs}"
 
 
-def _work_in_cell(plan: Plan, job: StudyJob, cell_index: int, trials: int) -> _CellWork:
+def _work_in_cell(job: StudyJob, cell_index: int, trials: int, time: CellTime) -> _CellWork:
     """The number of units in each phase, with a rough time for one unit."""
     cell = job.cells[cell_index]
     subject = _subject(job, cell_index)
-    fit_seconds = plan.seconds_per_row[cell.name] * cell.n + _OVERHEAD_SECONDS
+    fit_seconds = time.fit
 
     pilot_size = job.pilot_size(cell)
     groups = min(pilot_size, PILOT_GROUPS)
-    group_seconds = fit_seconds * pilot_size / PILOT_GROUPS
-
-    neighbour_cost = _BATCHED_NEIGHBOUR_COST if cell.learner.batches else 1
-    fits_per_trial = 2 + job.pairs * neighbour_cost
-    if cell.learner.snapshots and not cell.learner.batches:
-        fits_per_trial *= 2  # each trajectory is a run of its own
+    group_seconds = fit_seconds * pilot_size / max(groups, 1)
 
     searches = 1 if job.search_budget else 0
     search_seconds = fit_seconds * 2 * job.search_budget  # each pair takes two fits
     return _CellWork(
         pilot=Work(StudyJob.pilot_step, subject, groups, group_seconds, cell_index),
-        trials=Work(StudyJob.trial_step, subject, trials, fit_seconds * fits_per_trial),
+        trials=Work(StudyJob.trial_step, subject, trials, time.trial),
         audit=Work(StudyJob.audit_step, subject, 1, fit_seconds * _FITS_PER_AUDIT),
         search=Work(StudyJob.search_step, subject, searches, search_seconds, cell_index),
     )

@@ -29,10 +29,12 @@ def messages_anywhere() -> Iterator[None]:
 class Progress:
     """The bar counts estimated seconds, since units of work differ in cost.
 
-    If `is_shown` is None, progress is shown in a terminal or a notebook, and nowhere else.
+    If `is_shown` is None, progress is shown in a terminal or a notebook, and nowhere else. The
+    projection of a long run is shown unless `is_shown` is False.
     """
 
     def __init__(self, is_shown: bool | None) -> None:
+        self.is_silenced = is_shown is False
         is_terminal = sys.stderr is not None and sys.stderr.isatty()
         if is_shown is None:
             self._shows_bar = is_terminal or "ipykernel" in sys.modules

@@ -1,10 +1,10 @@
 """Runs units of work in this process, on local processes or on a cluster, and keeps the records."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar, cast
 
@@ -25,7 +25,12 @@ R = TypeVar("R", bound=Record, covariant=True)
 
 _TASK_SECONDS = 0.25  # long enough to hide the cost of sending a task, short enough to lose
 _MIN_ANNOUNCED_SECONDS = 10  # a shorter run gets no estimate of its time
+_LONG_SECONDS = 60  # a longer run gets its estimate anywhere, with what would shorten it
+_LEAST_GAIN_FROM_CORES = 1.5
 _SECONDS_IN = {"years": 365 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60}
+
+# Given each step's share of a run's time, by the step's name, it says what would shorten the run.
+Remedies = Callable[[Mapping[str, float]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -90,10 +95,21 @@ class Runner:
         """Tell the user something, by default only if progress is shown."""
         self._progress.say(message, even_if_hidden=even_if_hidden)
 
-    def announce(self, works: Sequence[Work[Record]]) -> None:
+    @property
+    def shows_projection(self) -> bool:
+        """Whether a long run would get its projected time. The speed of a cluster is not known."""
+        return self._client is None and not self._progress.is_silenced
+
+    def announce(
+        self,
+        works: Sequence[Work[Record]],
+        remedies: Remedies,
+        closing_seconds: float = 0.0,
+    ) -> None:
         """Announce all the work to come, so that the time left covers every phase.
 
-        Raises InputError if the work would take this machine more than a year.
+        `closing_seconds` is what this process then needs alone. Raises InputError if the work
+        would take this machine more than a year.
         """
         units = [unit for work in works for unit in work.units]
         reused = sum(unit in self._resumed_units for unit in units)
@@ -101,16 +117,42 @@ class Runner:
             message = f"Resuming: reused {reused:,} of {len(units):,} saved units of work."
             self._progress.say(message, even_if_hidden=True)
 
-        seconds_left = sum(
-            work.seconds_per_unit for work in works for _ in self._unfinished_units(work)
-        )
-        if self._client is None:  # the speed of a cluster is not known
-            wait = seconds_left / self.workers
-            if wait > _SECONDS_IN["years"]:
-                raise InputError(f"This would take about {_duration(wait)}. Ask for less.")
-            if wait > _MIN_ANNOUNCED_SECONDS:
-                self.say(f"Estimated time: about {_duration(wait)}.")
+        unit_seconds = []
+        seconds_by_step = dict.fromkeys((work.step.__name__ for work in works), 0.0)
+        for work in works:
+            count = len(self._unfinished_units(work))
+            unit_seconds += [work.seconds_per_unit] * count
+            seconds_by_step[work.step.__name__] += work.seconds_per_unit * count
+        seconds_left = sum(seconds_by_step.values())
+        if self._client is None and seconds_left:
+            shares = {step: seconds / seconds_left for step, seconds in seconds_by_step.items()}
+            self._project(unit_seconds, closing_seconds, partial(remedies, shares))
         self._progress.start(seconds_left)
+
+    def _project(
+        self, unit_seconds: list[float], closing_seconds: float, remedies: Callable[[], list[str]]
+    ) -> None:
+        """Say how long the run will take, and if that is long, what would shorten it."""
+
+        def wait_with(workers: int) -> float:
+            return max(sum(unit_seconds) / workers, max(unit_seconds)) + closing_seconds
+
+        if sum(unit_seconds) + closing_seconds <= _MIN_ANNOUNCED_SECONDS:
+            return
+        cores = joblib.cpu_count()
+        wait = wait_with(min(self.workers, cores))
+        if wait > _SECONDS_IN["years"]:
+            raise InputError(f"This would take about {_duration(wait)}. Ask for less.")
+        estimate = f"Estimated time: about {_duration(wait)}."
+        if wait > _LONG_SECONDS and self.shows_projection:
+            found = remedies()
+            if wait > _LEAST_GAIN_FROM_CORES * wait_with(cores):
+                found.append(f"use all {cores} cores, with n_jobs=-1 (--jobs -1)")
+            if found:
+                estimate += " To shorten it:" + "".join(f"\n- {remedy}" for remedy in found)
+            self.say(estimate, even_if_hidden=True)
+        elif wait > _MIN_ANNOUNCED_SECONDS:
+            self.say(estimate)
 
     def run(self, job: object, works: Sequence[Work[Record]]) -> None:
         """Run the unfinished units of `works`, and save the records as each task ends."""

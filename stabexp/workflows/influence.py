@@ -21,7 +21,7 @@ from stabexp.data.perturbations import Perturbation, Remove, as_perturbation
 from stabexp.data.table import Table
 from stabexp.engine.bag_pool import BagPool
 from stabexp.engine.given_job import RankingScope
-from stabexp.engine.given_sample import GivenRun, check_memory
+from stabexp.engine.given_sample import GivenRun, check_memory, coefficient_count
 from stabexp.engine.seeds import stream
 from stabexp.errors import InputError, check_count, check_number
 from stabexp.execution.guard import guarded
@@ -158,12 +158,13 @@ def influence(
     output = Output(out, overwrite, inputs)
 
     output_count = len(changes) + len(ranked.point_names) * settings.resamples
-    check_memory(estimators.whole, table.X, output_count, worker_count(n_jobs), pool)
-    run = _start_run(training, adapter, changes, ranked, settings, pool)
+    output_count += coefficient_count(adapter, table.X, len(changes))
+    check_memory(adapter, table.X, output_count, worker_count(n_jobs), pool)
+    run = _start_run(training, adapter, changes, ranked, settings, pool, pools.suggested_bags)
     flippers = [Flipper(training, term) for term in dict.fromkeys(terms)]
 
     def compute(runner: Runner) -> Influence:
-        if not adapter.batches and run.fit_seconds * len(changes) > _LONG_WAIT_SECONDS:
+        if not adapter.batches and run.fit_time.fitting * len(changes) > _LONG_WAIT_SECONDS:
             for caution in remarks.cautions:
                 runner.say(f"Caution: {printable(caution)}")
         records = run.run(runner, resamples=settings.resamples, reseed=True)
@@ -280,6 +281,7 @@ def _start_run(
     ranked: RankingScope,
     settings: InfluenceSettings,
     pool: BagPool | None,
+    suggested_bags: int | None,
 ) -> GivenRun:
     """Fit all rows once, and check that the threshold suits that model."""
     run = GivenRun(
@@ -292,6 +294,7 @@ def _start_run(
         seed=training.seed,
         ranked=ranked,
         pool=pool,
+        suggested_bags=suggested_bags,
     )
     if settings.threshold is not None and not bootstrap.has_one_probability(run.job):
         raise InputError(

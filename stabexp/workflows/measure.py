@@ -137,7 +137,7 @@ def measure(
     output = Output(out, overwrite, inputs)
 
     check_memory(design, workers, settings.trials, settings.pairs, settings.pilot, settings.search)
-    plan, job = _plan_and_rehearse(design, settings, questions)
+    plan, job = _plan_and_rehearse(design, settings, questions, workers)
     remarks = Remarks(*distributions, *design.sources.values())
 
     def compute(runner: Runner) -> Study:
@@ -189,16 +189,16 @@ def _pair_functions(questions: Questions) -> dict[str, PairFunction]:
 
 
 def _plan_and_rehearse(
-    design: Design, settings: StudySettings, questions: Questions
+    design: Design, settings: StudySettings, questions: Questions, workers: int
 ) -> tuple[Plan, StudyJob]:
     """Try each learner, and each of the user's quantities and claims, before any work starts."""
     user_quantities = [name for name, label in optional_labels(questions).items() if label]
     with guarded():
-        plan = make_plan(design)
+        plan = make_plan(design, workers)
         if settings.holdout is not None:
             comparable_design = comparable(design, plan)
             if comparable_design is not design:
-                plan = make_plan(comparable_design)
+                plan = make_plan(comparable_design, workers)
         job = StudyJob(
             cells=plan.cells,
             quantities=_pair_functions(questions),

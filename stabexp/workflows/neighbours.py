@@ -155,8 +155,18 @@ def _run(
         if options.bags:
             pool = pools.required(options.bags)
             norm = "predictions"
-            check_memory(estimators.whole, X, len(changes), runner.workers, pool)
         elif options.bags is None and suggested_bags:
             bag_remarks.suggest_pool(f"bags={suggested_bags}", remarks)
-    run = GivenRun(adapter, X, y, changes, norm=norm, points=points, seed=seed, pool=pool)
+    check_memory(adapter, X, len(changes), runner.workers, pool)
+    run = GivenRun(
+        adapter,
+        X,
+        y,
+        changes,
+        norm=norm,
+        points=points,
+        seed=seed,
+        pool=pool,
+        suggested_bags=suggested_bags,
+    )
     return run.run(runner, reseed=removes_rows)
