@@ -30,7 +30,7 @@ from stabexp.adapters.traced_pipeline import TracedPipeline
 from stabexp.data import rows
 from stabexp.errors import InputError, Unsupported
 from stabexp.learners.columns import Columns
-from stabexp.learners.solvers.solution import NoMinimiserError, Shape
+from stabexp.learners.solvers.solution import FEW_FEATURES, NoMinimiserError, Shape
 from stabexp.learners.solvers.solve import solvers_for
 from stabexp.learners.solvers.unpenalised import solve_unpenalised
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
@@ -39,7 +39,6 @@ from stabexp.theory.objective import Objective
 # A fit counts as converged within this `_relative_distance` of the minimiser.
 CONVERGED_WITHIN = 0.05
 _DIRECT_SOLVER_WITHIN = 1e-6
-_FEW_FEATURES = 300  # a Hessian of this size is cheap, however few the rows
 
 
 class Convergence(NamedTuple):
@@ -168,8 +167,9 @@ def _relative_distance(
     learner: Learner, objective: Objective, X: Features, y: Array, parameters: Array
 ) -> float:
     """How far a fit lies from the minimiser, as a share of the size of the minimiser's effects."""
-    n, d = X.shape
-    if has_dense_hessian(objective, X) and (d <= max(n, _FEW_FEATURES) or not objective.lam):
+    shape = Shape.of(X)
+    is_cheap = shape.d <= max(shape.n, FEW_FEATURES) and not shape.is_better_sparse
+    if has_dense_hessian(objective, X) and (is_cheap or not objective.lam):
         return minimiser_near(learner, objective, X, y, parameters).distance
 
     # With no Hessian at hand, the two are compared by their predictions on the rows.

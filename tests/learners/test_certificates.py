@@ -189,7 +189,7 @@ def test_a_step_that_goes_astray_is_not_certified_by_the_point_before_it(monkeyp
 
     monkeypatch.setattr(EditedProblems, "newton_step", astray)
     edits = RowEdits.removing(np.array([[2]]), 1)
-    coef, _, errors, axes = solution.neighbours(edits, Tolerance(0.0, goals=np.ones(1)))
+    coef, _, errors, axes, *_ = solution.neighbours(edits, Tolerance(0.0, goals=np.ones(1)))
     exact = plain_newton(OBJECTIVES["counts, mean"], np.delete(X, 2, 0), np.delete(y, 2))
     assert_tight((coef[0, 0] - exact[0]) / axes[0, 0], errors, within=1.5)
 
@@ -257,7 +257,7 @@ def test_neighbours_that_stop_early_are_within_their_errors(name, k):
     exact = [plain_newton(objective, np.delete(X, j, 0), np.delete(y, j)) for j in removed]
     ratios = []
     for relative in (0.5, 0.05, 1e-3, 1e-4, 1e-5):
-        coef, intercepts, errors, axes = solution.neighbours(
+        coef, intercepts, errors, axes, *_ = solution.neighbours(
             RowEdits.removing(removed, 1), Tolerance(relative)
         )
         misses = np.column_stack([coef, intercepts]) - exact
@@ -274,7 +274,7 @@ def test_a_euclidean_error_counts_the_longest_axis():
     objective = Objective(Poisson(), Penalty(1e-6))
     solution = WhitenedSolution(TrainingProblem(objective, X, y))
     edits = RowEdits.removing(np.arange(40)[:, None], 2)
-    coef, _, errors, axes = solution.neighbours(edits, Tolerance(0.1, is_euclidean=True))
+    coef, _, errors, axes, *_ = solution.neighbours(edits, Tolerance(0.1, is_euclidean=True))
     exact = [plain_newton(objective, np.delete(X, j, 0), np.delete(y, j))[:-1] for j in range(40)]
     assert axes is None
     assert_tight(np.linalg.norm(coef - exact, axis=1), errors, within=20)
@@ -341,7 +341,7 @@ def test_batched_steps_that_stop_early(relative):
     X, y = np.linspace(0.5, 1, 6)[:, None], np.array([1.0, 1, 1, 1, -1, 1])
     objective = Objective(Logistic(), Penalty(0.5))
     solution = DampedNewtonSolution(TrainingProblem(objective, X, y))
-    coef, _, errors, _ = solution.neighbours(replacing(0, [2.0], -1.0), Tolerance(relative))
+    coef, _, errors, *_ = solution.neighbours(replacing(0, [2.0], -1.0), Tolerance(relative))
     X[0], y[0] = 2.0, -1.0
     assert_tight(coef[0, 0] - plain_newton(objective, X, y)[0], errors, within=1.5)
 
@@ -376,7 +376,7 @@ def test_an_active_set_that_misses_a_row_is_found_out_on_the_whole_sample():
     coef, errors = solution._solve_with_free_rows(edit, np.arange(0))
     assert coef[0, 0] == pytest.approx(3 / 3.3)
     assert_tight(coef[0, 0] - 2 / 3, errors, within=2)
-    coef, _, errors, _ = solution.neighbours(edit, EXACTLY)
+    coef, _, errors, *_ = solution.neighbours(edit, EXACTLY)
     assert abs(coef[0, 0] - 2 / 3) <= errors[0] < 1e-5
 
 
@@ -429,7 +429,7 @@ def test_a_wide_ridge_fit_that_errs_outside_the_span_of_its_rows():
 def test_removing_leverage_magnifies_the_error_of_a_ridge_fit(solver, removed):
     X, y = np.array([[5.0], [2], [1], [1]]), np.array([1.0, 2, 3, 4])
     solution = spoilt(solver, coef_error=1e-6)(ridge_problem(X, y, 0.01))
-    coef, _, errors, _ = solution.neighbours(RowEdits.removing(np.array([removed]), 1), EXACTLY)
+    coef, _, errors, *_ = solution.neighbours(RowEdits.removing(np.array([removed]), 1), EXACTLY)
     exact = exact_ridge(np.delete(X, removed), np.delete(y, removed), 0.01)
     assert abs(coef[0, 0] - exact) > 4e-6
     assert_tight(float(coef[0, 0] - exact), errors, within=1.01)
@@ -443,7 +443,7 @@ def test_a_ridge_update_from_a_wrong_inverse(removed, inverse_error):
     solution.coef = np.array([float(exact_ridge(X, y, 0.01))])
     solution.residuals = y - X @ solution.coef
     solution.gradient_norm = 1e-14
-    coef, _, errors, _ = solution.neighbours(RowEdits.removing(np.array([removed]), 1), EXACTLY)
+    coef, _, errors, *_ = solution.neighbours(RowEdits.removing(np.array([removed]), 1), EXACTLY)
     if inverse_error > 1e-10:
         assert errors[0] == math.inf
     else:
@@ -474,7 +474,7 @@ def test_the_error_at_convergence_allows_for_rounding(solver, loss):
         true.append(float(Fraction(solution.coef[0]) - exact_ridge(X, y, lam)))
         certified.append(solution.euclidean_error)
         edit = replacing(0, X[0], y[0] + 1e-9)
-        coef, _, errors, _ = solution.neighbours(edit, Tolerance(1e-6, is_euclidean=True))
+        coef, _, errors, *_ = solution.neighbours(edit, Tolerance(1e-6, is_euclidean=True))
         true.append(float(Fraction(coef[0, 0]) - exact_ridge(X, [edit.y[0, 0], y[1]], lam)))
         certified.append(errors[0])
     assert_tight(true, certified, within=1000)

@@ -18,7 +18,11 @@ from stabexp.errors import InputError
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.theory.objective import Objective
 
+FEW_FEATURES = 300  # a Hessian of this size is cheap, however few or sparse the rows
+
 _MOST_DENSIFIED_CELLS = 2e8  # a sparse X with more cells is never made dense
+_MOST_DENSIFIED_PRODUCTS = 1e10  # n·d², the cost of one dense Hessian
+_SPARSE_SHARE = 0.1  # with more of its cells stored, X is multiplied as fast when it is dense
 
 
 class NoMinimiserError(InputError):
@@ -48,6 +52,14 @@ class Shape(NamedTuple):
     def can_be_dense(self) -> bool:
         cells = self.n * self.d
         return self.stored == cells or cells <= _MOST_DENSIFIED_CELLS
+
+    @property
+    def is_better_sparse(self) -> bool:
+        """Whether X is sparse, and would cost much more to solve if it were made dense."""
+        n, d = self.n, self.d
+        if d <= FEW_FEATURES or self.stored > _SPARSE_SHARE * n * d:
+            return False
+        return d > n or n * d**2 > _MOST_DENSIFIED_PRODUCTS
 
 
 @dataclass(frozen=True)

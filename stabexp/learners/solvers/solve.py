@@ -10,6 +10,7 @@ from stabexp.learners.solvers.multinomial_solution import MultinomialSolution
 from stabexp.learners.solvers.newton_solution import DampedNewtonSolution
 from stabexp.learners.solvers.ridge import CholeskyRidge, SvdRidge
 from stabexp.learners.solvers.solution import (
+    FEW_FEATURES,
     NoMinimiserError,
     Shape,
     Solution,
@@ -43,6 +44,10 @@ def solvers_for(
     solvers = [solver for solver in solvers if solver.values_held(objective, shape) < math.inf]
     if shape.d > shape.n:
         solvers.sort(key=lambda solver: not solver.has_dual_form)
+    if shape.is_better_sparse:
+        solvers.sort(key=lambda solver: not solver.takes_sparse)
+    if shape.d <= FEW_FEATURES:  # a solver that holds the Hessian is indifferent to the units
+        solvers.sort(key=lambda solver: solver is WideSolution)
     return solvers
 
 

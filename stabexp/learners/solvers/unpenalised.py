@@ -143,7 +143,7 @@ class ReducedSolution:
             X=np.where(is_ordinary[..., None], edits.X, self._stand_in),
             weights=np.where(is_ordinary, weights, 0.0),
         )
-        coef, intercepts, errors, axes = self.finite.neighbours(finite_edits, tolerance)
+        coef, intercepts, errors, axes, *_ = self.finite.neighbours(finite_edits, tolerance)
         return Neighbours(
             coef + self._infinite_part[:-1],
             intercepts + self._infinite_part[-1],
