@@ -16,10 +16,11 @@ from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
 from stabexp.norms.kernel_neighbours import KernelPredictions
 from stabexp.norms.linked import Linked, with_intercept
 from stabexp.norms.softmax import SoftmaxExpansion
-from stabexp.norms.space import LocalExpansion, NormMismatchError, VectorSpace
+from stabexp.norms.space import LocalExpansion, NormMismatchError, VectorSpace, spectral_norm
 
 _MOST_FACTORED_SPARSE_COLUMNS = 128  # wider sparse points are not made dense
 _MOST_EXPANDED_COLUMNS = 128
+_LARGEST_EXPONENT = 700  # e to a larger one overflows
 
 
 class PredictionSpace(VectorSpace):
@@ -126,15 +127,24 @@ class PredictionSpace(VectorSpace):
         expansion = self.local_expansion(fits)
         if expansion is not None:
             return expansion.error_factor(fits)
-        # The sigmoid and the softmax shrink a change of the scores, but exp may stretch it.
-        stretch = 1.01 * fits.outputs(self.points, "scores").max() if fits.log_link else 1.0
-        if fits.axes is None:
-            if self.kind == "probabilities":
-                stretch = 1 / 4 if fits.coef.shape[1] == 1 else 1 / 2
-            return float(stretch * self._typical_point)
+        if fits.axes is not None:  # the sigmoid and the softmax only shrink a change of the scores
+            return super().error_factor(fits)
+        # A score errs by at most its point's length times the Euclidean error.
+        return self._largest_slope(fits) * self._typical_point
+
+    def _stretch(self, axes: Array) -> float:
         R = self._triangular_factor
-        axes_by_output = fits.axes.reshape(fits.coef.shape[1], R.shape[1], -1)
-        return float(np.linalg.norm(np.concatenate(R @ axes_by_output), 2))
+        axes_by_output = axes.reshape(-1, R.shape[1], axes.shape[1])
+        return spectral_norm(np.concatenate(R @ axes_by_output))
+
+    def _largest_slope(self, fits: LinearFits) -> float:
+        """The most that the link stretches a change of the scores, within the fits' errors."""
+        if fits.log_link:
+            largest_shift = min(self._longest_point * np.nanmax(fits.errors), _LARGEST_EXPONENT)
+            return float(fits.outputs(self.points, "scores").max() * math.exp(largest_shift))
+        if self.kind == "probabilities":
+            return 1 / 4 if fits.coef.shape[1] == 1 else 1 / 2
+        return 1.0
 
     def neighbour_errors(self, fits: Fits, X: Features) -> Array:
         errors = super().neighbour_errors(fits, X)

@@ -54,6 +54,15 @@ def centre_weights(counts: Array) -> Array:
     return np.asarray(included / fit_counts[:, None])
 
 
+def spectral_norm(matrix: Array) -> float:
+    """The largest singular value. Squaring costs that one no digits, and is faster than an SVD."""
+    scale = float(np.abs(matrix).max(initial=0))
+    if not 0 < scale < math.inf:
+        return scale
+    scaled = matrix / scale
+    return scale * math.sqrt(np.linalg.eigvalsh(scaled.T @ scaled)[-1])
+
+
 class LocalExpansion(Protocol):
     """Measures the fits that are linear in the same columns as one fit, and near it."""
 
@@ -69,6 +78,7 @@ class Space(ABC):
 
     width = 1  # how many numbers a point holds, from which the size of a batch is chosen
     is_faithful = True  # whether two fits at a distance of 0 are the same function
+    _last_axes: tuple[Array, float] | None = None  # with their `_stretch`
 
     @abstractmethod
     def embed(self, fits: Fits) -> Points:
@@ -97,8 +107,15 @@ class Space(ABC):
     def error_factor(self, fits: Fits) -> float:
         """The factor that turns the solver's error bounds, `fits.errors`, into this norm."""
         if isinstance(fits, LinearFits) and fits.axes is not None:
-            return float(np.linalg.norm(fits.axes, 2))
+            # All the neighbours of a fit share its axes, and an SVD of wide ones takes seconds.
+            if self._last_axes is None or self._last_axes[0] is not fits.axes:
+                self._last_axes = (fits.axes, self._stretch(fits.axes))
+            return self._last_axes[1]
         return 1.0
+
+    def _stretch(self, axes: Array) -> float:
+        """The largest norm of `axes` times a vector of length 1."""
+        return spectral_norm(axes)
 
     def neighbour_errors(self, fits: Fits, X: Features) -> Array:
         """The errors, in this norm, of fits on neighbours of the sample X."""

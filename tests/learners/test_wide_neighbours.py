@@ -1,4 +1,4 @@
-"""Neighbours from the n × n inverse, against refits by the solver that holds a d × d Hessian."""
+"""Neighbours from one inverse, against refits by the solver that holds a d × d Hessian."""
 
 from dataclasses import replace
 
@@ -36,16 +36,16 @@ def draw(loss, shape, rng):
     return X, y
 
 
-def problem_for(loss, intercept=Intercept.FREE, features=FEATURE_MAPS[0], lam=0.5):
+def problem_for(loss, intercept=Intercept.FREE, features=FEATURE_MAPS[0], lam=0.5, n=N):
     rng = np.random.default_rng(0)
-    X, y = draw(loss, (N,), rng)
+    X, y = draw(loss, (n,), rng)
     X[:, 6] = 0  # only new rows have this column
     X[1] = X[0]
     X[2, 7] = 40
-    weights = rng.uniform(0.5, 2, N)
+    weights = rng.uniform(0.5, 2, n)
     weights[3] = 0
     sums_losses = not loss.log_link
-    penalty = Penalty(lam if sums_losses else lam / N)
+    penalty = Penalty(lam if sums_losses else lam / n)
     objective = Objective(loss, penalty, intercept, features, sums_losses, intercept_scaling=3.0)
     return TrainingProblem(objective, X, y, weights)
 
@@ -102,8 +102,9 @@ def error_shares(problem, edits, neighbours):
 @pytest.mark.parametrize("features", FEATURE_MAPS)
 @pytest.mark.parametrize("intercept", Intercept)
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: loss.name)
-def test_every_kind_of_edit_is_solved_to_the_tolerance(loss, intercept, features):
-    problem = problem_for(loss, intercept, features)
+@pytest.mark.parametrize("n", [N, 4 * D])
+def test_every_kind_of_edit_is_solved_to_the_tolerance(n, loss, intercept, features):
+    problem = problem_for(loss, intercept, features, n=n)
     solved_count = 0
     for edits in batches_for(loss):
         solution, neighbours = solved(problem, edits, Tolerance(1e-5))
@@ -170,7 +171,9 @@ def test_removals_need_no_step_on_the_data(loss, intercept, monkeypatch):
     monkeypatch.setattr(wide_neighbours, "_MAX_STEPS", 1)
     problem = problem_for(loss, intercept, lam=30.0)
     problem.X[2, 7] = 1
-    for edits in batches_for(loss)[::2]:
+    single_rows, _, groups, _ = batches_for(loss)
+    # Under a mean loss a sixth of the rows changes the penalty, which slows the dual steps.
+    for edits in [single_rows] if loss.log_link else [single_rows, groups]:
         _, neighbours = solved(problem, edits, Tolerance(1e-4))
         assert np.isfinite(neighbours.errors).all()
 

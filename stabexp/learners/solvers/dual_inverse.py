@@ -1,6 +1,7 @@
-"""The inverse Hessian of a `ScaledDesign` through one n × n matrix, by Woodbury's formula.
+"""The inverse Hessian of a `ScaledDesign` through one matrix, of size n × n or d × d.
 
-With the curvatures W and the inner products K of the rows, everything follows from the system
+The first uses Woodbury's formula. With the curvatures W and the inner products K of the rows,
+everything follows from the system
 
     a/W + K·a − b = targets,   Σ a = total,
 
@@ -52,10 +53,27 @@ class DualInverse:
                 self.matrix[block] -= np.outer(solved[block], self.border)
 
     def times(self, columns: Array) -> Array:
-        # Each column is scaled to a size of 1, which keeps it within the range of single precision.
-        sizes = np.maximum(np.abs(columns).max(axis=0), 1e-300)
-        scaled_rows = (columns / sizes).T.astype(self.matrix.dtype)
-        return np.asarray((scaled_rows @ self.matrix).T * sizes)
+        return _symmetric_product(self.matrix, columns)
+
+    def precondition(self, gradients: Array, rows: Array) -> Array:
+        """H⁻¹·gradient for each edit, where H lacks the edit's `rows`."""
+        return InverseWithoutRows(self, rows).times_inverse_hessian(gradients)
+
+
+class PrimalInverse:
+    """The inverse of the Hessian itself, which is the smaller matrix if n > d.
+
+    It treats a free intercept as penalised, and keeps the rows that an edit takes out. Both are
+    errors of low rank, which conjugate gradients make up for in a few more steps.
+    """
+
+    def __init__(self, design: ScaledDesign, curvatures: Array) -> None:
+        columns = design.Z.T @ sparse.diags_array(np.sqrt(curvatures))
+        columns = columns.tocsr() if sparse.issparse(columns) else columns
+        self.matrix = _inverse_of_identity_plus_gram(columns)
+
+    def precondition(self, gradients: Array, rows: Array) -> Array:
+        return _symmetric_product(self.matrix, gradients)
 
 
 class InverseWithoutRows:
@@ -105,6 +123,13 @@ class InverseWithoutRows:
         if design.has_free_intercept:
             penalised[-1] = intercepts
         return np.asarray(penalised)
+
+
+def _symmetric_product(matrix: Array, columns: Array) -> Array:
+    # Each column is scaled to a size of 1, which keeps it within the range of single precision.
+    sizes = np.maximum(np.abs(columns).max(axis=0), 1e-300)
+    scaled_rows = (columns / sizes).T.astype(matrix.dtype)
+    return np.asarray((scaled_rows @ matrix).T * sizes)
 
 
 def _inverse_of_identity_plus_gram(rows: Matrix) -> Array:

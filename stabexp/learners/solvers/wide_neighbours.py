@@ -1,9 +1,9 @@
-"""The minimisers of many edited samples, from one `DualInverse` of the whole sample.
+"""The minimisers of many edited samples, from one inverse of the whole sample's Hessian.
 
-A removal moves the minimiser by a combination of the rows, so it is first approached in the n
-coefficients of that combination, with no pass over the data. Every edit is then certified from its
-true gradient. Those that need more take steps of conjugate gradients, preconditioned by the same
-inverse, which also absorbs new rows and a refitted scaler.
+A removal moves the minimiser by a combination of the rows. With a `DualInverse`, it is first
+approached in the n coefficients of that combination, with no pass over the data. Every edit is then
+certified from its true gradient. Those that need more take steps of conjugate gradients, which are
+preconditioned by the inverse, and which also absorb new rows and a refitted scaler.
 
 The last axis of every array counts the edits.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.learners.solvers.arrays import blocks, column_dots, column_lengths, lengths
 from stabexp.learners.solvers.conjugate import Point
-from stabexp.learners.solvers.dual_inverse import DualInverse, InverseWithoutRows
+from stabexp.learners.solvers.dual_inverse import DualInverse, InverseWithoutRows, PrimalInverse
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.solution import Neighbours, Tolerance
 from stabexp.learners.solvers.wide_edits import EditedDesign
@@ -23,6 +23,7 @@ BLOCK_VALUES = 2**21 + 2**18  # in one array of a block; the engine's batches st
 _MAX_DUAL_STEPS = 8
 _MAX_STEPS = 40  # more would cost more than a refit
 _MAX_LINE_STEPS = 20
+_TINY_INTERCEPT_STEP = 1e-6
 
 
 class WideNeighbours(Neighbours):
@@ -40,7 +41,8 @@ class WideNeighbourSolver:
     def __init__(self, point: Point) -> None:
         self.point = point
         self.design = point.design
-        self.inverse = DualInverse(point.design, point.derivatives.curvatures)
+        kind = DualInverse if self.design.n <= len(point.v) else PrimalInverse
+        self.inverse: DualInverse | PrimalInverse = kind(self.design, point.derivatives.curvatures)
         self.coef, self.intercept = point.design.to_parameters(point.v)
 
     def solve(self, edits: RowEdits, tolerance: Tolerance) -> WideNeighbours:
@@ -56,14 +58,19 @@ class WideNeighbourSolver:
         with np.errstate(all="ignore"):  # a neighbour that runs away ends up uncertified
             for positions in blocks(np.arange(count), values_per_edit, BLOCK_VALUES):
                 edited = EditedDesign(self.design, edits[positions])
-                v = self._dual_guess(edited, tolerance, positions)
+                if isinstance(self.inverse, DualInverse):
+                    v = self._dual_guess(self.inverse, edited, tolerance, positions)
+                else:
+                    v = np.repeat(self.point.v, len(positions), axis=1)
                 self._refine(edited, v, tolerance, positions, neighbours)
         is_declined = np.isinf(neighbours.errors)
         coef[is_declined] = self.coef
         intercepts[is_declined] = self.intercept
         return neighbours
 
-    def _dual_guess(self, edited: EditedDesign, tolerance: Tolerance, positions: Array) -> Array:
+    def _dual_guess(
+        self, inverse: DualInverse, edited: EditedDesign, tolerance: Tolerance, positions: Array
+    ) -> Array:
         """Points near the minimisers without the edits' old rows, and without a refitted scaler.
 
         At a minimiser, v = −Σ slope·z/penalty. So a move Σ a·z is exact if each a is the row's old
@@ -73,7 +80,7 @@ class WideNeighbourSolver:
         design = self.design
         rows = edited.edits.rows
         old_slopes = point.derivatives.slopes
-        curvatures = self.inverse.curvatures
+        curvatures = inverse.curvatures
         row_lengths = design.row_lengths[:, None] + point.norm.reach
         stretch = design.euclidean_stretch(point.norm.reach)
         is_exact_model = edited.edits.is_removal and design.moments is None
@@ -85,7 +92,7 @@ class WideNeighbourSolver:
         active = np.arange(len(rows))
         targets = None
         for _ in range(_MAX_DUAL_STEPS if is_exact_model else 1):
-            system = InverseWithoutRows(self.inverse, rows[active])
+            system = InverseWithoutRows(inverse, rows[active])
             a, intercepts = system.solve(
                 targets, np.zeros(len(active)), old_slopes[rows[active], 0]
             )
@@ -128,8 +135,10 @@ class WideNeighbourSolver:
         """Take steps from v, and store each neighbour at its position once it is certified."""
         assert neighbours.intercepts is not None
         scores = edited.scores(v)
+        if self.design.has_free_intercept:
+            _polish_intercepts(edited, v, scores)
         search = _ConjugateDirections(self.inverse)
-        for step in range(_MAX_STEPS):
+        for _ in range(_MAX_STEPS):
             slopes, curvatures = edited.derivatives(scores)
             gradient = edited.gradient(v, slopes)
             certificate = edited.certify(v, gradient, slopes, curvatures)
@@ -155,8 +164,6 @@ class WideNeighbourSolver:
             going_on = np.flatnonzero(is_possible & ~is_done)
             if not going_on.size:
                 return
-            from_intercept = certificate.norm.reach * np.abs(gradient[-1])
-            intercept_shares = (from_intercept / certificate.gradient_lengths)[going_on]
             if len(going_on) < len(positions):
                 positions = positions[going_on]
                 edited = edited[going_on]
@@ -164,23 +171,17 @@ class WideNeighbourSolver:
                 v = v.take(going_on, axis=1)
                 scores = scores.take(going_on, axis=1)
                 gradient = gradient.take(going_on, axis=1)
-            if step == 0 and np.median(intercept_shares) > 0.5:
-                # Single precision errs mostly in the intercept, whose step needs no inverse.
-                direction = np.zeros(v.shape)
-                direction[-1] = 1
-                shifts = np.ones(scores.shape)
-            else:
-                direction = search.next_direction(edited, gradient)
-                shifts = edited.scores(direction)
+            direction = search.next_direction(edited, gradient)
+            shifts = edited.scores(direction)
             amounts = _line_minimum(edited, v, scores, direction, shifts)
             v += amounts * direction
             scores += amounts * shifts
 
 
 class _ConjugateDirections:
-    """Polak and Ribière's directions, preconditioned by the Hessian without the old rows."""
+    """Polak and Ribière's directions, preconditioned by the inverse."""
 
-    def __init__(self, inverse: DualInverse) -> None:
+    def __init__(self, inverse: DualInverse | PrimalInverse) -> None:
         self.inverse = inverse
         self.last: tuple[Array, Array, Array] | None = None  # the gradient, size and direction
 
@@ -190,12 +191,12 @@ class _ConjugateDirections:
             self.last = (gradient.take(which, axis=1), size[which], direction.take(which, axis=1))
 
     def next_direction(self, edited: EditedDesign, gradient: Array) -> Array:
-        system = InverseWithoutRows(self.inverse, edited.edits.rows)
+        rows = edited.edits.rows
         scales = edited.preconditioner_scales
         if scales is None:
-            solved = system.times_inverse_hessian(gradient)
+            solved = self.inverse.precondition(gradient, rows)
         else:
-            solved = scales * system.times_inverse_hessian(scales * gradient)
+            solved = scales * self.inverse.precondition(scales * gradient, rows)
         size = column_dots(gradient, solved)
         direction = -solved
         if self.last is not None:
@@ -210,6 +211,18 @@ def _allowed_error(tolerance: Tolerance, positions: Array, move_lengths: Array) 
     if tolerance.goals is not None:
         return np.asarray(tolerance.goals[positions])
     return tolerance.relative * move_lengths
+
+
+def _polish_intercepts(edited: EditedDesign, v: Array, scores: Array) -> None:
+    """Take a Newton step in each free intercept alone, if that is tiny. It changes v and `scores`.
+
+    An inverse in single precision errs mostly there, and this step needs no pass over the data.
+    """
+    slopes, curvatures = edited.derivatives(scores)
+    steps = -slopes.sum(axis=0) / curvatures.sum(axis=0)
+    steps = np.where(np.abs(steps) < _TINY_INTERCEPT_STEP, steps, 0)
+    v[-1] += steps
+    scores += steps
 
 
 def _line_minimum(

@@ -1,4 +1,4 @@
-"""The solver for ℓ2-penalised linear models on wide or sparse data. It holds no d × d matrix."""
+"""The solver for ℓ2-penalised linear models on wide or sparse data. A fit needs no Hessian."""
 
 import math
 from functools import cached_property
@@ -21,7 +21,7 @@ from stabexp.learners.solvers.solution import (
 from stabexp.learners.solvers.wide_neighbours import BLOCK_VALUES, WideNeighbourSolver
 from stabexp.theory.objective import Objective
 
-MAX_DUAL_ROWS = 12_000  # the fast path holds one n × n matrix
+MAX_INVERSE_SIZE = 12_000  # the fast path holds one matrix of size n × n or d × d
 
 
 class WideSolution:
@@ -59,10 +59,11 @@ class WideSolution:
     @classmethod
     def values_held(cls, objective: Objective, shape: Shape) -> float:
         for_fit = 6.0 * shape.stored + 12.0 * (shape.n + shape.d) * shape.scores
-        if shape.scores > 1 or shape.n > MAX_DUAL_ROWS:
+        size = min(shape.n, shape.d)
+        if shape.scores > 1 or size > MAX_INVERSE_SIZE:
             return for_fit
         in_block = min(BLOCK_VALUES, shape.n * max(shape.n, shape.d))
-        return for_fit + 3.0 * shape.stored + shape.n**2 + 20.0 * in_block
+        return for_fit + 3.0 * shape.stored + size**2 + 20.0 * in_block
 
     @classmethod
     def solve(cls, problem: TrainingProblem) -> Self:
@@ -89,16 +90,17 @@ class WideSolution:
             return None
 
     def _inverse_pays(self, edit_count: int, width: int) -> bool:
-        """Whether the n × n inverse saves time, beside solving each edit from a warm start."""
+        """Whether the inverse saves time, beside solving each edit from a warm start."""
         n, d, stored, scores = self.problem.shape
-        if scores > 1 or n > MAX_DUAL_ROWS:
+        size = min(n, d)
+        if scores > 1 or size > MAX_INVERSE_SIZE:
             return False
         # The costs are rough, and in nanoseconds.
         is_dense = isinstance(self.problem.X, np.ndarray)
         per_entry = 0.25 if is_dense else 1.0
         refit = 2e6 + 100 * (per_entry * stored + n + d)
-        inverse = 0.02 * n**3 + (0.02 * n * stored if is_dense else 15 * n**2)
-        neighbour = 0.1 * n**2 + 3 * per_entry * stored + 20 * (n * width + d) + 0.1 * width**3
+        inverse = 0.02 * size**3 + (0.02 * size * stored if is_dense else 15 * size**2)
+        neighbour = 0.1 * size**2 + 3 * per_entry * stored + 20 * (n * width + d) + 0.1 * width**3
         return bool(edit_count * (refit - neighbour) > inverse)
 
     def _start(self) -> Point:
