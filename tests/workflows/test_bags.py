@@ -206,7 +206,7 @@ class Leak(TransformerMixin, BaseEstimator):
         return X * self.signs_
 
 
-@pytest.mark.parametrize("step", [SelectKBest(f_regression, k=2), Leak()], ids=str)
+@pytest.mark.parametrize("step", [SelectKBest(f_regression, k=2), Leak()], ids=["selection", "leak"])
 def test_preprocessing_that_uses_the_target_is_refitted(step):
     pipeline = make_pipeline(step, FOREST)
     result = removal(pipeline, rows=3)
