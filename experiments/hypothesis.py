@@ -5,13 +5,11 @@ changes the 0/1 loss at a point only if it is among that point's k nearest, whic
 k/n. So the mean change of loss is at most k/n, for any distribution.
 """
 
-from typing import Self
-
 import numpy as np
 import pandas as pd
-import sklearn
 from common import JOBS, TIMES, publish
 from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 
@@ -31,89 +29,105 @@ study = stabexp.measure(
 )
 publish(study, "hypothesis", __doc__, ["k/n", "mean_loss_change"])
 
-N, BAGS = 100, 100
+N = 100
+DRAWS = N // 2  # in each bag, with replacement
+BAGS = 3000  # in the pool of each sample
+SAMPLES = 2 * TIMES
 BAGGING = """Bagging makes a tree stable.
 
-How far removing one of {n} examples moves the prediction at a test point: by more than ε in a
-share δ of the cases. For outputs in [0, 1], averaging over all halves of the sample makes the mean
-square of that change at most 1/(4(n − 1)) (Soloff, Barber and Willett, 2024), and using only {bags}
-halves adds at most 1/{bags}. Markov's inequality turns this into an ε for each δ. A single tree has
-no such guarantee, and is held to the same values for comparison. With the data unchanged, drawing
-new bags alone gives {share:.0%} of the bagged curve's mean square (standard error {error:.0%}).
+How far removing one of {n} examples moves the predictions, as a root mean square over test points:
+by more than ε in a share δ of the cases. Let the outputs be in [0, 1], and let a bag contain each
+row with probability p, here {p:.2f}. For every sample, the mean of infinitely many bagged trees
+then moves by a mean square of at most p/(4(1 − p)(n − 1)) (Soloff, Barber and Willett, 2024).
+Markov’s inequality turns this into an ε for each δ. A single tree has no such guarantee, and is
+held to the same values for comparison. Each trial removes a random row from one of {samples}
+samples. The bagged distances are Monte Carlo estimates from one pool of {bags:,} bags for each
+sample, and no certificate: their root mean square is {distance:.4f}, and the median standard error
+of one is {error:.4f}. Refits could not show this, since a new seed alone moves {trees} bagged
+trees by {reseeding:.3f}.
 """
 
 
-class Bagged:
-    """The mean of trees, each grown on half of the rows."""
-
-    def __init__(self, random_state: int | None = None) -> None:
-        self.random_state = random_state
-
-    def fit(self, X: NDArray, y: NDArray) -> Self:
-        rng, X = np.random.RandomState(self.random_state), X.astype(np.float32)
-        halves = (rng.permutation(len(y))[: N // 2] for _ in range(BAGS))
-        with sklearn.config_context(skip_parameter_validation=True):  # the checks cost the most
-            self.trees = [
-                DecisionTreeRegressor(random_state=rng).fit(X[half], y[half], check_input=False)
-                for half in halves
-            ]
-        return self
-
-    def predict(self, X: NDArray) -> NDArray:
-        X = X.astype(np.float32)
-        return np.mean([tree.predict(X, check_input=False) for tree in self.trees], axis=0)
+def zeros_and_ones(n: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    X, y = data.sample(n, rng)
+    return X, (y + 1) / 2
 
 
-class ZerosAndOnes:
+def bagged_trees(seed: int) -> RandomForestRegressor:
+    """A forest that may split on every feature is plain bagging."""
+    return RandomForestRegressor(max_features=1.0, max_samples=DRAWS, random_state=seed)
+
+
+rng = np.random.default_rng(0)
+points, _ = zeros_and_ones(300, rng)
+samples = [zeros_and_ones(N, rng) for _ in range(SAMPLES)]
+
+# One pool answers all the removals from a sample, so the trials share a few samples.
+pools = [
+    stabexp.remove_one(bagged_trees(0), X, y, points=points, bags=BAGS, rng=seed, n_jobs=JOBS)
+    for seed, (X, y) in enumerate(samples)
+]
+bagged_distance_of_row = {
+    row.tobytes(): distance
+    for (X, _), pool in zip(samples, pools, strict=True)
+    for row, distance in zip(X, pool.distance, strict=True)
+}
+
+
+class PooledSamples:
+    """Draws one of `samples`, in a random order. Other sizes only serve as test data."""
+
     def sample(self, n: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-        X, y = data.sample(n, rng)
-        return X, (y + 1) / 2
+        if n != N:
+            return zeros_and_ones(n, rng)
+        X, y = samples[rng.integers(SAMPLES)]
+        order = rng.permutation(N)
+        return X[order], y[order]
 
 
-points = data.sample(300, np.random.default_rng(0))[0]
+def bagged_distance(pair: stabexp.Pair) -> float:
+    """How far the removal that moved the single tree moves the mean of infinitely many."""
+    (position,) = pair.rows
+    return bagged_distance_of_row[pair.X[position].tobytes()]
 
 
-def reseeding(pair: stabexp.Pair) -> float:
-    """`squared_distance` with new bags in place of a removal. stabexp seeds np.random for us."""
-    again = Bagged(np.random.randint(2**31)).fit(pair.X, pair.y)  # noqa: NPY002
-    return np.mean((again.predict(points) - pair.before(points)) ** 2)
-
-
-mean_square = 1 / (4 * (N - 1)) + 1 / BAGS
+p = 1 - (1 - 1 / N) ** DRAWS
+mean_square = p / (4 * (1 - p) * (N - 1))
+bagged = stabexp.Quantity("bagged_distance", bagged_distance, label="distance after bagging")
 claims = [
     stabexp.Claim(
-        f"bagging’s ε at δ = {delta}",
-        "prediction_change",
+        f"{name}, δ = {delta}",
+        quantity,
         lambda c, delta=delta: (mean_square / delta) ** 0.5,
         kind="probability",
         failure_probability=delta,
     )
+    for name, quantity in {"ε for one tree": "distance", "ε after bagging": bagged}.items()
     for delta in (0.02, 0.1, 0.4)
 ]
-run = {"sizes": [N], "pilot": 3, "perturbation": "remove", "points": points, "claims": claims}
-noise = stabexp.Quantity("reseeding", reseeding, label="squared distance from new bags alone")
-tree = stabexp.measure(
-    DecisionTreeRegressor(), ZerosAndOnes(), trials=600 * TIMES, n_jobs=JOBS, **run
-)
-bagged = stabexp.measure(
-    Bagged(),
-    ZerosAndOnes(),
-    trials=80 * TIMES,
-    quantities=["squared_distance", noise],
+study = stabexp.measure(
+    {"tree": DecisionTreeRegressor()},
+    PooledSamples(),
+    sizes=[N],
+    trials=300 * TIMES,
+    pilot=3,
+    perturbation="remove",
+    points=points,
+    claims=claims,
     n_jobs=JOBS,
-    **run,
 )
 
-both = bagged.pairs[["reseeding", "squared_distance"]]
-share = both["reseeding"].mean() / both["squared_distance"].mean()
-error = (both["reseeding"] - share * both["squared_distance"]).sem() / both[
-    "squared_distance"
-].mean()
+one, other = (bagged_trees(seed).fit(*samples[0]) for seed in (1, 2))
+noise = {
+    "distance": np.sqrt(np.mean([pool.distance**2 for pool in pools])),
+    "error": np.median([pool.monte_carlo_error for pool in pools]),
+    "reseeding": np.sqrt(np.mean((one.predict(points) - other.predict(points)) ** 2)),
+}
 publish(
-    stabexp.combine({"one tree": tree, f"{BAGS} bagged trees": bagged}),
+    study,
     "bagging",
-    BAGGING.format(n=N, bags=BAGS, share=share, error=error),
-    [{"figure": "tail", "quantity": "prediction_change"}],
+    BAGGING.format(n=N, p=p, samples=SAMPLES, bags=BAGS, trees=one.n_estimators, **noise),
+    [{"figure": "tail", "quantity": name} for name in ("bagged_distance", "distance")],
     target="hypothesis",
-    tables={"noise": pd.DataFrame([both.mean()]).assign(share=share, standard_error=error)},
+    tables={"noise": pd.DataFrame([noise])},
 )
