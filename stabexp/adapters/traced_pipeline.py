@@ -5,6 +5,7 @@ edit whose effect on those is not modelled exactly is left to a real refit.
 """
 
 import copy
+import math
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -14,22 +15,23 @@ from scipy import sparse
 
 from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters import recognition
+from stabexp.adapters.edited_variable import EditedVariable
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Batch, Learner
 from stabexp.adapters.minimised import Minimised
 from stabexp.adapters.pipelines import Preprocessing, divide
 from stabexp.adapters.preprocessed import Preprocessed, warn_of_changed_columns
-from stabexp.adapters.traced_columns import UntraceableError, is_traceable, trace
-from stabexp.adapters.traced_sample import TracedSample
-from stabexp.adapters.traced_solution import TracedSolution, masked_variables
+from stabexp.adapters.traced_columns import Traced, UntraceableError, is_traceable, trace
+from stabexp.adapters.traced_sample import TracedSample, masked_variables
+from stabexp.adapters.traced_solution import FEWEST_SHARING_EDITS, TracedSolution, traced_solver
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.learners.columns import Columns
 from stabexp.learners.solvers.edits import RowEdits
-from stabexp.learners.solvers.solution import NoMinimiserError
-from stabexp.learners.solvers.whitened_solution import MAX_FEATURES, WhitenedSolution
+from stabexp.learners.solvers.solution import NoMinimiserError, Shape
+from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 
-_MOST_CELLS = 2.5e7  # of the encoded sample, which is made dense and held about eight times
+_MOST_CELLS = 2.5e7  # of the encoded sample, which is made dense
 
 
 class MaskedEncoder:
@@ -70,7 +72,7 @@ class _LazySolution:
             problem = recognition.training_problem(
                 step.objective, step.target, sample.design, y, step.weights
             )
-            return TracedSolution(sample, replace(problem, start=self.fit.parameters[0, 0]))
+            return TracedSolution(sample, replace(problem, start=self.fit.parameters.squeeze()))
         except (UntraceableError, NoMinimiserError):
             return None
 
@@ -88,8 +90,9 @@ class TracedPipeline(Preprocessed):
         divided = divide(pipeline.seeded(0))
         if divided is None or not all(map(is_traceable, divided.preprocessing.steps)):
             return False
-        is_weighted = pipeline.weights is not None
-        if not (last_step.batches and WhitenedSolution.handles(last_step.objective, is_weighted)):
+        objective = last_step.objective
+        solver = traced_solver(objective, is_weighted=pipeline.weights is not None)
+        if not last_step.batches or solver is None:
             return False
         X, y = rows.join(population)
         if sparse.issparse(X) or X.ndim != 2:
@@ -97,14 +100,23 @@ class TracedPipeline(Preprocessed):
         with warnings.catch_warnings(action="ignore"):  # they show in the real fits
             output = divided.preprocessing.fit_transform(X, y)
         try:
-            width = len(trace(divided.preprocessing.steps, X.shape[1]))
+            columns = trace(divided.preprocessing.steps, X.shape[1])
         except UntraceableError:
             return False
-        if width != output.shape[1] or not _is_small(len(population[0][1]), width):
+        if math.isinf(_values_held(last_step, len(population[0][1]), len(columns))):
             return False
         # Without a penalty, the columns of an encoder that drops none have no single minimiser.
-        objective = last_step.objective
-        return objective.is_penalised or not len(Columns(output, objective.has_offset).unused)
+        if not objective.is_penalised and len(Columns(output, objective.has_offset).unused):
+            return False
+        try:
+            return solver is WhitenedSolution or _mostly_shares_fills(columns, X)
+        except UntraceableError:
+            return False
+
+    def solver_values(self, n: int) -> float:
+        # A sample that is too large for the fast path gets real refits.
+        fast_path = _values_held(self.last_step, n, self.last_step.n_features)
+        return super().solver_values(n) + (0 if math.isinf(fast_path) else fast_path)
 
     def neighbour_cost(self, n: int, d: int) -> float:
         # Each variable adds a little work, and the distances may take a pass over the points.
@@ -124,7 +136,7 @@ class TracedPipeline(Preprocessed):
             encoder = MaskedEncoder(fit.encoder, X.shape[1])
         except UntraceableError:
             return fit
-        if not _is_small(len(y), width):
+        if math.isinf(_values_held(self.last_step, len(y), width)):
             return fit
 
         def to_estimator(coef: Array, intercepts: Array | None, error: float) -> Estimator:
@@ -133,13 +145,17 @@ class TracedPipeline(Preprocessed):
 
         # This fit's own fills are in its columns, so its masks have the exact coefficient 0.
         mask_places = [width] * len(encoder.masked)
+        axes = fit.axes
+        if axes is not None:
+            by_score = axes.reshape(-1, width + 1, axes.shape[1])
+            axes = np.concatenate(np.insert(by_score, mask_places, 0, axis=1))
         last_step = copy.copy(self.last_step)
         last_step.weights = self.weights
         return replace(
             fit,
             coef=np.insert(fit.coef, mask_places, 0, axis=2),
             intercept=fit.parameters[..., -1],  # even without one, a neighbour's centre gives one
-            axes=None if fit.axes is None else np.insert(fit.axes, mask_places, 0, axis=0),
+            axes=axes,
             encoder=encoder,
             model=_LazySolution(fit, encoder, last_step, (X, y)),
             to_estimator=to_estimator,
@@ -169,8 +185,8 @@ class TracedPipeline(Preprocessed):
             warn_of_changed_columns()
         fits = replace(
             fit,
-            coef=neighbours.coef[:, None],
-            intercept=neighbours.intercepts[:, None],
+            coef=neighbours.coef.reshape(len(changes), *fit.coef.shape[1:]),
+            intercept=neighbours.intercepts.reshape(len(changes), -1),
             errors=neighbours.errors,
             axes=neighbours.error_axes,
             model=None,
@@ -183,5 +199,24 @@ class TracedPipeline(Preprocessed):
         return Batch(fits, is_solved, tolerance=last_step.distance_tolerance, sharper=sharper)
 
 
-def _is_small(n: int, width: int) -> bool:
-    return width <= MAX_FEATURES and n * width <= _MOST_CELLS
+def _mostly_shares_fills(columns: Traced, X: Features) -> bool:
+    """Whether most removals of one row give the same fills as several others. A mean does not."""
+    n = X.shape[0]
+    fills = [np.zeros(n)]
+    for variable in masked_variables(columns):
+        values = variable.values(X)
+        if np.isnan(values).any():
+            edited = EditedVariable(variable, values, np.arange(n)[:, None], np.empty((n, 0)))
+            fills.append(edited.fills)
+    _, counts = np.unique(np.column_stack(fills), axis=0, return_counts=True)
+    return bool(counts[counts >= FEWEST_SHARING_EDITS].sum() >= n / 2)
+
+
+def _values_held(last_step: Minimised, n: int, width: int) -> float:
+    """The peak count of numbers that the fast path adds to a fit; infinite if it declines."""
+    solver = traced_solver(last_step.objective, is_weighted=last_step.weights is not None)
+    if solver is None or n * width > _MOST_CELLS:
+        return math.inf
+    shape = Shape(n, width, n * width, last_step.outputs)
+    # The solution with the sample's own fills stays while one with other fills is made.
+    return 2 * solver.values_held(last_step.objective, shape)

@@ -17,6 +17,7 @@ from stabexp.adapters.traced_columns import UNKNOWN, Traced, UntraceableError, V
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Replacements
 from stabexp.learners.solvers.arrays import EPS
+from stabexp.learners.solvers.column_scaler import ScalerReach
 
 _AGREEMENT = 1e-11  # the relative difference from scikit-learn that counts as rounding
 
@@ -33,6 +34,11 @@ class EditedSamples:
 
 def variables_of(columns: Traced) -> list[Variable]:
     return list(dict.fromkeys(column.variable for column in columns))
+
+
+def masked_variables(columns: Traced) -> list[Variable]:
+    """Those whose fill a neighbour may change."""
+    return [variable for variable in variables_of(columns) if variable.has_learned_fill]
 
 
 class TracedSample:
@@ -53,6 +59,30 @@ class TracedSample:
             _confirm_fill(variable, values)
             _confirm_levels(variable, values)
         self._confirm_scalers()
+
+        self.reach = ScalerReach(
+            np.array([column.is_centred for column in columns]),
+            np.array([column.is_scaled for column in columns]),
+        )
+        self.masked = masked_variables(columns)
+        self.incomplete = [each for each in self.masked if np.isnan(self.values[each]).any()]
+        self.spreads = {each: float(np.nanstd(self.values[each])) or 1.0 for each in self.masked}
+        # For each masked variable, the columns that its fill enters.
+        self.positions: dict[Variable, list[int]] = {each: [] for each in self.masked}
+        for position, column in enumerate(columns):
+            if column.variable.has_learned_fill and not column.marks_missing:
+                self.positions[column.variable].append(position)
+
+    def output_changes(self, variable: Variable, fills: Array) -> Array:
+        """How these fills change the variable's columns at a missing value: (fills, columns)."""
+        missing = np.array(np.nan)
+        fill = self.fills[variable]
+        columns = [self.columns[position] for position in self.positions[variable]]
+        changes = [
+            (column.raw(missing, fills) - column.raw(missing, fill)) / column.scale
+            for column in columns
+        ]
+        return np.column_stack(changes)
 
     def design_of(
         self, values: Mapping[Variable, Array], fills: Mapping[Variable, Array | float]
