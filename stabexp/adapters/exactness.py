@@ -160,16 +160,18 @@ def has_dense_hessian(objective: Objective, X: Features) -> bool:
     """Whether `minimiser_near` can take this objective on these rows."""
     if not WhitenedSolution.handles(objective, is_weighted=True):
         return False
-    return WhitenedSolution.values_held(objective, Shape.of(X)) < math.inf
+    shape = Shape.of(X)
+    if shape.is_better_sparse and objective.is_penalised:  # the fit itself never makes X dense
+        return False
+    return WhitenedSolution.values_held(objective, shape) < math.inf
 
 
 def _relative_distance(
     learner: Learner, objective: Objective, X: Features, y: Array, parameters: Array
 ) -> float:
     """How far a fit lies from the minimiser, as a share of the size of the minimiser's effects."""
-    shape = Shape.of(X)
-    is_cheap = shape.d <= max(shape.n, FEW_FEATURES) and not shape.is_better_sparse
-    if has_dense_hessian(objective, X) and (is_cheap or not objective.lam):
+    n, d = X.shape
+    if has_dense_hessian(objective, X) and (d <= max(n, FEW_FEATURES) or not objective.lam):
         return minimiser_near(learner, objective, X, y, parameters).distance
 
     # With no Hessian at hand, the two are compared by their predictions on the rows.

@@ -5,6 +5,7 @@ kind is "scores" (a regressor's predictions, or decision values), "probabilities
 """
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -69,6 +70,9 @@ class LinearFits:
     # For neighbours, a bound on the root mean square error of each one's predictions at the rows
     # of the sample, if their solver has one. A classifier's predictions are its probabilities.
     prediction_errors: Array | None = None
+    own_prediction_error: float = (
+        math.inf
+    )  # the same for one fit, at the rows that it was fitted on
 
     def __len__(self) -> int:
         return len(self.errors)

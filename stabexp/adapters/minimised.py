@@ -36,6 +36,7 @@ from stabexp.learners.solvers.unpenalised import (
 )
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
 from stabexp.learners.solvers.wide_neighbours import WideNeighbours
+from stabexp.learners.solvers.wide_solution import WideSolution
 from stabexp.theory.objective import Intercept, Objective
 
 # The user's `exact`, or "converged" where a ranking chose the minimiser because the learner's own
@@ -128,7 +129,8 @@ class Minimised(Recognised):
 
     def solver_values(self, n: int) -> float:
         population = self._population_shape
-        shape = population._replace(n=n, stored=population.stored * n // population.n)
+        stored = n * population.d if self.densifies else population.stored * n // population.n
+        shape = population._replace(n=n, stored=stored)
         solvers = solvers_for(self.objective, is_weighted=self.weights is not None, shape=shape)
         return solvers[0].values_held(self.objective, shape) if solvers else 0.0
 
@@ -299,6 +301,9 @@ class Minimised(Recognised):
             model=solution,
             to_estimator=self._to_estimator(X),
             axes=error_axes,
+            own_prediction_error=solution.prediction_error
+            if isinstance(solution, WideSolution)
+            else math.inf,
         )
 
     def _to_estimator(self, X: Features) -> ToEstimator:

@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeGuard, TypeVar
 
@@ -70,9 +70,12 @@ class FittedSample:
     @cached_property
     def error(self) -> float:
         """The certified error of this fit, in the space's norm."""
-        if self._expansion and isinstance(self.fit, LinearFits):  # the space would build it again
-            return float(self.fit.errors[0] * self._expansion.error_factor(self.fit))
-        return float(self.fit.errors[0] * self.space.error_factor(self.fit))
+        fit = self.fit
+        if self._expansion and isinstance(fit, LinearFits):  # the space would build it again
+            return float(fit.errors[0] * self._expansion.error_factor(fit))
+        if isinstance(fit, LinearFits) and fit.encoder is None:
+            fit = replace(fit, prediction_errors=np.array([fit.own_prediction_error]))
+        return float(self.space.neighbour_errors(fit, self.X)[0])
 
     def attempt(self, work: Callable[[], T]) -> T | Failure:
         """Run `work` under this sample's seed, and return an error as a `Failure`."""

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS
+from stabexp.learners.solvers.arrays import EPS, column_lengths
 from stabexp.learners.solvers.scaled_design import ScaledDesign
 from stabexp.learners.solvers.whitened import certified_distance
 
@@ -67,3 +67,32 @@ class HessianNorm:
     def error(self, dual_length: Array | float) -> Array:
         """The certified distance to the minimiser, from a point with a gradient of this length."""
         return certified_distance(dual_length, 1.0, self.score_shift)
+
+    def prediction_errors(
+        self, errors: Array, scores: Array, weights: Array, row_lengths: Array, rounding: Array
+    ) -> Array:
+        """Bounds on the root mean square error of the predictions at the design's rows.
+
+        It takes a loss of one score, and arrays of shape (n, points). `errors` are in this norm,
+        and every score may be off by a further `rounding`.
+
+        The slope of each inverse link is its loss's curvature, or 1 for the squared loss. This norm
+        counts each score's error with that curvature times the row's weight. A row with no weight
+        is bounded by its length instead.
+        """
+        loss = self.design.loss
+        curvatures = loss.curvature(scores, self.design.y[:, None])
+        link_slopes = np.ones(curvatures.shape) if loss.is_quadratic else curvatures
+        has_weight = weights > 0
+        shares = link_slopes / np.where(has_weight, weights, np.inf)
+        if loss.is_quadratic:
+            shares /= curvatures
+        shifts = np.where(has_weight, 0, row_lengths + self.reach)
+        squares = shares.max(axis=0) + column_lengths(link_slopes * shifts) ** 2
+        to_first_order = errors * np.sqrt(squares / len(scores)) + rounding * link_slopes.max(
+            axis=0
+        )
+        if loss.is_quadratic:
+            return np.asarray(to_first_order)
+        largest_shifts = np.maximum(shifts.max(axis=0), self.score_shift) * errors + rounding
+        return np.asarray(to_first_order * np.exp(largest_shifts))

@@ -33,6 +33,8 @@ SOLVERS: tuple[Solver, ...] = (
     WideSolution,
 )
 
+_MOST_CELLS_FOR_SECOND_SOLVER = 2e7
+
 
 def solvers_for(
     objective: Objective, *, is_weighted: bool, shape: Shape | None = None
@@ -56,12 +58,21 @@ def solve(problem: TrainingProblem) -> Solution:
     is_weighted = problem.weights is not None
     solvers = solvers_for(problem.objective, is_weighted=is_weighted, shape=problem.shape)
     failure = NoMinimiserError("No solver handles this objective. Measure the learner as it runs.")
+    rough: Solution | None = None
     for solver in solvers:
         try:
-            return solver.solve(problem if solver.takes_sparse else problem.as_dense())
+            solution = solver.solve(problem if solver.takes_sparse else problem.as_dense())
         except NoMinimiserError as error:
             failure = error
-    raise failure
+            continue
+        # A solver that holds the Hessian is indifferent to the units, and may do much better.
+        is_small = problem.shape.n * problem.shape.d <= _MOST_CELLS_FOR_SECOND_SOLVER
+        if not (isinstance(solution, WideSolution) and is_small and solution.is_rough):
+            return solution
+        rough = solution
+    if rough is None:
+        raise failure
+    return rough
 
 
 def has_converged(solution: Solution) -> bool:

@@ -130,28 +130,12 @@ class EditedDesign:
             stretch = stretch + self._penalised_lengths(self.centre_shifts, 1 / self.penalty)
         return Certificate(norm, gradient_lengths, rounding, errors, stretch)
 
-    def prediction_errors(self, scores: Array, certificate: Certificate) -> Array:
-        """Bounds on the root mean square error of the predictions at the whole sample's rows.
-
-        The slope of each inverse link is its loss's curvature, or 1 for the squared loss. The norm
-        of the Hessian counts each score's error with that curvature times the row's weight. A row
-        with no weight is bounded by its length instead.
-        """
+    def prediction_errors(self, scores: Array, certificate: Certificate, rounding: Array) -> Array:
+        """`HessianNorm.prediction_errors` at the rows of the whole sample."""
         n = self.design.n
-        loss = self.design.loss
-        curvatures = loss.curvature(scores[:n], self.y[:n])
-        link_slopes = np.ones(curvatures.shape) if loss.is_quadratic else curvatures
-        has_weight = self.has_weight[:n]
-        shares = link_slopes / np.where(has_weight, self.weights[:n], np.inf)
-        if loss.is_quadratic:
-            shares /= curvatures
-        shifts = np.where(has_weight, 0, self.row_lengths[:n] + certificate.norm.reach)
-        squares = shares.max(axis=0) + column_lengths(link_slopes * shifts) ** 2
-        errors = certificate.errors * np.sqrt(squares / n)
-        if loss.is_quadratic:
-            return np.asarray(errors)
-        largest_shifts = np.maximum(shifts.max(axis=0), certificate.norm.score_shift)
-        return np.asarray(errors * np.exp(largest_shifts * certificate.errors))
+        return certificate.norm.prediction_errors(
+            certificate.errors, scores[:n], self.weights[:n], self.row_lengths[:n], rounding
+        )
 
     def to_parameters(self, v: Array) -> tuple[Array, Array]:
         """The coefficients (edits, d) and the intercepts (edits,) in the units of X."""

@@ -143,7 +143,8 @@ class WideNeighbourSolver:
             gradient = edited.gradient(v, slopes)
             certificate = edited.certify(v, gradient, slopes, curvatures)
             coef, intercepts = edited.to_parameters(v)
-            errors = certificate.stretch * certificate.errors + self.design.centring_rounding(coef)
+            rounding = self.design.centring_rounding(coef)
+            errors = certificate.stretch * certificate.errors + rounding
             neighbours.coef[positions] = coef
             neighbours.intercepts[positions] = intercepts
             coef -= self.coef
@@ -158,7 +159,7 @@ class WideNeighbourSolver:
             if is_done.any():
                 done = positions[is_done]
                 neighbours.errors[done] = errors[is_done]
-                prediction_errors = edited.prediction_errors(scores, certificate)
+                prediction_errors = edited.prediction_errors(scores, certificate, rounding)
                 neighbours.prediction_errors[done] = prediction_errors[is_done]
 
             going_on = np.flatnonzero(is_possible & ~is_done)

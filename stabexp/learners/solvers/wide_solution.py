@@ -23,6 +23,9 @@ from stabexp.theory.objective import Objective
 
 MAX_INVERSE_SIZE = 12_000  # the fast path holds one matrix of size n × n or d × d
 
+# An error of a larger share of the scores would hide the digits of one row's effect on them.
+_ROUGH_SHARE = 1e-6
+
 
 class WideSolution:
     """A `Solution` for the squared, logistic, Poisson and softmax losses, with Euclidean errors."""
@@ -42,13 +45,16 @@ class WideSolution:
             )
         coef, intercepts = self.design.to_parameters(self.point.v)
         stretch = self.design.euclidean_stretch(self.point.norm.reach)[0]
-        self.error = float(error * stretch + self.design.centring_rounding(coef).sum())
+        rounding = self.design.centring_rounding(coef)
+        self.error = float(error * stretch + rounding.sum())
+        self.prediction_error = math.inf  # as in `LinearFits.own_prediction_error`
         self.error_axes: Array | None = None
         self.coef = coef
         self.intercept: float | Array = intercepts
         if self.score_count == 1:
             self.coef = coef[0]
             self.intercept = float(intercepts[0])
+            self.prediction_error = self._prediction_error(error, rounding)
 
     @classmethod
     def handles(cls, objective: Objective, is_weighted: bool) -> bool:
@@ -58,12 +64,13 @@ class WideSolution:
 
     @classmethod
     def values_held(cls, objective: Objective, shape: Shape) -> float:
-        for_fit = 6.0 * shape.stored + 12.0 * (shape.n + shape.d) * shape.scores
+        # A refit is held beside the fit of the whole sample.
+        for_fit = 2 * (6.0 * shape.stored + 12.0 * (shape.n + shape.d) * shape.scores)
         size = min(shape.n, shape.d)
         if shape.scores > 1 or size > MAX_INVERSE_SIZE:
             return for_fit
         in_block = min(BLOCK_VALUES, shape.n * max(shape.n, shape.d))
-        return for_fit + 3.0 * shape.stored + size**2 + 20.0 * in_block
+        return for_fit + size**2 + 20.0 * in_block
 
     @classmethod
     def solve(cls, problem: TrainingProblem) -> Self:
@@ -72,6 +79,14 @@ class WideSolution:
     @property
     def euclidean_error(self) -> float:
         return self.error
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the Euclidean error says little about the scores, as with unscaled columns."""
+        squares = self.design.X * self.design.X
+        typical_row = math.sqrt(1 + squares.sum() / self.design.n)
+        typical_score = math.sqrt(np.mean(self.point.scores**2))
+        return self.error * typical_row > _ROUGH_SHARE * typical_score
 
     def neighbours(self, edits: RowEdits, tolerance: Tolerance) -> Neighbours:
         count = len(edits)
@@ -102,6 +117,18 @@ class WideSolution:
         inverse = 0.02 * size**3 + (0.02 * size * stored if is_dense else 15 * size**2)
         neighbour = 0.1 * size**2 + 3 * per_entry * stored + 20 * (n * width + d) + 0.1 * width**3
         return bool(edit_count * (refit - neighbour) > inverse)
+
+    def _prediction_error(self, error: float, rounding: Array) -> float:
+        design = self.design
+        with np.errstate(all="ignore"):
+            bound = self.point.norm.prediction_errors(
+                np.array([error]),
+                self.point.scores,
+                design.weights[:, None],
+                design.row_lengths[:, None],
+                rounding,
+            )
+        return float(bound[0])
 
     def _start(self) -> Point:
         """The problem's guess, unless a model with no coefficients does better."""
