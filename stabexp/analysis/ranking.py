@@ -30,16 +30,22 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
     ranking_remarks.on_fits(records, changed_rows, lost, remarks)
     ranking_remarks.on_lost_rank(records, changed_rows, lost, [], remarks)
     bag_remarks.on_own_size(records, 1.0, remarks)
-    ranking_remarks.on_noise(Noise.of(records, compared.distance, compared.error), remarks)
+    noise = Noise.of(records, compared.distance, compared.error)
+    ranking_remarks.on_noise(noise, remarks)
     for values in (compared.distance, compared.error, *compared.parts.values()):
         values.flags.writeable = False
     monte_carlo_error = None
     if records.pooled:
         monte_carlo_error = records.pooled.standard_error
         monte_carlo_error.flags.writeable = False
-    notes = tuple(remarks.notes)
     return Distances(
-        compared.distance, compared.error, job.norm.name, notes, compared.parts, monte_carlo_error
+        compared.distance,
+        compared.error,
+        job.norm.name,
+        tuple(remarks.notes),
+        compared.parts,
+        monte_carlo_error,
+        noise.floor.level,
     )
 
 

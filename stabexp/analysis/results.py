@@ -41,7 +41,8 @@ class Distances:
     Both are in `norm`. The error is NaN where nothing certifies the solver, and both are NaN where
     a fit failed. If the norm is a function that returns named vectors, `parts` has the distances
     within each of them. `monte_carlo_error` is None unless the distances are estimates from a pool
-    of bags, and then holds the standard error of each.
+    of bags, and then holds the standard error of each. `noise_floor` is how far noise alone, such
+    as a new seed, moves the fit. It is 0 if no such noise was found.
     """
 
     distance: Array
@@ -50,6 +51,7 @@ class Distances:
     notes: tuple[str, ...] = ()
     parts: Mapping[str, Array] = field(default_factory=dict)
     monte_carlo_error: Array | None = None
+    noise_floor: float = 0.0
 
 
 @_safe_to_print

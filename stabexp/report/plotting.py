@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from stabexp.analysis.combining import combine
-from stabexp.analysis.results import Result, Study
+from stabexp.analysis.results import Distances, Result, Study
 from stabexp.analysis.tables import STUDY_TABLES
 from stabexp.errors import InputError
 from stabexp.report import catalogue
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def plot(
-    results: Result | Sequence[Result] | Mapping[str, Result],
+    results: Result | Distances | Sequence[Result] | Mapping[str, Result],
     figure: str | Sequence[str],
     *,
     x: str = "n",
@@ -31,7 +33,8 @@ def plot(
 
     Parameters
     ----------
-    results : a result, a list of studies, or a dict from labels to studies.
+    results : a result, a list of studies, or a dict from labels to studies. The `Distances` from
+        `remove_one` or `replace_one` have one figure, "tail".
     figure : a statement such as "lemma1", the name of a claim, a quantity such as "distance", or
         another of the names in docs/report.md. A list of statements and claims shares the axes.
     x : "n" or any numeric name in `parameters`. Learners that differ only in it form one curve.
@@ -54,6 +57,8 @@ def plot(
     from stabexp.report.figures import sheet  # Matplotlib is slow to import
 
     wanted = request({"figure": figure, "x": x, "quantity": quantity, "without": without})
+    if isinstance(results, Distances):
+        return sheet.on_axes(_choose_for_distances(results, wanted), ax)
     return sheet.on_axes(choose(_as_one_result(results), wanted), ax)
 
 
@@ -76,6 +81,19 @@ def choose(result: Result, wanted: Request) -> "Drawing":
             f"This result has no data for the figure {wanted.name!r}: {error}. "
             f"Choose from: {alternatives}."
         ) from None
+
+
+def _choose_for_distances(found: Distances, wanted: Request) -> "Drawing":
+    from stabexp.report.figures import distances  # Matplotlib is slow to import
+
+    if wanted not in (Request(("tail",)), Request(("tail",), quantity="distance")):
+        raise InputError(
+            "Distances have one figure, which takes no options: call plot(distances, 'tail'). "
+            "The results of influence and measure have more."
+        )
+    if not np.isfinite(found.distance).any():
+        raise InputError("No distance is known, so there is no tail to draw. See the notes.")
+    return distances.drawing(found)
 
 
 def _as_one_result(results: object) -> Result:
