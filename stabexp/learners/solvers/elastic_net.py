@@ -230,8 +230,9 @@ def _warn_of_ties() -> None:
     warnings.warn(
         "Some columns can stand in for others, as duplicates or a full set of one-hot columns can, "
         "so the Lasso has many minimisers. The coefficients are one choice among equally good "
-        "ones, in which the earlier columns take the effect. All give the same predictions on the "
-        "training rows",
+        "ones, in which the earlier columns take the effect, and distances and their errors refer "
+        "to that choice. All give the same predictions on the training rows. Drop the redundant "
+        "columns, or use ElasticNet, to have a single minimiser",
         FitCaution,
         stacklevel=2,
     )

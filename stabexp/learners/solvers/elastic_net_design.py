@@ -100,7 +100,7 @@ class Design:
     def gram(self, first: Array, second: Array) -> Array:
         """The inner products of two lists of columns."""
         if self._gram is not None:
-            return self._gram[np.ix_(first, second)]
+            return np.asarray(self._gram[np.ix_(first, second)])
         return as_dense(self.columns[first] @ self.columns[second].T)
 
     def hessian(self, support: Array) -> Array:
@@ -144,7 +144,7 @@ class Design:
 
     def hessian_rounding(self, size: int) -> float:
         """How far rounding can move an eigenvalue of a factorised Hessian of `size` columns."""
-        return size * (self.n + size + 16) * EPS
+        return float(size * (self.n + size + 16) * EPS)
 
     def _transposed(self) -> ColumnMatrix:
         """A copy of the used columns."""

@@ -1,9 +1,10 @@
 """The elastic net's neighbours, by a primal-dual active-set method that runs on a whole batch.
 
 Each neighbour starts with the sample's signs and takes a Newton step. A coefficient that changed
-its sign then leaves, a column that breaks its KKT inequality enters, and the step is repeated. The
-certificate is that of `elastic_net_certificate`, with the active columns as the set E. A neighbour
-that has a new tie, or that does not settle, gets an infinite error, and so a refit.
+its sign then leaves. If none did, the columns that most break their KKT inequality enter. The step
+is repeated until the signs stay. The certificate is that of `elastic_net_certificate`, with the
+active columns as the set E. A neighbour that has a new tie, or that does not settle, gets an
+infinite error, and so a refit.
 """
 
 from typing import NamedTuple
@@ -26,7 +27,11 @@ from stabexp.learners.solvers.elastic_net_ties import Aliases
 
 MAX_GRAM_COLUMNS = 2500  # with more columns, gradients come from the rows and not from ZᵀZ
 
-_MOST_STEPS = 40
+# Correlated columns that enter together overshoot, and the signs then go round in circles. So only
+# a few enter at once, and after the first steps only one.
+_MOST_ENTERING = 4
+_BOLD_STEPS = 30
+_MOST_STEPS = 100
 
 
 class _Iterate(NamedTuple):
@@ -76,10 +81,10 @@ class NeighbourSolver:
         slopes = (edits.gradients + edits.thresholds * signs) * (signs != 0)
         # An edit that changes nothing, such as removing a row of weight 0, must not move the fit.
         slopes[:, np.abs(slopes).max(axis=0) <= edits.rounding] = 0
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
             point = self._step(edits, borders, h, signs, slopes)
             h = point.h
-            signs = self._next_signs(point)
+            signs = self._next_signs(point, _MOST_ENTERING if step < _BOLD_STEPS else 1)
             is_settled = (signs == point.signs).all(axis=0)
             if is_settled.any():
                 new_errors = self._errors(edits, point)
@@ -127,15 +132,22 @@ class NeighbourSolver:
         rounding = edits.rounding + rounding_per_move * np.abs(moves).sum(axis=0)
         return _Iterate(h, signs, gradients, slopes, slack, rounding, move_lengths, inverse_norms)
 
-    def _next_signs(self, point: _Iterate) -> Array:
+    def _next_signs(self, point: _Iterate, most_entering: int) -> Array:
         penalised = self.design.penalised
         signs = point.signs.copy()
         signs[penalised] *= point.h[penalised] * signs[penalised] > 0
         enters = point.slack < -point.rounding
         if self.aliases is not None:
             enters[self.aliases.columns] = False
-        if enters.any():
-            signs[enters] = -np.sign(point.gradients[enters])
+        if not enters.any():
+            return signs
+        enters &= (signs == point.signs).all(axis=0)
+        crowded = np.flatnonzero(enters.sum(axis=0) > most_entering)
+        if len(crowded):
+            slack = np.where(enters[:, crowded], point.slack[:, crowded], np.inf)
+            limits = np.partition(slack, most_entering - 1, axis=0)[most_entering - 1]
+            enters[:, crowded] = slack <= limits
+        signs[enters] = -np.sign(point.gradients[enters])
         return signs
 
     def _can_go_on(self, point: _Iterate, signs: Array) -> Array:

@@ -109,7 +109,7 @@ def newton_steps(
     support = hessian.support
     is_changed = is_active.copy()
     is_changed[support] = ~is_active[support]
-    changed = is_changed.any(axis=1)
+    changed = np.asarray(is_changed.any(axis=1))
     leaving = np.flatnonzero(changed[support])
     changed[support] = False
     borders = ColumnBorders(hessian, leaving, np.flatnonzero(changed))
