@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.preprocessing import StandardScaler
 
 from stabexp.learners.solvers.edits import RowEdits
@@ -218,6 +218,18 @@ def test_a_token_penalty_on_separable_classes(load):
     edits = removals(np.arange(len(y)), X.shape[1])
     errors, _ = check_neighbours(problem, edits, range(0, len(y), 12))
     assert np.isfinite(errors).mean() > 0.85
+
+
+def test_rows_whose_removal_changes_the_hessian_much_need_no_refit():
+    """Raw pixels separate the classes, and plain steps with the old Hessian diverge for some."""
+    X, y = load_digits(n_class=4, return_X_y=True)
+    problem = TrainingProblem(objective_with(), X[:200, 2::4], y[:200])
+    solution = MultinomialSolution(problem)
+    edits = removals(np.arange(200), 16)
+    changes = solution.neighbours(edits, Tolerance(1e-5)).coef - solution.coef
+    farthest = np.argsort(np.linalg.norm(changes, axis=(1, 2)))[-6:]
+    errors, _ = check_neighbours(problem, edits, farthest)
+    assert np.isfinite(errors).mean() >= 0.99
 
 
 @pytest.mark.parametrize("relative", [3e-2, 1e-3])

@@ -19,10 +19,12 @@ from stabexp.learners.solvers.multinomial_edits import EditedProblems, Multinomi
 from stabexp.learners.solvers.multinomial_expansion import CubicForm, FourthMoments
 from stabexp.learners.solvers.multinomial_moments import pair_moments
 from stabexp.learners.solvers.multinomial_passes import Examples
+from stabexp.learners.solvers.multinomial_secants import Secants
 from stabexp.learners.solvers.whitened import certified_distance
 
 _MAX_EXPANDED_STEPS = 4
-_MAX_EXACT_STEPS = 40
+_MAX_EXACT_STEPS = 80
+_MAX_IDLE_STEPS = 10  # in a row, which do not shrink the gradient
 
 # Given some moves and the positions of their edits, it returns the error that each may have.
 AllowedError = Callable[[Array, Array], Array]
@@ -86,12 +88,14 @@ class MultinomialNeighbourSolver:
         expands: bool,
     ) -> None:
         """Step the `active` edits, in place, until each is certified or stops making progress."""
+        if not active.size:
+            return
         if len(active) < len(all_moves):
             problems = problems[active]
-        last_decrement = np.full(len(active), np.inf)
+        secants = Secants()
+        least_decrement = np.full(len(active), np.inf)
+        idle_steps = np.zeros(len(active), int)
         for _ in range(_MAX_EXPANDED_STEPS if expands else _MAX_EXACT_STEPS):
-            if not active.size:
-                return
             moves = all_moves[active]
             changes = self.curvature.to_parameters(moves)
             if expands:
@@ -104,19 +108,27 @@ class MultinomialNeighbourSolver:
             spreads = np.maximum(whole.spreads, new_spreads.max(axis=1, initial=0))
             errors, floor = self._error_after(problems, whole.errors, spreads, steps, decrement)
 
-            is_converging = decrement < 0.9 * last_decrement
             goals = allowed_error(moves + steps, active) + 2 * floor
             is_done = np.isfinite(errors) & (errors <= goals)
             all_errors[active[is_done]] = errors[is_done]
-            is_taken = is_done | is_converging
+            is_progress = decrement < 0.9 * least_decrement
+            is_taken = is_done | is_progress
             all_moves[active[is_taken]] += steps[is_taken]
+            least_decrement = np.where(is_progress, decrement, least_decrement)
+            idle_steps = np.where(is_progress, 0, idle_steps + 1)
 
             can_reach_goal = whole.errors < 0.9 * goals * problems.hessians.convexity
-            going_on = np.flatnonzero(~is_done & is_converging & can_reach_goal)
-            last_decrement = decrement[going_on]
+            going_on = np.flatnonzero(~is_done & (idle_steps < _MAX_IDLE_STEPS) & can_reach_goal)
+            if not going_on.size:
+                return
+            secants.record(moves, gradients)
             if len(going_on) < len(active):
                 active = active[going_on]
                 problems = problems[going_on]
+                least_decrement = least_decrement[going_on]
+                idle_steps = idle_steps[going_on]
+                secants.keep(going_on)
+            all_moves[active] = secants.next_moves(problems.newton_steps)
 
     def _error_after(
         self,
@@ -129,15 +141,20 @@ class MultinomialNeighbourSolver:
         """The certified error after the steps, and the part of it that comes from rounding.
 
         Along a step, the Hessian lies between e^−spread·least·B and e^spread·most·B. The step
-        would cancel the gradient if the Hessian were B, so only the difference is left.
+        would cancel the gradient if the Hessian were B, so only the difference is left. After a
+        large spread, the error before the step plus the step's length is the smaller bound.
         """
         to_whitened = 1 / np.sqrt(problems.hessians.convexity)  # from lengths in the norm of B
         growth = np.exp(spreads + problems.spread * lengths(steps))
         convexity = problems.least / growth
         left_share = np.maximum(problems.most * growth - 1, 1 - convexity)
         rounding = self.gradient_rounding + problems.gradient_rounding
-        gradient_norms = left_share * decrement + to_whitened * (gradient_errors + rounding)
-        errors = certified_distance(gradient_norms, convexity, to_whitened * problems.spread)
+        unknown = to_whitened * (gradient_errors + rounding)
+        spread = to_whitened * problems.spread
+        errors = np.minimum(
+            certified_distance(left_share * decrement + unknown, convexity, spread),
+            certified_distance(decrement + unknown, convexity, spread) + decrement,
+        )
         floor = to_whitened**2 * rounding / np.maximum(convexity, 0.1)
         return to_whitened * errors, floor
 
