@@ -1,8 +1,8 @@
 """The root mean square change of probabilities or of expected counts, near one linear fit.
 
 For many neighbours it comes from a Taylor expansion in the move, whose cost does not grow with the
-number of points. The inverse link φ is the sigmoid or exp, so its second, third and fourth
-derivatives are at most φ′ in size. If a score shifts by s, the square of its prediction's change is
+number of points. The inverse link φ is the sigmoid or exp, so its second to fifth derivatives
+are at most φ′ in size. If a score shifts by s, the square of its prediction's change is
 
     φ′²·(s² + a·s³ + b·s⁴ + rest), with |rest| ≤ e^(2|s|)·|s|⁵/4,
 
@@ -20,6 +20,7 @@ from stabexp.learners.solvers.arrays import (
     blocks,
     column_dots,
     column_lengths,
+    dots,
     gram,
     lengths,
     transpose_into,
@@ -29,6 +30,7 @@ from stabexp.learners.solvers.expansion import QuadraticTerm
 from stabexp.theory.losses import sigmoid, sigmoid_slope
 
 _RELATIVE_ERROR = 3e-5  # where the expansion is worse, the points are evaluated one by one
+_POINTS_PER_BLOCK = 512  # of such a pass, so that several moves share them in the cache
 
 # The bound takes |b| as at least this, so that the same matrix can cover the rest too.
 _LEAST_QUARTIC = 1 / 8
@@ -67,7 +69,7 @@ class Linked:
             if self._series_pays(len(fits)):
                 distances, errors, largest_shifts = self._series.at(moves)
             too_rough = np.flatnonzero(~(errors <= _RELATIVE_ERROR * distances))
-            for block in blocks(too_rough, len(self.scores), 2**17):
+            for block in blocks(too_rough, min(len(self.scores), _POINTS_PER_BLOCK), 2**15):
                 distances[block], largest_shifts[block] = self._evaluate(moves[:, block])
                 errors[block] = 0
             return distances, errors + fits.errors * self._error_factors(fits, largest_shifts)
@@ -79,13 +81,19 @@ class Linked:
 
     def _evaluate(self, moves: Array) -> tuple[Array, Array]:
         """The distances from a pass over the points, and the largest shift of a score."""
-        shifts = moves[:-1].T @ self.points.T
-        shifts += moves[-1][:, None]
-        largest_shifts = np.maximum(shifts.max(axis=1), -shifts.min(axis=1))
-        shifts += self.scores
-        changes = self.inverse_link(shifts)
-        changes -= self.predictions
-        return lengths(changes) / np.sqrt(len(self.scores)), largest_shifts
+        squares = np.zeros(moves.shape[1])
+        largest_shifts = np.zeros(moves.shape[1])
+        for start in range(0, len(self.scores), _POINTS_PER_BLOCK):
+            block = slice(start, start + _POINTS_PER_BLOCK)
+            shifts = moves[:-1].T @ self.points[block].T
+            shifts += moves[-1][:, None]
+            largest_in_block = np.maximum(shifts.max(axis=1), -shifts.min(axis=1))
+            largest_shifts = np.maximum(largest_shifts, largest_in_block)
+            shifts += self.scores[block]
+            changes = self.inverse_link(shifts)
+            changes -= self.predictions[block]
+            squares += dots(changes, changes)
+        return np.sqrt(squares / len(self.scores)), largest_shifts
 
     def _error_factors(self, fits: LinearFits, largest_shifts: Array) -> Array | float:
         """The `error_factor` at each of the `fits`."""

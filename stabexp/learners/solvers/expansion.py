@@ -25,6 +25,7 @@ _LARGEST_TENSOR = 320
 
 _EXAMPLES_PER_BLOCK = 2048  # of the tensor's sum, so that they stay in the cache
 _MOST_PAIR_PRODUCTS = 2**22  # that are held at once
+_USUAL_BATCHES = 4
 
 # `sharper_bound` takes |ℓ⁗|/ℓ″ as at least this, so that one matrix covers the later terms too.
 _LEAST_CUBIC = 1 / 3
@@ -60,18 +61,12 @@ class QuadraticTerm:
 
     def by_tensor(self, moves: Array) -> Array:
         """The term at these moves, at a cost that does not grow with the number of examples."""
-        d, move_count = moves.shape
+        move_count = moves.shape[1]
         most_moves = _MOST_PAIR_PRODUCTS // self._tensor.shape[1]
         if move_count > most_moves:
             parts = np.array_split(moves, move_count // most_moves + 1, axis=1)
             return np.hstack([self.by_tensor(part) for part in parts])
-        scaled = (moves * self.example_scale).astype(np.float32)
-        pair_products = np.empty((self._tensor.shape[1], move_count), np.float32)
-        start = 0
-        for j in range(d):
-            end = start + d - j
-            np.multiply(scaled[j:], scaled[j], out=pair_products[start:end])
-            start = end
+        pair_products = _pair_products((moves * self.example_scale).astype(np.float32))
         return np.asarray(np.multiply(self._tensor @ pair_products, self.scale, dtype=float))
 
     def sum_over_examples(self, moves: Array, factor: Callable[[Array, slice], Array]) -> Array:
@@ -105,6 +100,49 @@ class QuadraticTerm:
         left, right = np.triu_indices(d)
         multiplicity = np.where(left == right, 1, 2).astype(np.float32)
         return np.asarray(tensor[:, left, right] * multiplicity)
+
+
+class CubicTensor:
+    """The map c → Σ weight·⟨x, c⟩³·x, from the moments of each two pairs of coordinates.
+
+    It takes examples and weights in single precision, and scaled to sizes near 1.
+    """
+
+    def __init__(self, examples: Array, weights: Array) -> None:
+        d, n = examples.shape
+        left, right = np.triu_indices(d)
+        moments = np.zeros((len(left), len(left)), np.float32)
+        for start in range(0, n, _EXAMPLES_PER_BLOCK):
+            block = slice(start, start + _EXAMPLES_PER_BLOCK)
+            pairs = _pair_products(examples[:, block])
+            moments += (pairs * weights[block]) @ pairs.T
+        self.moments = moments * np.where(left == right, 1, 2).astype(np.float32)
+        self.pair_numbers = np.empty((d, d), dtype=int)
+        self.pair_numbers[left, right] = np.arange(len(left))
+        self.pair_numbers[right, left] = np.arange(len(left))
+
+    @staticmethod
+    def pays(d: int, move_count: float, n: int) -> bool:
+        """Whether it costs less than so many passes over the n examples."""
+        entries = (d * (d + 1) / 2) ** 2
+        cost_of_pass = 2 * d + 60  # for each example, in multiplications within a matrix product
+        return entries * (n + move_count) < cost_of_pass * n * move_count
+
+    def __call__(self, moves: Array) -> Array:
+        second_moments = self.moments @ _pair_products(moves.astype(np.float32))
+        return column_dots(second_moments[self.pair_numbers], moves)
+
+
+def _pair_products(columns: Array) -> Array:
+    """For each column, the product of each unordered pair of its coordinates."""
+    d, count = columns.shape
+    products = np.empty((d * (d + 1) // 2, count), np.float32)
+    start = 0
+    for j in range(d):
+        end = start + d - j
+        np.multiply(columns[j:], columns[j], out=products[start:end])
+        start = end
+    return products
 
 
 class Remainder:
@@ -143,24 +181,36 @@ class Remainder:
         growth = np.exp(shift) * shift ** (degree - 2)
         return np.asarray(growth * self.fourth_moment * length**3 / factorial)
 
-    def sharper_bound(self, moves: Array, length: Array) -> Array:
-        """A bound like `bound_beyond(2, length)` that uses the directions of the moves.
+    def sharper_bound(self, degree: int, moves: Array, length: Array) -> Array:
+        """A bound like `bound_beyond` for the degree 2 or 3, which uses the moves' directions.
 
         It is much smaller if a few examples are long, as those of a rare category are, and the move
         leaves their scores alone. Since Σ weight·ℓ″·x·xᵀ is at most the identity, a sum
-        Σ weight·ℓ″·r·x is no longer than the root of Σ weight·ℓ″·r². Here r is at most
-        |ℓ⁗/ℓ″|·|s|³/6 + e^|s|·s⁴/24, and |s|³ is at most ‖x‖²·‖c‖²·|s|.
+        Σ weight·ℓ″·r·x is no longer than the root of Σ weight·ℓ″·r². After the cubic term r is at
+        most e^|s|·s⁴/24, and that term adds |ℓ⁗/ℓ″|·|s|³/6. All factors |s| but one are bounded by
+        ‖x‖·‖c‖, which leaves a quadratic form in c.
         """
         shift = self.point.score_shift * length
-        growth = 1 + np.exp(shift) * shift / (4 * _LEAST_CUBIC)
+        if degree == 2:
+            moments = self._sixth_moments
+            factor = (1 + np.exp(shift) * shift / (4 * _LEAST_CUBIC)) * length**2 / 6
+        else:
+            moments = self._eighth_moments
+            factor = np.exp(shift) * length**3 / 24
         # The allowance is for rounding in a form whose terms may nearly cancel.
-        allowance = 1e-12 * np.trace(self._sixth_moments) * length**2
-        squares = column_dots(moves, self._sixth_moments @ moves) + allowance
-        return np.asarray(growth * length**2 * np.sqrt(squares) / 6)
+        allowance = 1e-12 * np.trace(moments) * length**2
+        return np.asarray(factor * np.sqrt(column_dots(moves, moments @ moves) + allowance))
 
-    def higher_terms(self, moves: Array, degree: int) -> Array:
-        """The cubic term, and for the degree 4 the quartic term too. It takes one pass."""
+    def higher_terms(self, moves: Array, degree: int, total_moves: float = 0) -> Array:
+        """The cubic term, and for the degree 4 the quartic term too.
+
+        It takes one pass, unless about `total_moves` need the cubic term and a tensor pays.
+        """
         cubic, quartic, scale = self._coefficients
+        # A batch that large is usually one of several, which share the tensor.
+        if degree == 3 and CubicTensor.pays(len(moves), _USUAL_BATCHES * total_moves, len(cubic)):
+            example_scale = self.quadratic.example_scale
+            return self._cubic_tensor(moves * example_scale) * (scale * example_scale)
 
         def polynomial(s: Array, block: slice) -> Array:
             values = s * (cubic[block] if degree == 3 else s * quartic[block] + cubic[block])
@@ -186,10 +236,19 @@ class Remainder:
         return np.asarray(loss_gradient.T + penalty_gradient - point.gradient[:, None] - moves)
 
     @cached_property
+    def _cubic_tensor(self) -> CubicTensor:
+        return CubicTensor(self.quadratic.examples, self._coefficients[0])
+
+    @cached_property
     def _sixth_moments(self) -> Array:
         point = self.point
         sizes = np.maximum(np.abs(self.derivatives.fourth), _LEAST_CUBIC)
         return gram(point.examples, point.curvatures * (sizes * point.example_lengths**2) ** 2)
+
+    @cached_property
+    def _eighth_moments(self) -> Array:
+        point = self.point
+        return gram(point.examples, point.curvatures * point.example_lengths**6)
 
     @cached_property
     def _coefficients(self) -> tuple[Array, Array, float]:

@@ -17,6 +17,7 @@ class RemainderEstimate:
     def __init__(self, remainder: Remainder, shape: tuple[int, ...], total_edits: int) -> None:
         self.remainder = remainder
         self.total_edits = total_edits
+        self.edits_per_move = total_edits / shape[1]  # for how many each move here stands
         self.later_terms = np.zeros(shape)
         self.computed_at = np.zeros(shape)  # the moves at which `later_terms` were computed
         self.later_error = np.zeros(shape[1])  # their error at those moves
@@ -39,7 +40,7 @@ class RemainderEstimate:
             return quadratic, without_later_terms + rounding
 
         if not (without_later_terms + rounding <= 0.8 * goal).all():
-            sharper = remainder.sharper_bound(moves, length)
+            sharper = remainder.sharper_bound(2, moves, length)
             without_later_terms = np.fmin(without_later_terms, sharper)
 
         drift = column_lengths(moves - self.computed_at)
@@ -55,10 +56,15 @@ class RemainderEstimate:
             needs_more[which] = False
 
         for degree in (3, 4):
-            error = remainder.bound_beyond(degree, length) + 2 * rounding
+            error = remainder.bound_beyond(degree, length)
+            if degree == 3 and needs_more.any():
+                error = np.fmin(error, remainder.sharper_bound(3, moves, length))
+            error = error + 2 * rounding
             which = np.flatnonzero(needs_more & (error <= 0.6 * goal))
             if which.size:
-                store(which, remainder.higher_terms(moves[:, which], degree), error[which])
+                total_moves = len(which) * self.edits_per_move
+                later_terms = remainder.higher_terms(moves[:, which], degree, total_moves)
+                store(which, later_terms, error[which])
         which = np.flatnonzero(needs_more)
         if which.size:
             exact = remainder.exact(moves[:, which])
