@@ -28,6 +28,8 @@ def by_row(values: Array, row_count: int) -> Array:
 def mean_of_draws(values: Array, row_count: int) -> Array:
     """For each row, the mean over its draws that worked, or NaN if none did."""
     draws = by_row(values, row_count)
+    if draws.shape[1] == 1:
+        return draws[:, 0].astype(float)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(draws, axis=1) / np.sum(~np.isnan(draws), axis=1))
 
