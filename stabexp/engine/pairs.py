@@ -18,7 +18,6 @@ from stabexp.engine.fitted import Comparison, FittedSample
 from stabexp.engine.plan import Cell
 from stabexp.engine.risks import RiskEstimates
 from stabexp.execution.records import Record
-from stabexp.norms.linked import with_intercept
 
 
 @dataclass
@@ -125,7 +124,7 @@ class Neighbourhood:
         self.risks = Risks(empirical=empirical_risk, is_constant=is_constant)
         self.risks.fill_in(risks.from_losses(risk_losses, cell), 0)
         if is_deferred and isinstance(base.fit, LinearFits):
-            self.risks.deferred_coef = with_intercept(base.fit)[0, 0]
+            self.risks.deferred_coef = base.fit.parameters[0, 0]
         else:
             self._record_held_out_risk(fit, risk_losses, undrawn)
 
