@@ -184,8 +184,3 @@ class _Series:
         """A matrix B with Σ weight·|b|·⟨x, c⟩⁴ ≤ ‖c‖²·cᵀBc for every move c."""
         sizes = np.maximum(np.abs(self.quartic_coefficients), _LEAST_QUARTIC)
         return gram(self.points, self.weights * sizes * self.point_lengths**2)
-
-
-def with_intercept(fits: LinearFits) -> Array:
-    """Coefficients of shape (fits, outputs, d + 1), the intercept last."""
-    return fits.parameters

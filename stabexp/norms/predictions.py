@@ -14,7 +14,7 @@ from stabexp.data import rows
 from stabexp.learners.solvers.arrays import blocks, triangular_factor
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
 from stabexp.norms.kernel_neighbours import KernelPredictions
-from stabexp.norms.linked import Linked, with_intercept
+from stabexp.norms.linked import Linked
 from stabexp.norms.softmax import SoftmaxExpansion
 from stabexp.norms.space import LocalExpansion, NormMismatchError, VectorSpace, spectral_norm
 
@@ -84,7 +84,7 @@ class PredictionSpace(VectorSpace):
             if outputs_are_affine and self._factor_pays:
                 R = self._triangular_factor
                 self.width = len(R)
-                return np.asarray(with_intercept(fits) @ R.T).reshape(len(fits), -1)
+                return np.asarray(fits.parameters @ R.T).reshape(len(fits), -1)
         points = self.points
         if isinstance(fits, LinearFits) and fits.encoder is None and len(fits) > 1:
             points = self._points_for_batches
