@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from stabexp.report.store import save
     from stabexp.theory.claims import Context
     from stabexp.theory.stability import Problem, Stability
+    from stabexp.theory.user_loss import Loss
     from stabexp.workflows.flip import flip_sign
     from stabexp.workflows.forecast import forecast
     from stabexp.workflows.influence import influence
@@ -40,6 +41,7 @@ __all__ = [
     "InputError",
     "LinearSGDClassifier",
     "LinearSGDRegressor",
+    "Loss",
     "Pair",
     "Problem",
     "Quantity",
@@ -91,6 +93,7 @@ _NAMES_BY_MODULE = {
     "report.store": "save",
     "theory.claims": "Context",
     "theory.stability": "Problem Stability",
+    "theory.user_loss": "Loss",
     "workflows.flip": "flip_sign",
     "workflows.forecast": "forecast",
     "workflows.influence": "influence",

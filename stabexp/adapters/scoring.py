@@ -1,6 +1,6 @@
 """The loss in which risks, gaps and changes of loss are measured."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +14,8 @@ from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.errors import InputError, check_choice, one_line
-from stabexp.theory.losses import LOSSES, Loss, Poisson, get_loss
+from stabexp.theory.losses import LOSSES, Loss, LossDefinition, Poisson, get_loss
+from stabexp.theory.user_loss import UserLoss
 
 # A user's loss: from the true and the predicted targets to one number for each row.
 LossFunction: TypeAlias = Callable[[Array, Array], ArrayLike]
@@ -44,6 +45,11 @@ class Scoring:
     target: Target
     theory: Loss | None = None
     function: LossFunction | None = None
+
+    @property
+    def identity(self) -> Hashable:
+        """Risks can be compared if this is the same. Two losses of a user may share a name."""
+        return self.theory.identity if self.theory else self.name
 
     @property
     def kind(self) -> str:
@@ -111,8 +117,8 @@ class Scoring:
 
 
 def choose_scoring(
-    choice: str | Loss | LossFunction | None,
-    learners_loss: str | Loss | None,
+    choice: str | Loss | LossDefinition | LossFunction | None,
+    learners_loss: str | Loss | LossDefinition | None,
     target: Target,
     y: Array,
 ) -> Scoring:
@@ -125,7 +131,7 @@ def choose_scoring(
     if choice is None:
         choice = "zero_one" if target.classes else "squared"
 
-    if not isinstance(choice, Loss):
+    if not isinstance(choice, Loss | LossDefinition):
         name = check_choice("loss", choice, [*LOSSES, *_CLASS_LOSSES])
         if name in _CLASS_LOSSES:
             if not target.classes or (name != "zero_one" and len(target.classes) > 1):
@@ -141,6 +147,11 @@ def choose_scoring(
     targets_are_signs = rows.is_numeric(y) and bool(np.isin(y, (-1, 1)).all())
     suits_numbers = not target.classes and (targets_are_signs or not loss.margin)
     if not (target.is_binary or suits_numbers):
+        if isinstance(loss, UserLoss) and not target.classes:
+            raise InputError(
+                f"The loss {loss.name!r} is a function of the margin, which needs two classes, but "
+                "the target holds numbers. Use a classifier, or write a Loss with of='residual'."
+            )
         raise InputError(
             f"The loss {loss.name!r} does not suit this target. Use 'zero_one', 'brier' or "
             "'log_loss' for classes, and 'squared', 'absolute' or 'huber' for numbers."

@@ -13,9 +13,10 @@ from stabexp.engine.search import BUDGET_PER_START
 from stabexp.engine.source import Source, evaluation_size
 from stabexp.execution import memory
 from stabexp.norms.choice import NormChoice
+from stabexp.theory.user_loss import LossLike
 
-# The name of a loss, or a function of (y_true, y_predicted).
-LossChoice: TypeAlias = str | Callable[[Array, Array], ArrayLike]
+# A loss by name or as a `Loss`, or a function of (y_true, y_predicted).
+LossChoice: TypeAlias = LossLike | Callable[[Array, Array], ArrayLike]
 
 # The rough size of a study's results.
 _BYTES_PER_TRIAL = 20_000

@@ -156,7 +156,7 @@ def comparable(design: Design, plan: Plan) -> Design:
     norms = {(cell.norm.name, cell.norm.kernel) for cell in cells}
     if design.norm == "auto" and len(norms) > 1:
         design = replace(design, norm="predictions")
-    losses = {cell.scoring.name for cell in cells}
+    losses = {cell.scoring.identity for cell in cells}
     if design.loss is None and len(losses) > 1:
         is_classifier = [bool(cell.learner.target.classes) for cell in cells]
         if all(is_classifier):

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
@@ -15,7 +16,7 @@ from numba.core.compiler import CompileResult
 from numba.extending import overload
 
 from stabexp._types import Array
-from stabexp.learners import lanes
+from stabexp.learners import lanes, user_slope
 from stabexp.theory import losses
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,7 +34,7 @@ _SQUARINGS = 7
 
 def _digest_of_inlined_code() -> str:
     """A short hash of the modules whose code ends up inside the compiled functions."""
-    modules = (losses, lanes, sys.modules[__name__])
+    modules = (losses, lanes, user_slope, sys.modules[__name__])
     source = "".join(inspect.getsource(module) for module in modules)
     return hashlib.sha256(source.encode()).hexdigest()[:8]
 
@@ -191,3 +192,17 @@ def slope_at(loss_index: int, tau: float, u: float, y: float) -> float:
 def slopes_at(loss_index: int, tau: float, u: Array, y: float) -> None:
     """Overwrite each score in u with the slope that `slope_at` gives for it."""
     _slopes_in_place(loss_index, tau, u, y)
+
+
+@compiled
+def users_slope_at(callback_id: int, u: float, y: float) -> float:
+    """The slope of a user's loss at the score u. `user_slope.py` explains the callback."""
+    scores = np.full(1, u)
+    user_slope.call_back(callback_id, scores, y)
+    return float(scores[0])
+
+
+@compiled_without_refcounts
+def users_slopes_at(callback_id: int, u: Array, y: float) -> None:
+    """Overwrite each score in u with the slope that `users_slope_at` gives for it."""
+    user_slope.call_back(callback_id, u, y)

@@ -16,6 +16,7 @@ from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.learners.solvers.solve import solve
 from stabexp.theory.losses import Loss
 from stabexp.theory.objective import Intercept, Objective
+from stabexp.theory.user_loss import UserLoss
 
 LANDMARKS = 300  # a kernel's features are cut off at so many directions
 
@@ -38,7 +39,8 @@ class FirstOrder:
 
 def check_smooth(loss: Loss) -> None:
     if not loss.is_smooth:
-        raise NoForecastError(f"the {loss.name} loss has a kink, and so no Hessian")
+        remedy = ": smooth it, and give its curvature" if isinstance(loss, UserLoss) else ""
+        raise NoForecastError(f"the {loss.name} loss has a kink, and so no Hessian{remedy}")
 
 
 def check_objective(objective: Objective) -> None:

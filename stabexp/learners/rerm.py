@@ -7,15 +7,16 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array
-from stabexp.errors import check_choice, check_number
+from stabexp.errors import check_number
 from stabexp.learners.linear import LinearClassifier, LinearModel, LinearRegressor
 from stabexp.learners.solvers.solution import Solution, TrainingProblem
 from stabexp.learners.solvers.solve import has_converged, solve
-from stabexp.theory.losses import LOSSES, Loss, get_loss
+from stabexp.theory.losses import Loss, training_loss
 from stabexp.theory.objective import Objective
 from stabexp.theory.penalties import Penalty
 from stabexp.theory.rerm import rerm_stability
 from stabexp.theory.stability import Problem, Stability
+from stabexp.theory.user_loss import LossLike
 
 
 class _Fit(NamedTuple):
@@ -38,10 +39,7 @@ class _RERM(LinearModel):
         check_number("lam", self.lam)
         check_number("p", self.p, 1, 2, ends="(]")
         tau = check_number("tau", getattr(self, "tau", 1.0))
-        suitable = [
-            name for name, loss in LOSSES.items() if loss.convex and loss.margin == self._margin
-        ]
-        return get_loss(check_choice("loss", self.loss, suitable), tau)
+        return training_loss(self.loss, tau, of_margin=self._margin, must_be_convex=True)
 
     def _objective(self) -> Objective:
         loss = self._loss()
@@ -62,7 +60,7 @@ class RERMRegressor(_RERM, LinearRegressor):
 
     Parameters
     ----------
-    loss : "squared", "absolute" or "huber", which is quadratic up to `tau`.
+    loss : "squared", "absolute", "huber", which is quadratic up to `tau`, or your own `Loss`.
     lam, p : the weight and the exponent of the penalty.
 
     Examples
@@ -73,7 +71,7 @@ class RERMRegressor(_RERM, LinearRegressor):
     """
 
     def __init__(
-        self, loss: str = "squared", lam: float = 0.1, p: float = 2.0, *, tau: float = 1.0
+        self, loss: LossLike = "squared", lam: float = 0.1, p: float = 2.0, *, tau: float = 1.0
     ) -> None:
         self.loss = loss
         self.lam = lam
@@ -86,7 +84,7 @@ class RERMClassifier(_RERM, LinearClassifier):
 
     Parameters
     ----------
-    loss : "logistic" or "hinge".
+    loss : "logistic", "hinge", or your own `Loss` of the margin.
     lam, p : the weight and the exponent of the penalty.
     classes : both labels, for a sample that may hold only one.
 
@@ -99,7 +97,7 @@ class RERMClassifier(_RERM, LinearClassifier):
 
     def __init__(
         self,
-        loss: str = "logistic",
+        loss: LossLike = "logistic",
         lam: float = 0.1,
         p: float = 2.0,
         *,

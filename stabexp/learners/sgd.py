@@ -14,9 +14,10 @@ from stabexp._types import Array
 from stabexp.errors import InputError, check_choice, check_count, check_number
 from stabexp.learners.linear import LinearClassifier, LinearModel, LinearRegressor, Trained
 from stabexp.learners.sgd_run import Run
-from stabexp.theory.losses import LOSSES, Loss, get_loss
+from stabexp.theory.losses import Loss, training_loss
 from stabexp.theory.sgd import Descent, sgd_stability
 from stabexp.theory.stability import Problem, Stability
+from stabexp.theory.user_loss import LossLike
 
 # How many 8-byte numbers a fit holds for each visit to a row: the index stream, the step sizes, and
 # the arrays that α is made from.
@@ -36,9 +37,8 @@ class _SGD(LinearModel):
     def _loss(self) -> Loss:
         """Check all the settings, and return the loss."""
         self._check_descent_settings()
-        loss_names = [name for name, loss in LOSSES.items() if loss.margin == self._margin]
         tau = check_number("tau", getattr(self, "tau", 1.0))
-        return get_loss(check_choice("loss", self.loss, loss_names), tau)
+        return training_loss(self.loss, tau, of_margin=self._margin, must_be_convex=False)
 
     def _check_descent_settings(self) -> None:
         check_number("step", self.step)
@@ -120,7 +120,7 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
 
     Parameters
     ----------
-    loss : "squared", "absolute" or "huber", which is quadratic up to `tau`.
+    loss : "squared", "absolute", "huber", which is quadratic up to `tau`, or your own `Loss`.
     step, schedule : step t has the size `step`, step/t or step/√t for "constant", "inverse" or
         "inverse_sqrt".
     epochs : the run visits round(epochs·n) rows.
@@ -142,7 +142,7 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
 
     def __init__(
         self,
-        loss: str = "squared",
+        loss: LossLike = "squared",
         step: float = 0.1,
         schedule: str = "constant",
         epochs: float = 5.0,
@@ -171,10 +171,11 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
 
 
 class LinearSGDClassifier(_SGD, LinearClassifier):
-    """`LinearSGDRegressor` for two classes, with `loss` "logistic", "hinge" or "sigmoid".
+    """`LinearSGDRegressor` for two classes.
 
     Parameters
     ----------
+    loss : "logistic", "hinge", "sigmoid", or your own `Loss` of the margin.
     classes : both labels, for a sample that may hold only one. The rest is as for the regressor.
 
     Examples
@@ -187,7 +188,7 @@ class LinearSGDClassifier(_SGD, LinearClassifier):
 
     def __init__(
         self,
-        loss: str = "logistic",
+        loss: LossLike = "logistic",
         step: float = 0.1,
         schedule: str = "constant",
         epochs: float = 5.0,

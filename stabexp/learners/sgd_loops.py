@@ -16,7 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.compiled import compiled, compiled_without_refcounts, slope_at, slopes_at
+from stabexp.learners.compiled import (
+    compiled,
+    compiled_without_refcounts,
+    slope_at,
+    slopes_at,
+    users_slope_at,
+    users_slopes_at,
+)
 from stabexp.learners.lanes import VECTOR_LANES, prefetch, update_and_score
 
 _TWINS_PER_BLOCK = 64  # they advance together, and their weights stay in the first-level cache
@@ -38,13 +45,14 @@ class RunSpec(NamedTuple):
     stream: Array
     steps: Array
     checkpoints: Array  # the numbers of steps after which a record is made, in rising order
-    loss_index: int  # the position of the loss in LOSSES
+    loss_index: int  # the position of the loss in LOSSES, if it is built in
     tau: float
     lam: float
     radius: float
     batch: int
     momentum: float
     sums_iterates: bool  # a record is then the sum of the iterates so far, and otherwise h
+    callback_id: int = 0  # for a user's loss, the `id` of its callback from `user_slope.py`
 
 
 @compiled
@@ -66,7 +74,8 @@ def descend(run: RunSpec) -> Array:
 @compiled
 def _advance(state: Array, run: RunSpec, start: int, stop: int) -> None:
     """Take the steps start, …, stop − 1 of one run, changing its state in place."""
-    X, y, stream, steps, _, loss_index, tau, lam, radius, batch, momentum, sums_iterates = run
+    X, y, stream, steps, _, loss_index, tau, lam, radius, batch, momentum, sums_iterates, _ = run
+    callback_id = run.callback_id
     h = state[_WEIGHTS]
     iterate_sum = state[_ITERATE_SUM]
     velocity = state[_VELOCITY]
@@ -90,7 +99,10 @@ def _advance(state: Array, run: RunSpec, start: int, stop: int) -> None:
             score = 0.0
             for j in range(d):
                 score += X[i, j] * h[j]
-            scaled_slope = scale * slope_at(loss_index, tau, score, y[i])
+            if callback_id:
+                scaled_slope = scale * users_slope_at(callback_id, score, y[i])
+            else:
+                scaled_slope = scale * slope_at(loss_index, tau, score, y[i])
             for j in range(d):
                 target[j] = decay * target[j] - scaled_slope * X[i, j]
 
@@ -204,7 +216,8 @@ def _advance_twins(
     row, or keeps the row if r is −1. A twin that replaces the visited row takes part in the shared
     update with a slope of 0, and is then updated with its new row.
     """
-    X, y, stream, steps, _, loss_index, tau, lam, radius, batch, momentum, sums_iterates = run
+    X, y, stream, steps, _, loss_index, tau, lam, radius, batch, momentum, sums_iterates, _ = run
+    callback_id = run.callback_id
     H = state[_WEIGHTS]
     iterate_sum = state[_ITERATE_SUM]
     velocity = state[_VELOCITY]
@@ -242,7 +255,10 @@ def _advance_twins(
 
             if not scores_are_current:
                 _score_twins(H, scores, X, i)
-            slopes_at(loss_index, tau, scores, y[i])  # overwrites each score with its slope
+            if callback_id:  # either call overwrites each score with its slope
+                users_slopes_at(callback_id, scores, y[i])
+            else:
+                slopes_at(loss_index, tau, scores, y[i])
             for k in range(lanes):
                 scaled_slopes[k] = scores[k] * scale
 
@@ -253,7 +269,11 @@ def _advance_twins(
                     for j in range(d):
                         score += X_new[k, r, j] * H[j, k]
                     scaled_slopes[k] = 0.0
-                    new_row_slopes[k] = scale * slope_at(loss_index, tau, score, y_new[k, r])
+                    if callback_id:
+                        slope = users_slope_at(callback_id, score, y_new[k, r])
+                    else:
+                        slope = slope_at(loss_index, tau, score, y_new[k, r])
+                    new_row_slopes[k] = scale * slope
 
             next_row = stream[min(visit + 1, last_visit)]
             update_and_score(target, scores, scaled_slopes, decay, X, i, next_row)

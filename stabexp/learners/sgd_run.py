@@ -4,6 +4,9 @@ A twin is the same run, with the same index stream, on a sample in which some ro
 """
 
 import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +17,7 @@ from stabexp.learners.solvers.arrays import lengths
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.theory.losses import LOSSES
 from stabexp.theory.sgd import Descent
+from stabexp.theory.user_loss import UserLoss
 
 # Fewer twins than this gain nothing from running side by side.
 _FEWEST_SIDE_BY_SIDE = 4
@@ -53,13 +57,14 @@ class Run:
             checkpoints = np.union1d(
                 self.snapshot_steps, descent.window_starts(self.snapshot_steps)
             )
+        is_built_in = not isinstance(descent.loss, UserLoss)
         self._spec = sgd_loops.RunSpec(
             X=X,
             y=y,
             stream=descent.stream,
             steps=descent.steps,
             checkpoints=checkpoints,
-            loss_index=list(LOSSES).index(descent.loss.name),
+            loss_index=list(LOSSES).index(descent.loss.name) if is_built_in else 0,
             tau=descent.loss.tau,
             lam=descent.lam,
             radius=descent.radius,
@@ -103,8 +108,24 @@ class Run:
         """The records of this run on the sample (X, y)."""
         from stabexp.learners.sgd_loops import descend
 
-        with np.errstate(all="ignore"):  # as plain Python, the loop would warn where h is 0 or huge
-            return descend(self._spec._replace(X=X, y=y))
+        # As plain Python, the loop would warn where h is 0 or huge.
+        with np.errstate(all="ignore"), self._callback_id() as callback_id:
+            return descend(self._spec._replace(X=X, y=y, callback_id=callback_id))
+
+    @contextmanager
+    def _callback_id(self) -> Iterator[int]:
+        """The address at which the loops find a user's slope, or 0 for a built-in loss.
+
+        It is valid only inside the block, so it is never stored: a run may be pickled.
+        """
+        loss = self.descent.loss
+        if not isinstance(loss, UserLoss):
+            yield 0
+            return
+        from stabexp.learners.user_slope import callback_for
+
+        callback = callback_for(loss)
+        yield id(callback)
 
     def _run_twins_one_by_one(self, edits: RowEdits) -> Array:
         records = []
@@ -120,9 +141,11 @@ class Run:
         order = np.argsort(shared_steps, kind="stable")
         ordered = edits[order]
         records = np.tile(self._records, (len(edits), 1, 1))
-        descend_twins(
-            records, self._spec, order, ordered.rows, ordered.X, ordered.y, shared_steps[order]
-        )
+        with self._callback_id() as callback_id:
+            spec = self._spec._replace(callback_id=callback_id)
+            descend_twins(
+                records, spec, order, ordered.rows, ordered.X, ordered.y, shared_steps[order]
+            )
         return records
 
     def _path_from(self, records: Array) -> Array:
@@ -141,17 +164,30 @@ class Run:
         """Raise DivergenceError if an output is far too large. B and Y bound ‖x‖ and |y|."""
         descent = self.descent
         outputs = path[..., -1, :]
-        # With stable steps, each one adds at most η·‖gradient at 0‖ to ‖h‖.
-        slope_at_origin = descent.loss.lipschitz(0, Y)
-        limit = _DIVERGED_NORM_RATIO * descent.steps.sum() * B * slope_at_origin
+        # With stable steps, each one adds at most η·‖gradient at 0‖ to ‖h‖. Any step may cross a
+        # kink, so there the steeper side counts.
+        slope = descent.loss.lipschitz(0 if descent.loss.is_smooth else math.inf, Y)
+        limit = _DIVERGED_NORM_RATIO * descent.steps.sum() * B * slope
+        limit = min(limit, sys.float_info.max)  # a user's slope may overflow
         limit /= 1 - descent.momentum
         with np.errstate(all="ignore"):
             is_within_limit = (lengths(outputs) <= limit).all()  # False for NaN too
             if is_within_limit and not self._scores_dwarf_targets(outputs, Y):
                 return
 
-        safe_step = (1 - descent.momentum) / descent.smoothness(B)
         momentum_advice = ", lower the momentum" if descent.momentum else ""
+        if isinstance(descent.loss, UserLoss) and descent.loss.is_smooth:
+            is_step_known = descent.loss.max_curvature is not None
+            if (
+                not is_step_known
+                or descent.steps[0] * descent.smoothness(B) <= 1 - descent.momentum
+            ):
+                raise DivergenceError(
+                    f"SGD diverged with step={descent.steps[0]:g}, or the slope of the loss "
+                    f"{descent.loss.name!r} overflowed. Use a smaller step{momentum_advice}, scale "
+                    "the data, or set radius."
+                )
+        safe_step = (1 - descent.momentum) / descent.smoothness(B)
         raise DivergenceError(
             f"SGD diverged with step={descent.steps[0]:g}. Use a step size of at most "
             f"{safe_step:.3g}{momentum_advice}, scale the features, or set radius."

@@ -4,14 +4,15 @@ In the constants, U bounds |u| and Y bounds |y|. Margin losses take y in {−1, 
 """
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from scipy.special import logsumexp
 
 from stabexp._types import Array
-from stabexp.errors import Unsupported, check_choice
+from stabexp.errors import InputError, Unsupported, check_choice
 
 
 def sigmoid(z: Array) -> Array:
@@ -49,6 +50,7 @@ class Loss:
 
     Every loss defines `value` and `slope_rule`. A smooth loss also defines `curvature`, and a
     piecewise linear one defines `box`. A loss in `LOSSES` defines the constants of the bounds too.
+    The public `stabexp.Loss` is in `user_loss.py`, and `get_loss` turns it into one of these.
     """
 
     name: ClassVar[str]
@@ -70,6 +72,11 @@ class Loss:
     @property
     def is_smooth(self) -> bool:
         return self.is_self_concordant or self.max_curvature is not None
+
+    @property
+    def identity(self) -> Hashable:
+        """Risks in two losses can be compared if this is the same for both."""
+        return self.name
 
     def value(self, u: Array, y: Array) -> Array:
         raise NotImplementedError
@@ -331,8 +338,47 @@ LOSSES: dict[str, type[Loss]] = {
 }
 
 
-def get_loss(loss: "str | Loss", tau: float = 1.0) -> Loss:
-    """The loss of that name. `tau` matters to Huber's alone."""
+@runtime_checkable
+class LossDefinition(Protocol):
+    """The public `stabexp.Loss`, whose module depends on this one."""
+
+    def _of_score(self) -> Loss: ...
+
+
+def get_loss(loss: str | Loss | LossDefinition, tau: float = 1.0) -> Loss:
+    """The loss of that name, or a user's own. `tau` matters to Huber's alone."""
     if isinstance(loss, Loss):
         return loss
+    if not isinstance(loss, str) and isinstance(loss, LossDefinition):
+        return loss._of_score()
     return LOSSES[check_choice("loss", loss, LOSSES)](tau)
+
+
+def training_loss(
+    choice: str | LossDefinition, tau: float, *, of_margin: bool, must_be_convex: bool
+) -> Loss:
+    """The loss of one of our estimators. A classifier takes the losses of a margin."""
+    if not isinstance(choice, str) and isinstance(choice, LossDefinition):
+        loss = get_loss(choice)
+        if loss.margin and not of_margin:
+            raise InputError(
+                f"The loss {loss.name!r} is a function of the margin, and a regressor needs one of "
+                "the residual. Use a classifier, or write a Loss with of='residual'."
+            )
+        if of_margin and not loss.margin:
+            raise InputError(
+                f"The loss {loss.name!r} is a function of the residual, and a classifier needs one "
+                "of the margin. Use a regressor, or write a Loss with of='margin'."
+            )
+        return loss
+    if callable(choice):
+        raise InputError(
+            "A learner's loss needs its slope too. Give stabexp.Loss(name, value, slope) in place "
+            "of a function."
+        )
+    suitable = [
+        name
+        for name, loss_type in LOSSES.items()
+        if loss_type.margin == of_margin and (loss_type.convex or not must_be_convex)
+    ]
+    return get_loss(check_choice("loss", choice, suitable), tau)

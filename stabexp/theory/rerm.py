@@ -9,10 +9,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from stabexp._types import Array
 from stabexp.errors import Unsupported
 from stabexp.theory.losses import Loss
 from stabexp.theory.objective import Intercept, Objective
-from stabexp.theory.stability import PaperStability, Problem, Stability, missing_bounds
+from stabexp.theory.stability import (
+    PaperStability,
+    Problem,
+    Stability,
+    loss_overflow,
+    missing_bounds,
+)
 
 
 def radius(loss: Loss, *, lam: float, p: float, feature_bound: float, target_bound: float) -> float:
@@ -41,18 +48,34 @@ def gradient_spread(loss: Loss, U: float, Y: float) -> float:
     It is found on a grid of shape (32 sizes V = B‖h‖, 4,000 cosines between x and h). Each cell
     takes its worst corner, so the result is rounded upward.
     """
+    if not loss.is_smooth:  # a row at the kink may take any subgradient, whatever its direction
+        return loss.lipschitz(U, Y)
     V = np.linspace(0, U, 33)[:, None]
     cosines = np.linspace(-1, 1, 4001)
     lower_cosines = cosines[:-1]
     upper_cosines = cosines[1:]
     largest_scores = np.where(upper_cosines > 0, V[1:], V[:-1]) * upper_cosines
-    worst_targets = np.full_like(largest_scores, -1.0 if loss.margin else -Y)
-    slopes = np.maximum(loss.slope(largest_scores, worst_targets), 0)
+    slopes = _largest_slopes(loss, largest_scores, Y)
     # Any centre is valid. The best lies level with the gradient that is furthest from h's line.
     furthest = np.argmax(slopes**2 * (1 - upper_cosines**2), axis=1)
     centre = np.maximum(upper_cosines * slopes, 0)[np.arange(len(slopes)), furthest, None]
     squared_distances = centre**2 + np.maximum(slopes * (slopes - 2 * centre * lower_cosines), 0)
     return min(math.sqrt(squared_distances.max()), loss.lipschitz(U, Y))
+
+
+def _largest_slopes(loss: Loss, scores: Array, Y: float) -> Array:
+    """φ: the longest gradient in the direction of a unit vector x with this score, or 0.
+
+    It comes from x itself with a positive slope, or from −x with a negative one. The two differ
+    if the loss is not symmetric. Among the targets, one of the two extremes is the worst.
+    """
+    extreme = 1.0 if loss.margin else Y
+    slopes = np.zeros_like(scores)
+    for target in (-extreme, extreme):
+        targets = np.full_like(scores, target)
+        slopes = np.maximum(slopes, loss.slope(scores, targets))
+        slopes = np.maximum(slopes, -loss.slope(-scores, targets))
+    return slopes
 
 
 def printed_alpha(*, L: float, B: float, M: float, lam: float, p: float, n: int) -> float:
@@ -97,6 +120,9 @@ def rerm_stability(objective: Objective, problem: Problem) -> Stability:
     B = problem.feature_bound
     Y = problem.target_bound
     R = radius(loss, lam=lam, p=p, feature_bound=B, target_bound=Y)
+    overflow = loss_overflow(loss, B * R, Y)
+    if overflow:
+        return no_rerm_bound(loss, overflow)
     L = loss.lipschitz(B * R, Y)
     M = loss.largest(B * R, Y)
     would_overflow = not (L < 1e150 and B * R < 1e150)

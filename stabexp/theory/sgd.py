@@ -20,7 +20,13 @@ from scipy.linalg import blas
 from stabexp._types import Array
 from stabexp.errors import Unsupported
 from stabexp.theory.losses import Loss
-from stabexp.theory.stability import PaperStability, Problem, Stability, missing_bounds
+from stabexp.theory.stability import (
+    PaperStability,
+    Problem,
+    Stability,
+    loss_overflow,
+    missing_bounds,
+)
 
 # A value that is exactly at a limit, such as a step of 1/s, must not pass it by rounding.
 _ROUNDING_MARGIN = 1 + 1e-12
@@ -53,7 +59,10 @@ class Descent:
 
     @property
     def regime(self) -> str:
-        """The case of Proposition 4, or "non-smooth", which the paper does not treat."""
+        """The case of Proposition 4, or "non-smooth", which the paper does not treat.
+
+        A loss whose curvature has no known bound counts as non-smooth.
+        """
         if self.loss.max_curvature is None:
             return "non-smooth"
         if not self.loss.convex:
@@ -147,8 +156,13 @@ def sgd_constants(run: Descent, problem: Problem) -> SgdConstants | Unsupported:
         return obstacle
     R = _iterate_radius(run, B, Y, s)
     if math.isinf(R):
+        if run.loss.max_curvature is None:
+            return Unsupported("nothing bounds ‖h‖: set radius, or give the Loss a max_curvature")
         reason = f"nothing bounds ‖h‖: set radius, or a step of at most 1/s = {1 / s:.4g}"
         return Unsupported(reason)
+    overflow = loss_overflow(run.loss, B * R, Y)
+    if overflow:
+        return overflow
     G = run.loss.lipschitz(B * R, Y) * B
     return SgdConstants(s, R, G)
 
@@ -251,6 +265,8 @@ def _printed_alpha(run: Descent, limits: SgdConstants, n: int) -> float | Unsupp
         sc = s * c
         growth: float = (2 * c * G) ** (1 / (sc + 1)) * T ** (sc / (sc + 1))
         return (1 + 1 / sc) / (n - 1) * growth
+    if run.loss.is_smooth:
+        return Unsupported("the paper needs the smoothness s: give the Loss a max_curvature")
     return Unsupported("the paper covers smooth losses only")
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.errors import InputError, Unsupported, check_number
 from stabexp.theory.claims import THEORY_CONSTANTS
-from stabexp.theory.losses import Loss, get_loss
+from stabexp.theory.losses import Loss, LossDefinition, get_loss
+from stabexp.theory.user_loss import UserLoss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ class Stability:
 
     Parameters
     ----------
-    loss : the name of the loss whose generalisation gap is measured.
+    loss : the loss whose generalisation gap is measured, by name or as your own `Loss`.
     alpha : a sure bound on ‖h_S − h_{S^i}‖, or one for each position i. A randomised learner
         states it for its present `random_state`. None, with a `reason`, if there is no bound.
     radius : a bound on ‖h_S‖, from which L and M follow.
@@ -65,7 +66,7 @@ class Stability:
     0.02
     """
 
-    loss: str | Loss
+    loss: str | Loss | LossDefinition
     alpha: float | Array | None = None
     radius: float = math.inf
     reason: str = ""
@@ -123,3 +124,15 @@ def missing_bounds(problem: Problem, loss: Loss) -> Unsupported | None:
             "the data declares no target_bound; add one, or use Table.standardized()"
         )
     return None
+
+
+def loss_overflow(loss: Loss, U: float, Y: float) -> Unsupported | None:
+    """Why a user's loss has no finite L and M for scores up to U, or None if it has."""
+    if not isinstance(loss, UserLoss):
+        return None
+    if math.isfinite(loss.lipschitz(U, Y)) and math.isfinite(loss.largest(U, Y)):
+        return None
+    return Unsupported(
+        f"the {loss.name} loss or its slope overflows at scores up to {U:.4g}: raise lam, scale "
+        "the data, or write the loss in a form that does not overflow"
+    )

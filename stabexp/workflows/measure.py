@@ -71,8 +71,9 @@ def measure(
         a function from a fitted model to a vector or to a dict of named vectors.
     delta, a : the δ of the probability bounds, and the a of the deformed gap.
     claims : bounds of your own.
-    loss : the loss of the gaps, by name or as a function of (y_true, y_predicted). The function
-        gets a classifier's predicted labels, and no bound on a loss or a gap applies to it.
+    loss : the loss of the gaps, by name, as a `Loss`, or as a function of (y_true, y_predicted).
+        The function gets a classifier's predicted labels, and no bound on a loss or a gap applies
+        to it.
     pilot : how many separate fits estimate E h_S; 100 by default, and 20 in an RKHS.
     search : if above 0, the budget of a worst-case search at each size.
     out : a folder for the result. An interrupted run resumes from it.

@@ -1,0 +1,142 @@
+"""A user's loss in whole studies: bounds, forecasts, names, workers and saved work."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import Ridge
+
+import stabexp
+from stabexp import InputError, Loss, RERMClassifier, RERMRegressor
+from stabexp.execution import fingerprint
+
+SMALL = {"sizes": [60], "trials": 8, "pairs": 4}
+
+
+def pinball(level, name="pinball"):
+    return Loss(
+        name,
+        lambda r: np.maximum(-level * r, (1 - level) * r),
+        lambda r: np.where(r < 0, -level, 1 - level),
+    )
+
+
+def logistic():
+    return Loss(
+        "my logistic",
+        lambda m: np.logaddexp(0, -m),
+        lambda m: -expit(-m),
+        lambda m: expit(m) * expit(-m),
+        of="margin",
+        max_curvature=0.25,
+    )
+
+
+def table(distribution, rows=150):
+    return stabexp.Table(*distribution.sample(rows, 0))
+
+
+REGRESSION = table(stabexp.SyntheticRegression(3))
+CLASSIFICATION = table(stabexp.SyntheticClassification(3))
+
+
+def parameter(study, name):
+    rows = study.parameters[study.parameters["name"] == name]
+    return rows["text" if name == "loss" else "value"].tolist()
+
+
+@pytest.mark.parametrize("make", [RERMClassifier, stabexp.LinearSGDClassifier])
+def test_a_copy_gets_the_study_of_the_built_in_loss(make):
+    copy = stabexp.measure(make(logistic()), CLASSIFICATION, **SMALL)
+    built_in = stabexp.measure(make("logistic"), CLASSIFICATION, **SMALL)
+    assert copy.forecast["mean"].notna().sum() >= 3
+    assert copy.checks["bound"].notna().sum() >= 10
+    pd.testing.assert_series_equal(copy.checks["verdict"], built_in.checks["verdict"])
+    for name in ("checks", "forecast", "pairs", "samples"):
+        numbers = [getattr(study, name).select_dtypes("number") for study in (copy, built_in)]
+        pd.testing.assert_frame_equal(*numbers, rtol=3e-3, atol=1e-7)
+
+
+def test_the_pinball_loss_gets_every_bound_and_is_told_what_a_forecast_needs():
+    study = stabexp.measure(RERMRegressor(pinball(0.9), lam=0.5), REGRESSION, **SMALL)
+    checks = study.checks[study.checks["version"] != "printed"]
+    assert {"prop3", "uniform", "lemma1", "cor1", "thm3", "local_gap"} <= {*checks["statement"]}
+    assert checks["bound"].notna().all()
+    assert "violated" not in {*checks["verdict"]}
+    [B], [Y] = parameter(study, "B"), parameter(study, "Y")
+    R = min(0.9 * B, (0.9 * Y) ** 0.5)
+    assert parameter(study, "L") == [0.9]
+    assert parameter(study, "M") == pytest.approx([0.9 * (B * R + Y)])
+    assert study.forecast["reason"].str.contains("give its curvature").all()
+
+
+def test_measure_takes_it_as_the_loss_of_another_learner():
+    def plain(y, predicted):
+        return np.where(y > predicted, 0.9 * (y - predicted), 0.1 * (predicted - y))
+
+    run = partial(stabexp.measure, Ridge(30, fit_intercept=False), REGRESSION, **SMALL)
+    study, reference = run(loss=pinball(0.9)), run(loss=plain)
+    np.testing.assert_allclose(study.samples["risk"], reference.samples["risk"])
+    assert parameter(study, "L") == [0.9]
+    with pytest.raises(InputError, match=r"function of the margin.*of='residual'"):
+        run(loss=logistic())
+
+
+def test_a_learner_can_state_it():
+    class Stating(Ridge):
+        def stability(self, problem):
+            return stabexp.Stability(loss=pinball(0.2), alpha=1.0, radius=3)
+
+    study = stabexp.measure(Stating(fit_intercept=False), REGRESSION, **SMALL)
+    assert parameter(study, "loss") == ["pinball"]
+    assert parameter(study, "M") == pytest.approx(
+        [0.8 * (3 * REGRESSION.feature_bound + REGRESSION.target_bound)]
+    )
+
+
+def test_the_name_of_a_built_in_loss_is_not_that_loss():
+    learner = RERMRegressor(pinball(0.9, "squared"))
+    assert parameter(stabexp.measure(learner, REGRESSION, **SMALL), "loss") == ["custom squared"]
+    named = stabexp.measure(learner, REGRESSION, loss="squared", **SMALL)
+    assert parameter(named, "loss") == ["squared"]
+    [B], [Y], [R] = (parameter(named, name) for name in "BYR")
+    assert parameter(named, "L") == pytest.approx([2 * (B * R + Y)])
+
+
+@pytest.mark.parametrize(("other_level", "shared"), [(0.9, "pinball"), (0.1, "squared")])
+def test_learners_are_compared_in_their_loss_only_if_it_is_the_same(other_level, shared):
+    learners = {"a": RERMRegressor(pinball(0.9)), "b": RERMRegressor(pinball(other_level))}
+    study = stabexp.measure(learners, REGRESSION, sizes=[20], trials=4, pairs=1, holdout=0.2)
+    assert parameter(study, "loss") == [shared, shared]
+
+
+def test_the_fingerprint_follows_the_functions_and_not_their_use():
+    def digest(loss):
+        return fingerprint.digest(stabexp.LinearSGDRegressor(loss))
+
+    loss = pinball(0.9)
+    before = digest(loss)
+    stabexp.LinearSGDRegressor(loss).fit([[1.0]], [1.0])
+    assert digest(loss) == before == digest(pinball(0.9))
+    assert digest(pinball(0.8)) != before
+    # These two differ only at the kink.
+    assert digest(Loss("l", abs, lambda r: np.where(r < 0, -1, 1))) != digest(
+        Loss("l", abs, lambda r: np.where(r <= 0, -1, 1))
+    )
+
+
+@pytest.mark.slow
+def test_workers_change_no_digit_and_the_folder_loads(tmp_path):
+    loss = logistic()
+    learners = {"erm": RERMClassifier(loss), "sgd": stabexp.LinearSGDClassifier(loss)}
+    run = partial(stabexp.measure, learners, CLASSIFICATION, loss=loss, **SMALL)
+    alone = run()
+    run(n_jobs=2, out=tmp_path / "study", figures=[])
+    loaded = stabexp.load(tmp_path / "study")
+    assert parameter(loaded, "loss") == ["my logistic"] * 2
+    assert "Loss('my logistic', of='margin')" in loaded.info["learners"]["erm"]["estimator"]
+    for name in ("pairs", "samples", "checks"):
+        numbers = [getattr(study, name).select_dtypes("number") for study in (alone, loaded)]
+        pd.testing.assert_frame_equal(*numbers, check_exact=True)
