@@ -343,3 +343,19 @@ def test_the_estimate_of_memory_covers_the_peak(n, d, alpha, l1_ratio):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= 8 * ElasticNetSolution.values_held(problem.objective, problem.shape)
+
+
+@pytest.mark.filterwarnings("ignore::stabexp.errors.FitCaution")
+@pytest.mark.parametrize("features", [FeatureMap(), STANDARD])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_neighbour_makes_the_same_choice_among_minimisers_as_a_refit(features, seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([np.eye(levels)[rng.integers(levels, size=30)] for levels in (2, 4, 7)])
+    y = X @ rng.standard_normal(13) + rng.standard_normal(30)
+    problem = TrainingProblem(objective_of(0.01, features=features), X, y)
+    edits = removals(problem, 8)
+    found = ElasticNetSolution(problem).neighbours(edits, TOLERANCE)
+    assert certified_share(found) > 0
+    for j in np.flatnonzero(np.isfinite(found.errors)):
+        refit = ElasticNetSolution(edited(problem, edits, j))
+        np.testing.assert_allclose(found.coef[j], refit.coef, atol=1e-9)

@@ -173,11 +173,17 @@ def test_held_out_loss_is_that_of_the_fit_without_the_row(perturbation):
 
 
 @pytest.mark.parametrize(
-    "learner", [LinearRegression(), Lasso(1e-9, tol=1e-10), lambda n: Ridge(1e-9 * n)]
+    ("learner", "exact"),
+    [
+        (LinearRegression(), None),
+        (Lasso(1e-9, tol=1e-10), None),
+        (Lasso(1e-9, tol=1e-10), False),
+        (lambda n: Ridge(1e-9 * n), None),
+    ],
 )
-def test_each_removal_is_the_best_one_by_plain_refits(learner):
+def test_each_removal_is_the_best_one_by_plain_refits(learner, exact):
     features, y = X[:60], Y[:60]
-    flip, kept = flip_sign(learner, features, y, "a"), list(range(60))
+    flip, kept = flip_sign(learner, features, y, "a", exact=exact), list(range(60))
 
     def slope(at):
         return np.linalg.lstsq(sm.add_constant(features).iloc[at], y[at], rcond=None)[0][1]
