@@ -25,6 +25,9 @@ EXACT_REMEDY = "measure the exact solution, with exact=True (--exact)"
 
 _STEADY_SECONDS = 0.4  # a shorter timing says little on a busy machine
 _LEAST_GROWTH = 4  # of the number of changes, from one timing to the next
+# The first batch of this size may build what later ones reuse, such as the inverse of a kernel
+# matrix, so it is timed again.
+_LARGE_BATCH = 32
 _MOST_TIMED_SHARE = 1 / 8  # of the changes, in one timing
 
 
@@ -47,7 +50,10 @@ def seconds_per_change(step: Callable[[Changes], object], changes: Changes, most
 
     def seconds_for(count: int) -> float:
         spread_out = ((np.arange(count) + 0.5) * len(changes) / count).astype(int)
-        return seconds_of(lambda: step(changes[spread_out]))
+        seconds = seconds_of(lambda: step(changes[spread_out]))
+        if count >= _LARGE_BATCH and seconds > _STEADY_SECONDS / 2:
+            seconds = min(seconds, seconds_of(lambda: step(changes[spread_out])))
+        return seconds
 
     count = 1
     seconds = seconds_for(count)
