@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
-from timing import Line, agree, best_of
+from timing import Line, agree, in_turns
 
 import stabexp
 
-TIMED = 5
+TIMED = 5  # so many refits stand for the whole loop
+NORMS = ("rkhs", "predictions")
 
 
 def first_refits(learner: Any, X: Any, y: Any, full_coef: Any, gram: Any) -> dict[str, Any]:
@@ -34,10 +35,13 @@ def kernel_ridge(n: int, d: int) -> Iterator[Line]:
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.3 * rng.standard_normal(n)
     learner = KernelRidge(kernel="rbf")
     full_coef = clone(learner).fit(X, y).dual_coef_
-    theirs, distances = best_of(2, partial(first_refits, learner, X, y, full_coef, rbf_kernel(X)))
-    for norm, expected in distances.items():
+    (theirs, expected), *our_runs = in_turns(
+        3,
+        partial(first_refits, learner, X, y, full_coef, rbf_kernel(X)),
+        *(partial(stabexp.remove_one, learner, X, y, norm=norm) for norm in NORMS),
+    )
+    for norm, (ours, found) in zip(NORMS, our_runs, strict=True):
         job = f"KernelRidge, removing every row, {norm} norm"
-        ours, found = best_of(3, partial(stabexp.remove_one, learner, X, y, norm=norm))
         agree(job, found.distance + found.error, found.distance, 1e-4)
-        gap = agree(job, found.distance[:TIMED], expected, 1e-4)
+        gap = agree(job, found.distance[:TIMED], expected[norm], 1e-4)
         yield Line(job, f"n={n:,}, d={d}", "refits", theirs * n / TIMED, ours, "≥1000", gap)

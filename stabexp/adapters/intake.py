@@ -141,7 +141,7 @@ def values_held(estimator: Estimator, n: int, d: int, points: int, is_sparse: bo
     width = min(d, 100) if stays_sparse else d
     values = (3 * n + 2 * points) * (width + 4.0)
     if any(adapter.holds_kernel for adapter, _ in adapted_parts):
-        values += n * (2.0 * n + points)
+        values += 2.0 * n * (n + points)  # a second fit or a temporary copy doubles each matrix
     return values + sum(adapter.extra_values(part, n) for adapter, part in adapted_parts)
 
 

@@ -42,12 +42,12 @@ class KernelColumns:
         points = rows.matrix(X)
         if self.has_landmarks(points):
             return self.gram
-        if self.extends is None:
-            matrix = self.kernel.matrix(points, self.landmarks)
-        else:
+        if self.extends is not None:  # the other encoder keeps most of the values already
             old = self.extends.at(X)
             new = self.kernel.matrix(points, self.landmarks[old.values.shape[1] :])
-            matrix = KernelMatrix(np.hstack([old.values, new.values]), old.rounding + new.rounding)
+            return KernelMatrix(np.hstack([old.values, new.values]), old.rounding + new.rounding)
+        self._last = None  # its memory is freed before the next matrix is made
+        matrix = self.kernel.matrix(points, self.landmarks)
         self._last = (X, matrix)
         return matrix
 

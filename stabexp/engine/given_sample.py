@@ -72,12 +72,17 @@ class GivenRecords:
 
 
 def check_memory(
-    learner: Learner, X: Features, outputs: int, workers: int, pool: BagPool | None = None
+    learner: Learner,
+    X: Features,
+    point_count: int,
+    outputs: int,
+    workers: int,
+    pool: BagPool | None = None,
 ) -> None:
     """Raise InputError unless the fits on X, that many `outputs` and any pool fit in memory."""
     n = X.shape[0]
     d = X.shape[-1] if X.ndim == 2 else 1
-    values = intake.values_held(learner.estimator, n, d, n, sparse.issparse(X))
+    values = intake.values_held(learner.estimator, n, d, max(point_count, n), sparse.issparse(X))
     result_bytes = _BYTES_PER_OUTPUT * outputs
     remedy = "rows, points, resamples or jobs"
     if learner.solver_values(n) > values:

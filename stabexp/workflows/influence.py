@@ -159,7 +159,8 @@ def influence(
 
     output_count = len(changes) + len(ranked.point_names) * settings.resamples
     output_count += coefficient_count(adapter, table.X, len(changes))
-    check_memory(adapter, table.X, output_count, worker_count(n_jobs), pool)
+    point_count = len(ranked.point_names)
+    check_memory(adapter, table.X, point_count, output_count, worker_count(n_jobs), pool)
     run = _start_run(training, adapter, changes, ranked, settings, pool, pools.suggested_bags)
     flippers = [Flipper(training, term) for term in dict.fromkeys(terms)]
 

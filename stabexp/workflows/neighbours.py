@@ -157,7 +157,8 @@ def _run(
             norm = "predictions"
         elif options.bags is None and suggested_bags:
             bag_remarks.suggest_pool(f"bags={suggested_bags}", remarks)
-    check_memory(adapter, X, len(changes), runner.workers, pool)
+    point_count = 0 if points is None else points.shape[0]
+    check_memory(adapter, X, point_count, len(changes), runner.workers, pool)
     run = GivenRun(
         adapter,
         X,

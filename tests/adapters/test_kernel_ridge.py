@@ -329,3 +329,13 @@ def test_a_wrong_step_is_caught_and_refitted(norm, monkeypatch, fitted_sizes):
     np.testing.assert_allclose(found.distance, plain.distance, rtol=1e-8)
     assert fitted_sizes.count(N - 1) == len(SOME)
     assert (found.error <= 1e-4 * found.distance).all()
+
+
+@extended_precision
+@pytest.mark.parametrize(("kernel", "alpha", "rows"), HARD_CASES)
+def test_the_allowance_for_the_inverse_covers_its_residual(kernel, alpha, rows):
+    gram = Kernel(kernel, 0.25, 3, 1).matrix(rows, rows)
+    solution = KernelRidgeSolution(gram, Y, None, alpha)
+    system = gram.values.astype(np.longdouble) + alpha * np.eye(N)
+    residual = (system @ solution._inverse - np.eye(N)).astype(float)
+    assert np.linalg.norm(residual, 2) <= solution._inverse_residual

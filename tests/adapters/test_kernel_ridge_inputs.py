@@ -1,5 +1,7 @@
 """KernelRidge on awkward input, through the public functions, against scikit-learn's refits."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stabexp
+from stabexp.execution import memory
 
 N = 24
 RNG = np.random.default_rng(0)
@@ -112,3 +115,45 @@ def test_without_one_known_positive_semidefinite_kernel_there_is_no_rkhs_norm(ca
     learner, rows, y, _ = CASES[case]
     with pytest.raises(stabexp.InputError, match="rkhs"):
         stabexp.remove_one(learner, rows, y, SOME, norm="rkhs")
+
+
+MANY = RNG.standard_normal((600, 3))
+MANY_POINTS = RNG.standard_normal((9000, 3))
+LARGE_CALLS = {
+    "remove_one": lambda: stabexp.remove_one(RBF, MANY, MANY[:, 0]),
+    "remove_one at points": lambda: stabexp.remove_one(RBF, MANY, MANY[:, 0], points=MANY_POINTS),
+    "replace_one at points": lambda: stabexp.replace_one(
+        RBF, MANY, MANY[:, 0], np.arange(600), MANY + 1, MANY[:, 1], points=MANY_POINTS
+    ),
+    "influence at points": lambda: stabexp.influence(
+        RBF, MANY, MANY[:, 0], points=MANY_POINTS, draws=1, resamples=2, n_jobs=1
+    ),
+    "measure": lambda: stabexp.measure(
+        RBF,
+        stabexp.SyntheticRegression(3),
+        norm="predictions",
+        sizes=[600],
+        trials=2,
+        pairs=2,
+        pilot=3,
+        n_jobs=1,
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", LARGE_CALLS)
+def test_the_estimate_of_the_memory_is_near_the_peak(call, monkeypatch):
+    estimates = []
+
+    def record(values, workers, result_bytes, remedy):
+        estimates.append(8 * values * workers + result_bytes)
+
+    monkeypatch.setattr(memory, "check", record)
+    tracemalloc.start()
+    try:
+        LARGE_CALLS[call]()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 2 / 3 * peak < max(estimates) < 3 * peak
