@@ -57,8 +57,11 @@ def coefficient_tables(
         standard_errors_of(job, table, terms, remarks), estimates.shape
     )
     axes = {"output": terms.outputs, "term": terms.names}
+    if not worked.all():
+        names = names[worked]
+        changes = changes[worked]
     return {
-        "coefficients": long_table({"row": names[worked], **axes}, change=changes[worked]),
+        "coefficients": long_table({"row": names, **axes}, change=changes),
         "terms": long_table(axes, estimate=estimates, std_error=standard_errors),
     }
 

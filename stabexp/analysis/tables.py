@@ -111,6 +111,12 @@ def build_table(name: str, parts: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
+def _along_axis(values: Array, axis: int, sizes: Sequence[int]) -> Array:
+    """For each cell of a grid of these sizes, in order, the value at its position on one axis."""
+    shape = (math.prod(sizes[:axis]), len(values), math.prod(sizes[axis + 1 :]))
+    return np.broadcast_to(values[:, None], shape).flatten()
+
+
 def long_table(axes: Mapping[str, Array | Sequence[str]], **values: Array) -> pd.DataFrame:
     """A table with one row for each combination of the labels on the `axes`.
 
@@ -121,13 +127,18 @@ def long_table(axes: Mapping[str, Array | Sequence[str]], **values: Array) -> pd
     for axis, (name, labels) in enumerate(axes.items()):
         if not isinstance(labels, np.ndarray):
             labels = np.array(labels, dtype=object)
-        repeated = np.repeat(np.arange(len(labels)), math.prod(sizes[axis + 1 :]))
-        indices = np.tile(repeated, math.prod(sizes[:axis]))
-        if labels.dtype.kind in "OU" and indices.size:
+        if labels.dtype.kind in "OU" and all(sizes):
             # pandas converts text cell by cell, so each label is converted before it is repeated.
+            indices = _along_axis(np.arange(len(labels)), axis, sizes)
             columns[name] = pd.Series(pd.Series(labels).array.take(indices), copy=False)
         else:
-            columns[name] = labels[indices]
+            columns[name] = _along_axis(labels, axis, sizes)
     for name, array in values.items():
         columns[name] = array.flatten()
     return pd.DataFrame(columns, copy=False)
+
+
+def _along_axis(values: Array, axis: int, sizes: Sequence[int]) -> Array:
+    """For each cell of a grid of these sizes, in order, the value at its position on one axis."""
+    shape = (math.prod(sizes[:axis]), len(values), math.prod(sizes[axis + 1 :]))
+    return np.broadcast_to(values[:, None], shape).flatten()

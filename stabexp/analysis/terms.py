@@ -68,7 +68,7 @@ class Terms:
         moves = moves.reshape(len(moves), len(self.outputs), self._width)
         if self._scaling:
             moves = self._scaling.to_original_units(moves)
-        return np.asarray(moves[..., self._positions])
+        return np.take(moves, self._positions, axis=-1)
 
     def involved_in(self, directions: Array) -> Array:
         """Which terms change along any of these directions (d + 1, m) of the parameters."""
