@@ -19,6 +19,7 @@ class Line:
     stabexp_seconds: float
     target: str = ""
     disagreement: float = float("nan")
+    baseline_error: float = float("nan")  # its own `disagreement`, if it is an approximation
 
     @property
     def ratio(self) -> float:
