@@ -50,10 +50,10 @@ class DampedNewtonSolution(PlainSolution):
             whitened = WhitenedSolution(replace(self.problem, start=np.append(self.coef, 0.0)))
         except NoMinimiserError:
             return super().neighbours(edits, tolerance)
-        coef, _, errors, _ = whitened.neighbours(edits, replace(tolerance, is_euclidean=True))
+        coef, _, errors, *_ = whitened.neighbours(edits, replace(tolerance, is_euclidean=True))
         unsolved = np.flatnonzero(~np.isfinite(errors))
         if unsolved.size:
-            coef[unsolved], _, errors[unsolved], _ = super().neighbours(edits[unsolved], tolerance)
+            coef[unsolved], _, errors[unsolved], *_ = super().neighbours(edits[unsolved], tolerance)
         return Neighbours(coef, None, errors)
 
     def _whitening_pays(self, edit_count: int) -> bool:
