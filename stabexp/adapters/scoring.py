@@ -104,6 +104,12 @@ class Scoring:
         if self.theory:
             signed = 2 * targets - 1 if self.target.classes else targets
             values = self.theory.value(outputs, signed)
+            if isinstance(self.theory, UserLoss) and np.isinf(values).any():
+                raise InputError(
+                    f"The loss {self.name!r} overflows at a score of the fit, among scores up to "
+                    f"{np.abs(outputs).max():.4g} in size. Scale the data, or write the loss in a "
+                    "form that does not overflow."
+                )
         elif self.name == "zero_one":
             return np.asarray((outputs != targets).any(axis=-1), dtype=float)
         elif self.name == "brier":

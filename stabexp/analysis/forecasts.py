@@ -382,7 +382,7 @@ def _gaussian_draws(covariance: Array, rng: np.random.Generator) -> Array:
 def _square_root(covariance: Array) -> Array:
     """R with R·Rᵀ = covariance."""
     # Rounding would swamp a coordinate in far smaller units than the largest, so it is scaled up.
-    _, exponents = np.frexp(covariance.diagonal() / (covariance.diagonal().max() or 1.0))
+    _, exponents = np.frexp(covariance.diagonal() / (covariance.diagonal().max(initial=0) or 1.0))
     scale = 2.0 ** (8 * np.trunc(exponents / 16))
     eigenvalues, eigenvectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     return np.asarray(scale[:, None] * eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))

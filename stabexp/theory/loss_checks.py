@@ -256,6 +256,9 @@ class LossChecker:
             return
         point, largest = _highest(lambda points: evaluate(curvature, points), points)
         if largest > self.max_curvature * (1 + 1e-9):
+            is_largest = evaluate(curvature, points) >= largest
+            if is_largest.any():
+                point = points[_most_readable(points, is_largest)]
             detail = f"its curvature is {largest:.10g}"
             remedy = "Raise max_curvature, or leave it out if the curvature has no bound."
             self._fail(f"exceeds max_curvature={self.max_curvature:.10g}", point, detail, remedy)

@@ -125,7 +125,7 @@ FAULTY = [
     (square(slope=lambda r: 2.0002 * r), "slope that disagrees", (-3, 3)),
     (square(slope=lambda r: np.minimum(2 * r, 2e3)), "slope that disagrees", (990, 1100)),
     (square(curvature=lambda r: 2.0 * (r < 50)), "curvature that disagrees", (49, 52)),
-    (square(max_curvature=1), "exceeds max_curvature=1", (-math.inf, math.inf)),
+    (square(max_curvature=1), "exceeds max_curvature=1", (-3, 3)),
     (square(value=lambda r: r**2 - 0.01), "is negative", (-0.1, 0.1)),
     (
         square(value=lambda r: (r - 0.1234) ** 2 - 1e-6, slope=lambda r: 2 * (r - 0.1234)),

@@ -48,6 +48,7 @@ def parameter(study, name):
 
 
 @pytest.mark.parametrize("make", [RERMClassifier, stabexp.LinearSGDClassifier])
+@pytest.mark.slow
 def test_a_copy_gets_the_study_of_the_built_in_loss(make):
     copy = stabexp.measure(make(logistic()), CLASSIFICATION, **SMALL)
     built_in = stabexp.measure(make("logistic"), CLASSIFICATION, **SMALL)
@@ -118,13 +119,55 @@ def test_the_fingerprint_follows_the_functions_and_not_their_use():
 
     loss = pinball(0.9)
     before = digest(loss)
-    stabexp.LinearSGDRegressor(loss).fit([[1.0]], [1.0])
+    RERMRegressor(loss).fit([[1.0]], [1.0])
     assert digest(loss) == before == digest(pinball(0.9))
     assert digest(pinball(0.8)) != before
     # These two differ only at the kink.
     assert digest(Loss("l", abs, lambda r: np.where(r < 0, -1, 1))) != digest(
         Loss("l", abs, lambda r: np.where(r <= 0, -1, 1))
     )
+
+
+def test_a_loss_that_is_flat_on_all_the_data():
+    def excess(r):
+        return r - np.clip(r, -9, 9)
+
+    flat = Loss(
+        "flat", lambda r: excess(r) ** 2, lambda r: 2 * excess(r), lambda r: 2 * (abs(r) > 9)
+    )
+    study = stabexp.measure(RERMRegressor(flat, p=1.5), REGRESSION, **SMALL)
+    assert parameter(study, "alpha") == [0]
+    assert (study.pairs["distance"] == 0).all()
+    assert "violated" not in {*study.checks["verdict"]}
+
+
+def test_a_risk_that_overflows_is_refused():
+    steep = Loss(
+        "steep",
+        lambda r: np.cosh(2e3 * r),
+        lambda r: 2e3 * np.sinh(2e3 * r),
+        lambda r: 4e6 * np.cosh(2e3 * r),
+    )
+    with pytest.raises(InputError, match="overflows at a score"):
+        stabexp.measure(RERMRegressor(), REGRESSION, loss=steep, **SMALL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("level", "is_reused"), [(0.9, True), (0.8, False)])
+def test_only_the_same_functions_resume_a_run(level, is_reused, tmp_path, monkeypatch, capsys):
+    run = partial(stabexp.measure, data=REGRESSION, figures=[], **SMALL)
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("stabexp.workflows.measure.analyse", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(RERMRegressor(pinball(0.9)), out=tmp_path)
+    capsys.readouterr()
+    resumed = run(RERMRegressor(pinball(level)), out=tmp_path)
+    assert ("Resuming" in capsys.readouterr().err) == is_reused
+    pd.testing.assert_frame_equal(resumed.pairs, run(RERMRegressor(pinball(level))).pairs)
 
 
 @pytest.mark.slow
