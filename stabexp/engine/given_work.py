@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from stabexp.data.changes import Changes
 from stabexp.engine import projection
 from stabexp.engine.bag_pool import BAGS_PER_UNIT
@@ -20,6 +22,9 @@ _OVERHEAD_SECONDS = 1e-4  # of each fit
 _BAG_OVERHEAD_SECONDS = 1e-3
 _MOST_FITS_PER_BATCH = 50  # a guess for a whole batch, if the adapter has no formula
 _REFITS_AT_ONCE = 16  # so many may be timed together
+# A large batch is timed within both of these limits, even if it refits every change.
+_LARGE_BATCH_SHARE = 0.02  # of the changes
+_LARGE_BATCH_SECONDS = 10
 
 
 class GivenWork:
@@ -52,7 +57,9 @@ class GivenWork:
         seconds = self._guess_for_batched(unit_size) if is_batched else self._refit_seconds
         if self._is_worth_timing(self._most_seconds * len(changes)):
             at_once = unit_size if is_batched else _REFITS_AT_ONCE
-            timed = projection.seconds_per_change(on_changes, changes, at_once)
+            timed = _seconds_in_large_batch(on_changes, changes, unit_size)
+            if timed * len(changes) > WORTH_TIMING_SECONDS:
+                timed = min(timed, projection.seconds_per_change(on_changes, changes, at_once))
             # A batch's short time may be mostly the fixed cost of a call.
             is_upper_limit = is_batched and timed * len(changes) < WORTH_TIMING_SECONDS
             seconds = min(seconds, timed) if is_upper_limit else timed
@@ -92,6 +99,29 @@ class GivenWork:
         # The norms are in each unit's key, so that no unit is reused after a step down.
         subject = f"{job.norm.kind} {job.norm.outputs} {bool(job.coefficient_norm)}"
         return Work(step, subject, units, seconds_per_unit)
+
+
+def _seconds_in_large_batch(
+    on_changes: Callable[[Changes], object], changes: Changes, unit_size: int
+) -> float:
+    """The mean time of a change in one large batch, or infinity if no batch can be timed.
+
+    A solver may switch to a far quicker method for a large batch, which small ones never show.
+    """
+    count = min(unit_size, int(_LARGE_BATCH_SHARE * len(changes)))
+    if count < 2:
+        return math.inf
+    one_change = partial(on_changes, changes[:1])
+    seconds_for_one = projection.seconds_of(one_change)
+    if seconds_for_one * count > _LARGE_BATCH_SECONDS:  # the first call also prepares the solver
+        seconds_for_one = projection.seconds_of(one_change)
+        count = min(count, math.ceil(_LARGE_BATCH_SECONDS / seconds_for_one))
+    spread_out = np.arange(count) * len(changes) // count
+    batch = partial(on_changes, changes[spread_out])
+    seconds = projection.seconds_of(batch)
+    if seconds / count * len(changes) > WORTH_TIMING_SECONDS:  # it may have prepared that method
+        seconds = min(seconds, projection.seconds_of(batch))
+    return seconds / count
 
 
 def remedies(job: GivenJob, suggested_bags: int | None, shares: Mapping[str, float]) -> list[str]:

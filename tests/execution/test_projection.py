@@ -102,6 +102,19 @@ def test_a_fast_path_after_a_slow_fit_is_no_long_run(monkeypatch, capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_a_fast_path_that_is_quick_only_in_large_batches_is_no_long_run(monkeypatch, capsys):
+    neighbours = Minimised.neighbours
+
+    def quick_in_large_batches(learner, fit, X, y, changes):
+        Clock.now += 0.05 * len(changes) if len(changes) < 60 else 0.1
+        return neighbours(learner, fit, X, y, changes)
+
+    slow_down(monkeypatch, Minimised, "fit", 0.1)
+    monkeypatch.setattr(Minimised, "neighbours", quick_in_large_batches)
+    stabexp.remove_one("ridge", *stabexp.SyntheticRegression(3).sample(5000, 0))
+    assert capsys.readouterr().err == ""
+
+
 def test_short_and_silenced_runs_say_nothing_and_the_numbers_are_the_same(capsys):
     stabexp.remove_one(Slow(0.2), X, Y)
     silent = stabexp.remove_one(Slow(), X, Y, progress=False)
