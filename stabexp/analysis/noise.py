@@ -13,9 +13,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from stabexp._types import Array
+from stabexp.adapters.bagged import Bagged, as_bagged
 from stabexp.analysis.bag_remarks import STANDARD_ERRORS_TO_STAND_OUT, ask_for, bags_to_shrink
 from stabexp.analysis.remarks import ROUNDING
 from stabexp.engine.audit import Audit
+from stabexp.engine.given_job import GivenJob
 from stabexp.engine.given_sample import GivenRecords
 
 _MARGIN = 1.5  # a distance stands out if it is above this multiple of the noise
@@ -36,6 +38,10 @@ _TOP_COUNTS = (3, 10)
 _ASK_OTHERWISE = "remove whole groups of rows, or look for wrong rows by their held-out loss"
 _CONVERGENCE_REMEDY = (
     "The solver stops too early. Set a smaller tol and a larger max_iter, and scale the columns."
+)
+_POOL_REMEDY = (
+    "The cause is the ensemble’s own randomness. A pool of bags takes that out, for removal: pass "
+    "perturbation='remove' (--perturbation remove)."
 )
 _CERTIFIED_ERROR_REMEDY = (
     "The cause is the solver’s error or rounding. Set a smaller tol, unless the model fits these "
@@ -107,6 +113,7 @@ class Noise:
     # Of each distance: the solver's certified error or several standard errors, and rounding.
     errors: Array
     bags: int = 0  # the size of the pool, if the distances come from one
+    could_use_pool: bool = False  # it could if the rows were removed, and not replaced
 
     @classmethod
     def of(cls, records: GivenRecords, distances: Array, errors: Array, unit: float = 1.0) -> Self:
@@ -117,7 +124,8 @@ class Noise:
         if records.job.pool and records.pooled:
             bags = records.job.pool.count
             errors = STANDARD_ERRORS_TO_STAND_OUT * unit * records.pooled.standard_error
-        return cls(_floor(records, unit), distances, np.nan_to_num(errors) + rounding, bags)
+        errors = np.nan_to_num(errors) + rounding
+        return cls(_floor(records, unit), distances, errors, bags, _could_use_pool(records.job))
 
     @cached_property
     def threshold(self) -> float:
@@ -164,6 +172,8 @@ class Noise:
         """The cause of the noise, and what to do about it."""
         if self.bags:
             return self._more_bags
+        if self.could_use_pool:
+            return _POOL_REMEDY
         level = self.floor.level
         if np.count_nonzero(self.errors > level) > len(self.errors) / 2:
             return _CERTIFIED_ERROR_REMEDY
@@ -193,6 +203,13 @@ class Noise:
             "dominates": self.dominates,
             "remedy": self.remedy if self.dominates else "",
         }
+
+
+def _could_use_pool(job: GivenJob) -> bool:
+    """Whether this ranks an ensemble's rows by replacement, where removal would have a pool."""
+    if job.ranked is None or job.ranks_by_removal or job.norm.kind != "predictions":
+        return False
+    return isinstance(as_bagged(job.learner, job.X, job.y, job.base.seed), Bagged)
 
 
 def _floor(records: GivenRecords, unit: float) -> NoiseFloor:

@@ -206,7 +206,9 @@ class Leak(TransformerMixin, BaseEstimator):
         return X * self.signs_
 
 
-@pytest.mark.parametrize("step", [SelectKBest(f_regression, k=2), Leak()], ids=["selection", "leak"])
+@pytest.mark.parametrize(
+    "step", [SelectKBest(f_regression, k=2), Leak()], ids=["selection", "leak"]
+)
 def test_preprocessing_that_uses_the_target_is_refitted(step):
     pipeline = make_pipeline(step, FOREST)
     result = removal(pipeline, rows=3)
@@ -245,6 +247,14 @@ def test_refits_point_to_the_pool():
     assert not says(asked, "pool")
     replaced = stabexp.influence(FOREST, X, Y, rows=1, draws=1, resamples=0)
     assert says(replaced, "pass perturbation='remove'")
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_the_summary_of_a_noisy_replacement_points_to_the_pool_if_there_is_one(bootstrap):
+    forest = RandomForestRegressor(2, max_features=1, max_depth=2, bootstrap=bootstrap)
+    summary = repr(stabexp.influence(forest, X, Y, rows=5, draws=1, resamples=0))
+    assert "own randomness" in summary
+    assert ("--perturbation remove" in summary) == bootstrap
 
 
 def test_a_group_that_too_few_bags_lack_is_unknown_and_first():
