@@ -56,6 +56,8 @@ def sandwich_errors(
     `to_terms` is the linear map from parameters (k, d + 1) to the reported terms (k, terms).
     """
     stated = learner.objective
+    if isinstance(stated, Objective) and stated.loss.has_several_scores:
+        return Unsupported("they are not computed for three or more classes")
     if isinstance(stated, Objective) and not WhitenedSolution.handles(stated, is_weighted=True):
         return Unsupported(NEEDS_HESSIAN)
     objective = solvable_objective(learner, [(X, y)])
