@@ -359,3 +359,12 @@ def test_a_neighbour_makes_the_same_choice_among_minimisers_as_a_refit(features,
     for j in np.flatnonzero(np.isfinite(found.errors)):
         refit = ElasticNetSolution(edited(problem, edits, j))
         np.testing.assert_allclose(found.coef[j], refit.coef, atol=1e-9)
+
+
+def test_a_removal_that_rescales_balanced_levels_breaks_their_tie():
+    X = np.eye(4)[np.arange(40) % 4]
+    y = X @ [-3, -1, 1, 3] + 0.3 * np.random.default_rng(0).standard_normal(40)
+    problem = TrainingProblem(objective_of(0.05, features=STANDARD), X, y)
+    with pytest.warns(FitCaution, match="many minimisers"):
+        _, found = check(problem, removals(problem, 4))
+    assert 0 < certified_share(found) < 1  # in the others, the effect passes to the other column
