@@ -56,7 +56,7 @@ def lasso_removals(n: int, d: int) -> Iterator[Line]:
     alpha = np.sqrt(np.log(d) / n)  # the usual rate, for noise of variance 1
     for estimator in (Lasso(alpha), ElasticNet(2 * alpha, l1_ratio=0.5)):
         job = f"{type(estimator).__name__}, removing every row"
-        ours, found = best_of(3, partial(stabexp.remove_one, estimator, X, y, exact=True))
+        ours, found = best_of(5, partial(stabexp.remove_one, estimator, X, y, exact=True))
         agree(f"{job}, certificate", found.distance + found.error, found.distance, ACCURACY)
         exact = found.distance[:TIMED_REFITS]
         seconds, distances, tight = fastest_loop(estimator, X, y, exact)
