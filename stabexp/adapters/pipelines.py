@@ -15,6 +15,7 @@ from sklearn.feature_extraction.text import (
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     Normalizer,
@@ -108,7 +109,7 @@ class Preprocessing:
     @property
     def only_restates_columns(self) -> bool:
         """Whether the steps only fill, scale and encode the columns, each by itself."""
-        return all(type(part) in _RESTATING for part in self.parts)
+        return all(type(part) in _RESTATING or _is_passthrough(part) for part in self.parts)
 
     @property
     def shifts_columns(self) -> bool:
@@ -156,6 +157,11 @@ def _flattened(estimator: Part) -> list[Part]:
         return [estimator]
     steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
     return [inner for step in steps for inner in _flattened(step)]
+
+
+def _is_passthrough(part: Part) -> bool:
+    """A fitted `ColumnTransformer` holds such a step in place of "passthrough"."""
+    return type(part) is FunctionTransformer and part.func is None
 
 
 def _as_numbers(columns: object) -> Features:
