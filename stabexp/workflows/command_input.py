@@ -1,8 +1,12 @@
 """From a command's options to its input: the table, the learners, and the table's preparation."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from stabexp._types import Estimator, LearnerLike
 from stabexp.adapters import intake, presets, specs
@@ -117,13 +121,25 @@ def _lam_of_preset(request: _Request, estimator: Estimator) -> float:
 def _prepared(table: Table, preparation: str, estimators: list[Estimator]) -> Table:
     """The table after the `preparation`, which is a choice of --prepare."""
     if preparation == "none":
-        return table
+        return _with_nan_for_missing_text(table)
     if preparation == "encode":
         return table.encoded()
     roles = {intake.declared_role(estimator) for estimator in estimators}
     if None in roles:  # then the target's own values decide whether it is scaled
         return table.standardized(scale_target=None)
     return table.standardized(scale_target=rows.is_numeric(table.y) and roles == {"regressor"})
+
+
+def _with_nan_for_missing_text(table: Table) -> Table:
+    """As pandas reads a file. A `SimpleImputer` would take None for a category, and not fill it."""
+    if not isinstance(table.X, pd.DataFrame):
+        return table
+    X = table.X.copy()
+    for name in X.columns[X.dtypes.map(pd.api.types.is_object_dtype)]:
+        X.loc[X[name].isna(), name] = np.nan
+    converted = copy.copy(table)
+    converted.X = X
+    return converted
 
 
 def _named(requests: list[_Request], learners: list[LearnerLike]) -> dict[str, LearnerLike]:

@@ -1,10 +1,12 @@
 """The public functions behind imputers, scalers and encoders, against refits of the pipeline."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -16,6 +18,7 @@ import stabexp
 from stabexp.adapters import intake, traced_pipeline
 from stabexp.adapters.preprocessed import Preprocessed
 from stabexp.adapters.traced_pipeline import TracedPipeline
+from stabexp.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -144,6 +147,41 @@ def test_a_sample_too_large_to_make_dense_is_refitted(monkeypatch, refits):
     assert refits
 
 
+def test_the_command_on_a_file_with_text_and_missing_cells(tmp_path, refits):
+    X, targets = table()
+    X.assign(y=targets["labels"]).to_csv(tmp_path / "rows.csv", index=False)
+    pipeline = behind_steps(LogisticRegression(), "mean")
+    (tmp_path / "model.pickle").write_bytes(pickle.dumps(pipeline))
+    (tmp_path / "model.py").write_text(
+        "import pathlib, pickle\n"
+        "model = pickle.loads(pathlib.Path(__file__).with_suffix('.pickle').read_bytes())\n"
+    )
+    options = "--target y --prepare none --perturbation remove --resamples 0 --jobs 1 --figures"
+    paths = ["--learner", f"{tmp_path / 'model.py'}:model", "--out", str(tmp_path / "out")]
+    assert not main(["influence", str(tmp_path / "rows.csv"), *paths, *options.split()])
+    assert not refits
+
+    found = stabexp.load(tmp_path / "out").rows.iloc[[0, LONE, INCOMPLETE]]
+    samples = [np.delete(np.arange(N), row) for row in found["position"]]
+    y = targets["labels"]
+    check_distances(found["distance"], found["distance_error"], pipeline, X, y, samples)
+
+
+def test_standard_errors_with_a_column_passed_through_equal_those_of_statsmodels():
+    X, targets = table()
+    X.loc[LONE, "region"] = "region 0"
+    y = targets["labels"]
+    pipeline = behind_steps(LogisticRegression(C=1e12, max_iter=1000), drop="first")
+    terms = stabexp.influence(pipeline, X, y, rows=[0], draws=1, resamples=0, exact=True).terms
+
+    filled = X.fillna(X.median(numeric_only=True)).fillna({"region": X["region"].mode()[0]})
+    design = sm.add_constant(pd.get_dummies(filled, drop_first=True, dtype=float))
+    expected = sm.GLM(y, design, sm.families.Binomial()).fit(cov_type="HC0").bse
+    numbers = ["age", "rooms", "height"]
+    found = terms.set_index("term")["std_error"]
+    assert found[numbers].to_numpy() == pytest.approx(expected[numbers].to_numpy(), 1e-6)
+
+
 def test_a_lost_category_without_a_penalty():
     X, targets = table()
     pipeline = behind_steps(LinearRegression(), "mean", drop="first")
@@ -196,7 +234,8 @@ def test_more_than_300_sparse_columns(target, refits):
     assert not refits
 
 
-@pytest.mark.parametrize("target", ["labels", pytest.param("classes", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["labels", "classes"])
 def test_the_bootstrap_and_a_study_equal_those_of_real_refits(target, monkeypatch):
     X, targets = table()
     y = targets[target]
@@ -205,13 +244,13 @@ def test_the_bootstrap_and_a_study_equal_those_of_real_refits(target, monkeypatc
     def results():
         ranking = stabexp.influence(pipeline, X, y, rows=2, draws=2, resamples=4, exact=True)
         study = stabexp.measure(
-            pipeline, (X, y), sizes=[60], trials=3, norm="predictions", exact=True
+            pipeline, stabexp.Table(X, y), sizes=[60], trials=3, norm="predictions", exact=True
         )
         return [
             ranking.rows["distance"],
             ranking.predictions,
             ranking.terms,
-            study.draws["distance"],
+            study.pairs["distance"],
         ]
 
     fast = results()
