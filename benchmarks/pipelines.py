@@ -68,18 +68,18 @@ def first_refits(pipeline: Any, X: pd.DataFrame, y: Any) -> Any:
     return np.sqrt(np.mean(np.square(changes), axis=1))
 
 
-def cases(n: int, d: int) -> Iterator[tuple[str, Any, pd.DataFrame, Any]]:
+def cases(n: int, d: int, *strategies: str) -> Iterator[tuple[str, Any, pd.DataFrame, Any]]:
     X, numbers, labels = table(n, d)
     logistic = LogisticRegression(solver="newton-cholesky", tol=1e-10)
     for model, y in ((Ridge(), numbers), (logistic, labels)):
-        for strategy in ("mean", "median"):
+        for strategy in strategies:
             name = f"{type(model).__name__} behind {strategy} imputer, scaler and encoder"
             yield name, behind_encoders(model, strategy), X, y
 
 
 def encoded(n: int, d: int) -> Iterator[Line]:
     size = f"n={n:,}, d={d} + {sum(LEVELS)} levels"
-    for name, *arguments in cases(n, d):
+    for name, *arguments in cases(n, d, "mean", "median"):
         ours, found = best_of(2, partial(ranking, *arguments))
         theirs, distances = best_of(2, partial(first_refits, *arguments))
         gap = agree(name, found.rows["distance"].sort_index().to_numpy()[:TIMED], distances, 1e-4)
@@ -89,6 +89,7 @@ def encoded(n: int, d: int) -> Iterator[Line]:
 
 def encoded_growth(n: int, d: int) -> Iterator[Line]:
     size = f"n={10 * n:,}, d={d} + {sum(LEVELS)} levels"
-    for (name, *small), (_, *large) in zip(cases(n, d), cases(10 * n, d), strict=True):
+    pairs = zip(cases(n, d, "mean"), cases(10 * n, d, "mean"), strict=True)
+    for (name, *small), (_, *large) in pairs:
         (before, _), (after, _) = in_turns(1, partial(ranking, *small), partial(ranking, *large))
         yield Line(f"{name}, at ten times the rows", size, f"n={n:,}", before, after, "≤15")

@@ -103,7 +103,7 @@ class EditedVariable:
 
     def __init__(self, variable: Variable, values: Array, rows: Array, entering: Array) -> None:
         self.variable = variable
-        self.is_modelled = ~np.isinf(entering).any(axis=1)
+        self.is_modelled = np.asarray(~np.isinf(entering).any(axis=1))
         self.loses_column = np.zeros(len(rows), dtype=bool)
         self.fills = np.full(len(rows), variable.fill)
         edited = EditedValues(values, rows, np.where(np.isinf(entering), 0, entering))

@@ -48,5 +48,5 @@ def _largest_errors(changes: Array, axes: Array) -> Array:
     """For each v, a bound on the length of its mask's errors, given an error of length 1."""
     # QR shortens the axes to one number for each column, and keeps every length.
     side_by_side = axes.transpose(1, 0, 2).reshape(axes.shape[1], -1)
-    root = np.linalg.qr(side_by_side.T, mode="r")
+    root = np.asarray(np.linalg.qr(side_by_side.T, mode="r"))
     return np.asarray(np.linalg.norm(changes @ root.T, axis=1))

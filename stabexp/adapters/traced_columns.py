@@ -208,7 +208,7 @@ def _through_column_transformer(transformer: ColumnTransformer, columns: Traced)
     positions = pd.DataFrame([range(len(columns))], columns=names)
     fitted = {name: part for name, part, _ in transformer.transformers_}
 
-    def output_of(name: str, stated: Estimator, chosen: list[int]) -> Traced:
+    def output_of(name: str, stated: Estimator | str, chosen: list[int]) -> Traced:
         if not chosen or stated == "drop":
             return []
         # A column that two parts use is a variable of its own in each.

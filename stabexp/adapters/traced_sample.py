@@ -96,7 +96,7 @@ class TracedSample:
 
     def edited(self, changes: Changes) -> EditedSamples:
         """Raises UntraceableError if the new rows are not read as the preprocessing reads them."""
-        entering = dict.fromkeys(self.values, np.empty((len(changes), 0)))
+        entering: dict[Variable, Array] = dict.fromkeys(self.values, np.empty((len(changes), 0)))
         if isinstance(changes, Replacements):
             X_new, _ = changes.incoming()
             self._confirm_types(X_new)
