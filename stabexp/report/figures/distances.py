@@ -28,7 +28,7 @@ def _draw_tail(panel: Panel, found: Distances) -> None:
     shares = ranks / count
 
     def at_ranks(values: Array) -> Array:
-        return np.sort(values)[count - ranks]
+        return np.asarray(np.sort(values)[count - ranks])
 
     style = measured_style(".") | {"markersize": 3 if count > 1 else 8}
     panel.line(shares, at_ranks(distances), "measured", style)
