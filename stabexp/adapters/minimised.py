@@ -35,7 +35,6 @@ from stabexp.learners.solvers.unpenalised import (
     warn_of_lost_rank,
 )
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
-from stabexp.learners.solvers.wide_neighbours import WideNeighbours
 from stabexp.learners.solvers.wide_solution import WideSolution
 from stabexp.theory.objective import Intercept, Objective
 
@@ -190,10 +189,9 @@ class Minimised(Recognised):
             intercept=intercepts,
             errors=neighbours.errors,
             axes=neighbours.error_axes,
+            prediction_errors=neighbours.prediction_errors,
             model=None,
         )
-        if isinstance(neighbours, WideNeighbours):
-            fits.prediction_errors = neighbours.prediction_errors
         if recognition.split(self.estimator).scaler is not None:
             fits.to_estimator = None  # each neighbour has a scaler of its own
 

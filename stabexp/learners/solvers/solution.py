@@ -107,6 +107,9 @@ class Neighbours(NamedTuple):
     intercepts: Array | None  # (edits,) or (edits, classes)
     errors: Array  # (edits,)
     error_axes: Array | None = None  # as in `Solution`
+    # Bounds on the root mean square error of the predictions at the sample's rows. They can be far
+    # tighter than those from a Euclidean error, which ignores the direction.
+    prediction_errors: Array | None = None
 
 
 class Solution(Protocol):

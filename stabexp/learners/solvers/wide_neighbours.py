@@ -26,15 +26,6 @@ _MAX_LINE_STEPS = 20
 _TINY_INTERCEPT_STEP = 1e-6
 
 
-class WideNeighbours(Neighbours):
-    """Neighbours that also bound the root mean square error of their predictions at the sample.
-
-    That bound is far tighter than one from the Euclidean error, which ignores the direction.
-    """
-
-    prediction_errors: Array
-
-
 class WideNeighbourSolver:
     """Solves batches of edits around one minimiser, for a loss of one score."""
 
@@ -45,7 +36,7 @@ class WideNeighbourSolver:
         self.inverse: DualInverse | PrimalInverse = kind(self.design, point.derivatives.curvatures)
         self.coef, self.intercept = point.design.to_parameters(point.v)
 
-    def solve(self, edits: RowEdits, tolerance: Tolerance) -> WideNeighbours:
+    def solve(self, edits: RowEdits, tolerance: Tolerance) -> Neighbours:
         count = len(edits)
         d = self.coef.shape[1]
         values_per_edit = max(self.design.n, d) * edits.width
@@ -53,8 +44,8 @@ class WideNeighbourSolver:
             values_per_edit = max(self.design.n * edits.width, d)
         coef = np.empty((count, d))
         intercepts = np.empty(count)
-        neighbours = WideNeighbours(coef, intercepts, np.full(count, np.inf))
-        neighbours.prediction_errors = np.full(count, np.inf)
+        errors = np.full(count, np.inf)
+        neighbours = Neighbours(coef, intercepts, errors, prediction_errors=errors.copy())
         with np.errstate(all="ignore"):  # a neighbour that runs away ends up uncertified
             for positions in blocks(np.arange(count), values_per_edit, BLOCK_VALUES):
                 edited = EditedDesign(self.design, edits[positions])
@@ -130,10 +121,11 @@ class WideNeighbourSolver:
         v: Array,
         tolerance: Tolerance,
         positions: Array,
-        neighbours: WideNeighbours,
+        neighbours: Neighbours,
     ) -> None:
         """Take steps from v, and store each neighbour at its position once it is certified."""
         assert neighbours.intercepts is not None
+        assert neighbours.prediction_errors is not None
         scores = edited.scores(v)
         if self.design.has_free_intercept:
             _polish_intercepts(edited, v, scores)
