@@ -38,9 +38,10 @@ def beside_statsmodels(n: int, d: int) -> Iterator[Line]:
         ("logistic", logistic, "labels", sm.families.Binomial(), "≤1.2"),
     ):
         y = targets[target].astype(float)
+        options = {"perturbation": "remove", "resamples": 0, "exact": True}
         (ours, found), (theirs, changes) = in_turns(
             3,
-            partial(stabexp.influence, model, X, y, perturbation="remove", resamples=0),
+            partial(stabexp.influence, model, X, y, **options),
             partial(one_step_changes, with_ones, y, family),
         )
         ranking = found.rows.sort_values("rank")

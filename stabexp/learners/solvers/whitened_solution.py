@@ -105,7 +105,7 @@ class WhitenedSolution:
             effects[-1] = 0
         both = np.column_stack([other - self.point.h, effects])
         distance, size = column_lengths(solve_triangular(self.point.axes, both))
-        noise = np.linalg.norm(self.point.examples * self.point.slopes)
+        noise = np.linalg.norm(self.point.example_lengths * self.point.slopes)
         return float(distance / max(size, noise, 1e6 * self.error, 1e-300))
 
     def neighbours(
