@@ -75,7 +75,7 @@ class Learner:
         self.target = target
         X, y = population[0]
         self.n_features = X.shape[-1]
-        self.outputs = target.encode(y[:1]).shape[1]
+        self.outputs: int = target.encode(y[:1]).shape[1]
         # scikit-learn's linear models leave X and the global generators alone. Their fits are so
         # quick that copying the one and seeding the others would add a fifth to the time.
         self._is_tidy = is_scikit_linear(estimator) and hasattr(estimator, "fit_intercept")

@@ -22,9 +22,9 @@ from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Removals, Replacements
 from stabexp.errors import Unsupported
+from stabexp.learners.arrays import EPS
 from stabexp.learners.columns import Columns, in_span_of_earlier, select, standardise
 from stabexp.learners.least_squares_updates import LEAST_REMAINING, LeastSquaresUpdates
-from stabexp.learners.solvers.arrays import EPS
 from stabexp.learners.solvers.unpenalised import warn_of_lost_rank
 from stabexp.theory.objective import Objective
 from stabexp.theory.sgd import Descent

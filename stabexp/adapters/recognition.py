@@ -79,14 +79,13 @@ def stated_objective(
         own_objective: Objective = estimator._objective()
         return own_objective
     scaler, model = split(estimator)
-    reader: Reader | Unsupported | None = READERS.get(type(model))
-    if reader is None:
+    if type(model) not in READERS:
         *names, last = dict.fromkeys(kind.__name__ for kind in READERS)
         return Unsupported(
             f"the minimiser is known for {', '.join(names)} and {last}, alone or at the end of a "
             "Pipeline"
         )
-    reader = reader.for_outputs(n_outputs)
+    reader = READERS[type(model)].for_outputs(n_outputs)
     if isinstance(reader, Unsupported):
         return reader
     objective = reader.objective(model, n_features)

@@ -20,7 +20,7 @@ from stabexp.adapters.exactness import (
 from stabexp.adapters.learner import Learner
 from stabexp.data.groups import Groups
 from stabexp.errors import Unsupported
-from stabexp.learners.solvers.arrays import column_lengths
+from stabexp.learners.arrays import column_lengths
 from stabexp.learners.solvers.solution import NoMinimiserError
 from stabexp.learners.solvers.whitened import WhitenedProblem
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution

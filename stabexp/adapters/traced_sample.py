@@ -16,7 +16,7 @@ from stabexp.adapters.fits import Encoder
 from stabexp.adapters.traced_columns import UNKNOWN, Traced, UntraceableError, Variable
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Replacements
-from stabexp.learners.solvers.arrays import EPS
+from stabexp.learners.arrays import EPS
 from stabexp.learners.solvers.column_scaler import ScalerReach
 
 _AGREEMENT = 1e-11  # the relative difference from scikit-learn that counts as rounding

@@ -20,8 +20,8 @@ from stabexp.engine.seeds import stream
 from stabexp.engine.source import Source
 from stabexp.errors import RunError, Unsupported, one_line
 from stabexp.learners import first_order
+from stabexp.learners.arrays import dots, lengths
 from stabexp.learners.first_order import LANDMARKS, NoForecastError
-from stabexp.learners.solvers.arrays import dots, lengths
 from stabexp.theory.losses import sigmoid_slope
 from stabexp.theory.objective import Objective
 from stabexp.theory.sgd import Descent

@@ -33,7 +33,7 @@ def assertions(draws: Draws, situation: Situation) -> tuple[list[Assertion], dic
         uncertified=_uncertified(draws),
         not_convex=_not_convex(cell, fit.objective.loss.log_link),
     )
-    values = {"minimum": fit.minimum, "measured_loss": cell.scoring.theory}
+    values: dict[str, object] = {"minimum": fit.minimum, "measured_loss": cell.scoring.theory}
     return list(local_assertions(situation)), values
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from stabexp._types import Array, Features
 from stabexp.data import rows
 from stabexp.learners import first_order, sgd_first_order
+from stabexp.learners.arrays import dots
 from stabexp.learners.first_order import LANDMARKS, FirstOrder, NoForecastError
-from stabexp.learners.solvers.arrays import dots
 from stabexp.theory.kernels import Kernel
 from stabexp.theory.objective import Objective
 from stabexp.theory.sgd import Descent

@@ -111,12 +111,6 @@ def build_table(name: str, parts: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _along_axis(values: Array, axis: int, sizes: Sequence[int]) -> Array:
-    """For each cell of a grid of these sizes, in order, the value at its position on one axis."""
-    shape = (math.prod(sizes[:axis]), len(values), math.prod(sizes[axis + 1 :]))
-    return np.broadcast_to(values[:, None], shape).flatten()
-
-
 def long_table(axes: Mapping[str, Array | Sequence[str]], **values: Array) -> pd.DataFrame:
     """A table with one row for each combination of the labels on the `axes`.
 

@@ -10,7 +10,7 @@ from stabexp._types import Array, Features
 from stabexp.data import rows
 from stabexp.engine.plan import Cell
 from stabexp.errors import Unsupported
-from stabexp.learners.solvers.arrays import EPS
+from stabexp.learners.arrays import EPS
 from stabexp.theory.kernels import Kernel
 
 UNKNOWN_POPULATION = Unsupported(
@@ -90,6 +90,6 @@ def gram_factor(X: Features, kernel: Kernel | None) -> GramFactor:
     eigenvalues, eigenvectors = np.linalg.eigh(gram)
     # No exact eigenvalue is negative, so the lowest one shows how far rounding can move them.
     noise = max(math.sqrt(len(gram)) * EPS * eigenvalues[-1], -eigenvalues[0])
-    rank = max(np.count_nonzero(eigenvalues > noise), 1)
+    rank = max(int(np.count_nonzero(eigenvalues > noise)), 1)
     features = eigenvectors[:, -rank:] * np.sqrt(np.maximum(eigenvalues[-rank:], 0))
     return GramFactor(features, math.sqrt(2 * noise))

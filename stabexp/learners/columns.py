@@ -10,7 +10,7 @@ import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import column_lengths
+from stabexp.learners.arrays import column_lengths
 
 # For columns of length 1: a singular value up to the first counts as 0, and a column that is
 # within the second of the span of the earlier ones counts as aliased.

@@ -11,7 +11,7 @@ import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import dots, gram
+from stabexp.learners.arrays import dots, gram
 from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.learners.solvers.solve import solve
 from stabexp.theory.losses import Loss

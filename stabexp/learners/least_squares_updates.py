@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
+from stabexp.learners.arrays import tall_qr
 from stabexp.learners.columns import Columns, scores_along, select, standardise
-from stabexp.learners.solvers.arrays import tall_qr
 from stabexp.learners.solvers.ridge import low_rank_update, rank_two_update
 
 # Where less than this share of the normal matrix remains, the closed form loses too many digits.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.learners.arrays import dots, lengths
 from stabexp.learners.first_order import FirstOrder, NoForecastError, check_smooth
-from stabexp.learners.solvers.arrays import dots, lengths
 from stabexp.theory.sgd import Descent, solve_backward_recursion
 
 _MAX_SCORE_MOVE = 0.15  # how far a typical score may move before the path is linearised anew

@@ -13,7 +13,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.errors import RunError
-from stabexp.learners.solvers.arrays import lengths
+from stabexp.learners.arrays import lengths
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.theory.losses import LOSSES
 from stabexp.theory.sgd import Descent

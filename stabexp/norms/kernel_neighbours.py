@@ -14,7 +14,7 @@ from stabexp._types import Array, Features
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.kernel_fits import EditedKernelFits, KernelColumns, kernel_columns_of
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import EPS, dots, lengths
+from stabexp.learners.arrays import EPS, dots, lengths
 from stabexp.theory.kernels import KernelMatrix
 
 

@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
 from stabexp.adapters.fits import LinearFits
-from stabexp.learners.solvers.arrays import (
+from stabexp.learners.arrays import (
     blocks,
     column_dots,
     column_lengths,

@@ -11,7 +11,7 @@ from stabexp._types import Array, Features
 from stabexp.adapters.fits import Encoder, Fits, LinearFits, UnalignedError
 from stabexp.adapters.kernel_fits import kernel_columns_of
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import blocks, triangular_factor
+from stabexp.learners.arrays import blocks, triangular_factor
 from stabexp.learners.solvers.whitened_solution import MAX_FEATURES
 from stabexp.norms.kernel_neighbours import KernelPredictions
 from stabexp.norms.linked import Linked

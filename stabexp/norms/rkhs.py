@@ -16,7 +16,7 @@ from stabexp.adapters.fits import Fits, LinearFits, ModelFit
 from stabexp.adapters.kernel_fits import KernelColumns, kernel_columns_of
 from stabexp.adapters.kernel_machines import expansion_of
 from stabexp.data import rows
-from stabexp.learners.solvers.arrays import lengths
+from stabexp.learners.arrays import lengths
 from stabexp.norms.kernel_neighbours import rkhs_distances, rkhs_error_factor, root_with_error
 from stabexp.norms.space import (
     Centre,

@@ -13,7 +13,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.adapters.fits import LinearFits
-from stabexp.learners.solvers.arrays import dots, lengths, triangular_factor
+from stabexp.learners.arrays import dots, lengths, triangular_factor
 from stabexp.learners.solvers.multinomial_expansion import CubicForm, FourthMoments
 from stabexp.learners.solvers.multinomial_moments import (
     Curvature,
@@ -58,8 +58,9 @@ class SoftmaxExpansion:
         distances = np.zeros(len(fits))
         errors = np.where(has_moved, np.inf, 0)
         spreads = np.zeros(len(fits))  # the largest at any point
+        classes, width = self.parameters.shape
         with np.errstate(all="ignore"):
-            if CubicForm.pays(*self.parameters.shape, self.point_count, has_moved.sum()):
+            if CubicForm.pays(classes, width, self.point_count, int(has_moved.sum())):
                 distances[has_moved], errors[has_moved], spreads[has_moved] = self._expand(
                     changes[has_moved]
                 )

@@ -291,7 +291,7 @@ def _highest(function: Callable[[Array], Array], points: Array) -> tuple[float, 
     """The place and the height of a function's maximum, found by zooming in on the best point."""
     for _ in range(4):
         values = function(points)
-        k = np.argmax(values)
+        k = int(np.argmax(values))
         best = points[k]
         height = values[k]
         closer = np.linspace(points[max(k - 1, 0)], points[min(k + 1, len(points) - 1)], 65)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import stabexp
 from stabexp.adapters.fits import LinearFits
 from stabexp.adapters.target import Target
-from stabexp.learners.solvers.arrays import column_lengths, tall_qr, triangular_factor
+from stabexp.learners.arrays import column_lengths, tall_qr, triangular_factor
 from stabexp.learners.solvers.expansion import CubicTensor, QuadraticTerm, Remainder
 from stabexp.learners.solvers.whitened import Design, WhitenedProblem
 from stabexp.norms import linked

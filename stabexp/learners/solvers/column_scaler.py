@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS
+from stabexp.learners.arrays import EPS
 from stabexp.learners.solvers.fill_values import FillChanges
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, dots, lengths
+from stabexp.learners.arrays import EPS, dots, lengths
 from stabexp.learners.solvers.hessian_norm import HessianNorm
 from stabexp.learners.solvers.scaled_design import ScaledDesign
 from stabexp.theory.losses import softmax

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.learners.arrays import EPS, lengths
 from stabexp.learners.solvers import interior, newton
-from stabexp.learners.solvers.arrays import EPS, lengths
 from stabexp.theory.local import Minimum
 from stabexp.theory.losses import Loss
 from stabexp.theory.penalties import Penalty

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import blocks, solve_each
+from stabexp.learners.arrays import blocks, solve_each
 from stabexp.learners.solvers.scaled_design import Matrix, ScaledDesign
 
 # A sparse column with entries in more than this share of the rows is multiplied faster when dense.
@@ -157,7 +157,7 @@ def _upper_gram(rows: Matrix, dtype: type[np.floating]) -> Array:
     rows = rows.astype(dtype, copy=False)
     gram = np.zeros((n, n), dtype, order="F")
     frequent = np.arange(d)
-    if sparse.issparse(rows):
+    if not isinstance(rows, np.ndarray):
         is_frequent = np.bincount(rows.indices, minlength=d) > _FREQUENT_SHARE * n
         frequent = np.flatnonzero(is_frequent)
         rare = rows[:, ~is_frequent]
@@ -166,7 +166,7 @@ def _upper_gram(rows: Matrix, dtype: type[np.floating]) -> Array:
     add_product = get_blas_funcs("syrk", (gram,))
     for columns in blocks(frequent, n, _BLOCK_VALUES):
         part = rows[:, columns]
-        part = part.toarray() if sparse.issparse(part) else part
+        part = part if isinstance(part, np.ndarray) else part.toarray()
         gram = add_product(1.0, part, beta=1.0, c=gram, overwrite_c=True)
     return gram
 

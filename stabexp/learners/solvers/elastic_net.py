@@ -13,7 +13,7 @@ import numpy as np
 
 from stabexp._types import Array
 from stabexp.errors import FitCaution
-from stabexp.learners.solvers.arrays import EPS, blocks, lengths
+from stabexp.learners.arrays import EPS, blocks, lengths
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.elastic_net_active_set import minimise
 from stabexp.learners.solvers.elastic_net_certificate import certify

@@ -21,7 +21,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import lengths
+from stabexp.learners.arrays import lengths
 from stabexp.learners.solvers.elastic_net_design import MAX_SUPPORT, Design
 from stabexp.learners.solvers.elastic_net_ties import Aliases
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, blocks, lengths
+from stabexp.learners.arrays import EPS, blocks, lengths
 from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.theory.objective import Intercept
 

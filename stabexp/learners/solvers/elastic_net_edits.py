@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_lengths
+from stabexp.learners.arrays import EPS, column_lengths
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.elastic_net_design import Design, Scaler, as_dense
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_lengths
+from stabexp.learners.arrays import EPS, column_lengths
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.elastic_net_certificate import proved_convexity
 from stabexp.learners.solvers.elastic_net_design import MAX_SUPPORT, Design

@@ -19,7 +19,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import blocks, column_lengths, multiply_each
+from stabexp.learners.arrays import blocks, column_lengths, multiply_each
 from stabexp.learners.solvers.elastic_net_certificate import norm_bound
 from stabexp.learners.solvers.elastic_net_design import Design
 

@@ -18,7 +18,7 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, blocks, column_lengths
+from stabexp.learners.arrays import EPS, blocks, column_lengths
 from stabexp.learners.solvers.elastic_net_active_set import descend, slide
 from stabexp.learners.solvers.elastic_net_design import Design, as_dense
 

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import blocks, column_dots, gram
+from stabexp.learners.arrays import blocks, column_dots, gram
 from stabexp.learners.solvers.whitened import WhitenedProblem
 
 _EPS32 = float(np.finfo(np.float32).eps)

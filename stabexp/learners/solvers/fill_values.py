@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import column_lengths, gram
+from stabexp.learners.arrays import column_lengths, gram
 from stabexp.learners.solvers.expansion import Remainder
 from stabexp.learners.solvers.remainder_estimate import RemainderEstimate
 from stabexp.learners.solvers.whitened import WhitenedProblem, Whitening

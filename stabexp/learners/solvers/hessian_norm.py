@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_lengths
+from stabexp.learners.arrays import EPS, column_lengths
 from stabexp.learners.solvers.scaled_design import ScaledDesign
 from stabexp.learners.solvers.whitened import certified_distance
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.learners.arrays import EPS, lengths, multiply_each, multiply_each_transposed
 from stabexp.learners.solvers import newton
-from stabexp.learners.solvers.arrays import EPS, lengths, multiply_each, multiply_each_transposed
 from stabexp.learners.solvers.newton import Iterate, NewtonStep, newton_step
 from stabexp.theory.losses import Loss
 from stabexp.theory.penalties import Penalty

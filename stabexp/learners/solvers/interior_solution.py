@@ -7,8 +7,8 @@ variable θ, which leaves a small problem. Its answer is then certified on the w
 import numpy as np
 
 from stabexp._types import Array
+from stabexp.learners.arrays import EPS, blocks, lengths, scores, weighted_sums
 from stabexp.learners.solvers import interior
-from stabexp.learners.solvers.arrays import EPS, blocks, lengths, scores, weighted_sums
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.solution import PlainSolution, Tolerance, TrainingProblem
 from stabexp.theory.objective import Objective

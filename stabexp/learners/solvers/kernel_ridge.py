@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import (
+from stabexp.learners.arrays import (
     EPS,
     blocks,
     lengths,

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, lengths
+from stabexp.learners.arrays import EPS, lengths
 from stabexp.learners.solvers.multinomial_moments import Curvature, log_softmax
 from stabexp.learners.solvers.whitened import certified_distance
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import (
+from stabexp.learners.arrays import (
     EPS,
     dots,
     multiply_each,

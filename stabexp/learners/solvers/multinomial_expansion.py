@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_dots, dots, lengths
+from stabexp.learners.arrays import EPS, column_dots, dots, lengths
 from stabexp.learners.solvers.multinomial_moments import (
     Curvature,
     contrasts,

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import helmert, lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_dots
+from stabexp.learners.arrays import EPS, column_dots
 from stabexp.learners.solvers.whitened import SingularError
 
 _MAX_CONDITION = 1e13

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, lengths
+from stabexp.learners.arrays import EPS, lengths
 from stabexp.learners.solvers.multinomial import MultinomialPoint
 from stabexp.learners.solvers.multinomial_edits import EditedProblems, MultinomialEdits
 from stabexp.learners.solvers.multinomial_expansion import CubicForm, FourthMoments

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import dots
+from stabexp.learners.arrays import dots
 
 _SAFE_SHIFT = 30.0  # smaller shifts keep each sum of exponentials far from overflow and underflow
 

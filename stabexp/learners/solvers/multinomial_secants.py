@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import dots
+from stabexp.learners.arrays import dots
 
 _MEMORY = 20
 

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import blocks, lengths
+from stabexp.learners.arrays import blocks, lengths
 from stabexp.learners.solvers.collinearity import why_singular
 from stabexp.learners.solvers.column_scaler import ColumnScaler, ScalerReach
 from stabexp.learners.solvers.edits import RowEdits

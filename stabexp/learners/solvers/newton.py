@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import (
+from stabexp.learners.arrays import (
     EPS,
     gram,
     in_fast_order,

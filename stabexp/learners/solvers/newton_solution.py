@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers import newton
-from stabexp.learners.solvers.arrays import (
+from stabexp.learners.arrays import (
     blocks,
     dots,
     gram,
@@ -16,6 +15,7 @@ from stabexp.learners.solvers.arrays import (
     solve_each,
     weighted_sums,
 )
+from stabexp.learners.solvers import newton
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.solution import (
     Neighbours,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import column_lengths
+from stabexp.learners.arrays import column_lengths
 from stabexp.learners.solvers.expansion import Remainder
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, column_dots, column_lengths, dots, lengths
+from stabexp.learners.arrays import EPS, column_dots, column_lengths, dots, lengths
 from stabexp.learners.solvers.solution import NoMinimiserError, TrainingProblem
 from stabexp.theory.objective import Intercept
 
@@ -34,7 +34,7 @@ class ColumnMoments(NamedTuple):
 
     def noise(self, n: int) -> Array:
         """The variances that rounding alone can give n rows. scikit-learn counts them as 0."""
-        return (n * self.means * EPS) ** 2
+        return np.asarray((n * self.means * EPS) ** 2)
 
 
 def column_moments(X: Matrix) -> ColumnMoments:
@@ -130,7 +130,7 @@ class ScaledDesign:
     def given_rows(self, positions: Array) -> Array:
         """Some rows of X, as a dense array."""
         rows = self.X[positions]
-        return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
+        return rows if isinstance(rows, np.ndarray) else np.asarray(rows.toarray())
 
     def edited_columns(self, columns: Array, leaving: Array, entering: Array) -> Matrix:
         """Some columns of X, without the rows at the positions `leaving` and with new rows."""

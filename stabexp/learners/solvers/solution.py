@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy import sparse
 
 from stabexp._types import Array, Features
 from stabexp.errors import InputError
@@ -45,7 +44,7 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, X: Features, scores: int = 1) -> "Shape":
         n, d = X.shape
-        stored = X.nnz if sparse.issparse(X) else n * d
+        stored = X.size  # of a sparse matrix, the entries that it stores
         return cls(n, d, stored, scores)
 
     @property

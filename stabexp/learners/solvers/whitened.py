@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import EPS, MANY_FEATURES, column_dots, column_lengths, gram
+from stabexp.learners.arrays import EPS, MANY_FEATURES, column_dots, column_lengths, gram
 from stabexp.theory.losses import Loss
 
 _MAX_STEPS = 100

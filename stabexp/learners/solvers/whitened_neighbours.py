@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import column_dots, column_lengths
+from stabexp.learners.arrays import column_dots, column_lengths
 from stabexp.learners.solvers.expansion import Remainder
 from stabexp.learners.solvers.fill_values import FillChanges, RefilledEstimate
 from stabexp.learners.solvers.remainder_estimate import RemainderEstimate

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from stabexp._types import Array
+from stabexp.learners.arrays import blocks, column_lengths, in_fast_order, transpose_into
 from stabexp.learners.solvers import whitened
-from stabexp.learners.solvers.arrays import blocks, column_lengths, in_fast_order, transpose_into
 from stabexp.learners.solvers.collinearity import why_singular
 from stabexp.learners.solvers.column_scaler import ColumnScaler, ScalerReach
 from stabexp.learners.solvers.edits import RowEdits

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import column_dots, column_lengths
+from stabexp.learners.arrays import column_dots, column_lengths
 from stabexp.learners.solvers.edits import RowEdits
 from stabexp.learners.solvers.hessian_norm import HessianNorm
 from stabexp.learners.solvers.scaled_design import ColumnMoments, ScaledDesign, column_moments

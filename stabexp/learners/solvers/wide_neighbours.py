@@ -11,7 +11,7 @@ The last axis of every array counts the edits.
 import numpy as np
 
 from stabexp._types import Array
-from stabexp.learners.solvers.arrays import blocks, column_dots, column_lengths, lengths
+from stabexp.learners.arrays import blocks, column_dots, column_lengths, lengths
 from stabexp.learners.solvers.conjugate import Point
 from stabexp.learners.solvers.dual_inverse import DualInverse, InverseWithoutRows, PrimalInverse
 from stabexp.learners.solvers.edits import RowEdits
