@@ -11,11 +11,17 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
+import kernels
+import lasso
 import minimisers
+import multiclass
 import pandas as pd
+import peers
+import pipelines
 import refits
 import studies
 import training
+import wide
 from threadpoolctl import threadpool_limits
 
 SMALL, LONG, LARGE = (2000, 20), (20_000, 20), (20_000, 50)
@@ -25,6 +31,18 @@ AT_SMALL = [refits.weak_penalty, studies.outside, studies.growth, training.snaps
 jobs = [(job, SMALL) for job in [*BOTH_SIZES, *AT_SMALL]]
 jobs += [(job, LONG) for job in (refits.lasso, minimisers.exact, minimisers.groups)]
 jobs += [(job, LARGE) for job in BOTH_SIZES]
+jobs += [
+    (multiclass.synthetic, LONG),
+    (multiclass.digits, (1797, 64)),
+    (pipelines.encoded, (5000, 6)),
+    (pipelines.encoded_growth, (5000, 6)),
+    (lasso.lasso_removals, LARGE),
+    (lasso.lasso_removals, (500, 2000)),
+    (kernels.kernel_ridge, (3000, 10)),
+    (wide.sparse_logistic, (5000, 30_000)),
+    (peers.beside_statsmodels, (200_000, 20)),
+    (peers.command_growth, (200_000, 20)),
+]
 chosen = [(job, size) for job, size in jobs if job.__name__ in sys.argv[1:]]
 
 lines = []

@@ -221,7 +221,8 @@ def _coding(fit: Fits, estimator: Estimator, X: Features) -> Coding:
         return AS_STORED
     frame = pd.DataFrame(X).infer_objects()
     fitted = divide(next(fit.estimators()))
-    assert fitted
+    if fitted is None:  # a booster's pipeline is fitted inside a wrapper, and has no terms anyway
+        return AS_STORED
     categorical = []
     for position in fitted.preprocessing.categorical_columns(X):
         column = frame.iloc[:, position]

@@ -141,7 +141,9 @@ def test_a_row_is_within_noise_up_to_its_certified_error_plus_rounding():
         ranked=SimpleNamespace(selected=np.arange(4), groups=None),
     )
     moved = SimpleNamespace(compared=compared, held_out=np.zeros(4))
-    records = SimpleNamespace(job=job, moved=moved, noise=[], audit=Audit(), warnings=[])
+    records = SimpleNamespace(
+        job=job, moved=moved, noise=[], audit=Audit(), warnings=[], pooled=None
+    )
     rows = RowStatistics(records, stabexp.Table(X, Y), np.arange(4)).to_frame()
     assert list(rows["within_noise"]) == [True, False, True, False]
 

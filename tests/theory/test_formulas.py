@@ -52,6 +52,7 @@ def test_every_bound_of_ridge(version):
         expected["bousquet_elisseeff"] = beta + (2 * n * beta + M) * np.sqrt(T / (2 * n))
     data = SyntheticRegression(3, feature_bound=B, target_bound=Y)
     found = rows(RERMRegressor(lam=lam), data, version)
+    found = found.drop("thm2_sharp", errors="ignore")  # it has no closed form, and its own tests
     assert found.bound.to_dict() == pytest.approx(expected)
     assert found.allowed[["lemma1", "cor1", "thm2", "thm3"]].tolist() == [0.1, 0.2, 0.2, 0.2]
 

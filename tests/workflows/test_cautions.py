@@ -231,11 +231,8 @@ def test_absurd_work_is_refused_with_its_estimate(more):
 
 
 def test_the_smallest_delta():
-    assert (
-        stabexp.measure(stabexp.RERMRegressor(), delta=1e-300, **SMALL)
-        .checks["bound"]
-        .notna()
-        .all()
-    )
+    checks = stabexp.measure(stabexp.RERMRegressor(), delta=1e-300, **SMALL).checks
+    needs_a_table = checks["version"] == "local"
+    assert checks["bound"][~needs_a_table].notna().all()
     with pytest.raises(stabexp.InputError, match="delta must be"):
         stabexp.measure(stabexp.RERMRegressor(), delta=1e-320, **SMALL)

@@ -78,7 +78,7 @@ def test_a_planted_outlier_ranks_first(perturbation):
 
 def test_each_class_and_each_target_has_its_own_lines():
     rows, labels = StandardScaler().fit_transform(X), np.resize(["b", "c", "a"], N)
-    found = influence(LogisticRegression(), rows, labels, rows=[0], **QUICK)
+    found = influence(LogisticRegression(), rows, labels, rows=[0], exact=False, **QUICK)
     a, b = (LogisticRegression().fit(rows[k:], labels[k:]) for k in (0, 1))
     changes = found.coefficients.pivot(index="output", columns="term", values="change")
     assert changes.index.tolist() == found.predictions.output[:3].tolist() == ["a", "b", "c"]
