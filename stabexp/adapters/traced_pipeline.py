@@ -218,5 +218,6 @@ def _values_held(last_step: Minimised, n: int, width: int) -> float:
     if solver is None or n * width > _MOST_CELLS:
         return math.inf
     shape = Shape(n, width, n * width, last_step.outputs)
-    # The solution with the sample's own fills stays while one with other fills is made.
-    return 2 * solver.values_held(last_step.objective, shape)
+    # The solution with the sample's own fills stays while one with other fills is made. Each has a
+    # dense design of its own, and the steps' output is made dense to confirm the first.
+    return 2 * solver.values_held(last_step.objective, shape) + 3.0 * n * width

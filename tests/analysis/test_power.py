@@ -120,10 +120,12 @@ def test_power_and_false_alarms_of_each_quantity():
     run = {"sizes": [n], "trials": 1000, "pilot": 1000, "quantities": optional}
     long = [stabexp.measure(learner, data, rng=10_000 + k, **run).summary for k in range(30)]
     means = sum(each.set_index("quantity")[["mean", "quantile"]] for each in long) / len(long)
-    truth = {(name, "mean"): means.loc[name, "mean"] for name in QUANTITIES}
+    # The estimation error is measured only on a table.
+    quantities = {name: q for name, q in QUANTITIES.items() if name != "estimation_error"}
+    truth = {(name, "mean"): means.loc[name, "mean"] for name in quantities}
     truth |= {
         (k, "probability"): means.loc[k, "quantile"]
-        for k, q in QUANTITIES.items()
+        for k, q in quantities.items()
         if not q.is_expectation
     }
 
