@@ -8,19 +8,22 @@ import numpy as np
 from stabexp._types import Array, Estimator, Features, Sample
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits, ToEstimator
+from stabexp.adapters.kernel_fits import KernelColumns, KernelFits
 from stabexp.adapters.learner import Batch, Learner, Paths, row_edits
 from stabexp.adapters.minimised import Minimised
+from stabexp.adapters.minimised_kernel import MinimisedKernel
 from stabexp.adapters.recognition import training_problem
 from stabexp.adapters.target import Target
 from stabexp.data import rows
 from stabexp.data.changes import Changes, Replacements
 from stabexp.errors import InputError, Unsupported
 from stabexp.learners.linear import two_classes
-from stabexp.learners.rerm import warn_unless_converged
+from stabexp.learners.rerm import warn_of_no_convergence
 from stabexp.learners.sgd import VALUES_PER_VISIT
 from stabexp.learners.sgd_run import Run
+from stabexp.learners.solvers.kernel_rerm import KernelRERMSolution
 from stabexp.learners.solvers.solution import Solution, Tolerance
-from stabexp.learners.solvers.solve import solve
+from stabexp.learners.solvers.solve import has_converged, solve
 from stabexp.learners.solvers.unpenalised import (
     solve_unpenalised,
     warn_of_lost_rank,
@@ -47,6 +50,11 @@ class BuiltInRERM(Minimised):
     def suits(cls, estimator: Estimator, population: list[Sample]) -> bool:
         return True
 
+    @classmethod
+    def variant_for(cls, estimator: object) -> type[Learner]:
+        is_linear = getattr(estimator, "kernel", None) in (None, "linear")
+        return BuiltInRERM if is_linear else BuiltInKernelRERM
+
     def for_refits(self, seed: int, y: Array) -> Estimator:
         return _knowing_both_classes(self.seeded(seed), self.target, y)
 
@@ -58,11 +66,50 @@ class BuiltInRERM(Minimised):
 
     def _solve(self, X: Features, y: Array) -> Solution:
         solution = solve(training_problem(self.objective, self.target, X, y, None))
-        warn_unless_converged(solution)
+        if not has_converged(solution):
+            warn_of_no_convergence()
         return solution
 
     def _to_estimator(self, X: Features) -> ToEstimator:
         return _estimator_maker(self.estimator, self.target, X)
+
+
+class BuiltInKernelRERM(BuiltInRERM, MinimisedKernel):
+    """The same with a kernel. The errors of its fits are in the kernel's norm."""
+
+    @classmethod
+    def extra_values(cls, estimator: Estimator, n: int) -> float:
+        """A factor, a batch's own matrix and a second fit. All rows may also lie at a kink."""
+        return n * (6.0 * n + 3000)
+
+    def neighbour_cost(self, n: int, d: int) -> float:
+        return 1e-3 + 3e-8 * n * n
+
+    def fit(self, X: Features, y: Array, seed: int, *, reseed: bool = False) -> KernelFits:
+        objective = self.objective
+        assert objective.features.kernel
+        encoder = self._columns_on(X, objective.features.kernel)
+        targets = self.target.for_loss(y)
+        solution = KernelRERMSolution(encoder.gram, targets, objective.loss, objective.lam)
+        if not solution.base.has_converged:
+            warn_of_no_convergence()
+        encoder.gains = solution.gains
+        return self._as_kernel_fit(X, encoder, solution.coef, solution.error, solution)
+
+    def neighbours(
+        self, fit: LinearFits, X: Features, y: Array, changes: Changes, goals: Array | None = None
+    ) -> Batch:
+        solution: KernelRERMSolution = fit.model
+        assert isinstance(fit.encoder, KernelColumns)
+        edits, encoder = self._landmark_edits(changes, fit.encoder)
+        with np.errstate(all="ignore"):  # a neighbour that overflows is refitted
+            neighbours = solution.neighbours(edits, encoder.gram)
+        fits = self._as_edited_fits(fit, X, edits, encoder, neighbours)
+        return Batch(fits, np.isfinite(neighbours.errors))
+
+    def _to_machine(self, X: Features, landmarks: Features, coef: Array, error: float) -> Estimator:
+        fitted = {"X_fit_": landmarks, "dual_coef_": coef, "error_bound_": error}
+        return settings.as_fitted(self.estimator, X, **fitted, **_class_attributes(self.target))
 
 
 class BuiltInLogit(Minimised):
@@ -202,7 +249,11 @@ def _knowing_both_classes(estimator: Estimator, target: Target, y: Array) -> Est
 
 def _estimator_maker(estimator: Estimator, target: Target, X: Features) -> ToEstimator:
     def to_estimator(coef: Array, intercepts: Array | None, error: float) -> Estimator:
-        labels = {"classes_": target.classes[0].copy()} if target.classes else {}
+        labels = _class_attributes(target)
         return settings.as_fitted(estimator, X, coef_=coef[0], error_bound_=error, **labels)
 
     return to_estimator
+
+
+def _class_attributes(target: Target) -> dict[str, Array]:
+    return {"classes_": target.classes[0].copy()} if target.classes else {}

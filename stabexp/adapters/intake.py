@@ -132,7 +132,7 @@ def declared_role(estimator: Estimator) -> Role | None:
 def values_held(estimator: Estimator, n: int, d: int, points: int, is_sparse: bool) -> float:
     """The peak memory of a fit, in numbers: copies of the sample, the points, and any kernel."""
     adapted_parts: list[tuple[type[Learner], Any]] = [
-        (adapter, part)
+        (adapter.variant_for(part), part)
         for _, part in settings.parts(estimator)
         for estimator_type, adapter in ADAPTERS.items()
         if isinstance(part, estimator_type)
@@ -196,7 +196,7 @@ def _adapt(
             "or use a learner such as scikit-learn's Ridge or LogisticRegression."
         )
     general_adapter = _general_adapter(estimator, population)
-    adapter = ADAPTERS.get(type(estimator), general_adapter)
+    adapter = ADAPTERS.get(type(estimator), general_adapter).variant_for(estimator)
     try:
         if not adapter.suits(estimator, population):
             adapter = general_adapter

@@ -16,8 +16,9 @@ from stabexp.data import rows
 from stabexp.learners.solvers.kernel_ridge import ErrorGains
 from stabexp.theory.kernels import Kernel, KernelMatrix
 
-# From a sample's rows and one coefficient for each, it makes the estimator that a plain fit gives.
-ToMachine: TypeAlias = Callable[[Features, Array], Estimator]
+# From a sample's rows, one coefficient for each and the certified error, it makes the estimator
+# that a plain fit gives.
+ToMachine: TypeAlias = Callable[[Features, Array, float], Estimator]
 
 
 @dataclass(eq=False)
@@ -145,4 +146,5 @@ class EditedKernelFits(KernelFits):
             else:
                 landmark_of_row = np.delete(landmark_of_row, leaving)
                 coef = coef[landmark_of_row]
-            yield self.to_machine(rows.take(self.encoder.landmarks, landmark_of_row), coef)
+            own_rows = rows.take(self.encoder.landmarks, landmark_of_row)
+            yield self.to_machine(own_rows, coef, float(self.errors[j]))

@@ -1,4 +1,4 @@
-"""scikit-learn's kernel machines, read as a kernel and an expansion Σ c_i k(x_i, ·) + b."""
+"""Kernel machines, read as a kernel and an expansion Σ c_i k(x_i, ·) + b."""
 
 from itertools import combinations
 
@@ -9,35 +9,34 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from stabexp._types import Array, Estimator
 from stabexp.data import rows
 from stabexp.errors import Unsupported
-from stabexp.theory.kernels import Kernel
+from stabexp.learners.rerm import RERMClassifier, RERMRegressor
+from stabexp.theory.kernels import Kernel, named_kernel
 
-MACHINES = (KernelRidge, SVC, SVR, NuSVC, NuSVR)
+_MACHINES = (KernelRidge, SVC, SVR, NuSVC, NuSVR)
+
+
+def is_kernel_machine(estimator: Estimator) -> bool:
+    if type(estimator) in (RERMRegressor, RERMClassifier):
+        return estimator.kernel is not None
+    return type(estimator) in _MACHINES
 
 
 def kernel_of(estimator: Estimator, d: int) -> Kernel | Unsupported:
     """The estimator's kernel on d features, if it gives every fit the same RKHS."""
-    if type(estimator) not in MACHINES:
+    if not is_kernel_machine(estimator):
         return Unsupported(
-            "it is not a KernelRidge, SVC, SVR, NuSVC or NuSVR on the columns as they are"
-        )
-    name = "poly" if estimator.kernel == "polynomial" else estimator.kernel
-    if name not in ("linear", "rbf", "laplacian", "cosine", "poly"):
-        return Unsupported(
-            "its kernel is not known to be positive semidefinite; use 'rbf', 'poly' or 'linear'"
-        )
-    degree = estimator.degree
-    if name == "poly" and (estimator.coef0 < 0 or degree != int(degree)):
-        return Unsupported(
-            "its polynomial kernel needs coef0 ≥ 0 and a whole degree to be positive semidefinite"
+            "it is not a KernelRidge, SVC, SVR, NuSVC, NuSVR or RERM learner with a kernel, on the "
+            "columns as they are"
         )
     gamma = estimator.gamma
-    if gamma == "scale" and name != "linear":
+    if isinstance(gamma, str | None):
+        gamma = 1 / d
+    kernel = named_kernel(estimator.kernel, gamma, estimator.degree, estimator.coef0)
+    if isinstance(kernel, Kernel) and estimator.gamma == "scale" and kernel.name != "linear":
         return Unsupported(
             "gamma='scale' gives each fit a kernel of its own; set gamma to a number"
         )
-    if isinstance(gamma, str | None):
-        gamma = 1 / d
-    return Kernel(name, float(gamma), degree, estimator.coef0)
+    return kernel
 
 
 def expansion_of(model: Estimator) -> tuple[Array, Array, Array]:

@@ -83,6 +83,11 @@ class Learner:
             self.needs_global_seed = False
 
     @classmethod
+    def variant_for(cls, estimator: object) -> type["Learner"]:
+        """The adapter for an estimator of this adapter's type, if its settings call for another."""
+        return cls
+
+    @classmethod
     def suits(cls, estimator: Estimator, population: list[Sample]) -> bool:
         """Whether this adapter can take the estimator with these settings, on these rows."""
         return True

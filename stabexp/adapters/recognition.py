@@ -75,8 +75,10 @@ def stated_objective(
     estimator: Estimator, n_features: int, n_outputs: int = 1
 ) -> Objective | Unsupported:
     """The objective that the settings state, which no test fit has confirmed."""
+    if type(estimator) is Logit:
+        return estimator._objective()
     if type(estimator) in _OUR_ESTIMATORS:
-        own_objective: Objective = estimator._objective()
+        own_objective: Objective = estimator._objective(n_features)
         return own_objective
     scaler, model = split(estimator)
     if type(model) not in READERS:

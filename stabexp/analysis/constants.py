@@ -7,6 +7,7 @@ from typing import Any
 from stabexp.adapters import settings
 from stabexp.engine.plan import Cell
 from stabexp.errors import Unsupported
+from stabexp.learners.linear import LinearModel
 from stabexp.theory.claims import THEORY_CONSTANTS
 from stabexp.theory.losses import get_loss
 from stabexp.theory.stability import PaperStability
@@ -24,7 +25,12 @@ def known_constants(
     `radius` is a measured bound on ‖h‖. It is used only if the learner states no α.
     """
     constants: dict[str, Any] = {}
-    for name, value in settings.plain_settings(cell.learner.estimator).items():
+    plain_settings = settings.plain_settings(cell.learner.estimator)
+    if isinstance(cell.learner.estimator, LinearModel) and "kernel" not in plain_settings:
+        # Our learners take these only for a kernel.
+        plain_settings.pop("degree", None)
+        plain_settings.pop("coef0", None)
+    for name, value in plain_settings.items():
         # scikit-learn's `alpha`, for one, is not the α of the theory.
         key = f"learner_{name}" if name in _RESERVED_NAMES else name
         constants[key] = value

@@ -14,9 +14,10 @@ from stabexp.data import rows
 from stabexp.engine.fitted import FittedSample
 from stabexp.engine.plan import Cell
 from stabexp.engine.source import Source
-from stabexp.engine.support import Examples, GramFactor, examples_of, gram_factor, row_keys
+from stabexp.engine.support import Examples, examples_of, row_keys
 from stabexp.errors import Unsupported
 from stabexp.learners.solvers import distribution
+from stabexp.learners.solvers.gram_factor import GramFactor, gram_factor
 from stabexp.norms.rkhs import Expansion
 from stabexp.theory.kernels import Kernel
 from stabexp.theory.local import Minimum
@@ -200,7 +201,8 @@ def _solve(objective: Objective, examples: Examples, known: _Known) -> Populatio
     else:
         key = (kernel, len(y), X.shape[1])
         if key not in known.factors:
-            known.factors[key] = gram_factor(X, kernel)
+            gram = rows.dense(X @ X.T) if kernel is None else kernel(X, X)
+            known.factors[key] = gram_factor(gram)
         features, rounding = known.factors[key]
         minimum = distribution.minimise(features, y, probabilities, objective.loss, objective.lam)
         # At the minimum the penalty's gradient balances the examples', which gives h* as their sum.

@@ -1,6 +1,5 @@
 """The examples of a population that is known exactly, and finite coordinates for them."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from stabexp._types import Array, Features
 from stabexp.data import rows
 from stabexp.engine.plan import Cell
 from stabexp.errors import Unsupported
-from stabexp.learners.arrays import EPS
-from stabexp.theory.kernels import Kernel
 
 UNKNOWN_POPULATION = Unsupported(
     "the population is not known exactly: draw a Table from it, with "
@@ -74,22 +71,3 @@ def row_keys(X: Features) -> list[bytes]:
     indices = matrix.indices.astype(np.int64)
     spans = map(slice, matrix.indptr[:-1], matrix.indptr[1:])
     return [indices[span].tobytes() + matrix.data[span].tobytes() for span in spans]
-
-
-class GramFactor(NamedTuple):
-    """Coordinates for the span of the examples, in which inner products are what they were."""
-
-    features: Array  # (examples, rank)
-    # The norm of a sum of the examples with the coefficients c is off by at most this times ‖c‖.
-    rounding: float
-
-
-def gram_factor(X: Features, kernel: Kernel | None) -> GramFactor:
-    """Factorise the whole Gram matrix. Only directions that are lost in its rounding are cut."""
-    gram = rows.dense(X @ X.T) if kernel is None else kernel(X, X)
-    eigenvalues, eigenvectors = np.linalg.eigh(gram)
-    # No exact eigenvalue is negative, so the lowest one shows how far rounding can move them.
-    noise = max(math.sqrt(len(gram)) * EPS * eigenvalues[-1], -eigenvalues[0])
-    rank = max(int(np.count_nonzero(eigenvalues > noise)), 1)
-    features = eigenvectors[:, -rank:] * np.sqrt(np.maximum(eigenvalues[-rank:], 0))
-    return GramFactor(features, math.sqrt(2 * noise))

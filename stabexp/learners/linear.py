@@ -60,6 +60,9 @@ class LinearModel(BaseEstimator):
     def _scores(self, X: DataLike) -> Array:
         check_is_fitted(self)
         features = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        return self._scores_of_checked(features)
+
+    def _scores_of_checked(self, features: Features) -> Array:
         return np.asarray(features @ self.coef_)
 
     def __sklearn_tags__(self) -> Tags:

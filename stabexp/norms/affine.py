@@ -6,6 +6,7 @@ map is recovered from the model's outputs, and is accepted only if it reproduces
 A map is an array of shape (outputs, terms + 1), with the intercepts in its last column.
 """
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from stabexp.adapters.fits import (
     UnalignedError,
     is_scikit_linear,
 )
+from stabexp.adapters.kernel_fits import kernel_columns_of
 from stabexp.data import rows
 from stabexp.norms.design_matrix import AS_STORED, Coding, DummyCoding, Matrix
 from stabexp.norms.encoded import EncoderMap
@@ -85,6 +87,8 @@ class CoefficientSpace(VectorSpace):
         return maps.reshape(1, -1)
 
     def error_factor(self, fits: Fits) -> float:
+        if kernel_columns_of(fits):  # their certificate is about another norm
+            return math.nan
         # The errors are Euclidean, and for q < 2 the ℓq norm can be larger by this factor.
         norm_ratio = self.width ** max(1 / self.q - 1 / 2, 0)
         if isinstance(fits, LinearFits) and fits.encoder:

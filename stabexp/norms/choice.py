@@ -11,7 +11,7 @@ from scipy import sparse
 
 from stabexp._types import Estimator, Features
 from stabexp.adapters.fits import OUTPUTS, Fits, LinearFits
-from stabexp.adapters.kernel_machines import MACHINES, kernel_of
+from stabexp.adapters.kernel_machines import is_kernel_machine, kernel_of
 from stabexp.adapters.pipelines import divide
 from stabexp.adapters.readers import has_log_link
 from stabexp.data import encoding, rows
@@ -192,7 +192,7 @@ def ladder_for(
         rungs.append(Norm("coefficients", q, on_link=on_link))
     elif norm == "auto":
         reasons.append("the input has text columns")
-    if norm == "rkhs" or (norm == "auto" and type(estimator) in MACHINES):
+    if norm == "rkhs" or (norm == "auto" and is_kernel_machine(estimator)):
         kernel = kernel_of(estimator, X.shape[-1])
         if isinstance(kernel, Unsupported):
             reasons.append(kernel.reason)

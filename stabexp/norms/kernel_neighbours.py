@@ -16,6 +16,9 @@ from stabexp.adapters.kernel_fits import EditedKernelFits, KernelColumns, kernel
 from stabexp.data import rows
 from stabexp.learners.arrays import EPS, dots, lengths
 from stabexp.theory.kernels import KernelMatrix
+from stabexp.theory.losses import sigmoid
+
+_SIGMOID_SLOPE = 0.25  # its largest
 
 
 class Shifts(NamedTuple):
@@ -63,16 +66,22 @@ def rkhs_distances(fit: LinearFits, others: LinearFits) -> tuple[Array, Array]:
 
 
 class KernelPredictions:
-    """The `LocalExpansion` of a kernel `fit` for the root mean square score at the `points`."""
+    """The `LocalExpansion` of a kernel `fit` for the root mean square output at the `points`.
 
-    def __init__(self, fit: LinearFits, points: Features) -> None:
+    The `kind` of output is "scores" or "probabilities".
+    """
+
+    def __init__(self, fit: LinearFits, points: Features, kind: str) -> None:
         self.fit = fit
+        self.has_sigmoid = kind == "probabilities"
         self.columns = columns_of(fit)
         self.points = points
         self.point_count = points.shape[0]
 
     def distances(self, fits: LinearFits) -> tuple[Array, Array]:
         shifts = self._shifts(fits)
+        if self.has_sigmoid:
+            shifts = self._through_sigmoid(shifts)
         root_of_count = math.sqrt(self.point_count)
         errors = shifts.errors / root_of_count + fits.errors * self.error_factor(fits)
         return lengths(shifts.values) / root_of_count, errors
@@ -91,7 +100,14 @@ class KernelPredictions:
             lacking = fits.leaving.shape[1] if isinstance(fits, EditedKernelFits) else 1
             of_others = squared_gains[gains.light_rows].sum() + lacking * squared_gains.max()
             total = min(total, gains.on_sample**2 + of_others)
-        return math.sqrt(total / self.point_count)
+        slope = _SIGMOID_SLOPE if self.has_sigmoid else 1.0
+        return slope * math.sqrt(total / self.point_count)
+
+    def _through_sigmoid(self, shifts: Shifts) -> Shifts:
+        before = self._scores
+        changes = sigmoid(before.values + shifts.values) - sigmoid(before.values)
+        rounding = 2 * EPS * math.sqrt(self.point_count)
+        return Shifts(changes, _SIGMOID_SLOPE * (shifts.errors + 2 * before.errors) + rounding)
 
     def _shifts(self, fits: LinearFits) -> Shifts:
         columns = columns_of(fits)

@@ -102,8 +102,8 @@ class PredictionSpace(VectorSpace):
     def local_expansion(self, fit: Fits) -> LocalExpansion | None:
         if not isinstance(fit, LinearFits):
             return None
-        if kernel_columns_of(fit) and self.kind == "scores":
-            return KernelPredictions(fit, self.points)
+        if kernel_columns_of(fit) and self.kind != "labels":
+            return KernelPredictions(fit, self.points, self.kind)
         if fit.encoder:
             return _InEncodedColumns(self._encoded_by(fit.encoder), fit)
         if fit.coef.shape[1] > 1:

@@ -10,6 +10,9 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.extmath import row_norms
 
 from stabexp._types import Array, Features
+from stabexp.errors import Unsupported
+
+KERNEL_NAMES = ("linear", "rbf", "laplacian", "cosine", "poly", "polynomial")
 
 _EPS = float(np.finfo(float).eps)
 _LARGEST_EXPONENT = 40  # e to minus this is lost in rounding beside k(x, x) = 1
@@ -94,3 +97,18 @@ class Kernel:
         kept = eigenvalues > 1e-10 * eigenvalues[-1]
         whitening = eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])
         return lambda X: np.asarray(self(X, landmarks) @ whitening)
+
+
+def named_kernel(name: object, gamma: float, degree: float, coef0: float) -> Kernel | Unsupported:
+    """The kernel with scikit-learn's settings, if it is known to be positive semidefinite."""
+    if not isinstance(name, str) or name not in KERNEL_NAMES:
+        return Unsupported(
+            "its kernel is not known to be positive semidefinite; use 'rbf', 'poly' or 'linear'"
+        )
+    if name == "polynomial":
+        name = "poly"
+    if name == "poly" and (coef0 < 0 or degree != int(degree)):
+        return Unsupported(
+            "its polynomial kernel needs coef0 ≥ 0 and a whole degree to be positive semidefinite"
+        )
+    return Kernel(name, float(gamma), degree, coef0)

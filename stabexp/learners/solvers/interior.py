@@ -38,11 +38,15 @@ def duality_gaps(residuals: Array, rounding: Array, above_low: Array, below_high
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Smoothed(Loss):
+class Smoothed(Loss):
     """The loss with a logarithmic barrier of weight `mu` on θ. Its minimiser is a central point."""
 
     loss: Loss
     mu: float
+
+    @property
+    def is_smooth(self) -> bool:
+        return True
 
     def _parts(self, u: Array, y: Array) -> tuple[Array, Array, Array, Array]:
         low, high = self.loss.box(y)
@@ -85,7 +89,7 @@ def minimise(X: Array, y: Array, loss: Loss, penalty: Penalty) -> Iterate:
             break
         mu = target_scale * 0.1**digits
         with np.errstate(all="ignore"):  # the smoothed loss can be negative; its error is unused
-            centre = newton.minimise(X, y, _Smoothed(loss=loss, mu=mu), penalty, centre)
+            centre = newton.minimise(X, y, Smoothed(loss=loss, mu=mu), penalty, centre)
         if digits >= 5 and digits % 2:
             central = CentralPoint(centre.theta[None], mu)
             restarted = solve_from(h=centre.h[None], v=centre.v[None], central=central)
