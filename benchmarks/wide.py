@@ -42,14 +42,18 @@ def first_refits(model: Any, X: Any, y: Any) -> Any:
 
 
 def sparse_logistic(n: int, d: int) -> Iterator[Line]:
+    """Beside the default solver, and beside the fastest one. Each must give four digits."""
     X, y = documents(n, d)
-    model = LogisticRegression(solver="newton-cg", tol=1e-8)  # the fastest that gives four digits
+    job = "sparse LogisticRegression, removing every row"
+    model = LogisticRegression()
     ours, found = best_of(
         1, partial(stabexp.influence, model, X, y, perturbation="remove", resamples=0)
     )
-    theirs, distances = best_of(2, partial(first_refits, model, X, y))
-    job = "sparse LogisticRegression, removing every row"
-    distance = found.rows["distance"].sort_index().to_numpy()
     agree(job, found.rows["distance"] + found.rows["distance_error"], found.rows["distance"], 1e-4)
-    gap = agree(job, distance[:TIMED], distances, 1e-4)
-    yield Line(job, f"n={n:,}, d={d:,}", "tight refits", theirs * n / (TIMED + 1), ours, "≥30", gap)
+    distance = found.rows["distance"].sort_index().to_numpy()
+    for solver in ("lbfgs", "newton-cg"):
+        tight = LogisticRegression(solver=solver, tol=1e-8, max_iter=1000)
+        theirs, distances = best_of(2, partial(first_refits, tight, X, y))
+        gap = agree(job, distance[:TIMED], distances, 1e-4)
+        theirs *= n / (TIMED + 1)
+        yield Line(job, f"n={n:,}, d={d:,}", f"tight refits ({solver})", theirs, ours, "≥30", gap)

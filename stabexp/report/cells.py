@@ -28,15 +28,23 @@ def to_csv(table: pd.DataFrame) -> tuple[bytes, Entry]:
     }
     escaped = {}
     for (name, column_type), (_, values) in zip(column_types.items(), table.items(), strict=True):
-        escaped[_escape(name)] = _escape_column(values) if column_type == "text" else values
+        if column_type == "text":
+            values = _escape_column(values)
+        elif values.dtype == np.float64:  # Python writes the same digits as NumPy, and sooner
+            values = values.astype(object)
+        escaped[_escape(name)] = values
     # With CRLF as the line end, the writer quotes a cell that holds either character.
     text = pd.DataFrame(escaped).to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8", "replace"), {"rows": len(table), "columns": column_types}
 
 
 def _escape_column(values: pd.Series) -> pd.Series:
-    texts = values.astype(object).where(values.notna(), "").map(str)
-    return texts.map({text: _escape(text) for text in texts.unique()})
+    """A long table repeats a few labels, so each distinct text is escaped once."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        values = values.astype(object).where(values.notna(), "").map(str)
+    codes, texts = pd.factorize(values)
+    escaped = np.array([*map(_escape, texts), ""], dtype=object)  # a missing value has the code −1
+    return pd.Series(escaped[codes], values.index, dtype=object)
 
 
 def _escape(text: str) -> str:
