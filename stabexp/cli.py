@@ -148,6 +148,7 @@ def _add_measure_arguments(parser: argparse.ArgumentParser) -> None:
         "--snapshots", metavar="N", type=int, help="also record the distance N times along training"
     )
     add("--holdout", metavar="SHARE", type=float, help="compare learners on this share of the rows")
+    add("--cache", metavar="DIR", help="keep the fits here, and reuse those of earlier studies")
     add("--k", metavar="N", type=int, help="rows that each neighbour changes (default: 1)")
     add(
         "--quantities",

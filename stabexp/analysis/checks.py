@@ -1,7 +1,7 @@
 """Decides which claims apply to one learner at one size, with which evidence."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +40,11 @@ def _alphas(cell: Cell, trial_alphas: Sequence[Alphas]) -> Alphas:
 
 
 def try_bounds(
-    claims: Sequence[Assertion], cells: Sequence[Cell], trials: int, base: dict[str, float]
+    claims: Sequence[Assertion],
+    statistics: Collection[str],
+    cells: Sequence[Cell],
+    trials: int,
+    base: dict[str, float],
 ) -> None:
     """Call each bound on made-up values before any work starts, so that a mistake shows at once.
 
@@ -54,6 +58,12 @@ def try_bounds(
         for cell in cells
     ]
     valid_names = set(THEORY_CONSTANTS).union(*contexts)
+    for name in statistics:
+        if name in valid_names:
+            raise InputError(f"{name!r} already names a value in a claim's context. Rename yours.")
+    valid_names.update(statistics)
+    for values in contexts:
+        values.update(dict.fromkeys(statistics, np.full((trials, 1), 0.5)))
     for claim in claims:
         for values in contexts:
             try:
@@ -144,12 +154,13 @@ class Checker:
         return constants | {"n": self.cell.n, "delta": self.draws.delta, "a": self.draws.a}
 
     def _context(self, draws: Draws) -> Context:
-        risks = {"risk": draws.risk.copy(), "empirical_risk": draws.empirical_risk.copy()}
+        of_fits = {"risk": draws.risk.copy(), "empirical_risk": draws.empirical_risk.copy()}
+        of_fits |= draws.statistics()
         alphas = _alphas(self.cell, [trial.alphas for trial in draws.trials])
-        for values in (*risks.values(), *alphas.values()):
+        for values in (*of_fits.values(), *alphas.values()):
             if isinstance(values, np.ndarray):  # one bound must not change what the next one sees
                 values.flags.writeable = False
-        return Context(risks | self.constants | alphas)
+        return Context(of_fits | self.constants | alphas)
 
     def _plug_in_rows(self) -> list[Row]:
         """The statements with the largest measured distance in the place of an unknown α."""

@@ -65,6 +65,13 @@ class Draws:
         """A field of every trial, as a two-dimensional array with one row for each trial."""
         return np.array([field(trial) for trial in self.trials]).reshape(len(self.trials), -1)
 
+    def statistics(self) -> dict[str, Array]:
+        """The values of each of the user's statistics, in the shape (trials, 1)."""
+        return {
+            name: np.array([[trial.statistics[name]] for trial in self.trials])
+            for name in self.trials[0].statistics
+        }
+
     @property
     def has_distances(self) -> bool:
         """Whether the fits of any pair worked."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from stabexp.analysis.tables import STUDY_TABLES, Row, RowsByTable, build_table
 from stabexp.analysis.verdicts import settle
 from stabexp.data.perturbations import Replace
 from stabexp.engine.plan import Cell, Plan
+from stabexp.engine.statistics import Statistic
 from stabexp.engine.study import CellRecords
 from stabexp.engine.trials import BASE_FIT, Trial
 from stabexp.errors import Unsupported
@@ -43,6 +44,7 @@ class Questions:
 
     quantities: Mapping[str, Measurand]
     claims: Sequence[Assertion]
+    statistics: Mapping[str, Statistic] = field(default_factory=dict)
 
     def measured_in(self, cell: Cell) -> list[Measurand]:
         quantities = self.quantities.values()
@@ -305,6 +307,7 @@ def _sample_columns(draws: Draws) -> Row:
         "view_x": view[:, 0],
         "view_y": view[:, 1],
         "n_iter": [trial.place.n_iter for trial in draws.trials],
+        **{name: values[:, 0] for name, values in draws.statistics().items()},
     }
 
 
@@ -329,7 +332,7 @@ def _summary_rows(draws: Draws, quantities: list[Measurand]) -> list[Row]:
 
 
 def _failure_rows(records: CellRecords) -> list[Row]:
-    """The failed fits of the trials and of the pilot, and the quantities that gave no number."""
+    """The failed fits, and the quantities and statistics that gave no number."""
     rows = []
 
     def add(phase: str, trial: int, pair: int, message: str) -> None:

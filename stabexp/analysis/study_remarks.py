@@ -201,7 +201,7 @@ def _on_samples_larger_than_table(sizes: list[_OnTable], remarks: Remarks) -> No
 
 
 def _on_missing_values(draws_by_size: list[Draws], remarks: Remarks) -> None:
-    """Caution about each quantity that gave no number for some pairs."""
+    """Caution about each quantity or statistic that gave no number in some trials."""
     faults_by_quantity: dict[str, list[str]] = {}
     for draws in draws_by_size:
         for trial in draws.trials:
@@ -209,6 +209,12 @@ def _on_missing_values(draws_by_size: list[Draws], remarks: Remarks) -> None:
                 description = f"at n={draws.cell.n}: {fault.message}"
                 faults_by_quantity.setdefault(fault.quantity, []).append(description)
     for name, faults in faults_by_quantity.items():
+        if name in draws_by_size[0].trials[0].statistics:
+            remarks.caution(
+                f"The statistic {name!r} gave no number for {len(faults):,} of the samples, so at "
+                f"their sizes no claim that uses it is judged. The first, {faults[0]}"
+            )
+            continue
         remarks.caution(
             f"The quantity {name!r} gave no number for {len(faults):,} of the pairs, and its "
             f"results describe only the others. The first, {faults[0]}"

@@ -2,14 +2,14 @@
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from stabexp._types import Array, DataLike, Features
+from stabexp._types import Array, DataLike, Estimator, Features
 from stabexp.adapters import seeding
-from stabexp.adapters.fits import Fits, LinearFits
+from stabexp.adapters.fits import Fits, LinearFits, NeedsRefitError
 from stabexp.data import rows
 from stabexp.engine.pairs import Fault, Pairs
 from stabexp.engine.seeds import fit_seed, stream
@@ -47,6 +47,23 @@ class Pair:
     def distance(self) -> float:
         """The distance between the two fits, in the study's norm."""
         return self._distance
+
+    @cached_property
+    def model_before(self) -> Estimator:
+        """The learner as fitted on S. Other pairs may share it, so do not change it."""
+        return next(self._base.fit.estimators())
+
+    @cached_property
+    def model_after(self) -> Estimator:
+        """The learner as fitted on the neighbour."""
+        try:
+            return next(self._neighbour.estimators())
+        except NeedsRefitError:  # a fast path gives no fitted preprocessing
+            base = self._base
+            X, y = self._changes.apply(base.X, base.y, self._number)
+            with seeding.global_seed(base.seed):
+                refit = base.learner.after(self._changes, self._number).fit(X, y, base.seed)
+            return next(refit.estimators())
 
     def before(self, X: DataLike) -> Array:
         """The outputs of h_S at the rows of X: one number a row, or a row for several outputs.
@@ -92,20 +109,32 @@ class ForEachPair:
         return np.array([self._value(pairs, place) for place in range(len(pairs.which))], float)
 
     def _value(self, pairs: Pairs, place: int) -> float:
+        around = pairs.neighbourhood
         number = int(pairs.which[place])
-        value = np.nan
-        try:
-            with seeding.global_seed(fit_seed(pairs.neighbourhood.base.seed, "quantity", number)):
-                value = _as_number(self.function(Pair(pairs, place)))
-            if not np.isfinite(value):
-                raise ValueError(f"it gave {value}")
-        except MemoryError:
-            raise
-        except Exception as error:
-            fault = Fault(self.name, number, one_line(error), is_infinite=value == np.inf)
-            pairs.neighbourhood.faults.append(fault)
-            return np.nan
-        return value
+        return number_or_fault(
+            lambda: self.function(Pair(pairs, place)),
+            fit_seed(around.base.seed, "quantity", number),
+            Fault(self.name, number),
+            around.faults,
+        )
+
+
+def number_or_fault(
+    users_code: Callable[[], object], seed: int, fault: Fault, faults: list[Fault]
+) -> float:
+    """Run the code under the seed. Unless it gives a finite number, add `fault` and give NaN."""
+    value = np.nan
+    try:
+        with seeding.global_seed(seed):
+            value = _as_number(users_code())
+        if not np.isfinite(value):
+            raise ValueError(f"it gave {value}")
+    except MemoryError:
+        raise
+    except Exception as error:
+        faults.append(replace(fault, message=one_line(error), is_infinite=value == np.inf))
+        return np.nan
+    return value
 
 
 def _as_number(result: object) -> float:

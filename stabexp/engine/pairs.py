@@ -55,11 +55,11 @@ class UnseenPredictions(Record):
 
 @dataclass
 class Fault(Record):
-    """A quantity gave no number for a pair whose fits worked."""
+    """A quantity gave no number for a pair whose fits worked, or a statistic for such a sample."""
 
     quantity: str
     pair: int
-    message: str
+    message: str = ""
     is_infinite: bool = False  # the quantity gave +∞, which is above every bound
 
 

@@ -1,9 +1,10 @@
 """The phases of a study in order: pilot, trials, audit, and the search if one is asked for."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from stabexp.engine.study_job import (
 )
 from stabexp.engine.study_time import CellTime
 from stabexp.engine.trials import PilotGroup, Trial
+from stabexp.engine.work_keys import WorkKeys, can_stand_in
 from stabexp.errors import InputError, RunError
 from stabexp.execution.fingerprint import digest
 from stabexp.execution.records import Record
@@ -45,6 +47,19 @@ class CellRecords:
     audit: Audit
     witness: Trial | None  # the worst pair that the search found, if there was a search
 
+    def with_only(self, quantities: Collection[str], statistics: Collection[str]) -> Self:
+        """The records with just these of their quantities and statistics, in this order."""
+
+        def trimmed(trial: Trial) -> Trial:
+            return replace(
+                trial,
+                values={name: trial.values[name] for name in quantities},
+                statistics={name: trial.statistics[name] for name in statistics},
+            )
+
+        trials = [trimmed(trial) if isinstance(trial, Trial) else trial for trial in self.trials]
+        return replace(self, trials=trials, witness=self.witness and trimmed(self.witness))
+
 
 class _CellWork(NamedTuple):
     """The work of each phase in one cell. The trials and the audit get their input later."""
@@ -55,20 +70,22 @@ class _CellWork(NamedTuple):
     search: Work[Trial]
 
 
-def run_study(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
+def run_study(
+    plan: Plan, job: StudyJob, runner: Runner, trials: int, keys: WorkKeys
+) -> list[CellRecords]:
     """Run every phase, and start again whenever a learner must step down to another norm.
 
     Work units carry their norm in their key, so only that learner's units are repeated.
     """
 
     def run_in_present_norms() -> list[CellRecords]:
-        return _run_phases(plan, replace(job, cells=plan.cells), runner, trials)
+        return _run_phases(plan, replace(job, cells=plan.cells), runner, trials, keys)
 
     return descend(plan.ladders, run_in_present_norms)
 
 
-def rehearse_quantities(plan: Plan, job: StudyJob, names: list[str]) -> None:
-    """Try these quantities on one pair of each learner, so that a mistake in one shows at once."""
+def rehearse(plan: Plan, job: StudyJob, names: list[str]) -> None:
+    """Try these quantities and statistics on one trial of each learner, to show a mistake early."""
 
     def try_bounds() -> None:
         smallest_cells = {cell.name: cell for cell in reversed(plan.cells)}
@@ -78,12 +95,16 @@ def rehearse_quantities(plan: Plan, job: StudyJob, names: list[str]) -> None:
             if trial is None:
                 continue
             for fault in trial.faults:
-                if fault.quantity in names:
-                    raise InputError(
-                        f"The quantity {fault.quantity!r} failed for {cell.name} at n={cell.n} "
-                        f"({fault.message}). Its function gets a pair, and must give one finite "
-                        "number."
-                    )
+                if fault.quantity not in names:
+                    continue
+                is_statistic = fault.quantity in job.statistics
+                noun = "statistic" if is_statistic else "quantity"
+                given = "the fitted model, X and y" if is_statistic else "a pair"
+                raise InputError(
+                    f"The {noun} {fault.quantity!r} failed for {cell.name} at n={cell.n} "
+                    f"({fault.message}). Its function gets {given}, and must give one finite "
+                    "number."
+                )
 
     descend(plan.ladders, try_bounds)
 
@@ -96,50 +117,65 @@ def _first_working_trial(job: StudyJob, cell_index: int) -> Trial | None:
     return None
 
 
-def _run_phases(plan: Plan, job: StudyJob, runner: Runner, trials: int) -> list[CellRecords]:
+def _run_phases(
+    plan: Plan, job: StudyJob, runner: Runner, trials: int, keys: WorkKeys
+) -> list[CellRecords]:
     times = study_time.cell_times(plan, job, trials, may_time=runner.shows_projection)
-    works = [_work_in_cell(job, index, trials, time) for index, time in enumerate(times)]
+    works = [_work_in_cell(job, keys, index, trials, time) for index, time in enumerate(times)]
+    for work in works:
+        runner.adopt(work.trials, can_stand_in)
+        runner.adopt(work.search, can_stand_in)
     runner.announce([phase for work in works for phase in work], partial(study_time.remedies, job))
 
     runner.run(job, [work.pilot for work in works])
     pilots = [runner.records(work.pilot) for work in works]
 
-    trial_works = []
-    for index, work in enumerate(works):
-        usable_groups = [group for group in pilots[index] if group.count]
-        trial_works.append(replace(work.trials, step_input=TrialInput(index, usable_groups)))
+    trial_works = [
+        _after_pilot(work.trials, keys, job, index, pilots[index])
+        for index, work in enumerate(works)
+    ]
     runner.run(job, trial_works)
-    trials_by_cell = [runner.records(work.trials) for work in works]
+    trials_by_cell = [runner.records(work) for work in trial_works]
     _require_one_pair_per_learner(job.cells, trials_by_cell)
 
     audit_works = []
     for index, work in enumerate(works):
-        _fill_in_deferred_risks(job, runner, index, trials_by_cell[index])
-        audited_pairs = _pairs_to_audit(trials_by_cell[index])
-        audit_works.append(replace(work.audit, step_input=AuditInput(index, audited_pairs)))
+        _fill_in_deferred_risks(job, keys, runner, index, trials_by_cell[index])
+        audited = _pairs_to_audit(trials_by_cell[index])
+        # Another number of trials may bring other pairs.
+        subject = keys.of_cell(job.cells[index], [(pair.trial, pair.pair) for pair in audited])
+        audit_works.append(
+            replace(work.audit, subject=subject, step_input=AuditInput(index, audited))
+        )
     search_works = [work.search for work in works]
     runner.run(job, [*search_works, *audit_works])
 
     records = []
-    for index, work in enumerate(works):
-        audit = runner.records(work.audit)[0]
-        witness = runner.records(work.search)[0] if job.search_budget else None
-        records.append(
-            CellRecords(job.cells[index], pilots[index], trials_by_cell[index], audit, witness)
-        )
+    for index, cell in enumerate(job.cells):
+        audit = runner.records(audit_works[index])[0]
+        witness = runner.records(search_works[index])[0] if job.search_budget else None
+        records.append(CellRecords(cell, pilots[index], trials_by_cell[index], audit, witness))
     return records
 
 
-def _subject(job: StudyJob, cell_index: int) -> str:
-    """The part of a work unit's key that names its cell and its norm."""
-    norm = job.cells[cell_index].norm
-    return f"{cell_index} {norm.kind} {norm.outputs}"
+def _after_pilot(
+    trials: Work[Record], keys: WorkKeys, job: StudyJob, cell_index: int, pilot: list[PilotGroup]
+) -> Work[Record]:
+    """The trials with their input, which is the pilot's groups."""
+    failed_fits = [number for group in pilot for number in group.failures]
+    if failed_fits:  # they may work in a later run, whose trials then have another centre
+        trials = replace(trials, subject=keys.of_trials(job.cells[cell_index], failed_fits))
+    usable_groups = [group for group in pilot if group.count]
+    return replace(trials, step_input=TrialInput(cell_index, usable_groups))
 
 
-def _work_in_cell(job: StudyJob, cell_index: int, trials: int, time: CellTime) -> _CellWork:
+def _work_in_cell(
+    job: StudyJob, keys: WorkKeys, cell_index: int, trials: int, time: CellTime
+) -> _CellWork:
     """The number of units in each phase, with a rough time for one unit."""
     cell = job.cells[cell_index]
-    subject = _subject(job, cell_index)
+    subject = keys.of_cell(cell)
+    search_subject = keys.of_trials(cell, job.search_budget)
     fit_seconds = time.fit
 
     pilot_size = job.pilot_size(cell)
@@ -150,14 +186,14 @@ def _work_in_cell(job: StudyJob, cell_index: int, trials: int, time: CellTime) -
     search_seconds = fit_seconds * 2 * job.search_budget  # each pair takes two fits
     return _CellWork(
         pilot=Work(StudyJob.pilot_step, subject, groups, group_seconds, cell_index),
-        trials=Work(StudyJob.trial_step, subject, trials, time.trial),
+        trials=Work(StudyJob.trial_step, keys.of_trials(cell), trials, time.trial),
         audit=Work(StudyJob.audit_step, subject, 1, fit_seconds * _FITS_PER_AUDIT),
-        search=Work(StudyJob.search_step, subject, searches, search_seconds, cell_index),
+        search=Work(StudyJob.search_step, search_subject, searches, search_seconds, cell_index),
     )
 
 
 def _fill_in_deferred_risks(
-    job: StudyJob, runner: Runner, cell_index: int, trials: list[Record]
+    job: StudyJob, keys: WorkKeys, runner: Runner, cell_index: int, trials: list[Record]
 ) -> None:
     deferred = {}
     for number, trial in enumerate(trials):
@@ -165,7 +201,7 @@ def _fill_in_deferred_risks(
             deferred[number] = trial.risks
     # A trial that failed may work when the run resumes, and the blocks then hold other trials.
     # So the numbers of the trials are part of the key.
-    subject = f"{_subject(job, cell_index)} {digest(list(deferred))}"
+    subject = keys.of_cell(job.cells[cell_index], digest(list(deferred)))
     coef = np.array([risks.deferred_coef for risks in deferred.values()])
     blocks = math.ceil(len(deferred) / TRIALS_PER_BLOCK)
     work = Work(

@@ -13,7 +13,7 @@ from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.learner import Batch
 from stabexp.data.changes import Changes
-from stabexp.engine import audit, risks
+from stabexp.engine import audit, risks, statistics
 from stabexp.engine.audit import Audit
 from stabexp.engine.fitted import Comparison, FittedSample, fit_sample
 from stabexp.engine.pairs import Fault, Neighbourhood, PairFunction, Risks
@@ -22,7 +22,8 @@ from stabexp.engine.population_fit import estimation_error
 from stabexp.engine.risks import TRIALS_PER_BLOCK, RiskEstimates
 from stabexp.engine.search import search
 from stabexp.engine.seeds import fit_seed, stream
-from stabexp.engine.trajectory import Trajectory, from_passes, from_paths
+from stabexp.engine.statistics import Statistic
+from stabexp.engine.trajectory import Trajectory, empirical_risks, from_passes, from_paths
 from stabexp.engine.trials import BASE_FIT, Alphas, PilotGroup, Place, Trial
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
@@ -74,6 +75,7 @@ class StudyJob:
     pairs: int  # in each trial
     pilot_fits: int | None  # None for the default
     search_budget: int
+    statistics: Mapping[str, Statistic] = field(default_factory=dict)
     # Caches by the index of the cell. A copy made with `replace` starts with empty ones.
     _spaces: dict[int, Space] = field(default_factory=dict, init=False)
     _centres: dict[int, Centre] = field(default_factory=dict, init=False)
@@ -131,6 +133,7 @@ class StudyJob:
             alphas=_alphas(cell, base, changes),
             trajectory=trajectory,
             watched=None if isinstance(watched, Failure) else watched,
+            statistics=statistics.evaluate(self.statistics, base, around.faults),
             failures=compared.failures,
         )
 
@@ -192,6 +195,7 @@ class StudyJob:
             risks=sample_risks,
             place=place,
             alphas=_alphas(cell, worst.base, worst.change),
+            statistics=statistics.evaluate(self.statistics, worst.base, faults=[]),
         )
 
     def _space(self, cell_index: int) -> Space:
@@ -269,7 +273,9 @@ def _trajectory(around: Neighbourhood, batch: Batch | None, undrawn: Array | Non
     cell = around.cell
     base = around.base
     if batch and batch.paths:
-        return from_paths(base, around.changes, batch.paths, cell.problem)
+        trajectory = from_paths(base, around.changes, batch.paths, cell.problem)
+        trajectory.shared["empirical_risk"] = empirical_risks(base, batch.paths, cell.scoring)
+        return trajectory
     samples = {
         "held_out_risk": cell.source.unseen(cell.n, undrawn),
         "empirical_risk": (base.X, base.y),

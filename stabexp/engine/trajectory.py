@@ -12,11 +12,13 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.adapters.learner import Paths
+from stabexp.adapters.scoring import Scoring
 from stabexp.data.changes import Changes
 from stabexp.engine.fitted import FittedSample
 from stabexp.errors import Unsupported
 from stabexp.execution.guard import Failure
 from stabexp.execution.records import Record
+from stabexp.learners.arrays import blocks
 from stabexp.norms.affine import CoefficientSpace
 from stabexp.theory.stability import Problem
 
@@ -63,12 +65,22 @@ def from_paths(base: FittedSample, changes: Changes, paths: Paths, problem: Prob
     return trajectory
 
 
+def empirical_risks(base: FittedSample, paths: Paths, scoring: Scoring) -> Array:
+    """The mean loss on S of each snapshot of the run on S."""
+    snapshots = np.arange(len(paths.steps))
+    means = [
+        scoring.losses(paths.base[block], base.X, base.y).mean(axis=1)
+        for block in blocks(snapshots, len(base.y))
+    ]
+    return np.concatenate(means)
+
+
 def _distances_along(base: FittedSample, paths: Paths, count: int) -> dict[str, Array]:
     """The distances of `count` twins, and those within each part, as (twins, snapshots)."""
     snapshots = len(paths.steps)
     base_points = base.space.embed(paths.base)  # the shape is (snapshots, width)
     twins_at_once = max(_VALUES_AT_ONCE // base_points.size, 1)
-    blocks = []
+    by_block = []
     for start in range(0, count, twins_at_once):
         fits = paths.twins[start * snapshots : (start + twins_at_once) * snapshots]
         differences = base.space.embed(fits).reshape(-1, *base_points.shape) - base_points
@@ -76,11 +88,13 @@ def _distances_along(base: FittedSample, paths: Paths, count: int) -> dict[str, 
             coef = fits.coef.reshape(len(differences), snapshots, -1)
             is_equal = (coef == paths.base.coef[:, 0]).all(axis=2)
             differences[is_equal] = 0
-        blocks.append(_norms(base, differences.reshape(len(fits), -1)))
+        by_block.append(_norms(base, differences.reshape(len(fits), -1)))
 
     columns = {}
-    for name in blocks[0]:
-        columns[name] = np.concatenate([block[name] for block in blocks]).reshape(count, snapshots)
+    for name in by_block[0]:
+        columns[name] = np.concatenate([block[name] for block in by_block]).reshape(
+            count, snapshots
+        )
     return columns
 
 

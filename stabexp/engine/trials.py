@@ -1,7 +1,7 @@
 """The records that the pilot and the trials of a study give."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stabexp._types import Array
 from stabexp.engine.fitted import Comparison
@@ -55,3 +55,8 @@ class Trial(Record):
     alphas: Alphas
     trajectory: Trajectory | None = None
     watched: UnseenPredictions | None = None
+    statistics: dict[str, float] = field(default_factory=dict)  # the user's, of the fit on S
+
+    @property
+    def is_complete(self) -> bool:
+        return not (self.failures or self.faults)

@@ -1,4 +1,4 @@
-"""Saves finished units on disk, so that an interrupted run can resume.
+"""Saves finished units on disk, so that an interrupted run can resume, or a later one reuse them.
 
 Each task gives one small file: a line with a checksum, then JSON. Pickle is never used.
 """
@@ -8,6 +8,7 @@ import hashlib
 import json
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ def _decode(entries: dict[str, Any]) -> object:
 class Checkpoints:
     """The saved work of the run with this `fingerprint`, in a folder of that name under `root`."""
 
+    heading = "Resuming"  # of the message that says how much was reused
+
     def __init__(self, root: Path, fingerprint: str) -> None:
         self.root = root
         self.folder = root / fingerprint
@@ -56,7 +59,10 @@ class Checkpoints:
         """Read the saved units. A damaged file is passed over, so its work is done again."""
         records: dict[Unit, Record] = {}
         for path in sorted(self.folder.glob("*.part")):
-            checksum, _, body = path.read_bytes().partition(b"\n")
+            try:
+                checksum, _, body = path.read_bytes().partition(b"\n")
+            except OSError:
+                continue
             if checksum != self._checksum(body):
                 continue
             for unit_fields, record in json.loads(body, object_hook=_decode):
@@ -65,7 +71,7 @@ class Checkpoints:
 
     def save(self, records: dict[Unit, Record]) -> None:
         """Write one file. A failure may not happen again, so a record with one is never saved."""
-        successes = [(unit, record) for unit, record in records.items() if not record.failures]
+        successes = [(unit, record) for unit, record in records.items() if record.is_complete]
         if not successes:
             return
         body = json.dumps(successes, default=_encode).encode()
@@ -82,3 +88,26 @@ class Checkpoints:
     def clear(self) -> None:
         """Delete all saved work under `root`, whichever run it belongs to."""
         shutil.rmtree(self.root, ignore_errors=True)
+
+
+class Cache:
+    """Checkpoints that outlast their run, under several fingerprints.
+
+    The first word of a unit's subject is the fingerprint under which it is kept.
+    """
+
+    heading = "Cache"
+
+    def __init__(self, root: Path, fingerprints: Iterable[str]) -> None:
+        self._parts = {fingerprint: Checkpoints(root, fingerprint) for fingerprint in fingerprints}
+
+    def load(self) -> dict[Unit, Record]:
+        records: dict[Unit, Record] = {}
+        for part in self._parts.values():
+            records |= part.load()
+        return records
+
+    def save(self, records: dict[Unit, Record]) -> None:
+        """Save the records of one task, which all have the same subject."""
+        fingerprint = next(iter(records)).subject.split()[0]
+        self._parts[fingerprint].save(records)

@@ -25,5 +25,10 @@ class Record:
     failures: dict[int, str] = field(default_factory=dict)  # which fits failed, and why
     warnings: dict[str, int] = field(default_factory=dict)  # how often each warning was raised
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether everything in the unit worked."""
+        return not self.failures
+
     def __init_subclass__(cls) -> None:
         Record.classes_by_name[cls.__name__] = cls

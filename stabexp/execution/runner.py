@@ -13,7 +13,7 @@ import sklearn
 
 from stabexp.errors import InputError
 from stabexp.execution import cluster, workers
-from stabexp.execution.checkpoints import Checkpoints
+from stabexp.execution.checkpoints import Cache, Checkpoints
 from stabexp.execution.progress import Progress
 from stabexp.execution.records import Record, Unit
 from stabexp.execution.workers import PickledJob, Task, TaskResults
@@ -73,7 +73,10 @@ class Runner:
     """
 
     def __init__(
-        self, n_jobs: int | None, progress: bool | None, checkpoints: Checkpoints | None = None
+        self,
+        n_jobs: int | None,
+        progress: bool | None,
+        checkpoints: Checkpoints | Cache | None = None,
     ) -> None:
         self.workers = worker_count(n_jobs)
         self._client = cluster.active_client()
@@ -81,6 +84,7 @@ class Runner:
         self._checkpoints = checkpoints
         self._records: dict[Unit, Record] = {} if checkpoints is None else checkpoints.load()
         self._resumed_units = set(self._records)
+        self._saved_subjects = sorted({unit.subject for unit in self._records})
         self._progress = Progress(progress)
         self._sent_job: _SentJob | None = None
 
@@ -100,6 +104,19 @@ class Runner:
         """Whether a long run would get its projected time. The speed of a cluster is not known."""
         return self._client is None and not self._progress.is_silenced
 
+    def adopt(self, work: Work[Record], can_stand_in: Callable[[str, str, Record], bool]) -> None:
+        """Finish units with the saved records of the same step and number under other subjects.
+
+        `can_stand_in` is given the work's subject, and the subject and record of a saved unit.
+        """
+        for unit in self._unfinished_units(work):
+            for subject in self._saved_subjects:
+                saved = self._records.get(unit._replace(subject=subject))
+                if saved is not None and can_stand_in(work.subject, subject, saved):
+                    self._records[unit] = saved
+                    self._resumed_units.add(unit)
+                    break
+
     def announce(
         self,
         works: Sequence[Work[Record]],
@@ -113,8 +130,9 @@ class Runner:
         """
         units = [unit for work in works for unit in work.units]
         reused = sum(unit in self._resumed_units for unit in units)
-        if reused:
-            message = f"Resuming: reused {reused:,} of {len(units):,} saved units of work."
+        if reused and self._checkpoints is not None:
+            heading = self._checkpoints.heading
+            message = f"{heading}: reused {reused:,} of {len(units):,} saved units of work."
             self._progress.say(message, even_if_hidden=True)
 
         unit_seconds = []

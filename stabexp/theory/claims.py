@@ -21,7 +21,7 @@ class Context:
     """The argument of a bound: the values that the bound may depend on, as attributes.
 
     Always present are the numbers `n`, `delta` and `a`, and the arrays `risk` and `empirical_risk`,
-    which have one row for each trial.
+    which have one row for each trial. So has each of the study's `statistics`.
 
     Present where they are known are `d`, `B`, `Y`, `L`, `M`, `R`, and every numeric setting of the
     learner, such as `lam`.

@@ -60,6 +60,7 @@ class MeasureOptions(KeywordOptions):
     holdout: float | None
     perturbation: str | None
     k: int | None
+    cache: str | None
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,11 @@ from stabexp.engine.pairs import PairFunction
 from stabexp.engine.plan import Plan, comparable, make_plan
 from stabexp.engine.seeds import root_seed
 from stabexp.engine.source import Distribution, DistributionLike
-from stabexp.engine.study import rehearse_quantities, run_study
+from stabexp.engine.statistics import Statistic
+from stabexp.engine.study import rehearse, run_study
 from stabexp.engine.study_job import StudyJob
-from stabexp.errors import check_count, check_number, check_switch
+from stabexp.engine.work_keys import WorkKeys
+from stabexp.errors import Unsupported, check_count, check_number, check_switch
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import NormChoice, check_norm, norm_at
@@ -30,6 +32,7 @@ from stabexp.workflows.arguments import check_delta, check_sizes, default_data
 from stabexp.workflows.output import Output, describe_run, warn
 from stabexp.workflows.questions import check_questions, optional_labels
 from stabexp.workflows.run_settings import StudySettings
+from stabexp.workflows.study_cache import check_cache, open_cache, with_free_quantities
 
 
 def measure(
@@ -59,6 +62,8 @@ def measure(
     snapshots: int = 0,
     holdout: float | None = None,
     exact: bool | None = None,
+    statistics: Mapping[str, Statistic] | None = None,
+    cache: str | os.PathLike[str] | None = None,
 ) -> Study:
     """Measure how far a change to the sample moves each learner, and check every claim.
 
@@ -87,6 +92,10 @@ def measure(
         The size is then by default that of the rest.
     exact : True measures the minimiser of a linear model, and False its solver as it runs. By
         default it is the solver, unless that is a direct one.
+    statistics : names with functions from (fitted model, X, y) to a number. Each becomes a column
+        of `samples`, and an array in the `Context` of a claim.
+    cache : a folder that keeps the fits' records. A later study reuses them if it differs only in
+        its claims, delta, a, trials or sizes.
     rng : a seed, a Generator, or None for a new seed.
     n_jobs, progress : the processes (−1 for all cores), and whether to show a progress bar.
 
@@ -105,7 +114,8 @@ def measure(
         sizes = [source.size_after_holdout(data, holdout)]
     sizes = check_sizes(sizes)
     perturbation = as_perturbation(perturbation)
-    questions = check_questions(claims, quantities)
+    questions = check_questions(claims, quantities, statistics)
+    cache_folder = check_cache(cache, out)
     seed = root_seed(rng)
     workers = worker_count(n_jobs)
     # With prediction_change, points have a use also in a norm that compares no predictions.
@@ -134,19 +144,30 @@ def measure(
     own_figures = catalogue.of_study(info, [claim.name for claim in questions.claims])
     info |= store.presentation(figures=figures, command=command, own_figures=own_figures)
     inputs = [settings.recorded(), seed, info["data"], design.estimators]
-    inputs += [loss, settings.norm, functions, points]
+    inputs += [loss, settings.norm, functions, questions.statistics, points]
     output = Output(out, overwrite, inputs)
 
     check_memory(design, workers, settings.trials, settings.pairs, settings.pilot, settings.search)
-    plan, job = _plan_and_rehearse(design, settings, questions, workers)
+    design, plan, job = _plan_and_rehearse(design, settings, questions, workers)
     remarks = Remarks(*distributions, *design.sources.values())
 
+    keys = WorkKeys.by_position(job.cells)
+    saved_work = None
+    if cache_folder is not None:
+        job = with_free_quantities(job)
+        opened = open_cache(cache_folder, design, job, settings, seed)
+        if isinstance(opened, Unsupported):
+            remarks.caution(f"The cache is not used: {opened.reason}.")
+        else:
+            saved_work, keys = opened
+
     def compute(runner: Runner) -> Study:
-        records = run_study(plan, job, runner, settings.trials)
+        records = run_study(plan, job, runner, settings.trials, keys)
+        records = [of_cell.with_only(functions, questions.statistics) for of_cell in records]
         with guarded():
             return analyse(plan, records, questions, info, remarks)
 
-    study = output.produce(compute, n_jobs, progress)
+    study = output.produce(compute, n_jobs, progress, saved_work)
     warn(remarks)
     return study
 
@@ -191,24 +212,30 @@ def _pair_functions(questions: Questions) -> dict[str, PairFunction]:
 
 def _plan_and_rehearse(
     design: Design, settings: StudySettings, questions: Questions, workers: int
-) -> tuple[Plan, StudyJob]:
-    """Try each learner, and each of the user's quantities and claims, before any work starts."""
-    user_quantities = [name for name, label in optional_labels(questions).items() if label]
+) -> tuple[Design, Plan, StudyJob]:
+    """Try each learner, and each of the user's functions, before any work starts.
+
+    The design comes back with the norm and the loss in which held-out rows compare the learners.
+    """
+    users_functions = [name for name, label in optional_labels(questions).items() if label]
+    users_functions += questions.statistics
     with guarded():
         plan = make_plan(design, workers)
         if settings.holdout is not None:
             comparable_design = comparable(design, plan)
             if comparable_design is not design:
-                plan = make_plan(comparable_design, workers)
+                design = comparable_design
+                plan = make_plan(design, workers)
         job = StudyJob(
             cells=plan.cells,
             quantities=_pair_functions(questions),
             pairs=settings.pairs,
             pilot_fits=settings.pilot,
             search_budget=settings.search,
+            statistics=questions.statistics,
         )
-        if user_quantities:
-            rehearse_quantities(plan, job, user_quantities)
+        if users_functions:
+            rehearse(plan, job, users_functions)
     constants = {"delta": settings.delta, "a": settings.a}
-    try_bounds(questions.claims, plan.cells, settings.trials, constants)
-    return plan, job
+    try_bounds(questions.claims, questions.statistics, plan.cells, settings.trials, constants)
+    return design, plan, job

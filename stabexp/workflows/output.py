@@ -18,7 +18,7 @@ from stabexp.data.table import Table
 from stabexp.engine.source import Distribution
 from stabexp.errors import StabilityWarning
 from stabexp.execution import fingerprint
-from stabexp.execution.checkpoints import Checkpoints
+from stabexp.execution.checkpoints import Cache, Checkpoints
 from stabexp.execution.runner import Runner
 from stabexp.report import store
 from stabexp.report.folder import Folder
@@ -35,6 +35,11 @@ def _versions() -> dict[str, str]:
     return {"stabexp": __version__, "python": platform.python_version(), **libraries}
 
 
+def environment() -> list[object]:
+    """What decides a run's numbers beyond its inputs: the code, the libraries and their setup."""
+    return [_versions(), sklearn.get_config(), fingerprint.package_digest()]
+
+
 def describe_run(
     distributions: Sequence[Distribution], seed: int, settings: StudySettings | InfluenceSettings
 ) -> dict[str, Any]:
@@ -44,7 +49,7 @@ def describe_run(
     """
     names = list(dict.fromkeys(describe(distribution) for distribution in distributions))
     name = names[0] if len(names) == 1 else f"from {names[0]} to {names[-1]}, by n"
-    contents = [_content_of(distribution) for distribution in distributions]
+    contents = [content_of(distribution) for distribution in distributions]
     digest = fingerprint.digest(contents[0] if len(contents) == 1 else contents)
     return {
         "settings": settings.recorded(),
@@ -54,7 +59,7 @@ def describe_run(
     }
 
 
-def _content_of(distribution: Distribution) -> object:
+def content_of(distribution: Distribution) -> object:
     """What decides the draws. A table also caches its bounds, which must not count."""
     if type(distribution) is Table:
         return [distribution.X, distribution.y]
@@ -74,24 +79,31 @@ class Output:
         self.folder = None if out is None else Folder(out)
         self.overwrite = overwrite
         if self.folder is not None:
-            self.resume_key, self._unreadable = fingerprint.of(
-                [inputs, _versions(), sklearn.get_config(), fingerprint.package_digest()]
-            )
+            self.resume_key, self._unreadable = fingerprint.of([inputs, environment()])
             self.folder.check(overwrite, self.resume_key)
 
     def produce(
-        self, compute: Callable[[Runner], R], n_jobs: int | None, progress: bool | None
+        self,
+        compute: Callable[[Runner], R],
+        n_jobs: int | None,
+        progress: bool | None,
+        cache: Cache | None = None,
     ) -> R:
-        """Compute the result. With a folder, save the work as it is done, and then the result."""
+        """Compute the result. With a folder, save the work as it is done, and then the result.
+
+        With a `cache`, the work is saved there instead, and stays.
+        """
         if self.folder is None:
-            with Runner(n_jobs, progress) as runner:
+            with Runner(n_jobs, progress, cache) as runner:
                 return compute(runner)
         with self.folder.claimed(self.overwrite, self.resume_key):
             checkpoints = Checkpoints(self.folder.work, self.resume_key)
-            with Runner(n_jobs, progress, checkpoints) as runner:
+            with Runner(n_jobs, progress, cache or checkpoints) as runner:
                 if self._unreadable is not None:
                     runner.say(_cannot_resume(self._unreadable), even_if_hidden=True)
                 result = compute(runner)
+            # This folder shows that a half-installed result is this run's own.
+            checkpoints.folder.mkdir(parents=True, exist_ok=True)
             store.write(result, self.folder)
             checkpoints.clear()
         return result

@@ -1,16 +1,20 @@
-"""From the `claims` and `quantities` of a call to what the study measures and judges."""
+"""From a call's `claims`, `quantities` and `statistics` to what its study measures and judges."""
+
+import keyword
+from collections.abc import Mapping
 
 from stabexp.analysis.claims import Claim, assertion_of
 from stabexp.analysis.quantities import QUANTITIES, Quantity, user_measurand
 from stabexp.analysis.study import Questions
 from stabexp.analysis.tables import columns_of
+from stabexp.engine.statistics import Statistic
 from stabexp.errors import InputError, check_choice
 from stabexp.report.catalogue import FIGURES
 from stabexp.theory.statements import STATEMENTS
 from stabexp.workflows.arguments import as_list
 
 
-def check_questions(claims: object, quantities: object) -> Questions:
+def check_questions(claims: object, quantities: object, statistics: object) -> Questions:
     """The claims to judge, and the quantities to measure: the usual, the named and the user's."""
     checked_claims = _check_claims(claims)
     requested = [] if quantities is None else as_list(quantities)
@@ -28,7 +32,8 @@ def check_questions(claims: object, quantities: object) -> Questions:
     }
     for name, quantity in user_quantities.items():
         measured[name] = user_measurand(name, quantity.label, quantity.function)
-    return Questions(measured, [assertion_of(claim) for claim in checked_claims])
+    assertions = [assertion_of(claim) for claim in checked_claims]
+    return Questions(measured, assertions, _check_statistics(statistics, taken=choices))
 
 
 def optional_labels(questions: Questions) -> dict[str, str | None]:
@@ -68,3 +73,24 @@ def _check_claims(claims: object) -> list[Claim]:
         if claim.name in STATEMENTS or claim.name == "efron_stein":
             raise InputError(f"{claim.name!r} names a built-in statement. Rename your claim.")
     return checked
+
+
+def _check_statistics(statistics: object, taken: list[str]) -> dict[str, Statistic]:
+    """`taken` holds the names of the quantities."""
+    if statistics is None:
+        return {}
+    if not isinstance(statistics, Mapping) or not all(map(callable, statistics.values())):
+        raise InputError(
+            "statistics must be a dict of names to functions of (model, X, y), such as "
+            "{'size': lambda model, X, y: np.linalg.norm(model.coef_)}."
+        )
+    for name in statistics:
+        is_attribute = isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
+        if not is_attribute or name.startswith("_"):
+            raise InputError(
+                f"A claim could not read the statistic {name!r} as an attribute of its context. "
+                "Start its name with a letter, and use only letters, digits and underscores."
+            )
+        if name in (*taken, *columns_of("samples"), "trajectory"):
+            raise InputError(f"{name!r} names a quantity or a built-in column. Rename yours.")
+    return dict(statistics)

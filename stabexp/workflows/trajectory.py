@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from stabexp._types import Array, DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.adapters.fits import LinearFits
+from stabexp.adapters.scoring import Scoring
 from stabexp.analysis.remarks import Remarks
 from stabexp.data import rows as row_tools
 from stabexp.data.changes import Replacements
@@ -14,7 +15,13 @@ from stabexp.engine.fitted import FittedSample
 from stabexp.engine.given_job import DISTANCE_LADDER
 from stabexp.engine.plan import all_failed, first_pass
 from stabexp.engine.seeds import fit_seed, root_seed
-from stabexp.engine.trajectory import PARTIAL_FIT_NOTE, Trajectory, from_passes, from_paths
+from stabexp.engine.trajectory import (
+    PARTIAL_FIT_NOTE,
+    Trajectory,
+    empirical_risks,
+    from_passes,
+    from_paths,
+)
 from stabexp.errors import InputError, check_count
 from stabexp.execution import memory
 from stabexp.execution.guard import guarded, take_warnings
@@ -24,7 +31,7 @@ from stabexp.theory.stability import Problem
 from stabexp.workflows.arguments import check_replacements
 from stabexp.workflows.output import warn
 
-_COLUMNS = ["pair", "step", "distance", "bound", "epochs", "first_visit"]
+_COLUMNS = ["pair", "step", "distance", "bound", "epochs", "first_visit", "empirical_risk"]
 
 # Twins run side by side in blocks whose snapshots hold about this many numbers.
 _VALUES_PER_BLOCK = 2**22
@@ -61,7 +68,8 @@ def trajectory(
     -------
     A line for each `pair` and `step`, with the `distance`, the sure `bound` (NaN if there is none),
     the `epochs` so far, the step of the `first_visit` to the replaced row, and a column for each
-    part of the norm. `attrs` holds the `norm` and the `notes`.
+    part of the norm. The built-in SGD also gives the `empirical_risk` of its run on (X, y), in its
+    own loss. `attrs` holds the `norm` and the `notes`.
 
     Examples
     --------
@@ -129,6 +137,13 @@ def _side_by_side(base: FittedSample, changes: Replacements) -> list[Trajectory]
         assert batch
         assert batch.paths
         blocks.append(from_paths(base, block_changes, batch.paths, problem))
+
+    assert batch
+    assert batch.paths
+    own_loss = Scoring(run.descent.loss.name, base.learner.target, run.descent.loss)
+    risks = empirical_risks(base, batch.paths, own_loss)
+    for block in blocks:
+        block.shared["empirical_risk"] = risks
     return blocks
 
 

@@ -1,5 +1,6 @@
 """The risk: beside the empirical risk, under its upper bounds, and traded for stability."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ from stabexp.report.figures.style import (
     measured_style,
     series_colour,
 )
+from stabexp.theory.claims import KINDS
 from stabexp.theory.statements import STATEMENTS
 
 
@@ -52,6 +54,8 @@ def _gaps_by_statement() -> dict[str, Gap]:
 
 
 _GAPS = _gaps_by_statement()
+_GAP_BY_NAME = {gap.name: gap for gap in _GAPS.values()}
+_CLAIM_MARKERS = "^hp8"
 _BOUND_COLOURS = dict(zip(_GAPS, (ORANGE, BLUE, GREEN, *PALETTE[5:]), strict=False))
 _BOUND_MARKERS = dict(zip(_GAPS, "sDvP<X>*", strict=False))
 
@@ -77,12 +81,15 @@ def _draw_mean_risk(panel: Panel, curve: Curve, column: str, label: str, style: 
 
 
 def risk_bound_checks(curve: Curve) -> pd.DataFrame:
-    """The checks of the high-probability bounds on a gap.
+    """The checks of the theory's high-probability bounds on a gap, and of the user's claims on one.
 
     The printed α is false, so a bound that follows from it is no guarantee, and is left out.
     """
-    checks = curve.checks(*_GAPS)
-    return checks[(checks["version"] != "printed") & (checks["kind"] == "probability")]
+    checks = curve.table("checks").dropna(subset="bound")
+    is_guarantee = (checks["version"] != "printed") & (checks["kind"] == "probability")
+    is_statement = checks["statement"].isin(_GAPS) & is_guarantee
+    is_claim = ~checks["statement"].isin(STATEMENTS) & checks["quantity"].isin(_GAP_BY_NAME)
+    return checks[is_statement | is_claim]
 
 
 def draw_risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
@@ -106,14 +113,24 @@ def draw_risk_bounds(panel: Panel, curves: Sequence[Curve]) -> None:
 def _draw_upper_bounds(panel: Panel, curve: Curve, checks: pd.DataFrame) -> None:
     """A gap is risk − weight × empirical risk, so the risk is at most its bound plus that term."""
     empirical_risk, _, _ = estimates.mean_risk(curve, "empirical_risk")
-    for (name, version), bound_checks in checks.groupby(["statement", "version"]):
-        weight = _GAPS[name].weight(curve.parameter("a"))
+    claim_markers = itertools.cycle(_CLAIM_MARKERS)
+    for (name, version, kind, gap), bound_checks in checks.groupby(
+        ["statement", "version", "kind", "quantity"]
+    ):
+        weight = _GAP_BY_NAME[gap].weight(curve.parameter("a"))
         upper_bound = weight * empirical_risk + curve.values_by_point(bound_checks, "bound")
         label = bound_label(name, version)
-        if version != "plug_in":
+        if kind != "probability":
+            label += f" ({KINDS[kind]})"
+        elif version != "plug_in":
             levels = 1 - bound_checks["allowed"].unique()
             label += f" ({words.listing(map(words.percent, levels))} of samples)"
-        style = bound_style(version, _BOUND_MARKERS[name]) | {"color": _BOUND_COLOURS[name]}
+        if (bound_checks["verdict"] == "violated").any():  # it must not pass for a guarantee
+            label += ", violated"
+        if name in _GAPS:
+            style = bound_style(version, _BOUND_MARKERS[name]) | {"color": _BOUND_COLOURS[name]}
+        else:
+            style = bound_style(version, next(claim_markers))
         panel.line(curve.x, upper_bound, label, style)
 
 
