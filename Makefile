@@ -11,7 +11,7 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-EXPERIMENTS := ridge logistic sgd errata worst-case tightness fast-rate training hypothesis plugins margins lp regularization layerwise banach forecast
+EXPERIMENTS := ridge logistic sgd errata worst-case tightness fast-rate training hypothesis plugins margins lp regularization layerwise banach forecast local kernels on-average
 
 .PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest test-torch lint benchmark help $(EXPERIMENTS)
 CORES = $(shell $(BIN)/python -c "import joblib; print(min(joblib.cpu_count(), 8))")

@@ -21,8 +21,17 @@ def test_no_corrected_claim_is_violated(script, tmp_path):
     assert folders
     for folder in folders:
         checks = stabexp.load(folder).checks
-        assert "violated" not in set(checks.query("version == 'corrected'")["verdict"])
+        proved = checks[checks["version"].isin(["corrected", "sharp", "local"])]
+        assert "violated" not in set(proved["verdict"])
         assert list(folder.glob("figures/*.png"))
     if script.stem in PRINTED_FAILS:
         checks = stabexp.load(tmp_path / "results" / script.stem.replace("_", "-")).checks
         assert "violated" in set(checks.query("version == 'printed'")["verdict"])
+    if script.stem == "on_average":
+        means = checks.query("kind == 'mean' and version != 'printed'").set_index("statement")
+        assert set(means.loc["path risks", "verdict"]) == {"consistent"}
+        assert (means.loc["path risks", "bound"].to_numpy() < means.loc["prop4", "bound"]).all()
+    if script.stem == "kernels":
+        widths = stabexp.load(tmp_path / "results/kernel-width").checks
+        alphas = widths.query("statement == 'prop3' and version == 'corrected'")["bound"]
+        assert (len(alphas), alphas.nunique()) == (8, 2)  # one for each loss

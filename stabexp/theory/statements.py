@@ -343,7 +343,7 @@ _ALL = (
         title="Local radius",
         subject="how far a fit lies from the population’s minimiser",
         reading=f"{_QUANTILE_READING} The local bound uses this distribution. Lemma 1 holds for "
-        "all of them, and is about the distance to the mean fit, which is nearly the same.",
+        "all of them, and is about the distance to the mean fit, which is drawn too.",
         quantity="estimation_error",
         formula=_local_radius,
         assumptions=(_known_minimiser, _alpha_in_measured_norm, _certified_fits),
