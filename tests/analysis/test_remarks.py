@@ -139,6 +139,7 @@ def test_a_row_is_within_noise_up_to_its_certified_error_plus_rounding():
         norm=SimpleNamespace(kind="coefficients", name="l2"),
         base=SimpleNamespace(point=1.0, space=SimpleNamespace(size=abs)),
         ranked=SimpleNamespace(selected=np.arange(4), groups=None),
+        pool=None,
     )
     moved = SimpleNamespace(compared=compared, held_out=np.zeros(4))
     records = SimpleNamespace(
