@@ -140,6 +140,7 @@ def test_a_row_is_within_noise_up_to_its_certified_error_plus_rounding():
         base=SimpleNamespace(point=1.0, space=SimpleNamespace(size=abs)),
         ranked=SimpleNamespace(selected=np.arange(4), groups=None),
         pool=None,
+        ranks_by_removal=True,
     )
     moved = SimpleNamespace(compared=compared, held_out=np.zeros(4))
     records = SimpleNamespace(

@@ -292,3 +292,13 @@ def test_a_refit_forgets_the_other_kind_of_model():
 def test_scikit_learn_accepts_the_estimator(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize("loss", ["hinge", "absolute"])
+def test_rows_that_start_on_the_wrong_side_of_the_kink_are_freed(loss):
+    model, X, y = case(loss, 150)
+    solution = KernelRERMSolution(model._kernel(3).matrix(X, X), y, model._loss(), model.lam)
+    low, _ = model._loss().box(y)
+    none_free = np.zeros(150, dtype=bool)
+    found = kernel_working_set.minimise_from(solution.problem, low, 3 * y, none_free)
+    np.testing.assert_allclose(found.scores, solution.base.scores, atol=1e-6)

@@ -232,6 +232,26 @@ def test_the_reason_says_why_there_is_no_local_bound(learner, data, words):
     assert checks["reason"].str.contains(words).all()
 
 
+@pytest.mark.parametrize(
+    ("statement", "settings", "words"),
+    [
+        ("local_radius", {"norm": 1}, "only for q ≥ 2"),
+        ("local_gap", {"loss": "sigmoid"}, "not known to be convex"),
+        ("local_gap", {"loss": "zero_one"}, "not known to be convex"),
+    ],
+)
+def test_a_local_bound_is_not_held_against_another_measurement(statement, settings, words):
+    _, checks = local_checks(RERMClassifier(), LABELS, **settings)
+    assert checks.loc[statement, "verdict"] == "not_applicable"
+    assert words in checks.loc[statement, "reason"]
+
+
+def test_a_solver_with_no_certificate_gets_no_local_bound(monkeypatch):
+    monkeypatch.setattr("stabexp.adapters.recognised._MAX_OPERATIONS", 0)
+    _, checks = local_checks(LinearSVC(loss="hinge", fit_intercept=False), LABELS)
+    assert checks["reason"].str.contains("use exact=True").all()
+
+
 class Average:
     def fit(self, X, y):
         self.h = y @ X / len(y)

@@ -17,6 +17,7 @@ import stabexp
 from stabexp import Claim, InputError, Quantity
 from stabexp.cli import main
 from stabexp.engine.study_job import StudyJob
+from stabexp.execution.guard import attempt
 
 DATA = stabexp.SyntheticRegression(3)
 FIRST = {"learners": stabexp.RERMRegressor(), "data": DATA, "sizes": [20, 40], "trials": 6}
@@ -215,3 +216,32 @@ stabexp.measure(Average, sizes=[20], trials=5, pilot=3, claims=claims, cache="ca
             [sys.executable, "study.py"], cwd=tmp_path, capture_output=True, text=True, check=True
         )
     assert "Cache: reused 8 of 9" in run.stderr
+
+
+def test_the_audit_follows_the_pairs_that_more_trials_bring(tmp_path, monkeypatch):
+    audited = []
+    audit_step = StudyJob.audit_step
+
+    def audit_step_and_note(job, number, audit_input):
+        audited.append(len(audit_input.pairs))
+        return audit_step(job, number, audit_input)
+
+    monkeypatch.setattr(StudyJob, "audit_step", audit_step_and_note)
+    for trials in (2, 6, 6):
+        stabexp.measure(**FIRST | {"sizes": [20], "trials": trials}, cache=tmp_path)
+    assert audited == [2, 3]
+
+
+def test_trials_are_not_kept_around_a_centre_that_lacked_a_fit(tmp_path, monkeypatch):
+    fresh = stabexp.measure(**FIRST)
+    draw_and_fit = StudyJob._draw_and_fit
+
+    def failing_once(job, cell_index, purpose, number):
+        base, rng = draw_and_fit(job, cell_index, purpose, number)
+        fails = (purpose, number) == ("pilot", 1)
+        return attempt(lambda: 1 / 0, seed=None) if fails else base, rng
+
+    with monkeypatch.context() as patch:
+        patch.setattr(StudyJob, "_draw_and_fit", failing_once)
+        assert len(stabexp.measure(**FIRST, cache=tmp_path).failures) == 2
+    assert stabexp.measure(**FIRST, cache=tmp_path).samples.equals(fresh.samples)
