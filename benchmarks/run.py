@@ -45,6 +45,9 @@ jobs += [
 ]
 chosen = [(job, size) for job, size in jobs if job.__name__ in sys.argv[1:]]
 
+# A child process inherits the peak memory of this one, so this must come before the large jobs.
+footprint = {} if chosen else studies.footprint()
+
 lines = []
 with threadpool_limits(1):
     for job, size in chosen or jobs:
@@ -61,7 +64,7 @@ if not chosen:
     folder = Path("results/benchmark")
     folder.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(lines).to_csv(folder / "ratios.csv", index=False, float_format="%.4g")
-    facts = studies.footprint() | {
+    facts = footprint | {
         "machine": f"{platform.machine()}, {os.cpu_count()} cores",
         "python": platform.python_version(),
         **{name: version(name) for name in ("numpy", "scikit-learn", "numba", "statsmodels")},

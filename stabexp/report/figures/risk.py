@@ -30,7 +30,8 @@ from stabexp.report.figures.style import (
     INK,
     MARKERS,
     ORANGE,
-    PALETTE,
+    SKY,
+    VERSION_STYLES,
     Style,
     bound_style,
     measured_style,
@@ -56,7 +57,8 @@ def _gaps_by_statement() -> dict[str, Gap]:
 _GAPS = _gaps_by_statement()
 _GAP_BY_NAME = {gap.name: gap for gap in _GAPS.values()}
 _CLAIM_MARKERS = "^hp8"
-_BOUND_COLOURS = dict(zip(_GAPS, (ORANGE, BLUE, GREEN, *PALETTE[5:]), strict=False))
+_COLOURS = (ORANGE, BLUE, GREEN, SKY, VERSION_STYLES["local"]["color"])
+_BOUND_COLOURS = dict(zip(_GAPS, itertools.cycle(_COLOURS)))
 _BOUND_MARKERS = dict(zip(_GAPS, "sDvP<X>*", strict=False))
 
 
