@@ -120,11 +120,17 @@ def _first_working_trial(job: StudyJob, cell_index: int) -> Trial | None:
 def _run_phases(
     plan: Plan, job: StudyJob, runner: Runner, trials: int, keys: WorkKeys
 ) -> list[CellRecords]:
-    times = study_time.cell_times(plan, job, trials, may_time=runner.shows_projection)
-    works = [_work_in_cell(job, keys, index, trials, time) for index, time in enumerate(times)]
+    def planned_work(*, may_time: bool) -> list[_CellWork]:
+        times = study_time.cell_times(plan, job, trials, may_time=may_time)
+        return [_work_in_cell(job, keys, index, trials, time) for index, time in enumerate(times)]
+
+    works = planned_work(may_time=False)
     for work in works:
         runner.adopt(work.trials, can_stand_in)
         runner.adopt(work.search, can_stand_in)
+    # Timing takes real fits, which a study whose trials are all saved can do without.
+    if runner.shows_projection and not all(runner.has_finished(work.trials) for work in works):
+        works = planned_work(may_time=True)
     runner.announce([phase for work in works for phase in work], partial(study_time.remedies, job))
 
     runner.run(job, [work.pilot for work in works])

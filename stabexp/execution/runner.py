@@ -185,6 +185,9 @@ class Runner:
                     self._checkpoints.save(records)
                 self._progress.advance(sum(unit_seconds[unit] for unit in records))
 
+    def has_finished(self, work: Work[Record]) -> bool:
+        return not self._unfinished_units(work)
+
     def records(self, work: Work[R]) -> list[R]:
         """The records of a work that has run, in the order of its units."""
         return [cast(R, self._records[unit]) for unit in work.units]

@@ -245,3 +245,12 @@ def test_trials_are_not_kept_around_a_centre_that_lacked_a_fit(tmp_path, monkeyp
         patch.setattr(StudyJob, "_draw_and_fit", failing_once)
         assert len(stabexp.measure(**FIRST, cache=tmp_path).failures) == 2
     assert stabexp.measure(**FIRST, cache=tmp_path).samples.equals(fresh.samples)
+
+
+def test_a_long_study_is_not_timed_when_all_its_trials_are_saved(tmp_path, drawn, monkeypatch):
+    monkeypatch.setattr("stabexp.engine.study_time.WORTH_TIMING_SECONDS", 0)
+    stabexp.measure(**FIRST, cache=tmp_path)
+    assert drawn.count(("trial", 20)) > 6
+    drawn.clear()
+    stabexp.measure(**FIRST, cache=tmp_path)
+    assert drawn == []
