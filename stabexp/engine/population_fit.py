@@ -18,6 +18,7 @@ from stabexp.engine.support import Examples, examples_of, row_keys
 from stabexp.errors import Unsupported
 from stabexp.learners.solvers import distribution
 from stabexp.learners.solvers.gram_factor import GramFactor, gram_factor
+from stabexp.learners.solvers.solution import is_small_error
 from stabexp.norms.rkhs import Expansion
 from stabexp.theory.kernels import Kernel
 from stabexp.theory.local import Minimum
@@ -31,8 +32,6 @@ _AFFORDABLE_FITS = 10  # on samples; a usual study makes hundreds
 _AFFORDABLE_RISKS = 50  # each is a pass over the population, and every trial makes one
 _MOST_CELLS = 5e7  # of the examples' coordinates
 
-_LARGEST_RELATIVE_ERROR = 1e-3  # of h*, as a share of its norm
-_NEGLIGIBLE_ERROR = 1e-6  # for an h* of about 0
 _UNCERTIFIED = Unsupported(
     "the population's minimiser h* could not be certified: scale the columns, or raise the penalty"
 )
@@ -211,8 +210,7 @@ def _solve(objective: Objective, examples: Examples, known: _Known) -> Populatio
         minimum = replace(minimum, rounding=float(mismatch + rounding * np.linalg.norm(dual_coef)))
         coef = X.T @ dual_coef
 
-    largest_error = _LARGEST_RELATIVE_ERROR * np.linalg.norm(minimum.h) + _NEGLIGIBLE_ERROR
-    if not minimum.error <= largest_error:
+    if not is_small_error(minimum.error, float(np.linalg.norm(minimum.h))):
         return _UNCERTIFIED
     if kernel is not None:
         return PopulationFit(minimum, examples, objective, parameters=None)

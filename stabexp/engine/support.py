@@ -1,4 +1,4 @@
-"""The examples of a population that is known exactly, and finite coordinates for them."""
+"""The examples of a population that is known exactly."""
 
 from typing import NamedTuple
 

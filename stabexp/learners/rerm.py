@@ -40,7 +40,7 @@ class _RERM(LinearModel):
     def _loss(self) -> Loss:
         check_number("lam", self.lam)
         check_number("p", self.p, 1, 2, ends="(]")
-        self._kernel(n_features=1)
+        self._kernel(n_features=1)  # only to check its settings, which any width will do
         tau = check_number("tau", getattr(self, "tau", 1.0))
         return training_loss(self.loss, tau, of_margin=self._margin, must_be_convex=True)
 
@@ -77,6 +77,9 @@ class _RERM(LinearModel):
         kernel = self._kernel(X.shape[1])
         if kernel is None:
             return super()._fit_checked(X, y)
+        return self._fit_with_kernel(X, y, kernel)
+
+    def _fit_with_kernel(self, X: Features, y: Array, kernel: Kernel) -> Self:
         self.X_fit_ = X.copy()
         gram = kernel.matrix(self.X_fit_, self.X_fit_)
         solution = KernelRERMSolution(gram, y.astype(float), self._loss(), float(self.lam))

@@ -14,6 +14,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.learners.arrays import EPS, lengths
 from stabexp.learners.solvers.interior import duality_gaps
+from stabexp.learners.solvers.solution import is_small_error
 from stabexp.theory.kernels import KernelMatrix
 from stabexp.theory.losses import Loss
 from stabexp.theory.penalties import Penalty
@@ -33,7 +34,7 @@ class Candidate(NamedTuple):
 
     @property
     def has_converged(self) -> bool:
-        return self.error <= 1e-3 * self.norm + 1e-6
+        return is_small_error(self.error, self.norm)
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def minimise(problem: KernelProblem) -> Candidate:
 def minimise_from(problem: KernelProblem, theta: Array, scores: Array, is_free: Array) -> Candidate:
     """Solve from the dual variables and scores of a nearby function, and with some free rows."""
     low, high = problem.loss.box(problem.y)
-    is_inside = np.minimum(theta - low, high - theta) > _INSIDE_SHARE * (high - low)
+    is_inside = _is_inside(problem, theta, _INSIDE_SHARE)
     is_free = is_free | is_inside
     theta_if_fixed = np.where(problem.y > scores, high, low)
     spare_count = np.count_nonzero(is_inside) // 2 + _SPARE_ROWS
@@ -74,13 +74,18 @@ def minimise_from(problem: KernelProblem, theta: Array, scores: Array, is_free: 
         is_free |= is_misplaced
 
 
+def _is_inside(problem: KernelProblem, theta: Array, share: float) -> Array:
+    """Which dual variables are further from both ends of their box than this share of its width."""
+    low, high = problem.loss.box(problem.y)
+    return np.asarray(np.minimum(theta - low, high - theta) > share * (high - low))
+
+
 def _polished(problem: KernelProblem, candidate: Candidate) -> Candidate:
     """Put the rows at the kink exactly on it. A weak penalty magnifies the solver's error in θ."""
     if not 2 * candidate.least_error < candidate.error < np.inf:
         return candidate
-    low, high = problem.loss.box(problem.y)
     theta = problem.dual_scale * candidate.coef
-    at_kink = np.flatnonzero(np.minimum(theta - low, high - theta) > _ROUNDED_SHARE * (high - low))
+    at_kink = np.flatnonzero(_is_inside(problem, theta, _ROUNDED_SHARE))
     residuals = (problem.y - candidate.scores)[at_kink]
     coef = candidate.coef.copy()
     coef[at_kink] += np.linalg.lstsq(problem.gram_of(at_kink), residuals, rcond=None)[0]

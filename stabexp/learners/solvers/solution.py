@@ -33,6 +33,11 @@ class NoMinimiserError(InputError):
         return str(self).partition(". ")[0]
 
 
+def is_small_error(error: float, norm: float) -> bool:
+    """Whether a certified error is small beside a solution of this norm, which may be 0."""
+    return error <= 1e-3 * norm + 1e-6
+
+
 class Shape(NamedTuple):
     """The size of a problem, from which a solver says whether it can hold it."""
 

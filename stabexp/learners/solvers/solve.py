@@ -16,6 +16,7 @@ from stabexp.learners.solvers.solution import (
     Solution,
     Solver,
     TrainingProblem,
+    is_small_error,
 )
 from stabexp.learners.solvers.whitened_solution import WhitenedSolution
 from stabexp.learners.solvers.wide_solution import WideSolution
@@ -77,4 +78,4 @@ def solve(problem: TrainingProblem) -> Solution:
 
 def has_converged(solution: Solution) -> bool:
     """Whether the certified error is small beside the solution, as a last solver's may not be."""
-    return bool(solution.euclidean_error <= 1e-3 * np.linalg.norm(solution.coef) + 1e-6)
+    return is_small_error(solution.euclidean_error, float(np.linalg.norm(solution.coef)))
