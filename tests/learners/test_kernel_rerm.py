@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from example_losses import PINBALL, SMOOTHED_HINGE
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
@@ -13,22 +14,11 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.estimator_checks import check_estimator
 
 import stabexp
-from stabexp import InputError, Loss, RERMClassifier, RERMRegressor
+from stabexp import InputError, RERMClassifier, RERMRegressor
 from stabexp.learners.solvers import kernel_working_set
 from stabexp.learners.solvers.kernel_newton import KernelNewton
 from stabexp.learners.solvers.kernel_rerm import KernelRERMSolution
 
-PINBALL = Loss(
-    "pinball", lambda r: np.maximum(-0.9 * r, 0.1 * r), lambda r: np.where(r < 0, -0.9, 0.1)
-)
-SMOOTHED_HINGE = Loss(
-    "smoothed hinge",
-    lambda m: np.clip(1 - m, 0, 1) ** 2 / 2 + np.maximum(-m, 0),
-    lambda m: -np.clip(1 - m, 0, 1),
-    lambda m: (m > 0) & (m < 1),
-    of="margin",
-    max_curvature=1,
-)
 # Each loss as cvxpy writes it, for the scores u and the targets y.
 LOSSES = {
     "squared": lambda u, y: cp.square(u - y),

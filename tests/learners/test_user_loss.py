@@ -6,6 +6,7 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
+from example_losses import PINBALL, SMOOTHED_HINGE, pinball
 from scipy.spatial.distance import pdist
 from scipy.special import expit
 from sklearn.base import clone
@@ -21,14 +22,6 @@ from stabexp.theory.penalties import Penalty
 from stabexp.theory.rerm import gradient_spread
 
 
-def pinball(level, name="pinball"):
-    return Loss(
-        name,
-        lambda r: np.maximum(-level * r, (1 - level) * r),
-        lambda r: np.where(r < 0, -level, 1 - level),
-    )
-
-
 def expectile(level):
     def weight(r):
         return np.where(r < 0, level, 1 - level)
@@ -41,15 +34,6 @@ def expectile(level):
     )
 
 
-PINBALL = pinball(0.9)
-SMOOTHED_HINGE = Loss(
-    "smoothed hinge",
-    lambda m: np.clip(1 - m, 0, 1) ** 2 / 2 + np.maximum(-m, 0),
-    lambda m: -np.clip(1 - m, 0, 1),
-    lambda m: (m > 0) & (m < 1),
-    of="margin",
-    max_curvature=1,
-)
 # It is steeper beyond the kink than before it, and is not 0 there.
 STEEP_VALLEY = Loss(
     "valley",

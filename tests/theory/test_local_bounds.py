@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from example_losses import PINBALL
 from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import multinomial
 from sklearn.datasets import load_breast_cancer
@@ -18,9 +19,6 @@ from stabexp.learners.solvers import distribution
 from stabexp.theory import bounds
 from stabexp.theory.losses import get_loss
 
-PINBALL = stabexp.Loss(
-    "pinball", lambda r: np.maximum(-0.9 * r, 0.1 * r), lambda r: np.where(r < 0, -0.9, 0.1)
-)
 NEW = ["thm2_sharp", "local_radius", "local_gap"]
 
 
