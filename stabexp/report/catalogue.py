@@ -30,7 +30,8 @@ _IN_FIRST_RELEASE = {
     "risk_bounds": Caption(
         "Upper bounds on the risk",
         "Each gap bound plus its multiple of the empirical risk, averaged over samples. The lowest "
-        "line is the best guarantee; one above M says nothing.",
+        "line of the theory is the best guarantee; one above M says nothing. A claim of your own "
+        "is drawn as stated, and guarantees nothing.",
     ),
     "tail": Caption(
         "The tail of the {label}",
