@@ -1,4 +1,4 @@
-"""The group and the sample weight that each row of a table may carry beside X and y."""
+"""The group, the cluster and the weight that each row of a table may carry beside X and y."""
 
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -42,14 +42,27 @@ class Groups:
             return np.arange(0)
         return np.concatenate([self.members[group] for group in groups])
 
+    def among(self, positions: Array) -> "Groups":
+        """The groups of the rows at these positions. They keep their numbers, even if empty."""
+        return Groups(self.names, self.codes[positions])
+
 
 def as_groups(labels: object, n: int) -> Groups | None:
     """Check the user's `groups` argument for a table of `n` rows."""
+    return _by_label(labels, n, "groups", "All rows are in one group, so none can be removed")
+
+
+def as_clusters(labels: object, n: int) -> Groups | None:
+    """Check the user's `cluster` argument for a table of `n` rows."""
+    return _by_label(labels, n, "cluster", "All rows are in one cluster, which shows no noise")
+
+
+def _by_label(labels: object, n: int, name: str, if_only_one: str) -> Groups | None:
     if labels is None:
         return None
-    codes, names = pd.factorize(_one_value_per_row(labels, n, "groups").infer_objects())
+    codes, names = pd.factorize(_one_value_per_row(labels, n, name).infer_objects())
     if len(names) < 2:
-        raise InputError("All rows are in one group, so none can be removed. Give two or more.")
+        raise InputError(f"{if_only_one}. Give two or more.")
     return Groups(np.asarray(names), codes)
 
 

@@ -60,8 +60,9 @@ class Table:
         self._encoding: Encoding | None = None
         self._scaling: Scaling | None = None
         self._original = self.X, self.y  # before any encoding and scaling
-        # The columns that `read_table` set aside for its options `group` and `weight`.
+        # The columns that `read_table` set aside for its options `group`, `cluster` and `weight`.
         self._groups: Array | None = None
+        self._clusters: Array | None = None
         self._weights: Array | None = None
 
     def __len__(self) -> int:
@@ -102,21 +103,21 @@ class Table:
             table._encoding = encoding
         return table
 
-    def _points(self, values: object) -> Features:
+    def _points(self, values: object, name: str = "points") -> Features:
         """Convert the user's evaluation points to the columns of X.
 
         Points that come in the table's original columns are encoded and scaled as the table was.
         """
-        points = rows.as_features(values, "points")
+        points = rows.as_features(values, name)
         original_X = self._original[0]
         needs_no_imputation = self.X is original_X or rows.is_finite(points)
         if not (self._has_same_columns(points) and needs_no_imputation):
-            points = rows.convert_like(original_X, points, "points")
+            points = rows.convert_like(original_X, points, name)
             if self._encoding:
                 points = self._encoding(_as_frame(points))
             if self._scaling:
                 points = self._scaling(rows.dense(points))
-        return rows.as_points(points, self.X)
+        return rows.as_points(points, self.X, name)
 
     def _has_same_columns(self, points: Features) -> bool:
         if points.shape[1:] != self.X.shape[1:]:
@@ -193,6 +194,7 @@ class Table:
         table._targets = self._targets
         table._original = self._original
         table._groups = self._groups
+        table._clusters = self._clusters
         table._weights = self._weights
         table._encoding = self._encoding
         return table

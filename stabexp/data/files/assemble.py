@@ -33,6 +33,7 @@ class TableParts:
     row_names: list[Hashable]
     decimal: str | None  # the file's decimal mark, if any number needed one
     groups: Array | None
+    clusters: Array | None
     weights: Array | None
 
 
@@ -67,14 +68,18 @@ def assemble(
     if len(roles.targets) == 1:
         y = y[roles.targets[0]]
 
-    groups = None
-    if roles.group is not None:
-        merge = roles.group not in roles.categorical
-        groups = _read_groups(by_name[roles.group], conventions, kept, notes, merge=merge)
+    def read_groups(name: str | None, noun: str) -> Array | None:
+        if name is None:
+            return None
+        merge = name not in roles.categorical
+        return _read_groups(by_name[name], noun, conventions, kept, notes, merge=merge)
+
+    groups = read_groups(roles.group, "group")
+    clusters = read_groups(roles.cluster, "cluster")
     weights = None
     if roles.weight is not None:
         weights = _read_weights(by_name[roles.weight], values[roles.weight], kept, notes)
-    return TableParts(X, y, row_names, decimal, groups, weights)
+    return TableParts(X, y, row_names, decimal, groups, clusters, weights)
 
 
 def _select_columns(columns: list[Column], roles: Roles, left_out: _LeftOut) -> list[Column]:
@@ -86,7 +91,7 @@ def _select_columns(columns: list[Column], roles: Roles, left_out: _LeftOut) -> 
             left_out["asked"].append(column.name)
         elif roles.must_keep(column.name):
             selected.append(column)
-        elif column.name in (roles.id, roles.group):
+        elif column.name in (roles.id, roles.group, roles.cluster):
             continue
         elif column.is_index:
             left_out["the index"].append(column.name)
@@ -252,17 +257,26 @@ def _as_target(values: Array) -> Array:
 
 
 def _read_groups(
-    column: Column, conventions: Conventions, kept: Array, notes: list[str], *, merge: bool
+    column: Column,
+    noun: str,
+    conventions: Conventions,
+    kept: Array,
+    notes: list[str],
+    *,
+    merge: bool,
 ) -> Array:
-    """The group of each kept row. 1.0 is the group 1, and with `merge` 'ACME' is 'Acme'."""
+    """The group of each kept row. 1.0 is the group 1, and with `merge` 'ACME' is 'Acme'.
+
+    `noun` is the option that named the column: "group" or "cluster".
+    """
     cells = column.texts()
-    _check_cells(column, ~missing_labels(cells, conventions.missing) | ~kept, "group", "a name")
+    _check_cells(column, ~missing_labels(cells, conventions.missing) | ~kept, noun, "a name")
     cells = cells[kept]
     none_missing = np.zeros(len(cells), bool)
     cells = read_labels(column.name, cells, none_missing, notes, merge=False)
     if merge:
         cells = read_labels(column.name, cells, none_missing, notes, merge=True)
-    notes.append(f"Column {show(column.name)} puts the rows in {count(len(set(cells)), 'group')}.")
+    notes.append(f"Column {show(column.name)} puts the rows in {count(len(set(cells)), noun)}.")
     return identifiers.as_names(cells.tolist())
 
 

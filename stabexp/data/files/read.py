@@ -32,6 +32,7 @@ def read_table(
     sheet: str | None = None,
     group: str | None = None,
     weight: str | None = None,
+    cluster: str | None = None,
 ) -> Table:
     """Read a table from a file. The table's `notes` say what was read and done.
 
@@ -90,6 +91,7 @@ def read_table(
         "drop": _as_strings(drop),
         "categorical": _as_strings(categorical),
         "group": _as_strings(group),
+        "cluster": _as_strings(cluster),
         "weight": _as_strings(weight),
     }
     roles = resolve_roles(columns, requested_names, notes)
@@ -104,6 +106,7 @@ def read_table(
     notes.insert(0, _summary(file, content, parts, roles.targets))
     table = Table(parts.X, parts.y, row_names=parts.row_names, name=file.name, notes=notes)
     table._groups = parts.groups
+    table._clusters = parts.clusters
     table._weights = parts.weights
     return table
 

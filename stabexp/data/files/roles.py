@@ -14,8 +14,10 @@ _EXCLUSIVE_OPTIONS = (
     ("target", "id"),
     ("categorical", "drop"),
     ("target", "group"),
+    ("target", "cluster"),
     ("target", "weight"),
     ("group", "weight"),
+    ("cluster", "weight"),
     ("weight", "drop"),
     ("weight", "categorical"),
 )
@@ -30,6 +32,7 @@ class Roles:
     drop: list[str]
     categorical: list[str]
     group: str | None
+    cluster: str | None
     weight: str | None
 
     @property
@@ -65,6 +68,7 @@ def resolve_roles(
         drop=names["drop"],
         categorical=names["categorical"],
         group=_first_or_none(names["group"]),
+        cluster=_first_or_none(names["cluster"]),
         weight=_first_or_none(names["weight"]),
     )
 
