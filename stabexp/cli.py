@@ -185,13 +185,32 @@ def _add_influence_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--threshold", metavar="P", type=float, help="the probability at which a label flips")
     add("--group", metavar="COL", help="remove and resample whole groups of this column")
+    add(
+        "--cluster",
+        metavar="COL",
+        help="cluster the standard errors and the bootstrap by this column; it is no feature "
+        "unless --categorical names it too",
+    )
     add("--weight", metavar="COL", help="the column of the rows' weights")
     add(
         "--flip",
         metavar="TERM",
         action="extend",
         nargs="+",
-        help="find few rows that flip its sign",
+        help="find few rows whose removal flips this coefficient",
+    )
+    add(
+        "--flip-goal",
+        choices=("sign", "significance", "opposite"),
+        help="change its sign, change its significance at the 5%% level, or make it significant "
+        "with the opposite sign (default: sign)",
+    )
+    add(
+        "--explain",
+        metavar="ROW",
+        action="extend",
+        nargs="+",
+        help="show which rows raise and lower the prediction for the row of this name",
     )
     add("--resamples", metavar="N", type=int, help="fits for the prediction spread (default: 100)")
     _add_learner_flags(parser)

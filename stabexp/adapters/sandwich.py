@@ -6,7 +6,8 @@ that rests on such a row gets no standard error.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -40,18 +41,44 @@ class StandardErrors(NamedTuple):
     values: Array  # (terms,)
     # For each term, the row or group that it rests on most, or −1 if its value can be trusted.
     rests_on: Array
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """A linear model at its minimiser, as far as the standard errors of its terms depend on it."""
+
+    objective: Objective
+    point: WhitenedProblem
+    # In whitened coordinates the Hessian is the identity, and a term is the inner product with one
+    # of these columns.
+    term_directions: Array
     undetermined: Array  # (d + 1, m): the directions that the whole sample leaves free or infinite
+    fit_distance: float  # how far the learner's own fit is from the minimiser, as a share
+
+    def of_term(self, index: int) -> Self:
+        """The same model with only this term."""
+        return replace(self, term_directions=self.term_directions[:, [index]])
+
+    def errors(self, clusters: Groups | None) -> StandardErrors:
+        point = self.point
+        # The shape is (terms, n), so that each sum runs along memory.
+        loadings = self.term_directions.T @ point.examples
+        errors = column_lengths(summed_by_group((loadings * point.slopes).T, clusters))
+        row_variances = np.square(loadings, out=loadings)
+        row_variances *= point.curvatures
+        variances = summed_by_group(row_variances.T, clusters)
+        rests_on = _resting_places(point, self.term_directions, variances, clusters)
+        return StandardErrors(errors, rests_on)
 
 
-def sandwich_errors(
+def sandwich_at(
     learner: Learner,
     X: Features,
     y: Array,
     parameters: Array,
-    groups: Groups | None,
     to_terms: Callable[[Array], Array],
-) -> StandardErrors | Unsupported:
-    """The standard errors of the fitted `parameters`, in which the intercept comes last.
+) -> Sandwich | Unsupported:
+    """The model at the minimiser near the fitted `parameters`, in which the intercept comes last.
 
     `to_terms` is the linear map from parameters (k, d + 1) to the reported terms (k, terms).
     """
@@ -77,18 +104,7 @@ def sandwich_errors(
         return Unsupported("there are too few rows")
     if solution.point.design.inverse_penalty is not None:
         return Unsupported(ESTIMATED_CENTRE)
-
-    # In whitened coordinates the Hessian is the identity, and a term is the inner product with one
-    # of these columns.
-    term_directions = to_terms(solution.axes.T)
-    point = solution.point
-    loadings = term_directions.T @ point.examples  # (terms, n), so that each sum runs along memory
-    errors = column_lengths(_summed_by_group((loadings * point.slopes).T, groups))
-    row_variances = np.square(loadings, out=loadings)
-    row_variances *= point.curvatures
-    variances = _summed_by_group(row_variances.T, groups)
-    rests_on = _resting_places(point, term_directions, variances, groups)
-    return StandardErrors(errors, rests_on, undetermined)
+    return Sandwich(objective, solution.point, to_terms(solution.axes.T), undetermined, distance)
 
 
 def _resting_places(
@@ -98,7 +114,7 @@ def _resting_places(
 
     `variances` (rows or groups, terms) are the parts of each term's variance, were the model true.
     """
-    leverages = _summed_by_group(point.curvatures * point.example_lengths**2, groups)
+    leverages = summed_by_group(point.curvatures * point.example_lengths**2, groups)
     suspects = np.flatnonzero(leverages >= _BLINDING_LEVERAGE)
     unseen = np.zeros((len(suspects), variances.shape[1]))
     for number, unit in enumerate(suspects):
@@ -119,9 +135,12 @@ def _resting_places(
     return np.where(has_unseen_noise | has_dominant_unit, places, -1)
 
 
-def _summed_by_group(values: Array, groups: Groups | None) -> Array:
+def summed_by_group(values: Array, groups: Groups | None) -> Array:
+    """Add up the rows of `values` within each group. Without groups, they stay as they are."""
     if groups is None:
         return values
+    if values.ndim == 1:
+        return np.bincount(groups.codes, values, len(groups.names))
     sums = np.zeros((len(groups.names), *values.shape[1:]))
     np.add.at(sums, groups.codes, values)
     return sums

@@ -13,9 +13,9 @@ from stabexp.data.table import Table
 from stabexp.engine.given_job import GivenJob, Predicted
 from stabexp.engine.given_sample import GivenRecords
 
-_PERCENTILE_LIMITS = [0.025, 0.975]
+PERCENTILE_LIMITS = [0.025, 0.975]
 _BALANCED_RATES = (0.2, 0.8)  # outside this range, one of two classes counts as rare
-_LEAST_SHARE_WORKED = 0.5  # with no more resamples than this, those that worked say nothing
+LEAST_SHARE_WORKED = 0.5  # with no more resamples than this, those that worked say nothing
 _FALSE_ALARM_RATE = 0.001  # of blaming any row for resamples that fail at random
 
 # What the table `instability` keeps for its plots.
@@ -43,6 +43,7 @@ def prediction_tables(
     """
     _on_failed_resamples(records, remarks)
     _on_copies_across_splits(records, remarks)
+    _on_clusters(records, remarks)
     job = records.job
     full_fit = records.full.predicted
     assert full_fit
@@ -57,8 +58,8 @@ def prediction_tables(
     low, high, mean_absolute_change = np.full((3, point_count, output_count), np.nan)
     flip_rates = np.full(point_count, np.nan)
     plots = []
-    if len(refits) > _LEAST_SHARE_WORKED * len(records.resamples):
-        low, high = np.quantile(outputs[1:], _PERCENTILE_LIMITS, axis=0)
+    if len(refits) > LEAST_SHARE_WORKED * len(records.resamples):
+        low, high = np.quantile(outputs[1:], PERCENTILE_LIMITS, axis=0)
         mean_absolute_change = np.abs(outputs[1:] - outputs[0]).mean(axis=0)
         if full_fit.labels is not None:
             flip_rates = _flip_rates(full_fit, refits, threshold)
@@ -91,6 +92,12 @@ def _flip_rates(full_fit: Predicted, refits: list[Predicted], threshold: float |
         labels = np.array([fit.outputs >= threshold for fit in fits])
     flipped = (labels[1:] != labels[0]).any(axis=2)
     return np.asarray(flipped.mean(axis=0))
+
+
+def _on_clusters(records: GivenRecords, remarks: Remarks) -> None:
+    ranked = records.job.ranked
+    if records.resamples and ranked and ranked.clusters is not ranked.groups:
+        remarks.note("The bootstrap draws whole clusters.")
 
 
 def _on_failed_resamples(records: GivenRecords, remarks: Remarks) -> None:

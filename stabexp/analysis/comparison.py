@@ -22,6 +22,7 @@ def comparison_row(draws: Draws) -> Row:
         distance = distance * unit
     row: Row = {
         **_held_out_risk(draws).columns("held_out_risk"),
+        **_brier_score(draws).columns("brier"),
         "loss": cell.scoring.name,
         "outputs": cell.outputs if is_classifier else "predictions",
         "distance": distance,
@@ -51,6 +52,13 @@ def _held_out_risk(draws: Draws) -> Interval:
     risk = intervals.mean_interval(risks).widened(intervals.Z * shared_error)
     power = _UNIT_POWERS.get(draws.cell.scoring.name, 0)
     return Interval(*np.multiply(risk, draws.cell.source.target_unit**power))
+
+
+def _brier_score(draws: Draws) -> Interval:
+    scores = np.array([trial.risks.brier for trial in draws.trials])
+    shared_error = np.mean([trial.risks.brier_error for trial in draws.trials])
+    score = intervals.mean_interval(scores[~np.isnan(scores)])
+    return score.widened(intervals.Z * shared_error).at_least(0)
 
 
 def _mean_over_pairs_and_points(values: Array) -> Interval:

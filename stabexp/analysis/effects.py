@@ -1,12 +1,13 @@
 """The tables beside a ranking: the coefficients, each row's effect on them, and the top rows."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
 from stabexp._types import Array, Features
+from stabexp.analysis import explanations
+from stabexp.analysis.lost_rank import LostRank
 from stabexp.analysis.remarks import Remarks
+from stabexp.analysis.resampled_terms import resampled_terms
 from stabexp.analysis.row_statistics import mean_of_draws
 from stabexp.analysis.standard_errors import standard_errors_of
 from stabexp.analysis.tables import build_table, long_table
@@ -27,13 +28,10 @@ def coefficient_tables(
     records: GivenRecords,
     table: Table,
     names: Array,
-    arbitrary: Mapping[int, Array],
+    lost: LostRank,
     remarks: Remarks,
 ) -> dict[str, pd.DataFrame]:
-    """The tables `coefficients` and `terms`. `names` are those of the ranked rows.
-
-    `arbitrary` maps each change that takes rank to the directions that it leaves undetermined.
-    """
+    """The tables `coefficients`, `terms` and `selection`. `names` are of the ranked rows."""
     job = records.job
     for reason in records.ladders[COEFFICIENT_LADDER].reasons:
         remarks.note(f"There are no effects on coefficients: {reason}.")
@@ -49,29 +47,41 @@ def coefficient_tables(
     worked = ~np.isnan(changes).any(axis=(1, 2))
     # A change is unknown where the refit's own coefficient is an arbitrary choice.
     draws = len(job.changes) // max(len(names), 1)
-    for position, directions in arbitrary.items():
+    for position, directions in lost.directions.items():
         changes[position // draws][:, terms.involved_in(directions)] = np.nan
 
     estimates = terms.values(full_fit)
     standard_errors = np.broadcast_to(
         standard_errors_of(job, table, terms, remarks), estimates.shape
     )
+    resampled = resampled_terms(records, terms, lost, remarks)
     axes = {"output": terms.outputs, "term": terms.names}
     if not worked.all():
         names = names[worked]
         changes = changes[worked]
     return {
         "coefficients": long_table({"row": names, **axes}, change=changes),
-        "terms": long_table(axes, estimate=estimates, std_error=standard_errors),
+        "terms": long_table(
+            axes,
+            estimate=estimates,
+            std_error=standard_errors,
+            **resampled.columns,
+            rounding=terms.rounding,
+        ),
+        "selection": resampled.selection,
     }
 
 
-def examples(job: GivenJob, table: Table, ranking: pd.DataFrame) -> pd.DataFrame:
-    """The table `examples`: the top rows by distance or held-out loss, as the user gave them."""
+def examples(
+    job: GivenJob, table: Table, ranking: pd.DataFrame, explained: pd.DataFrame
+) -> pd.DataFrame:
+    """The table `examples`: the rows that a page lists, as the user gave them."""
     top_positions = [
         ranking.dropna(subset=column).nlargest(TOP_ROWS, column)["position"]
         for column in ("distance", "held_out_loss")
     ]
+    for lines in explanations.by_prediction(explained)[:TOP_ROWS]:
+        top_positions += [side["position"] for side in explanations.strongest(lines)]
     positions = np.unique(np.concatenate(top_positions))
     if positions.size == 0 or (job.ranked and job.ranked.groups):
         return build_table("examples", [])

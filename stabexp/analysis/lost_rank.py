@@ -38,12 +38,12 @@ class LostRank:
     # For each such change, by its position: the directions (d + 1, m) of the parameters in which
     # the learner's coefficients are then arbitrary.
     directions: dict[int, Array] = field(default_factory=dict)
-    resamples: int = 0
+    in_resamples: dict[int, Array] = field(default_factory=dict)  # the same, by their numbers
     # The positions of the points whose prediction some resample leaves undetermined.
     points: tuple[int, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.directions or self.resamples)
+        return bool(self.directions or self.in_resamples)
 
     @classmethod
     def of(cls, records: GivenRecords) -> "LostRank":
@@ -60,13 +60,13 @@ class LostRank:
 
         points = rows.dense(job.ranked.points)
         is_undetermined = np.zeros(len(points), dtype=bool)
-        resamples = 0
+        in_resamples = {}
         for number in range(len(records.resamples)):
             lost = check.in_resample(job.draw_resample(number).at[0])
             if lost.size:
-                resamples += 1
+                in_resamples[number] = check.with_shared_effects(lost)
                 is_undetermined |= scores_along(points, lost).any(axis=1)
-        return cls(directions, resamples, tuple(np.flatnonzero(is_undetermined)))
+        return cls(directions, in_resamples, tuple(np.flatnonzero(is_undetermined)))
 
 
 class RankCheck:

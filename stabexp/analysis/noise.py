@@ -20,7 +20,7 @@ from stabexp.engine.audit import Audit
 from stabexp.engine.given_job import GivenJob
 from stabexp.engine.given_sample import GivenRecords
 
-_MARGIN = 1.5  # a distance stands out if it is above this multiple of the noise
+MARGIN = 1.5  # a distance stands out if it is above this multiple of the noise
 # A whole row sets off a booster's jumps at an earlier tree than a nudge does, so they go further.
 # The median row counts as such a jump up to this multiple of the nudge's.
 _JUMP_MARGIN = 2.5
@@ -130,13 +130,13 @@ class Noise:
     @cached_property
     def threshold(self) -> float:
         """The distance above which a row stands out from the floor."""
-        threshold = _MARGIN * self.floor.level
+        threshold = MARGIN * self.floor.level
         moving = self.distances[self.distances > 0]
         typical_limit = max(threshold, _JUMP_MARGIN * self.floor.nudged)
         if moving.size == 0 or np.median(moving) > typical_limit:
             return threshold
         # The typical row is noise, so it measures the noise too, and better than a few refits do.
-        return max(threshold, _MARGIN * float(np.median(moving)))
+        return max(threshold, MARGIN * float(np.median(moving)))
 
     @cached_property
     def covered(self) -> Array:

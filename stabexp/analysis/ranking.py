@@ -11,6 +11,7 @@ import pandas as pd
 from stabexp._types import Array
 from stabexp.adapters import intake, settings
 from stabexp.analysis import bag_remarks, bootstrap, effects, ranking_remarks
+from stabexp.analysis.explanations import explanation_table
 from stabexp.analysis.lost_rank import LostRank
 from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
@@ -65,11 +66,13 @@ def influence(
     ranking_remarks.on_fits(records, change_names, lost, remarks)
     ranking_remarks.on_rows(records, statistics, remarks)
     threshold = info["settings"].get("threshold")
-    tables = effects.coefficient_tables(records, table, names, lost.directions, remarks)
+    tables = effects.coefficient_tables(records, table, names, lost, remarks)
     changes = tables["coefficients"]
     lost_terms = changes.loc[changes["change"].isna(), "term"].unique().tolist()
     ranking_remarks.on_lost_rank(records, change_names, lost, lost_terms, remarks)
     tables |= bootstrap.prediction_tables(records, table, threshold, remarks)
+    explained = explanation_table(records, table, statistics, lost.directions, remarks)
+    tables["examples"] = effects.examples(job, table, rows, explained)
 
     info = info | {
         "norm": job.norm.name,
@@ -81,7 +84,7 @@ def influence(
     }
     if job.pool:
         info["pool"] = {"bags": job.pool.count, "held_fixed": job.pool.bagged.held_fixed}
-    return Influence(info=info, rows=rows, examples=effects.examples(job, table, rows), **tables)
+    return Influence(info=info, rows=rows, explanations=explained, **tables)
 
 
 def _describe_learner(job: GivenJob) -> dict[str, str | None]:

@@ -15,12 +15,11 @@ from stabexp.analysis.lost_rank import LostRank, without_lost_rank
 from stabexp.analysis.noise import Noise
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.row_statistics import RowStatistics
+from stabexp.analysis.standard_errors import on_few_clusters
 from stabexp.analysis.terms import list_briefly
-from stabexp.data.groups import Groups
 from stabexp.engine.given_job import DISTANCE_LADDER
 from stabexp.engine.given_sample import GivenRecords
 
-_FEWEST_GROUPS = 30  # for clustered standard errors to be reliable
 _TOP_ROWS = 10  # so many rows at the top of a ranking should be above the solver's error
 _MOST_ROWS = 0.9  # this share of the rows should stand out from the noise
 
@@ -47,9 +46,10 @@ def on_fits(records: GivenRecords, change_names: Array, lost: LostRank, remarks:
 
 def on_rows(records: GivenRecords, statistics: RowStatistics, remarks: Remarks) -> None:
     """Add the remarks about a ranking."""
-    assert records.job.ranked
+    ranked = records.job.ranked
+    assert ranked
     _on_failed_removals(records, statistics.names, remarks)
-    _on_few_groups(records.job.ranked.groups, records.job.learner.weights, remarks)
+    on_few_clusters(ranked.clusters, ranked.groups, records.job.learner.weights, remarks)
     if not records.pooled:
         _on_solver_error(statistics.noise, remarks)
     bag_remarks.on_own_size(records, statistics.unit, remarks)
@@ -72,16 +72,16 @@ def on_lost_rank(
             f"Without {removed}, the data do not determine {what}. Such a refit counts with the "
             f"learner’s own choice among equally good fits, and its distance depends on it.{blank}"
         )
-    if lost.resamples:
+    if lost.in_resamples:
         assert records.job.ranked
         what = "every coefficient"
         if lost.points:
             point_names = records.job.ranked.point_names[list(lost.points)]
             what = f"the prediction for {_named('row', point_names)}"
         remarks.caution(
-            f"In {lost.resamples:,} of the {len(records.resamples):,} resamples, the data do not "
-            f"determine {what}, as when a rare category is not drawn. Such a fit counts with the "
-            "learner’s own choice among equally good ones."
+            f"In {len(lost.in_resamples):,} of the {len(records.resamples):,} resamples, the data "
+            f"do not determine {what}, as when a rare category is not drawn. Such a fit counts "
+            "with the learner’s own choice among equally good ones."
         )
 
 
@@ -114,17 +114,6 @@ def _on_interpolation(records: GivenRecords, remarks: Remarks) -> None:
             "The model reproduces its training targets, and the norm is taken over those rows, so "
             "a distance sees little but the changed row. To see new points too, pass "
             "them as points, or use measure."
-        )
-
-
-def _on_few_groups(groups: Groups | None, weights: Array | None, remarks: Remarks) -> None:
-    if groups is None:
-        return
-    count = np.count_nonzero(np.bincount(groups.codes, weights))  # a weight of 0 is no group
-    if count < _FEWEST_GROUPS:
-        remarks.caution(
-            f"With only {count} groups, clustered standard errors and the bootstrap tend to "
-            "understate the uncertainty."
         )
 
 

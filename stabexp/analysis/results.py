@@ -77,11 +77,40 @@ class Witness:
 @_safe_to_print
 @dataclass(frozen=True, eq=False)
 class Flip:
-    """A set of rows whose removal flips the sign of the coefficient `term`.
+    """A set of rows whose removal changes the sign or the significance of a coefficient.
 
-    A real refit without the positions `rows` takes the coefficient from `before` to `after`. A
-    smaller set may also flip it. If no set was found, `rows` is None and `after` is where the
-    search ended. `groups` names the removed groups, if there are any.
+    Attributes
+    ----------
+    term : str
+        The name of the coefficient.
+    rows : ndarray or None
+        The positions of the rows to remove, in the order of the search. None if no set was found.
+    before : float
+        The coefficient on all rows.
+    after : float
+        The coefficient in a real refit without `rows`, or where the search ended.
+    groups : ndarray or None
+        The names of the removed groups, if whole groups were removed.
+    notes : tuple of str
+        What was chosen and noticed, the cautions included.
+    at_least : int or None
+        A proved lower bound on the number of rows or groups that it takes. If it is None, a note
+        says why.
+    path : DataFrame
+        The `estimate` and its `std_error` after each `step`, which removes the named `row` or
+        group. Step 0 is the fit on all rows. A step in the middle of a batch has NaN.
+    goal : str
+        "sign", "significance" or "opposite".
+    level : float
+        The level of the two-sided test.
+    reason : str
+        Why the search could not run its course. It is empty if it could.
+    unit : str
+        What was removed: "row" or "group".
+    total : int
+        How many of those the table has.
+    cautions : tuple of str
+        The notes that say why the result may mislead.
     """
 
     term: str
@@ -90,6 +119,14 @@ class Flip:
     after: float
     groups: Array | None = None
     notes: tuple[str, ...] = ()
+    at_least: int | None = None
+    path: pd.DataFrame = field(default_factory=partial(build_table, "path", []), repr=False)
+    goal: str = "sign"
+    level: float = 0.05
+    reason: str = ""
+    unit: str = "row"
+    total: int = 0
+    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -185,6 +222,8 @@ class Influence(Result):
     examples: pd.DataFrame = field(default_factory=partial(build_table, "examples", []))
     instability: pd.DataFrame = field(default_factory=partial(build_table, "instability", []))
     flips: pd.DataFrame = field(default_factory=partial(build_table, "flips", []))
+    selection: pd.DataFrame = field(default_factory=partial(build_table, "selection", []))
+    explanations: pd.DataFrame = field(default_factory=partial(build_table, "explanations", []))
 
 
 RESULTS = {result_type._kind: result_type for result_type in Result.__subclasses__()}

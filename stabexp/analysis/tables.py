@@ -51,16 +51,21 @@ INFLUENCE_TABLES = {
     "examples": "position:i role:t column:t value:t",
     "instability": "plot:t resample:i x:f y:f",
     "flips": "term:t before:f after:f count:f searched:i row:t",
+    "selection": "output:t stability:f low:f high:f",
+    "explanations": "point:t output:t row:t change:f position:i prediction:f "
+    "monte_carlo_error:f within_noise:b",
 }
+_UNSTORED_TABLES = {"path": "step:i row:t estimate:f std_error:f"}
 # These columns joined the format later, so a stored folder may lack them.
 LATER_COLUMNS = {
     "samples": "held_out_risk:f estimation_error:f",
     "summary": "median:f failed_trials:f",
-    "comparison": "failed_trials:f",
+    "comparison": "failed_trials:f brier:f brier_low:f brier_high:f",
     "checks": "inconclusive:b test:t risk_bound:f risk_at_zero:f",
     "rows": "replacement_error:f held_out_loss:f monte_carlo_error:f",
     "predictions": "mape:f",
-    "flips": "reason:t",
+    "terms": "low:f high:f selected:f same_sign:f rounding:f",
+    "flips": "reason:t goal:t level:f at_least:f step:f estimate:f std_error:f std_error_before:f",
 }
 
 
@@ -74,7 +79,7 @@ INFLUENCE_TABLES = _with_later_columns(INFLUENCE_TABLES)
 
 def columns_of(name: str) -> dict[str, str]:
     """Map each column of a table to its type code."""
-    columns = (STUDY_TABLES | INFLUENCE_TABLES)[name]
+    columns = (STUDY_TABLES | INFLUENCE_TABLES | _UNSTORED_TABLES)[name]
     return dict(column.split(":") for column in columns.split())
 
 

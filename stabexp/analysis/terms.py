@@ -1,8 +1,10 @@
 """The coefficients of an affine model under their names, in the table's own units."""
 
 import numbers
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from stabexp._types import Array
 from stabexp.adapters.learner import Learner
@@ -10,11 +12,16 @@ from stabexp.data.table import Table
 from stabexp.errors import InputError, check_choice
 from stabexp.learners.columns import without_rounding
 from stabexp.norms.affine import CoefficientSpace
+from stabexp.norms.design_matrix import Matrix
 
 INTERCEPT = "(intercept)"
 _INTERCEPT_POSITION = -1  # among the coefficients of one output
 _MOST_OUTPUTS_NAMED = 10  # in a message
 _MOST_LISTED = 5
+
+# The rounding of a fitted score, as a share of the targets' spread and of their size.
+_ROUNDING = 1e-11
+_OFFSET_ROUNDING = 1e-14
 
 
 def output_labels(names: list[str], count: int) -> list[str]:
@@ -34,6 +41,11 @@ def list_briefly(names: list[str]) -> str:
     return f"{', '.join(earlier)} and {last}" if earlier else last
 
 
+def column_ranges(design: Matrix) -> Array:
+    ranges = design.max(axis=0) - design.min(axis=0)
+    return np.ravel(ranges.toarray() if sparse.issparse(ranges) else ranges)
+
+
 class Terms:
     """Names and converts the coefficients of the fit at `point` of `space`, and of its refits.
 
@@ -43,6 +55,9 @@ class Terms:
     def __init__(
         self, space: CoefficientSpace, point: Array, table: Table, learner: Learner
     ) -> None:
+        self._space = space
+        self._table = table
+        self._target = learner.target
         self._width = space.width
         self._scaling = table._scaling
         self._columns = list(self._scaling.terms if self._scaling else space.design.terms)
@@ -63,6 +78,23 @@ class Terms:
         output_count = point.size // self._width
         self.outputs = output_labels(learner.target.output_names(table._targets), output_count)
 
+    @cached_property
+    def design(self) -> Matrix:
+        """The table's rows as the numbers that the coefficients multiply."""
+        return self._space.design.to_matrix(self._table.X)
+
+    @cached_property
+    def rounding(self) -> Array:
+        """How far rounding may move each coefficient (outputs, terms), as its units suggest."""
+        score_rounding = _ROUNDING
+        if not (self._target.classes or self._space.on_link):
+            y = self._target.encode(self._table.y)
+            score_rounding = _ROUNDING * y.std() + _OFFSET_ROUNDING * np.abs(y).max()
+        ranges = column_ranges(self.design)
+        steps = np.append(score_rounding / np.where(ranges > 0, ranges, 1), score_rounding)
+        changes = self.changes(np.tile(steps, len(self.outputs))[None])
+        return np.asarray(np.abs(changes[0]))
+
     def changes(self, moves: Array) -> Array:
         """Convert differences of points to an array of shape (points, outputs, terms)."""
         moves = moves.reshape(len(moves), len(self.outputs), self._width)
@@ -80,6 +112,10 @@ class Terms:
             sizes += np.abs(directions[-1]) * self._scaling.y_spread
             changes[:, -1] = without_rounding(changes[:, -1], sizes)
         return np.asarray(changes[:, self._positions].any(axis=0))
+
+    def of_columns(self, flags: Array, *, intercept: bool) -> Array:
+        """From a flag for each column of the design to one for each term."""
+        return np.asarray(np.append(flags, intercept)[self._positions])
 
     def listed(self, is_chosen: Array) -> str:
         """The names of the chosen terms, for a message."""

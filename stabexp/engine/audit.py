@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stabexp._types import Features
+from stabexp._types import Array, Features
 from stabexp.adapters import settings
 from stabexp.adapters.fits import Fits, LinearFits
 from stabexp.data import rows
@@ -22,42 +22,50 @@ _CONSTANT_TOLERANCE = 1e-13  # as a share of the largest output
 
 @dataclass
 class Audit(Record):
-    """The distances that the functions of the same names gave. NaN marks a fit that failed."""
+    """How far refits of these kinds are from the first fit. NaN marks a fit that failed."""
 
     repeated: list[float] = field(default_factory=list)
     reseeded: list[float] = field(default_factory=list)
     reordered: list[float] = field(default_factory=list)
     nudged: list[float] = field(default_factory=list)  # from `nudges.JumpProbe`
     tightened: list[float] = field(default_factory=list)
-    untightened: list[float] = field(
-        default_factory=list
-    )  # the tightened pairs at the usual tolerance
+    untightened: list[float] = field(default_factory=list)  # those pairs at the usual tolerance
+    # How the reseeded and the reordered fits move the predictions that are to be explained.
+    explained: list[Array] = field(default_factory=list)
 
 
 def repeated(base: FittedSample) -> float:
     """The distance to a second fit with the same rows and seed. It should be 0."""
     refit = fit_sample(base.learner, base.space, base.X, base.y, base.seed)
-    return _distance_beyond_error(base, refit)
+    return distance_beyond_error(base, refit)
 
 
 def reseeded(base: FittedSample, draw: int, *, fixed_too: bool) -> float:
-    """The distance to a fit on the same rows with another seed.
+    """The distance to `with_other_seed`."""
+    return distance_beyond_error(base, with_other_seed(base, draw, fixed_too=fixed_too))
+
+
+def reordered(base: FittedSample, draw: int) -> float:
+    """The distance to `in_other_order`."""
+    return distance_beyond_error(base, in_other_order(base, draw))
+
+
+def with_other_seed(base: FittedSample, draw: int, *, fixed_too: bool) -> FittedSample | Failure:
+    """A fit on the same rows with another seed.
 
     With `fixed_too`, even the seeds that the user set in the estimator are replaced.
     """
     seed = fit_seed(base.seed, "reseed", draw)
-    refit = fit_sample(base.learner, base.space, base.X, base.y, seed, reseed=fixed_too)
-    return _distance_beyond_error(base, refit)
+    return fit_sample(base.learner, base.space, base.X, base.y, seed, reseed=fixed_too)
 
 
-def reordered(base: FittedSample, draw: int) -> float:
-    """The distance to a fit with the same seed on the same rows in another order."""
+def in_other_order(base: FittedSample, draw: int) -> FittedSample | Failure:
+    """A fit with the same seed on the same rows in another order."""
     order = stream(base.seed, "reorder", draw).permutation(len(base.y))
     learner = base.learner
     if learner.weights is not None:
         learner = learner.weighted(learner.weights[order])
-    refit = fit_sample(learner, base.space, rows.take(base.X, order), base.y[order], base.seed)
-    return _distance_beyond_error(base, refit)
+    return fit_sample(learner, base.space, rows.take(base.X, order), base.y[order], base.seed)
 
 
 def tightened(base: FittedSample, changes: Changes) -> list[float]:
@@ -70,7 +78,7 @@ def tightened(base: FittedSample, changes: Changes) -> list[float]:
     return [float(distance) for distance in refit.compare(changes).distance]
 
 
-def _distance_beyond_error(base: FittedSample, refit: FittedSample | Failure) -> float:
+def distance_beyond_error(base: FittedSample, refit: FittedSample | Failure) -> float:
     """The distance between two fits, or 0 if certified errors and rounding can explain it."""
     if isinstance(refit, Failure):
         return math.nan

@@ -55,6 +55,28 @@ class Squares(NamedTuple):
     variance_slope: Array  # how fast the variance grows with the true square
 
 
+def signed_effects(outputs: Array, lacks: Array) -> tuple[Array, Array]:
+    """For each removal, p·(m₁ − m₀) at each of a few outputs, and its standard error.
+
+    `outputs` has the bags along its first axis, and `lacks` has the shape (removals, bags).
+    """
+    bags = len(outputs)
+    centred = (outputs - outputs.mean(axis=0)).reshape(bags, -1)
+    lacking = lacks.sum(axis=1, keepdims=True)
+    # The effect is the mean of the pool less that of the bags that lack the row.
+    effects = -(lacks @ centred) / lacking
+    squares_lacking = lacks @ centred**2
+    squares_containing = np.square(centred).sum(axis=0) - squares_lacking
+    # Each bag's part in the effect gives its variance.
+    deviations_lacking = squares_lacking - lacking * effects**2
+    variances = (
+        deviations_lacking * (1 / lacking - 1 / bags) ** 2
+        + (squares_containing + lacking * effects**2) / bags**2
+    )
+    shape = (len(lacks), *outputs.shape[1:])
+    return effects.reshape(shape), np.sqrt(np.maximum(variances, 0)).reshape(shape)
+
+
 def prefers_gram(bags: int, width: int, removals: int) -> bool:
     """Whether the bags' Gram matrix takes fewer operations than forming each removal's change."""
     return bags * (width + 2 * removals) < 4 * removals * width

@@ -47,6 +47,7 @@ class Bags(Record):
     outputs: Outputs  # at the points, scaled so that the Euclidean norm is the root mean square
     lacks: Array  # (bags, removals) as packed bits: whether the bag lacks all the removed rows
     out_of_bag: Array  # for each removed row, its summed outputs in the bags that lack its removal
+    explained: Array  # (bags, points, outputs), at the points that are explained
 
 
 class PoolEstimates(NamedTuple):
@@ -57,6 +58,8 @@ class PoolEstimates(NamedTuple):
     lacking: Array  # how many bags lack the removed rows
     held_out: Array
     reseeded: float  # how far a new seed moves an ensemble of the learner's own size
+    explained: Array  # (removals, points, outputs): the whole pool minus the bags that lack it
+    explained_error: Array  # its standard error
 
 
 def removed_rows(removals: Changes, n: int) -> sparse.csr_array:
@@ -88,9 +91,11 @@ class BagPool:
     count: int
     seed: int
     is_required: bool  # the user asked for it, so refits may not take its place
+    explained: Features | None = None  # points at which each removal's signed effect is wanted
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_preprocessed"}
+        cached = ("_preprocessed", "_preprocessed_explained")
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     @property
     def units(self) -> int:
@@ -125,6 +130,12 @@ class BagPool:
     def _preprocessed(self) -> tuple[Features, Features | None]:
         return self.bagged.preprocess(self.X, None, self.points)
 
+    @cached_property
+    def _preprocessed_explained(self) -> Features | None:
+        if self.explained is None:
+            return None
+        return self.bagged.preprocess(self.X, None, self.explained)[1]
+
     def grow(self, number: int) -> Record:
         """Grow the bags of one unit. Returns `Bags`, or a plain record of the failure."""
         seed = fit_seed(self.seed, "bags", number)
@@ -141,6 +152,7 @@ class BagPool:
         rows_per_removal = np.diff(self.removed.indptr)
         outputs = []
         lacks = []
+        explained = []
         out_of_bag = np.zeros((self.removed.nnz, learner.outputs))
         for fit, drawn_rows in self.bagged.grow(features, self.y, count, seed):
             lacks_removal = self.removed @ np.bincount(drawn_rows, minlength=len(self.y)) == 0
@@ -150,7 +162,11 @@ class BagPool:
             out_of_bag += is_out_of_bag[:, None] * at_rows[self.removed.indices]
             outputs.append(at_points.ravel() / math.sqrt(len(at_points)))
             lacks.append(lacks_removal)
-        return Bags(Outputs.of(np.array(outputs)), np.packbits(lacks, axis=1), out_of_bag)
+            if self._preprocessed_explained is not None:
+                explained.append(fit.outputs(self._preprocessed_explained, kind)[0])
+        at_explained = np.array(explained) if explained else np.empty((count, 0, 0))
+        packed = np.packbits(lacks, axis=1)
+        return Bags(Outputs.of(np.array(outputs)), packed, out_of_bag, at_explained)
 
     def estimate(self, records: Sequence[Record], scoring: Scoring) -> PoolEstimates:
         """Answer every removal from the records of all the units."""
@@ -166,6 +182,8 @@ class BagPool:
         distance = np.full(removals, np.nan)
         standard_error = np.full(removals, np.nan)
         lacking = np.zeros(removals, dtype=int)
+        at_explained = np.concatenate([unit.explained for unit in units])
+        explained, explained_error = np.full((2, removals, *at_explained.shape[1:]), np.nan)
         step = max(VALUES_PER_BLOCK // (8 * self.count), 1)  # in bytes, of eight removals each
         for start in range(0, packed.shape[1], step):
             which = np.arange(8 * start, min(8 * (start + step), removals))
@@ -176,15 +194,23 @@ class BagPool:
             estimates = pool.estimate(lacks[has_enough])
             distance[which[has_enough]] = estimates.distance
             standard_error[which[has_enough]] = estimates.standard_error
+            if at_explained.size:
+                effects, errors = bag_estimates.signed_effects(at_explained, lacks[has_enough])
+                explained[which[has_enough]] = effects
+                explained_error[which[has_enough]] = errors
 
         weights = self.bagged.learner.weights
         if weights is not None:  # a row that cannot be drawn changes no bag
             is_never_drawn = (self.removed @ weights == 0) & (lacking == self.count)
             distance[is_never_drawn] = 0
             standard_error[is_never_drawn] = 0
+            explained[is_never_drawn] = 0
+            explained_error[is_never_drawn] = 0
         held_out = self._held_out_losses(units, lacking, scoring)
         reseeded = pool.spread * math.sqrt(2 / self.bagged.ensemble.n_estimators)
-        return PoolEstimates(distance, standard_error, lacking, held_out, reseeded)
+        return PoolEstimates(
+            distance, standard_error, lacking, held_out, reseeded, explained, explained_error
+        )
 
     def _held_out_losses(self, units: list[Bags], lacking: Array, scoring: Scoring) -> Array:
         """For each removal, the weighted mean loss of the out-of-bag predictions of its rows."""

@@ -1,22 +1,26 @@
-"""The search for few rows whose removal changes the sign of a coefficient.
+"""The search for few rows whose removal changes the sign or the significance of a coefficient.
 
-The search is greedy: it removes the row that moves the coefficient furthest towards the other
-sign, fits again, and repeats. A smaller set than the one it finds may also flip the sign.
+The search is greedy: it removes the row that brings the goal nearest, fits again, and repeats. A
+smaller set than the one it finds may also reach the goal.
 
 Rows are always removed in groups here. Without groups, each row is a group of its own.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from stabexp._types import Array, Features
 from stabexp.adapters.fits import Fits
 from stabexp.adapters.learner import Learner
+from stabexp.adapters.sandwich import Sandwich
+from stabexp.adapters.sandwich_updates import ErrorUpdates
 from stabexp.data import rows
 from stabexp.data.groups import Groups
 from stabexp.engine.fitted import FittedSample, fit_sample
+from stabexp.engine.flip_goals import Reading, Target
 from stabexp.engine.seeds import fit_seed
 from stabexp.errors import RunError
 from stabexp.execution.guard import Failure
@@ -35,26 +39,51 @@ _FEW_GROUPS = 4 * _SHORTEST_SHORTLIST  # up to this many, every step tries them 
 
 _MANY_GROUPS = 5000  # beyond this many, a step that is far from the flip removes several
 
+# The standard error is updated closely for so many of the most promising groups, and for so many
+# with the highest leverage. For the others it is updated to first order.
+_CLOSELY_UPDATED = 24
+
+
+class Step(NamedTuple):
+    """One removal, and the coefficient after it. That is NaN until the last of a batch."""
+
+    group: int
+    reading: Reading
+
 
 @dataclass(frozen=True)
 class FlipOutcome:
-    removed: Array | None  # the groups in the order of their removal; None if no flip was found
-    before: float  # the coefficient on all rows
-    after: float  # the coefficient at the end of the search
-    searched: int  # how many groups were removed before the search ended
+    is_found: bool
+    before: Reading  # on all rows
+    steps: tuple[Step, ...]  # the removals up to the end of the search
     noise: float  # how far the seed alone moves the coefficient
     is_confirmed: bool = True  # the learner's own solver shows the flip, not only the minimiser
     failures: tuple[str, ...] = ()  # why each refit that failed did so
     barred: tuple[int, ...] = ()  # the groups that stayed in, since the term depends on them
+
+    @property
+    def after(self) -> Reading:
+        """The coefficient in the last fit that worked."""
+        fitted = [step.reading for step in self.steps if not np.isnan(step.reading.estimate)]
+        return fitted[-1] if fitted else self.before
+
+
+class _State(NamedTuple):
+    """The fit on the groups that are still present."""
+
+    sample: FittedSample
+    reading: Reading
+    sandwich: Sandwich | None
 
 
 @dataclass
 class _Progress:
     """The state of a search. The arrays have one entry for each group."""
 
+    target: Target
     present: Array  # False once the group is removed
-    gains: Array  # how far its removal, when last tried, took the coefficient towards the flip
-    removed: list[int] = field(default_factory=list)
+    gains: Array  # how much nearer its removal, when last tried, brought the goal
+    steps: list[Step] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     barred: list[int] = field(default_factory=list)
     next_full_scan: int = 0  # the number of removals at which every group is tried again
@@ -62,83 +91,95 @@ class _Progress:
     def best_first(self, groups: Array) -> Array:
         return groups[np.argsort(-self.gains[groups], kind="stable")]
 
-    def remove(self, groups: list[int]) -> None:
-        self.removed += groups
+    def without(self, groups: list[int] | Array) -> Array:
+        """Which groups would be present after these further removals."""
+        present = self.present.copy()
+        present[groups] = False
+        return present
+
+    def remove(self, groups: list[int], reading: Reading) -> None:
+        self.steps += [Step(group, Reading()) for group in groups[:-1]]
+        self.steps.append(Step(groups[-1], reading))
         self.present[groups] = False
 
 
 @dataclass
 class FlipSearch:
-    """The sign-flip search for one coefficient."""
+    """The search for one coefficient."""
 
     # Gives the learner for a sample of n rows, whose neighbours lack the given numbers of rows.
     learner_for: Callable[[int, set[int]], Learner]
     X: Features
     y: Array
     groups: Groups
+    clusters: Groups | None  # for the standard errors
     space: CoefficientSpace
     read_coefficient: Callable[[Array], Array]  # from points of the `space`, one value for each
+    # For a fit, what the coefficient's standard error follows from; None if it has none.
+    read_sandwich: Callable[[FittedSample], Sandwich | None]
     rounding: float  # a coefficient up to this size is 0, and has no sign
     # Whether the other rows still determine the coefficient once these rows are removed.
     is_determined_without: Callable[[Array], bool]
     seed: int
 
-    def run(self) -> FlipOutcome:
+    def run(self, goal: str, level: float) -> FlipOutcome:
         count = len(self.groups.names)
-        progress = _Progress(present=np.ones(count, dtype=bool), gains=np.zeros(count))
-        full_fit = self._fit(progress.present)
-        if isinstance(full_fit, Failure):
-            raise RunError(f"The fit on all rows failed ({full_fit.message}). Check the learner.")
-        before = self._coefficient(full_fit)
+        everything = np.ones(count, dtype=bool)
+        state = self._fit(everything)
+        if isinstance(state, Failure):
+            raise RunError(f"The fit on all rows failed ({state.message}). Check the learner.")
+        progress = _Progress(Target.of(goal, level, state.reading), everything, np.zeros(count))
         noise = 0.0
-        if full_fit.learner.can_vary:
-            noise = float(np.ptp(self._confirming_coefficients(progress)))
-        if abs(before) <= self.rounding:
-            return FlipOutcome(None, before, before, 0, noise)
-        outcome = self._remove_until_flip(progress, before, noise)
+        if state.sample.learner.can_vary:
+            noise = float(np.ptp([reading.estimate for reading in self._confirming(progress)]))
+        start = FlipOutcome(is_found=False, before=state.reading, steps=(), noise=noise)
+        if abs(state.reading.estimate) <= self.rounding:
+            return start
+        outcome = self._remove_until_flip(state, progress, start)
         return replace(outcome, failures=tuple(progress.failures), barred=tuple(progress.barred))
 
-    def _remove_until_flip(self, progress: _Progress, before: float, noise: float) -> FlipOutcome:
-        sign = np.sign(before)
-        after = before
+    def _remove_until_flip(
+        self, state: _State, progress: _Progress, start: FlipOutcome
+    ) -> FlipOutcome:
+        target = progress.target
+        is_deterministic = not state.sample.learner.can_vary
         unconfirmed: FlipOutcome | None = None  # the first flip that the user's refit did not show
-        while True:
-            base = self._fit(progress.present)
-            searched = len(progress.removed)
-            if isinstance(base, Failure):
-                progress.failures.append(base.message)
-                return FlipOutcome(None, before, after, searched, noise)
-            after = self._coefficient(base)
-            is_deterministic = not base.learner.can_vary
+        while next_groups := self._next_removals(state, progress):
+            following = self._fit(progress.without(next_groups))
+            if isinstance(following, Failure):
+                progress.failures.append(following.message)
+                progress.remove(next_groups, Reading())
+                return replace(start, steps=tuple(progress.steps))
+            if target.needs_errors and np.isnan(following.reading.std_error):
+                progress.barred.append(next_groups[0])
+                continue
+            state = following
+            progress.remove(next_groups, state.reading)
+            if not target.is_reached(state.reading, self.rounding):
+                continue
 
-            if sign * after < -self.rounding:
-                flip = FlipOutcome(np.array(progress.removed), before, after, searched, noise)
-                confirming = self._confirming_coefficients(progress)
-                if (sign * confirming < -self.rounding).all():
-                    return flip
-                if unconfirmed is None:
-                    unconfirmed = replace(flip, is_confirmed=False)
-                if is_deterministic and searched > unconfirmed.searched + _EXTRA_REMOVALS:
-                    return unconfirmed
+            flip = replace(start, is_found=True, steps=tuple(progress.steps))
+            confirming = self._confirming(progress)
+            if all(target.is_reached(reading, self.rounding) for reading in confirming):
+                return flip
+            if unconfirmed is None:
+                unconfirmed = replace(flip, is_confirmed=False)
+            if is_deterministic and len(flip.steps) > len(unconfirmed.steps) + _EXTRA_REMOVALS:
+                break
+        if unconfirmed is not None and is_deterministic:
+            return unconfirmed
+        return replace(start, steps=tuple(progress.steps))
 
-            next_groups = self._next_removals(base, progress, sign)
-            if not next_groups:
-                if unconfirmed is not None and is_deterministic:
-                    return unconfirmed
-                return FlipOutcome(None, before, after, searched, noise)
-            progress.remove(next_groups)
-
-    def _next_removals(self, base: FittedSample, progress: _Progress, sign: float) -> list[int]:
+    def _next_removals(self, state: _State, progress: _Progress) -> list[int]:
         """The groups to remove next. There are none if no removal helps, or too few are left."""
-        has_lost_half = 2 * len(base.y) <= len(self.y)
+        has_lost_half = 2 * len(state.sample.y) <= len(self.y)
         if has_lost_half or progress.present.sum() < 2:
             return []
-        candidates = self._candidates(base, progress)
+        candidates = self._candidates(state.sample, progress)
         if not candidates.size:
             return []
-        distance_to_flip = sign * self._coefficient(base)
-        coefficients = self._coefficients_without(base, progress, candidates)
-        gains = distance_to_flip - sign * coefficients
+        distance_to_flip = progress.target.distance(*state.reading)
+        gains = distance_to_flip - self._distances_without(state, progress, candidates)
         progress.gains[candidates] = np.where(np.isnan(gains), -np.inf, gains)
 
         best_first = progress.best_first(candidates)
@@ -162,51 +203,56 @@ class FlipSearch:
         return [int(group) for group in best_first[:count]]
 
     def _keeps_term(self, progress: _Progress, groups: Array) -> bool:
-        removed = np.array([*progress.removed, *groups])
-        return self.is_determined_without(self.groups.rows_of(removed))
+        removed_rows = self._rows_in(~progress.without(groups))
+        return self.is_determined_without(removed_rows)
 
     def _candidates(self, base: FittedSample, progress: _Progress) -> Array:
         """The groups to try in this step: the best so far, and at doubling intervals all."""
         remaining = np.setdiff1d(np.flatnonzero(progress.present), progress.barred)
-        if len(progress.removed) >= progress.next_full_scan:
-            progress.next_full_scan = 2 * len(progress.removed) + 4
+        if len(progress.steps) >= progress.next_full_scan:
+            progress.next_full_scan = 2 * len(progress.steps) + 4
             return remaining
         if len(remaining) <= _FEW_GROUPS:
             return remaining
         affordable = int(_SECONDS_PER_STEP / base.learner.neighbour_cost(*base.X.shape))
         return progress.best_first(remaining)[: max(affordable, _SHORTEST_SHORTLIST)]
 
-    def _coefficients_without(
-        self, base: FittedSample, progress: _Progress, candidates: Array
-    ) -> Array:
-        """The coefficient after removing each candidate alone; NaN where that fit fails."""
-        remaining = Groups(self.groups.names, self.groups.codes[self._rows_in(progress.present)])
-        coefficients = np.full(len(candidates), np.nan)
+    def _distances_without(self, state: _State, progress: _Progress, candidates: Array) -> Array:
+        """How far the goal is after removing each candidate alone; NaN where that fit fails."""
+        kept = self._rows_in(progress.present)
+        remaining = self.groups.among(kept)
+        estimates = np.full(len(candidates), np.nan)
 
         def record(fits: Fits, which: Array, _: float) -> None:
-            coefficients[which] = self.read_coefficient(self.space.embed(fits))
+            estimates[which] = self.read_coefficient(self.space.embed(fits))
 
-        failures = base.visit(remaining.removals(candidates), record)
+        failures = state.sample.visit(remaining.removals(candidates), record)
         progress.failures += failures.values()
-        return coefficients
+        target = progress.target
+        if not target.needs_errors:
+            return target.distance(estimates, np.zeros(len(candidates)))
 
-    def _confirming_coefficients(self, progress: _Progress) -> Array:
+        assert state.sandwich
+        updates = ErrorUpdates(state.sandwich, remaining, self._clusters_among(kept))
+        errors = updates.to_first_order()[candidates]
+        nearest = np.argsort(target.distance(estimates, errors))[:_CLOSELY_UPDATED]
+        most_leveraged = np.argsort(-updates.leverages[candidates])[:_CLOSELY_UPDATED]
+        chosen = np.union1d(nearest, most_leveraged)
+        errors[chosen] = updates.after_newton_step(candidates[chosen])
+        return target.distance(estimates, errors)
+
+    def _confirming(self, progress: _Progress) -> list[Reading]:
         """The coefficient as a user would find it, under several seeds if those may matter."""
         present = progress.present
         first = self._fit_as_user(present, self.seed)
         fits = [first]
-        if not isinstance(first, Failure) and first.learner.can_vary:
+        if not isinstance(first, Failure) and first.sample.learner.can_vary:
             for number in range(1, CONFIRMING_SEEDS):
                 fits.append(self._fit_as_user(present, fit_seed(self.seed, "confirm", number)))
         progress.failures += [fit.message for fit in fits if isinstance(fit, Failure)]
-        return np.array([self._coefficient(fit) for fit in fits])
+        return [Reading() if isinstance(fit, Failure) else fit.reading for fit in fits]
 
-    def _coefficient(self, fit: FittedSample | Failure) -> float:
-        if isinstance(fit, Failure):
-            return np.nan
-        return float(self.read_coefficient(fit.point)[0])
-
-    def _fit(self, present: Array) -> FittedSample | Failure:
+    def _fit(self, present: Array) -> _State | Failure:
         """Fit the present groups, with a learner that is ready to lose any one of them."""
         kept = self._rows_in(present)
         group_sizes = np.bincount(self.groups.codes)[present]
@@ -214,7 +260,7 @@ class FlipSearch:
         learner = self.learner_for(len(kept), rows_lost)
         return self._fit_rows(learner, learner.weights, kept, self.seed)
 
-    def _fit_as_user(self, present: Array, seed: int) -> FittedSample | Failure:
+    def _fit_as_user(self, present: Array, seed: int) -> _State | Failure:
         """Fit the present groups with the learner's own solver, as a user's refit would."""
         kept = self._rows_in(present)
         learner = self.learner_for(len(kept), set())
@@ -222,9 +268,22 @@ class FlipSearch:
 
     def _fit_rows(
         self, learner: Learner, weights: Array | None, kept: Array, seed: int
-    ) -> FittedSample | Failure:
+    ) -> _State | Failure:
         learner = learner.weighted(None if weights is None else weights[kept])
-        return fit_sample(learner, self.space, rows.take(self.X, kept), self.y[kept], seed)
+        sample = fit_sample(learner, self.space, rows.take(self.X, kept), self.y[kept], seed)
+        if isinstance(sample, Failure):
+            return sample
+        estimate = float(self.read_coefficient(sample.point)[0])
+        sandwich = self.read_sandwich(sample)
+        std_error = np.nan
+        if sandwich is not None:
+            errors = sandwich.errors(self._clusters_among(kept))
+            if errors.rests_on[0] < 0:
+                std_error = float(errors.values[0])
+        return _State(sample, Reading(estimate, std_error), sandwich)
+
+    def _clusters_among(self, kept: Array) -> Groups | None:
+        return None if self.clusters is None else self.clusters.among(kept)
 
     def _rows_in(self, present: Array) -> Array:
         return np.flatnonzero(present[self.groups.codes])

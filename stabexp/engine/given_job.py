@@ -1,6 +1,6 @@
 """The steps of work on one given sample: its neighbours, its resamples, and its own noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -44,6 +44,7 @@ class Effects(Record):
     compared: Comparison
     coefficients: Array  # the full fit's minus the neighbour's; no columns if they are not recorded
     held_out: Array  # the neighbour's loss on the rows that it lacks; NaN if that is not recorded
+    explained: Array  # the full fit's outputs minus the neighbour's: (changes, points, outputs)
 
 
 @dataclass
@@ -59,6 +60,12 @@ class Predicted(Record):
 
     outputs: Array
     labels: Array | None  # for a classifier
+    coefficients: Array | None = None  # the fit as a point of the coefficient space, if known
+
+
+class NamedPoints(NamedTuple):
+    features: Features
+    names: Array
 
 
 @dataclass(frozen=True)
@@ -68,9 +75,11 @@ class RankingScope:
     selected: Array  # the positions of the ranked rows, or the numbers of the ranked groups
     removals: Changes  # one for each of `selected`
     groups: Groups | None
+    clusters: Groups | None  # for the standard errors and the bootstrap; by default the groups
     points: Features  # the rows whose predictions the bootstrap records
     point_names: Array
     point_rows: Array | None  # the positions of the points in the sample; None if they are new
+    explained: NamedPoints | None = None  # where each row's effect on the prediction is recorded
 
 
 class Coefficients(NamedTuple):
@@ -99,7 +108,8 @@ class GivenJob:
     pool: BagPool | None = None  # if there is one, it answers the changes, and none is refitted
 
     def __getstate__(self) -> dict[str, object]:
-        cached = ("base", "affine", "scoring", "jump_probe")  # a worker computes these again
+        # A worker computes these again.
+        cached = ("base", "affine", "scoring", "jump_probe", "explained_outputs")
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @cached_property
@@ -126,6 +136,13 @@ class GivenJob:
     @cached_property
     def jump_probe(self) -> JumpProbe:
         return JumpProbe(self.base)
+
+    @cached_property
+    def explained_outputs(self) -> Array:
+        """The full fit's outputs (points, outputs) at the points that are explained, if any."""
+        if self.ranked is None or self.ranked.explained is None:
+            return np.empty((0, 0))
+        return np.array(self.base.fit.outputs(self.ranked.explained.features, self.output_kind)[0])
 
     @property
     def output_kind(self) -> str:
@@ -160,16 +177,28 @@ class GivenJob:
         width = self.affine.point.shape[1] if self.coefficient_norm else 0
         coefficient_changes = np.full((len(changes), width), np.nan)
         losses = np.full(len(changes), np.nan)
+        explained = np.full((len(changes), *self.explained_outputs.shape), np.nan)
 
         def record_effects(fits: Fits, which: Array, _: Array) -> None:
+            if explained.size:
+                explained[which] = self._explained_changes(fits)
             if self.coefficient_norm:
                 coefficient_changes[which] = self._coefficient_changes(fits)
             if self.ranks_by_removal:
                 losses[which] = self._held_out_losses(fits, changes[which])
 
         observer = record_effects if self.ranked else None
-        compared = self.base.compare(changes, observer, width)
-        return Effects(compared, coefficient_changes, losses, failures=compared.failures)
+        compared = self.base.compare(changes, observer, max(width, self.explained_outputs.size))
+        return Effects(compared, coefficient_changes, losses, explained, failures=compared.failures)
+
+    def _explained_changes(self, fits: Fits) -> Array:
+        assert self.ranked
+        assert self.ranked.explained
+        try:
+            outputs = fits.outputs(self.ranked.explained.features, self.output_kind)
+        except ValueError:  # the fit may not know a point's category; its distance stands
+            outputs = np.full((len(fits), 1, 1), np.nan)
+        return np.asarray(self.explained_outputs - outputs)
 
     def _coefficient_changes(self, fits: Fits) -> Array | float:
         with on_ladder(COEFFICIENT_LADDER):
@@ -224,9 +253,16 @@ class GivenJob:
 
     def noise_step(self, number: int, _: None) -> Audit:
         """Measure how far another seed, and another order of the rows, move the fit."""
-        reseeded = audit.reseeded(self.base, number, fixed_too=True)
-        reordered = audit.reordered(self.base, number)
-        return Audit(reseeded=[reseeded], reordered=[reordered])
+        reseeded = audit.with_other_seed(self.base, number, fixed_too=True)
+        reordered = audit.in_other_order(self.base, number)
+        record = Audit(
+            reseeded=[audit.distance_beyond_error(self.base, reseeded)],
+            reordered=[audit.distance_beyond_error(self.base, reordered)],
+        )
+        for refit in (reseeded, reordered):
+            if self.explained_outputs.size and not isinstance(refit, Failure):
+                record.explained.append(self._explained_changes(refit.fit)[0])
+        return record
 
     def nudge_step(self, number: int, _: None) -> Audit:
         """Measure how far the fit jumps after a change that is far smaller than one row."""
@@ -245,20 +281,30 @@ class GivenJob:
 
         def fit_and_predict() -> Predicted:
             learner = folds.keeping_copies_together(self.learner.after(resample, 0), resample, y)
-            return self.predict(learner.fit(X, y, seed))
+            fit = learner.fit(X, y, seed)
+            return replace(self.predict(fit), coefficients=self._coefficients_of(fit))
 
         outcome = attempt(fit_and_predict, seed)
         if isinstance(outcome, Failure):
             return Record(failures={number: outcome.message})
         return outcome
 
+    def _coefficients_of(self, fit: Fits) -> Array | None:
+        if not self.coefficient_norm:
+            return None
+        try:
+            point = self.affine.space.embed(fit)[0]
+        except NormMismatchError:  # as when a resample lacks a class; its predictions stand
+            return None
+        return np.asarray(point) if point.size == self.affine.point.size else None
+
     def draw_resample(self, number: int) -> Resamples:
-        """Draw rows with replacement, or whole groups if there are any."""
+        """Draw rows with replacement, or whole clusters if there are any."""
         assert self.ranked
-        groups = self.ranked.groups
-        count = len(groups.names) if groups else len(self.y)
+        clusters = self.ranked.clusters
+        count = len(clusters.names) if clusters else len(self.y)
         drawn = stream(self.seed, "resample", number).integers(count, size=count)
-        positions = groups.rows_of(drawn) if groups else drawn
+        positions = clusters.rows_of(drawn) if clusters else drawn
         return Resamples(positions[None])
 
     def predict(self, fit: Fits) -> Predicted:

@@ -170,6 +170,13 @@ class GivenRun:
             learner, X, y, changes, seed, self._distance_norm, self._coefficient_norm, ranked, pool
         )
         self.job.base = base  # spares this process a second fit
+        with guarded():
+            explained = base.attempt(lambda: self.job.explained_outputs)
+        if isinstance(explained, Failure):
+            raise InputError(
+                f"{self.name} cannot predict the points in explain ({explained.message}). Give "
+                "rows like those that it is fitted on."
+            )
 
     @property
     def _distance_norm(self) -> Norm:
@@ -302,14 +309,14 @@ def _as_effects(pooled: PoolEstimates, pool: BagPool) -> Effects:
         )
     count = len(pooled.distance)
     compared = Comparison(pooled.distance, np.full(count, np.nan), np.full(count, np.nan), {})
-    return Effects(compared, np.empty((count, 0)), pooled.held_out)
+    return Effects(compared, np.empty((count, 0)), pooled.held_out, pooled.explained)
 
 
 def _joined(units: list[Effects], unit_size: int) -> Effects:
     """The records of consecutive work units as one record of all the changes."""
     if not units:
         no_comparison = Comparison(np.empty(0), np.empty(0), np.empty(0), {})
-        return Effects(no_comparison, np.empty((0, 0)), np.empty(0))
+        return Effects(no_comparison, np.empty((0, 0)), np.empty(0), np.empty((0, 0, 0)))
 
     parts = {}
     for name in units[0].compared.parts:
@@ -324,6 +331,7 @@ def _joined(units: list[Effects], unit_size: int) -> Effects:
         compared,
         coefficients=np.concatenate([unit.coefficients for unit in units]),
         held_out=np.concatenate([unit.held_out for unit in units]),
+        explained=np.concatenate([unit.explained for unit in units]),
         failures=_joined_failures(units, unit_size),
     )
 

@@ -11,6 +11,7 @@ import numpy as np
 from stabexp._types import Array
 from stabexp.adapters.fits import Fits, LinearFits, ModelFit
 from stabexp.adapters.learner import Batch
+from stabexp.adapters.scoring import Scoring
 from stabexp.data import rows
 from stabexp.data.changes import Changes
 from stabexp.engine import audit, risks
@@ -35,6 +36,8 @@ class Risks(Record):
     is_constant: bool = False  # h_S gives the same output at every test point
     largest_loss: float = math.nan  # in absolute value, at a test point
     held_out_error: float = 0.0  # the standard error from the choice of the rows set aside
+    brier: float = math.nan  # like `held_out`, for a learner that gives probabilities
+    brier_error: float = 0.0  # the standard error from the choice of its rows
     deferred_coef: Array | None = None  # the coefficients of h_S, if its risk is computed later
 
     def fill_in(self, estimates: RiskEstimates, index: int) -> None:
@@ -147,6 +150,20 @@ class Neighbourhood:
                 losses = self.scoring.losses(fit, source.sampled_table.X, source.sampled_table.y)[0]
             undrawn_losses = losses[undrawn[points.risk_rows]]
             self.risks.held_out = float(undrawn_losses.mean()) if undrawn_losses.size else math.nan
+
+    def record_brier(self, undrawn: Array | None) -> None:
+        """Score the probabilities of h_S on the rows that it has not seen."""
+        cell = self.cell
+        target = cell.learner.target
+        if len(target.classes) != 1 or not self.base.fit.offers("probabilities"):
+            return
+        X, y = cell.source.held_out or cell.source.unseen(cell.n, undrawn)
+        if len(y) < 2:
+            return
+        losses = Scoring("brier", target).losses(self.base.fit, X, y)[0]
+        self.risks.brier = float(losses.mean())
+        if undrawn is None:  # all trials then share their rows
+            self.risks.brier_error = float(losses.std(ddof=1)) / math.sqrt(len(losses))
 
     def watch(self, undrawn: Array | None) -> UnseenPredictions:
         """What h_S predicts on rows that it has not seen."""

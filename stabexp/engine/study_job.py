@@ -122,6 +122,9 @@ class StudyJob:
             place = _place(base, centre, signs)
             place.estimation_error = estimation_error(cell, base, place.size)
             trajectory = _trajectory(around, batch, undrawn) if cell.learner.snapshots else None
+        # The 0/1 loss cannot tell models apart if an outcome is rare.
+        if cell.scoring.name == "zero_one" or cell.source.sampled_table is not None:
+            base.attempt(partial(around.record_brier, undrawn))
         watched = base.attempt(partial(around.watch, undrawn))
         return Trial(
             rows=changes.at[:, 0],

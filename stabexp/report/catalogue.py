@@ -120,6 +120,18 @@ _ADDED_LATER = _SLACK_AND_COMPARISONS | TRAINING
 OTHER_FIGURES = _IN_FIRST_RELEASE | _ADDED_LATER
 AT_LARGEST_N = ("tail", "cloud", *TRAINING)
 LISTED_ONLY = ("tradeoff", "worst_gaps")  # not saved by default: they need a sweep or a family
+_OF_TERMS = {
+    "flip": Caption(
+        "The coefficient as rows are removed",
+        "Each point is a real refit without that row and all those before it. The coefficient is "
+        "significant where the band does not cross 0.",
+    ),
+    "selection": Caption(
+        "How often each term is selected",
+        "The model is refitted on bootstrap resamples. A term that only some of them select may "
+        "not be selected on new data.",
+    ),
+}
 INFLUENCE = {
     "ranking": Caption(
         "The rows that move the model most",
@@ -161,7 +173,9 @@ INFLUENCE = {
 }
 # These were in the first release, so their names were never free for claims.
 _FIRST_INFLUENCE_FIGURES = ("ranking", "coefficients", "predictions")
-FIGURES = (*STATEMENTS, *QUANTITIES, *OTHER_FIGURES, *INFLUENCE)
+# A user's quantity may not take these names. Those of `_OF_TERMS` were free in release 1.1.
+RESERVED_FIGURES = (*STATEMENTS, *QUANTITIES, *OTHER_FIGURES, *INFLUENCE)
+FIGURES = (*RESERVED_FIGURES, *_OF_TERMS)
 WITHOUT_X = (*AT_LARGEST_N, "slack", "ratios", "comparison", *INFLUENCE)
 CLAIM = "claim:"  # goes before a claim's name where another figure has that name
 _HOW_TO_READ_A_CLAIM = "Each bound has the marker of the measurement that it limits."
@@ -193,12 +207,10 @@ def of_study(info: Mapping[str, Any], claims: Iterable[str]) -> Catalogue:
 
 def of_influence(unit: str) -> Catalogue:
     """The figures that an influence result may have. It ranks each `unit`: "row" or "group"."""
-    figures = dict(INFLUENCE)
-    for name in ("ranking", "coefficients"):
+    figures = _OF_TERMS | INFLUENCE
+    for name in ("flip", "ranking", "coefficients"):
         title, reading = figures[name]
-        figures[name] = Caption(
-            title.replace("row", unit), reading.replace("influential row", f"influential {unit}")
-        )
+        figures[name] = Caption(title.replace("row", unit), reading.replace(" row", f" {unit}"))
     return figures
 
 

@@ -103,6 +103,11 @@ def loss_name(risks: MeanRisks) -> str:
     return f"{risks.loss}, of the scaled target" if risks.is_target_scaled else risks.loss
 
 
+def shows_brier(comparison: pd.DataFrame) -> bool:
+    """Whether all these rows of `comparison` have a Brier score, and it is not their loss."""
+    return bool(comparison["brier"].notna().all() and comparison["loss"].ne("brier").any())
+
+
 def largest_ratio(checks: pd.DataFrame, style: NumberStyle) -> str:
     """The largest measured/bound among some rows of `with_leading_ratio`."""
     # A ratio to a bound below 0 means nothing.
@@ -185,22 +190,3 @@ def term_names(result: Influence, terms: pd.DataFrame) -> list[str]:
     if result.terms["output"].nunique() > 1:
         return [f"{term.term} → {term.output}" for term in terms.itertuples()]
     return [str(name) for name in terms["term"]]
-
-
-def sign_flips(result: Influence) -> list[TableRow]:
-    """One row of `flips` for each term. Its `count` is NaN if the search found no flip."""
-    return list(result.flips.drop_duplicates("term").itertuples())
-
-
-def removed_to_flip(result: Influence, flip: TableRow) -> str:
-    """What a successful search removed, as in "22 of the 1,599 rows"."""
-    settings = result.info["settings"]
-    total = settings.get("groups", settings["n"])
-    return f"{flip.count:,.0f} of the {total:,} {unit_of(result)}s"
-
-
-def with_flip_caveat(sentence: str, flips: list[TableRow]) -> str:
-    """Add that the search is not exhaustive, unless every flip took a single removal."""
-    if all(flip.count == 1 for flip in flips):
-        return sentence
-    return f"{sentence} A smaller set may also flip it."

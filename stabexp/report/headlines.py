@@ -51,18 +51,29 @@ def _comparison(study: Study) -> Iterator[str]:
 
 
 def _most_accurate(comparison: pd.DataFrame) -> Iterator[str]:
-    share_a_loss = comparison["loss"].nunique() == 1
-    if len(comparison) < 2 or not share_a_loss or not comparison["held_out_risk"].count():
+    if len(comparison) < 2:
         return
-    best, second, *_ = comparison.sort_values("held_out_risk").itertuples()
+    if comparison["loss"].nunique() == 1 and comparison["held_out_risk"].count():
+        yield _lowest(comparison, "held_out_risk", "held-out risk")
+    if digest.shows_brier(comparison):
+        yield _lowest(comparison, "brier", "Brier score")
+
+
+def _lowest(comparison: pd.DataFrame, column: str, noun: str) -> str:
+    best, second, *_ = comparison.sort_values(column).to_dict("records")
+    if number(best[column]) == number(second[column]):
+        return (
+            f"{best['learner']} and {second['learner']} share the lowest {noun}, "
+            f"{number(best[column])}."
+        )
     text = (
-        f"{best.learner} has the lowest held-out risk, {number(best.held_out_risk)}; "
-        f"{second.learner} has {number(second.held_out_risk)}"
+        f"{best['learner']} has the lowest {noun}, {number(best[column])}; "
+        f"{second['learner']} has {number(second[column])}"
     )
-    is_clearly_worse = second.held_out_risk > best.held_out_risk_high
+    is_clearly_worse = second[column] > best[f"{column}_high"]
     if not is_clearly_worse:
         text += ", which is within its interval"
-    yield f"{text}."
+    return f"{text}."
 
 
 def _steadiest(comparison: pd.DataFrame, names_learner: bool = False) -> str:

@@ -7,9 +7,13 @@ import pandas as pd
 from stabexp.analysis.digest import largest_effects, ranked_rows
 from stabexp.analysis.effects import TOP_ROWS
 from stabexp.analysis.results import Influence
-from stabexp.report import digest, shared_tables, words
-from stabexp.report.influence_text import from_to, worst_predicted
+from stabexp.report import digest, explanation_text, flip_text, shared_tables, words
+from stabexp.report.digest import TYPESET
+from stabexp.report.influence_text import worst_predicted
 from stabexp.report.text_table import TextTable, of_frame
+from stabexp.report.words import from_to
+
+_MOST_STEPS = 1000
 
 
 def ranking(result: Influence) -> TextTable:
@@ -58,10 +62,11 @@ def _with_data_values(result: Influence, frame: pd.DataFrame, positions: pd.Seri
 
 def terms(result: Influence) -> TextTable:
     """The terms, each with the row that moves it most."""
-    frame = shared_tables.terms(result)
+    frame = shared_tables.terms(result, TYPESET)
+    numeric = list(frame.columns[1:])
     if len(result.coefficients) and len(result.terms):
         frame[f"the {digest.unit_of(result)} that moves it most"] = _largest_move_of_terms(result)
-    return of_frame(frame, "terms")
+    return replace(of_frame(frame, "terms"), numeric=numeric)
 
 
 def _largest_move_of_terms(result: Influence) -> list[str]:
@@ -76,7 +81,22 @@ def _largest_move_of_terms(result: Influence) -> list[str]:
     return texts
 
 
-def flipping_rows(result: Influence) -> dict[str, str]:
-    """For each term whose sign was flipped, the rows that were removed, in that order."""
-    rows_by_term = result.flips.dropna(subset="count").groupby("term", sort=False)["row"]
-    return {term: ", ".join(rows) for term, rows in rows_by_term}
+def flip_paths(result: Influence) -> dict[str, TextTable]:
+    """For each term that was flipped, the rows that were removed, in that order."""
+    tables = {}
+    for story in flip_text.of_influence(result):
+        if story.is_found:
+            table = of_frame(shared_tables.flip_path(story, TYPESET), "flips", _MOST_STEPS)
+            tables[story.term] = replace(table, numeric=table.columns[2:])
+    return tables
+
+
+def explanations(result: Influence) -> list[tuple[str, str, TextTable]]:
+    """For each explained prediction: its name, the finding, and the rows for and against it."""
+    sections = []
+    for explanation in explanation_text.of_influence(result)[:TOP_ROWS]:
+        frame = explanation.table(TYPESET)
+        table = _with_data_values(result, frame, explanation.listed["position"])
+        table = replace(table, numeric=list(frame.columns[2:]))
+        sections.append((explanation.subject, explanation.sentences(), table))
+    return sections

@@ -18,20 +18,24 @@ from stabexp.analysis.digest import (
     unknown_predictions,
 )
 from stabexp.analysis.results import Influence
+from stabexp.analysis.terms import INTERCEPT
 from stabexp.data.perturbations import as_perturbation
-from stabexp.report import digest, words
-from stabexp.report.words import number
+from stabexp.report import digest, explanation_text, flip_text, words
+from stabexp.report.words import from_to, number
 
+_EXPLANATIONS_IN_HEADLINE = 3
+_FIRMLY_SELECTED = 0.9
 _ROWS_TO_CHECK = 10
 _ROWS_TO_CHECK_IN_HEADLINE = 3
-_MOST_DIGITS = 7
 
 
 def headlines(result: Influence) -> list[str]:
     return [
         *alerts(result),
-        *_sign_flips(result),
+        *(story.sentences() for story in flip_text.of_influence(result)),
+        *_explanations(result),
         *_top_row(result),
+        *_selection(result),
         *_resampling(result),
         *_rows_to_check(result),
     ]
@@ -42,18 +46,6 @@ def alerts(result: Influence) -> list[str]:
     return [*_estimate(result), *_failed_rows(result), *_failed_resamples(result), *_noise(result)]
 
 
-def from_to(before: float, after: float) -> str:
-    """The text "from a to b", with the fewest digits, at least two, that show the change well."""
-    if math.isnan(after):
-        return f"from {number(before, 2)} to an undetermined value"
-    change = abs(after - before)
-    digits = 2
-    # Two digits are enough for a change of a quarter, and each further one for a tenth of that.
-    while digits < _MOST_DIGITS and not change >= 10 ** (2 - digits) * abs(before) / 4:
-        digits += 1
-    return f"from {number(before, digits)} to {number(after, digits)}"
-
-
 def worst_predicted(result: Influence) -> pd.DataFrame:
     """The rows that the model predicts worst when it is fitted without them."""
     rows = ranked_rows(result).sort_index()
@@ -61,25 +53,28 @@ def worst_predicted(result: Influence) -> pd.DataFrame:
     return with_a_loss.nlargest(_ROWS_TO_CHECK, "held_out_loss")
 
 
-def _sign_flips(result: Influence) -> Iterator[str]:
-    for flip in digest.sign_flips(result):
-        if flip.reason:
-            yield (
-                f"The search for a flip of {flip.term} could not run its course: {flip.reason}. "
-                "That does not show that its sign is stable."
-            )
-        elif math.isnan(flip.count):
-            searched = words.count(flip.searched, digest.unit_of(result))
-            yield (
-                f"The sign of {flip.term} survived the removal of {searched} chosen against it. "
-                "That does not prove that no set flips it."
-            )
-        else:
-            sentence = (
-                f"Removing {digest.removed_to_flip(result, flip)} flips {flip.term} "
-                f"{from_to(flip.before, flip.after)}."
-            )
-            yield digest.with_flip_caveat(sentence, [flip])
+def _explanations(result: Influence) -> Iterator[str]:
+    for explanation in explanation_text.of_influence(result)[:_EXPLANATIONS_IN_HEADLINE]:
+        yield explanation.sentences()
+
+
+def _selection(result: Influence) -> Iterator[str]:
+    indices = result.selection.dropna(subset="stability")
+    if indices.empty:
+        return
+    least = next(indices.nsmallest(1, "stability").itertuples())
+    where = f" for {least.output}, the least stable output" if len(result.selection) > 1 else ""
+    features = result.terms[
+        (result.terms["output"] == least.output) & (result.terms["term"] != INTERCEPT)
+    ]
+    chosen = features.loc[features["estimate"] != 0, "selected"]
+    yield (
+        f"The model selects {len(chosen):,} of the {len(features):,} terms{where}, and "
+        f"{(chosen >= _FIRMLY_SELECTED).sum():,} of those in at least "
+        f"{words.percent(_FIRMLY_SELECTED)} of the resamples. The stability of the selection is "
+        f"{words.slope(least.stability)} ({words.interval(least.low, least.high, words.slope)}), "
+        "where 1 means always the same terms, and 0 a choice at random."
+    )
 
 
 def _top_row(result: Influence) -> Iterator[str]:
@@ -124,12 +119,6 @@ def _against_the_median(result: Influence, distance: float, median: float) -> st
     return f"{size}, against a median of {typical}"
 
 
-def _named(unit: str, names: pd.Series) -> str:
-    """The text "row 3", or "rows 3, 5 and 8"."""
-    noun = unit if len(names) == 1 else f"{unit}s"
-    return f"{noun} {words.listing(names)}"
-
-
 def _estimate(result: Influence) -> Iterator[str]:
     if "pool" in result.info:
         pool = result.info["pool"]
@@ -141,8 +130,8 @@ def _failed_rows(result: Influence) -> Iterator[str]:
     unit = digest.unit_of(result)
     if len(rows) and "pool" in result.info:
         yield (
-            f"Too few bags lack or contain {_named(unit, rows['row'])}, so the distance is unknown "
-            "there. An unknown distance ranks first, and counts as failed."
+            f"Too few bags lack or contain {words.named(unit, rows['row'])}, so the distance is "
+            "unknown there. An unknown distance ranks first, and counts as failed."
         )
         return
     always = rows[rows["distance"].isna()]
@@ -150,13 +139,13 @@ def _failed_rows(result: Influence) -> Iterator[str]:
     if len(always):
         pronoun = "it" if len(always) == 1 else "them"
         yield (
-            f"Every refit failed for {_named(unit, always['row'])}, so the model may depend on "
-            f"{pronoun} entirely. Failed refits rank first."
+            f"Every refit failed for {words.named(unit, always['row'])}, so the model may depend "
+            f"on {pronoun} entirely. Failed refits rank first."
         )
     if len(sometimes):
         refits = len(sometimes) * result.info["settings"]["draws"]
         yield (
-            f"For {_named(unit, sometimes['row'])}, {sometimes['failed'].sum():,} of the "
+            f"For {words.named(unit, sometimes['row'])}, {sometimes['failed'].sum():,} of the "
             f"{refits:,} refits failed. Failed refits rank first, and a distance covers only the "
             "others."
         )
@@ -172,7 +161,7 @@ def _failed_resamples(result: Influence) -> Iterator[str]:
         yield f"{text}, so how much the predictions vary is unknown."
     elif len(unknown):
         yield (
-            f"{text}, mostly those without {_named('row', unknown)}. How much the prediction "
+            f"{text}, mostly those without {words.named('row', unknown)}. How much the prediction "
             "varies there is unknown, and elsewhere it may vary more than is shown."
         )
     else:
@@ -226,5 +215,5 @@ def _rows_to_check(result: Influence) -> Iterator[str]:
     if len(worst):
         yield (
             "Worst predicted when left out, and so worth a check: "
-            f"{_named(digest.unit_of(result), worst['row'])}."
+            f"{words.named(digest.unit_of(result), worst['row'])}."
         )

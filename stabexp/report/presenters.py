@@ -20,6 +20,7 @@ from stabexp.report import (
     catalogue,
     digest,
     findings,
+    flip_text,
     headlines,
     influence_tables,
     influence_text,
@@ -282,7 +283,13 @@ class InfluencePresenter(Presenter[Influence]):
     def _drawing(self, wanted: Request) -> "Drawing":
         from stabexp.report.figures import influence  # Matplotlib is slow to import
 
-        return influence.drawing(self.result, wanted.name)
+        return influence.drawing(self.result, wanted)
+
+    def _default_figures(self) -> list[Request]:
+        # The plain request draws the first term that was flipped.
+        flipped = [story.term for story in flip_text.of_influence(self.result) if story.is_found]
+        first, *others = super()._default_figures()
+        return [first, *(Request(("flip",), quantity=term) for term in flipped[1:]), *others]
 
     def content(self) -> dict[str, object]:
         result = self.result
@@ -293,7 +300,8 @@ class InfluencePresenter(Presenter[Influence]):
             "to_check": influence_tables.to_check(result),
             "terms": influence_tables.terms(result),
             "direction_of_terms": digest.direction_of_terms(result),
-            "flipping_rows": influence_tables.flipping_rows(result),
+            "flip_paths": influence_tables.flip_paths(result),
+            "explanations": influence_tables.explanations(result),
             "unit": digest.unit_of(result),
             "loss": learner_info(result).get("held_out_loss"),
         }

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass
 
 from stabexp.errors import InputError, check_choice
-from stabexp.report.catalogue import FIGURES, WITHOUT_X
+from stabexp.report.catalogue import FIGURES, RESERVED_FIGURES, WITHOUT_X
 
 _LONGEST_STEM = 50
 
@@ -41,9 +41,11 @@ class Request:
             raise InputError(f"x must be 'n' or the name of a parameter, but it is {self.x!r}.")
         if self.x != "n" and self.name in WITHOUT_X and self.name not in claims:
             raise InputError(f"The figure {self.name!r} has no axis for {self.x!r}. Leave x out.")
-        if self.quantity is not None:
+        if self.quantity is not None and self.figure != ("flip",):  # there it names the term
             if self.figure != ("tail",):
-                raise InputError("Only the figure 'tail' takes a quantity. Leave quantity out.")
+                raise InputError(
+                    "Only the figure 'tail' takes a quantity, and 'flip' a term. Leave it out."
+                )
             check_choice("quantity", self.quantity, choices)
 
     @property
@@ -62,7 +64,8 @@ class Request:
         stem = _safe_for_file_name("-".join(names).lower())
         if not stem:
             stem = "claim"
-        if self.name not in FIGURES and stem in FIGURES:  # a claim must not pass for that figure
+        # A claim must not pass for a built-in figure.
+        if self.name not in RESERVED_FIGURES and stem in RESERVED_FIGURES:
             stem = f"claim-{stem}"
         if self.x != "n":
             stem += f"-by-{_safe_for_file_name(self.x)}"

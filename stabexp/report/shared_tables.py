@@ -15,6 +15,7 @@ from stabexp.analysis.digest import risks as mean_risks
 from stabexp.analysis.results import Influence, Study
 from stabexp.report import digest, words
 from stabexp.report.digest import NumberStyle
+from stabexp.report.flip_text import FlipStory
 from stabexp.report.words import DASH
 
 INTERVAL = "95% interval"
@@ -108,6 +109,13 @@ def comparison(study: Study, style: NumberStyle) -> pd.DataFrame:
         lines.append([row.learner, f"{row.n:,}", risk, row.loss, instability, label_change])
     change_columns = ["a prediction moves by", "labels that change"]
     table = pd.DataFrame(lines, columns=["learner", "n", "held-out risk", "loss", *change_columns])
+    if digest.shows_brier(rows):
+        scores = rows[["brier", "brier_low", "brier_high"]].to_numpy()
+        cells = [
+            _with_interval(style.number(score), low, high, style.number)
+            for score, low, high in scores
+        ]
+        table.insert(4, "Brier score", cells)
     table = _with_failures(study, table)
     if rows["label_change"].count():
         return table
@@ -119,13 +127,43 @@ def _with_interval(estimate: str, low: float, high: float, show: Callable[[float
     return f"{estimate} ({interval})" if interval else estimate
 
 
-def terms(result: Influence) -> pd.DataFrame:
-    """Each term's name, estimate and standard error. The numbers are not yet text."""
-    table = result.terms[["estimate"]].copy()
-    table.insert(0, "term", digest.term_names(result, result.terms))
-    if result.terms["std_error"].count():
-        table["standard error"] = result.terms["std_error"]
-    return table
+def terms(result: Influence, style: NumberStyle, most: int | None = None) -> pd.DataFrame:
+    """The first terms' estimates, and what is known of their uncertainty, as text."""
+    terms = result.terms[:most]
+    four_digits = partial(style.number, digits=4)
+    columns = {
+        "term": digest.term_names(result, terms),
+        "estimate": terms["estimate"].map(four_digits),
+    }
+    if terms["std_error"].count():
+        columns["standard error"] = terms["std_error"].map(four_digits)
+    if terms["low"].count():
+        limits = zip(terms["low"], terms["high"], strict=True)
+        intervals = [words.interval(low, high, style.number, DASH) for low, high in limits]
+        columns["95% bootstrap interval"] = intervals
+        if len(result.selection):
+            columns["selected in"] = terms["selected"].map(digest.share)
+        columns["same sign in"] = terms["same_sign"].map(digest.share)
+    return pd.DataFrame(columns)
+
+
+def flip_path(story: FlipStory, style: NumberStyle) -> pd.DataFrame:
+    """The coefficient on all rows and after each removal, as text."""
+    if story.lines["step"].isna().all():  # release 1.1 stored only the names
+        return pd.DataFrame(
+            {"step": range(1, len(story.lines) + 1), "removing": story.lines["row"]}
+        )
+    path = story.path
+    columns = {
+        "step": path["step"].astype(int),
+        "removing": path["row"].where(path["step"] > 0, "(nothing)"),
+        "estimate": path["estimate"].map(partial(style.number, digits=4)),
+    }
+    if path["std_error"].count():
+        columns["standard error"] = path["std_error"].map(partial(style.number, digits=4))
+        t_values = path["estimate"] / path["std_error"]
+        columns["t"] = [DASH if math.isnan(t) else style.slope(t) for t in t_values]
+    return pd.DataFrame(columns)
 
 
 def ranking_headings(result: Influence) -> dict[str, str]:

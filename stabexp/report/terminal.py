@@ -26,12 +26,22 @@ from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Influence, Result, Study
 from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.data.perturbations import as_perturbation
-from stabexp.report import digest, failure_text, influence_text, shared_tables
+from stabexp.report import (
+    digest,
+    explanation_text,
+    failure_text,
+    flip_text,
+    influence_text,
+    shared_tables,
+)
 from stabexp.report.digest import PLAIN
+from stabexp.report.flip_text import FlipStory
 from stabexp.report.words import plain_number, printable
 
 _MOST_ROWS = 10
 _MOST_TERMS = 15
+_MOST_STEPS = 12
+_MOST_EXPLANATIONS = 3
 _ASCII_SPELLINGS = str.maketrans(
     {"α": "alpha", "β": "beta", "δ": "delta", "ε": "epsilon", "λ": "lambda", "ℓ": "l"}
     | {"‖": "||", "−": "-", "≤": "<=", "≥": ">=", "→": "->"}
@@ -165,14 +175,18 @@ def _inconclusive(study: Study) -> Block:
 
 @_blocks.register
 def _influence_blocks(result: Influence) -> Iterator[Block]:
-    for alert in influence_text.alerts(result):
-        yield Block(alert)
+    for line in influence_text.headlines(result):
+        yield Block(line)
+    for story in flip_text.of_influence(result):
+        if story.is_found:
+            yield _flip_path(story)
+    for explanation in explanation_text.of_influence(result)[:_MOST_EXPLANATIONS]:
+        if len(explanation.listed):
+            yield Block(f"For and against the {explanation.subject}", explanation.table(PLAIN))
     if len(rows_to_name(result)):
         yield _ranking(result)
     if len(result.terms):
         yield _terms(result)
-    if len(result.flips):
-        yield _sign_flips(result)
     if result.predictions["mape"].count():
         yield _resampling(result)
 
@@ -198,9 +212,7 @@ def _ranking(result: Influence) -> Block:
 
 
 def _terms(result: Influence) -> Block:
-    table = shared_tables.terms(result).head(_MOST_TERMS).dropna(axis="columns", how="all").copy()
-    for column in table.columns.drop("term"):
-        table[column] = table[column].map(_four_digits)
+    table = shared_tables.terms(result, PLAIN, _MOST_TERMS)
     title = "Terms"
     if len(result.terms) > len(table):
         title += f" (the first {len(table)})"
@@ -210,20 +222,13 @@ def _terms(result: Influence) -> Block:
     return Block(title, table)
 
 
-def _sign_flips(result: Influence) -> Block:
-    flips = digest.sign_flips(result)
-    lines = []
-    for flip in flips:
-        if flip.reason:
-            removed = "the search could not run"
-        elif math.isnan(flip.count):
-            removed = "none found"
-        else:
-            removed = digest.removed_to_flip(result, flip)
-        lines.append([flip.term, removed, _four_digits(flip.before), _four_digits(flip.after)])
-    table = pd.DataFrame(lines, columns=["term", "removing", "from", "to"])
-    title = f"Removing {digest.unit_of(result)}s to flip a sign."
-    return Block(digest.with_flip_caveat(title, flips), table)
+def _flip_path(story: FlipStory) -> Block:
+    table = shared_tables.flip_path(story, PLAIN)
+    title = f"{story.term} as the {story.unit}s are removed"
+    if len(table) > _MOST_STEPS:
+        title += " (the first and the last steps)"
+        table = pd.concat([table.head(_MOST_STEPS // 2), table.tail(_MOST_STEPS // 2)])
+    return Block(title, table)
 
 
 def _resampling(result: Influence) -> Block:

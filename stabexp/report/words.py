@@ -2,13 +2,15 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from stabexp.data.files.phrases import count as count
 from stabexp.theory.statements import STATEMENTS
 
 DASH = "–"  # stands for a value that is missing
+
+_MOST_DIGITS = 7  # in "from a to b"
 
 _SYMBOLS = {"lam": "λ", "delta": "δ", "gamma": "γ", "alpha": "α"}
 _AXIS_LABELS = {
@@ -124,6 +126,24 @@ def interval(
 def value_range(texts: Iterable[str]) -> str:
     """Two formatted ends as "a to b", or as just "a" if they read the same."""
     return " to ".join(dict.fromkeys(texts))
+
+
+def from_to(before: float, after: float) -> str:
+    """The text "from a to b", with the fewest digits, at least two, that show the change well."""
+    if math.isnan(after):
+        return f"from {number(before, 2)} to an undetermined value"
+    change = abs(after - before)
+    digits = 2
+    # Two digits are enough for a change of a quarter, and each further one for a tenth of that.
+    while digits < _MOST_DIGITS and not change >= 10 ** (2 - digits) * abs(before) / 4:
+        digits += 1
+    return f"from {number(before, digits)} to {number(after, digits)}"
+
+
+def named(unit: str, names: Collection[object]) -> str:
+    """The text "row 3", or "rows 3, 5 and 8"."""
+    noun = unit if len(names) == 1 else f"{unit}s"
+    return f"{noun} {listing(names)}"
 
 
 def threshold(info: Mapping[str, Any], short: bool = False) -> str:

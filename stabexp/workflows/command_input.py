@@ -11,6 +11,7 @@ import pandas as pd
 from stabexp._types import Estimator, LearnerLike
 from stabexp.adapters import intake, presets, specs
 from stabexp.adapters.presets import holds_classes
+from stabexp.analysis.ranking import storable_labels
 from stabexp.data import rows
 from stabexp.data.files.read import read_table
 from stabexp.data.table import Table
@@ -111,6 +112,22 @@ def make_input(options: CommandOptions, table: Table | None) -> CommandInput:
             notes += [Caution(subject + caution) for caution in cautions]
     prepared.notes = (*prepared.notes, *notes)
     return CommandInput(named, prepared)
+
+
+def named_rows(table: Table | None, names: list[str]) -> Table:
+    """The rows that --explain names, as the learner gets them."""
+    assert table is not None
+    row_names = storable_labels(table.row_names).astype(str)
+    positions = []
+    for name in dict.fromkeys(names):
+        matches = np.flatnonzero(row_names == name)
+        if not matches.size:
+            raise InputError(
+                f"--explain names the row {name!r}, but no row has that name. The first row is "
+                f"named {str(row_names[0])!r}; --id COL chooses the column of the names."
+            )
+        positions += matches.tolist()
+    return table._part(np.array(positions))
 
 
 def _lam_of_preset(request: _Request, estimator: Estimator) -> float:

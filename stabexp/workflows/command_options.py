@@ -41,6 +41,7 @@ class ReadingOptions(KeywordOptions):
     sheet: str | None
     group: str | None
     weight: str | None
+    cluster: str | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class InfluenceOptions(KeywordOptions):
     threshold: float | None
     flip: list[str] | None
     bags: int | None
+    flip_goal: str | None
+    explain: list[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)

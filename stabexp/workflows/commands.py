@@ -22,7 +22,7 @@ from stabexp.report.presenters import presenter_of
 from stabexp.report.terminal import encodable
 from stabexp.report.words import printable
 from stabexp.workflows import gates
-from stabexp.workflows.command_input import CommandInput, make_input, read_file
+from stabexp.workflows.command_input import CommandInput, make_input, named_rows, read_file
 from stabexp.workflows.command_options import CommandOptions, MeasureOptions
 from stabexp.workflows.influence import influence
 from stabexp.workflows.measure import measure
@@ -76,6 +76,8 @@ def run(options: CommandOptions) -> list[str]:
             else:
                 [learner] = command_input.learners.values()
                 keywords = options.workflow.keywords()
+                if options.workflow.explain:
+                    keywords["explain"] = named_rows(command_input.table, options.workflow.explain)
                 result = influence(learner, command_input.table, **keywords, **shared)
     except RunError as error:
         if error.__cause__ and _may_need_its_text(options, table_as_read):

@@ -1,37 +1,35 @@
-"""`flip_sign`: how few rows carry the sign of a coefficient."""
-
-from typing import NamedTuple
+"""`flip_sign`: how few rows carry the sign or the significance of a coefficient."""
 
 import numpy as np
-from scipy import sparse
 
 from stabexp._types import Array, DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.adapters.fits import Fits
-from stabexp.adapters.learner import Learner
+from stabexp.adapters.sandwich import Sandwich
+from stabexp.analysis import flips
 from stabexp.analysis.lost_rank import RankCheck, without_lost_rank
 from stabexp.analysis.ranking import storable_labels
 from stabexp.analysis.results import Flip
+from stabexp.analysis.standard_errors import cluster_noun, on_few_clusters, sandwich_of
 from stabexp.analysis.terms import Terms
 from stabexp.data.groups import Groups
 from stabexp.data.table import Table
-from stabexp.engine.flip import CONFIRMING_SEEDS, FlipOutcome, FlipSearch
+from stabexp.engine.fitted import FittedSample
+from stabexp.engine.flip import FlipOutcome, FlipSearch
+from stabexp.engine.flip_goals import GOALS
+from stabexp.engine.given_job import Coefficients
 from stabexp.engine.given_sample import coefficient_ladder
 from stabexp.engine.plan import first_fit
 from stabexp.engine.seeds import fit_seed
-from stabexp.errors import InputError, Unsupported
+from stabexp.errors import InputError, Unsupported, check_choice, check_number
 from stabexp.execution.guard import guarded, take_warnings
-from stabexp.norms.affine import CoefficientSpace
 from stabexp.norms.space import NormMismatchError
 from stabexp.workflows.output import warn
 from stabexp.workflows.training_set import TrainingSet
 
-_NOT_AFFINE = "The model has no coefficient with a sign to flip. Use a linear model."
-_NOTABLE_NOISE = 0.01  # a seed that moves the coefficient by a larger share gets a caution
+DEFAULT_LEVEL = 0.05
 
-# The rounding of a fitted score, as a share of the targets' spread and of their size.
-_ROUNDING = 1e-11
-_OFFSET_ROUNDING = 1e-14
+_NOT_AFFINE = "The model has no coefficient with a sign to flip. Use a linear model."
 
 
 def flip_sign(
@@ -45,19 +43,49 @@ def flip_sign(
     output: str | None = None,
     exact: bool | None = None,
     rng: SeedLike = 0,
+    goal: str = "sign",
+    level: float = 0.05,
+    cluster: DataLike | None = None,
 ) -> Flip:
-    """Search for the fewest rows or groups whose removal changes the sign of a coefficient.
+    """Search for few rows whose removal changes the sign or the significance of a coefficient.
+
+    The search is greedy, and gives up at half of the rows. A real refit confirms what it finds.
 
     Parameters
     ----------
-    X, y : the rows; or a `Table` and None.
-    term : a name from `Influence.terms`, or the position of a column.
-    output : whose coefficient it is, for a model with several outputs.
-    learner, groups, sample_weight, exact, rng : as in `influence`.
+    learner : estimator or str
+        A linear model, a pipeline that is linear in the table's columns, or a preset such as "ols".
+    X : array, DataFrame or Table
+        The rows.
+    y : array or None
+        Their targets. Pass None with a `Table`.
+    term : str or int
+        A name from `Influence.terms`, or the position of a column.
+    groups : array, optional
+        A name for each row. Whole groups are then removed.
+    sample_weight : array, optional
+        A weight for each row, which every fit gets.
+    output : str, optional
+        Whose coefficient it is, for a model with several outputs.
+    exact : bool, optional
+        True follows the exact solution, and False the learner's own solver. By default it is the
+        exact solution if the learner's own fit converged.
+    rng : int or Generator, default 0
+        The seed of a randomised learner.
+    goal : {"sign", "significance", "opposite"}, default "sign"
+        "significance" makes a significant term lose that, and any other term gain it with its
+        present sign. "opposite" makes it significant with the other sign.
+    level : float, default 0.05
+        The level of the two-sided test, which uses the sandwich standard error (HC0) and the
+        normal distribution.
+    cluster : array, optional
+        A label for each row, by which the standard errors are clustered; by default the groups.
 
     Returns
     -------
-    A `Flip`, confirmed by a refit from the start. The search gives up at half of the rows.
+    Flip
+        The rows, and the coefficient along the way. For least squares, `at_least` is a proved
+        lower bound on the number of rows that a change of sign takes.
 
     Examples
     --------
@@ -67,42 +95,56 @@ def flip_sign(
     >>> flip.rows.tolist(), round(flip.before, 2), round(flip.after, 2)
     ([3], 0.92, -1.0)
     """
-    training = TrainingSet(learner, X, y, groups, sample_weight, exact, rng)
-    flip = Flipper(training, term, output).search().flip
+    training = TrainingSet(
+        learner, X, y, groups=groups, cluster=cluster, weights=sample_weight, exact=exact, rng=rng
+    )
+    flip = Flipper(training, term, output, goal, level).search()
     warn(training.remarks)
     return flip
 
 
-class SearchResult(NamedTuple):
-    flip: Flip
-    searched: int  # how many rows or groups the search removed on its way
-    # If no flip was found: why that says nothing for the sign, as a clause. None if it does.
-    obstacle: Unsupported | None
-
-
 class Flipper:
-    """Sign-flip search for one coefficient. Raises InputError for an unknown term."""
+    """The search for one coefficient.
 
-    def __init__(self, training: TrainingSet, term: object, output: str | None = None) -> None:
+    Raises InputError for an unknown term, and if the goal needs a standard error that it lacks.
+    """
+
+    def __init__(
+        self,
+        training: TrainingSet,
+        term: object,
+        output: str | None = None,
+        goal: str = "sign",
+        level: float = DEFAULT_LEVEL,
+    ) -> None:
         self.training = training
+        self.goal = check_choice("goal", goal, GOALS)
+        self.level = check_number("level", level, 0, 1)
         self.seed = fit_seed(training.seed, "single")
         table = training.table
         learner = training.adapter(len(table))
+        # Without groups, each row is a group of its own.
+        self.groups = training.groups or Groups(table.row_names, np.arange(len(table)))
 
-        def read_terms(fit: Fits) -> tuple[CoefficientSpace, Terms]:
+        def read_terms(fit: Fits) -> tuple[FittedSample, Terms]:
             ladder = coefficient_ladder(fit, learner, table.X)
             if not ladder.rungs:
                 raise InputError(_NOT_AFFINE)
-            space = ladder.norm.coefficient_space(table.X)
-            return space, Terms(space, space.embed(fit), table, learner)
+            self.space = ladder.norm.coefficient_space(table.X)
+            point = self.space.embed(fit)
+            sample = FittedSample(learner, self.space, table.X, table.y, self.seed, fit, point)
+            return sample, Terms(self.space, point, table, learner)
 
         name = intake.name_of(learner.estimator)
         with guarded():
             examined, _ = first_fit(name, learner, [(table.X, table.y)], self.seed, read_terms)
-        self.space, self.terms = examined
-        self.output_index, self.term_index = self.terms.indices(term, output)
+            self.full_fit, self.terms = examined
+            self.output_index, self.term_index = self.terms.indices(term, output)
+            self.sandwich = self._sandwich(self.full_fit)
         self.term_name = self.terms.names[self.term_index]
-        self.rounding = self._rounding(learner)
+        if self.goal != "sign":
+            self._require_standard_error()
+        self.rounding = float(self.terms.rounding[self.output_index, self.term_index])
         self.rank_check = RankCheck.of(learner, table.X)
         if self.rank_check and self.terms.involved_in(self.rank_check.arbitrary)[self.term_index]:
             self.rank_check = None  # there is nothing left to keep determined
@@ -111,45 +153,57 @@ class Flipper:
                 "those of the learner’s own choice among equally good fits."
             )
 
-    def search(self) -> SearchResult:
-        table = self.training.table
-        groups = self.training.groups
-        if groups is None:  # each row is a group of its own
-            groups = Groups(np.arange(len(table)), np.arange(len(table)))
+    def search(self) -> Flip:
+        training = self.training
         search = FlipSearch(
-            learner_for=self.training.adapter,
-            X=table.X,
-            y=table.y,
-            groups=groups,
+            learner_for=training.adapter,
+            X=training.table.X,
+            y=training.table.y,
+            groups=self.groups,
+            clusters=training.clusters,
             space=self.space,
             read_coefficient=self._read_coefficient,
+            read_sandwich=self._read_sandwich,
             rounding=self.rounding,
             is_determined_without=self._is_determined_without,
             seed=self.seed,
         )
         with guarded():
             try:
-                outcome = search.run()
+                outcome = search.run(self.goal, self.level)
             except NormMismatchError:
                 raise InputError(_NOT_AFFINE) from None
             # The term stays determined throughout, so a loss of other terms does not matter here.
-            self.training.remarks.on_warnings([without_lost_rank(take_warnings())])
-        obstacle = self._obstacle(outcome, groups)
-        self._add_cautions(outcome, obstacle)
-        return SearchResult(self._as_result(outcome, groups, obstacle), outcome.searched, obstacle)
+            training.remarks.on_warnings([without_lost_rank(take_warnings())])
+        return self._as_result(outcome)
 
-    def _rounding(self, learner: Learner) -> float:
-        """How far rounding may move the term: a tiny share of the size that its units suggest."""
-        table = self.training.table
-        score_rounding = _ROUNDING
-        if not (learner.target.classes or self.space.on_link):
-            y = learner.target.encode(table.y)
-            score_rounding = _ROUNDING * y.std() + _OFFSET_ROUNDING * np.abs(y).max()
-        columns = sparse.csc_array(self.space.design.to_matrix(table.X))
-        ranges = (columns.max(axis=0) - columns.min(axis=0)).toarray().ravel()
-        steps = np.append(score_rounding / np.where(ranges > 0, ranges, 1), score_rounding)
-        moves = np.tile(steps, len(self.terms.outputs))[None]
-        return float(abs(self.terms.changes(moves)[0, self.output_index, self.term_index]))
+    def _sandwich(self, sample: FittedSample) -> Sandwich | Unsupported:
+        sandwich = sandwich_of(sample, Coefficients(self.space, sample.point), self.terms)
+        if isinstance(sandwich, Unsupported):
+            return sandwich
+        if self.terms.involved_in(sandwich.undetermined)[self.term_index]:
+            return Unsupported("the data do not determine a finite value for it")
+        return sandwich.of_term(self.term_index)
+
+    def _read_sandwich(self, sample: FittedSample) -> Sandwich | None:
+        if isinstance(self.sandwich, Unsupported):  # fewer rows would not give it one
+            return None
+        sandwich = self._sandwich(sample)
+        return None if isinstance(sandwich, Unsupported) else sandwich
+
+    def _require_standard_error(self) -> None:
+        training = self.training
+        if isinstance(self.sandwich, Unsupported):
+            reason = self.sandwich.reason
+        elif self.sandwich.errors(training.clusters).rests_on[0] >= 0:
+            reason = f"it rests on single {cluster_noun(training.clusters, training.groups)}s"
+        else:
+            on_few_clusters(training.clusters, training.groups, training.weights, training.remarks)
+            return
+        raise InputError(
+            f"The goal {self.goal!r} needs standard errors, and {self.term_name!r} has none: "
+            f"{reason}. Use the goal 'sign'."
+        )
 
     def _is_determined_without(self, removed_rows: Array) -> bool:
         if self.rank_check is None:
@@ -158,84 +212,28 @@ class Flipper:
         arbitrary = self.rank_check.with_shared_effects(directions)
         return not self.terms.involved_in(arbitrary)[self.term_index]
 
-    def _obstacle(self, outcome: FlipOutcome, groups: Groups) -> Unsupported | None:
-        if outcome.removed is not None:
-            return None
-        if abs(outcome.before) <= self.rounding:
-            return Unsupported("the coefficient is 0 within rounding, so it has no sign")
-        if outcome.failures:
-            return Unsupported(_failed_refits(outcome.failures))
-        if outcome.barred:
-            first = outcome.barred[0]
-            if self.training.groups:
-                name = f"group {groups.names[first]}"
-            else:
-                name = f"row {self.training.table.row_names[first]}"
-            return Unsupported(
-                f"after {outcome.searched:,} removals the term rests on {name}, without which "
-                "the data do not determine it"
-            )
-        return None
-
     def _read_coefficient(self, points: Array) -> Array:
         return self.terms.values(points)[:, self.output_index, self.term_index]
 
-    def _add_cautions(self, outcome: FlipOutcome, obstacle: Unsupported | None) -> None:
-        remarks = self.training.remarks
-        if obstacle:
-            remarks.caution(
-                f"The search for a flip of {self.term_name!r} could not run its course: "
-                f"{obstacle.reason}. That does not show that its sign is stable."
-            )
-        elif outcome.failures:
-            remarks.caution(
-                f"In the search for a flip of {self.term_name!r}, "
-                f"{_failed_refits(outcome.failures)}. Those removals were passed over, and may "
-                "flip it sooner."
-            )
-        if outcome.noise > _NOTABLE_NOISE * abs(outcome.before):
-            remarks.caution(
-                f"The seed alone moves the coefficient of {self.term_name!r} by "
-                f"{outcome.noise:.3g}, which misleads the search. A flip counts only if it holds "
-                f"for {CONFIRMING_SEEDS} seeds."
-            )
-        if not outcome.is_confirmed and not outcome.failures:
-            remarks.caution(
-                f"The minimiser flips {self.term_name!r}, but the learner’s own solver stops too "
-                "early to show it. Lower its tol to repeat the flip."
-            )
+    def _lower_bound(self, before: float) -> int | Unsupported:
+        if self.goal == "significance":
+            return Unsupported("it is known only for a change of sign")
+        if abs(before) <= self.rounding:
+            return Unsupported("the coefficient has no sign")
+        if intake.is_function_of_n(self.training.learner):
+            return Unsupported("the learner changes with the number of rows")
+        return flips.lower_bound(self.full_fit.learner, self.sandwich, before, self.groups)
 
-    def _as_result(
-        self, outcome: FlipOutcome, groups: Groups, obstacle: Unsupported | None
-    ) -> Flip:
-        noun = "groups" if self.training.groups else "rows"
-        removed_rows = None
-        removed_groups = None
-        notes = list(self.training.remarks.notes)
-        if outcome.removed is None and not obstacle:
-            notes.append(
-                f"No set of {noun} was found that changes the sign of {self.term_name!r}; the "
-                f"search removed {outcome.searched:,}. That does not prove that there is none."
-            )
-        if outcome.removed is not None:
-            if len(outcome.removed) > 1:
-                notes.append(
-                    f"The count of {len(outcome.removed):,} is an upper limit on the fewest {noun} "
-                    f"that flip {self.term_name!r}: a smaller set may also flip it."
-                )
-            removed_rows = groups.rows_of(outcome.removed)
-            if self.training.groups:
-                removed_groups = storable_labels(groups.names)[outcome.removed]
-        return Flip(
+    def _as_result(self, outcome: FlipOutcome) -> Flip:
+        training = self.training
+        search = flips.Search(
             term=self.term_name,
-            rows=removed_rows,
-            before=outcome.before,
-            after=outcome.after,
-            groups=removed_groups,
-            notes=tuple(notes),
+            goal=self.goal,
+            level=self.level,
+            unit="group" if training.groups else "row",
+            groups=Groups(storable_labels(self.groups.names), self.groups.codes),
+            rounding=self.rounding,
+            outcome=outcome,
+            at_least=self._lower_bound(outcome.before.estimate),
         )
-
-
-def _failed_refits(failures: tuple[str, ...]) -> str:
-    count = "1 refit" if len(failures) == 1 else f"{len(failures):,} refits"
-    return f"{count} failed, the first with {failures[0].rstrip('.')}"
+        return search.to_flip(training.remarks)

@@ -11,19 +11,20 @@ from numpy.typing import ArrayLike
 from stabexp._types import Array, DataLike, LearnerLike, SeedLike
 from stabexp.adapters import intake
 from stabexp.adapters.learner import Learner
-from stabexp.analysis import bag_remarks, bootstrap, ranking
+from stabexp.analysis import bag_remarks, bootstrap, flips, ranking
 from stabexp.analysis.remarks import Remarks
 from stabexp.analysis.results import Influence
-from stabexp.analysis.tables import build_table
 from stabexp.data import rows as row_tools
 from stabexp.data.changes import Changes, Removals
+from stabexp.data.options import option
 from stabexp.data.perturbations import Perturbation, Remove, as_perturbation
 from stabexp.data.table import Table
 from stabexp.engine.bag_pool import BagPool
-from stabexp.engine.given_job import RankingScope
+from stabexp.engine.flip_goals import GOALS
+from stabexp.engine.given_job import NamedPoints, RankingScope
 from stabexp.engine.given_sample import GivenRun, check_memory, coefficient_count
 from stabexp.engine.seeds import stream
-from stabexp.errors import InputError, check_count, check_number
+from stabexp.errors import InputError, check_choice, check_count, check_number
 from stabexp.execution.guard import guarded
 from stabexp.execution.runner import Runner, worker_count
 from stabexp.norms.choice import NormChoice, check_norm, norm_at
@@ -51,6 +52,7 @@ class _DefaultName(str):
 _DEFAULT_DRAWS = _DefaultCount(FEWEST_DRAWS)
 _DEFAULT_PERTURBATION = _DefaultName("replace")
 
+_EXPLANATION_COLUMNS = 4  # an explained effect takes as much memory as so many plain outputs
 _LONG_WAIT_SECONDS = 20  # before a longer wait, the cautions so far are shown at once
 
 
@@ -78,6 +80,9 @@ def influence(
     exact: bool | None = None,
     flip: str | Iterable[str] = (),
     bags: int | None = None,
+    cluster: DataLike | None = None,
+    explain: DataLike | Table | None = None,
+    flip_goal: str = "sign",
 ) -> Influence:
     """Rank the rows of one training set by how far each moves the fitted model.
 
@@ -114,7 +119,9 @@ def influence(
     >>> int(stabexp.influence(Ridge(), X, y).rows["held_out_loss"].idxmax())
     7
     """
-    training = TrainingSet(learner, X, y, groups, sample_weight, exact, rng)
+    training = TrainingSet(
+        learner, X, y, groups=groups, cluster=cluster, weights=sample_weight, exact=exact, rng=rng
+    )
     table = training.table
     seed = training.seed
     remarks = training.remarks
@@ -122,6 +129,7 @@ def influence(
     perturbation = _choose_perturbation(perturbation, training)
     has_ranking = check_count("draws", draws, 0) > 0
     ranked = _choose_ranked(training, rows, points, has_ranking=has_ranking)
+    ranked = replace(ranked, explained=_choose_explained(table, explain, has_ranking=has_ranking))
     adapter = training.adapter(len(table), ranked.removals.removal_sizes)
     changes = _draw_changes(training, adapter, perturbation, ranked, draws)
     given_points = None if points is None else ranked.points
@@ -129,8 +137,12 @@ def influence(
         adapter, table.X, table.y, ranked.removals, norm=norm, points=given_points, seed=seed
     )
     pool = _choose_pool(pools, check_bags(bags), changes, remarks)
+    if pool and ranked.explained:
+        pool = replace(pool, explained=ranked.explained.features)
 
     terms = as_list(flip)
+    if check_choice("flip_goal", flip_goal, GOALS) != "sign" and not terms:
+        raise InputError(f"{option('flip_goal')} needs a term. Name one with {option('flip')}.")
     resamples = check_count("resamples", resamples, 0)
     if not (has_ranking or resamples or terms):
         raise InputError("With draws=0 and resamples=0 there is nothing to do. Raise one of them.")
@@ -143,6 +155,7 @@ def influence(
         ranked_count=len(ranked.selected),
         threshold=None if threshold is None else check_number("threshold", threshold, 0, 1),
         group_count=len(training.groups.names) if training.groups else None,
+        cluster_count=len(training.own_clusters.names) if training.own_clusters else None,
         is_weighted=training.weights is not None,
         exact=training.exact,
         point_count=None if points is None else len(ranked.point_names),
@@ -154,24 +167,30 @@ def influence(
     rows_lost = ranked.removals.removal_sizes
     estimators = intake.estimators_for(learner, len(table), rows_lost, data=table)
     inputs = [settings.recorded(), seed, info["data"], estimators]
-    inputs += [ranked.selected, settings.norm, ranked.points, training.inputs]
+    inputs += [ranked.selected, settings.norm, ranked.points, ranked.explained, training.inputs]
     output = Output(out, overwrite, inputs)
 
     output_count = len(changes) + len(ranked.point_names) * settings.resamples
     output_count += coefficient_count(adapter, table.X, len(changes))
+    if ranked.explained:
+        output_count += (
+            _EXPLANATION_COLUMNS * len(changes) * len(ranked.explained.names) * adapter.outputs
+        )
     point_count = len(ranked.point_names)
     check_memory(adapter, table.X, point_count, output_count, worker_count(n_jobs), pool)
     run = _start_run(training, adapter, changes, ranked, settings, pool, pools.suggested_bags)
-    flippers = [Flipper(training, term) for term in dict.fromkeys(terms)]
+    flippers = [Flipper(training, term, goal=flip_goal) for term in dict.fromkeys(terms)]
 
     def compute(runner: Runner) -> Influence:
         if not adapter.batches and run.fit_time.fitting * len(changes) > _LONG_WAIT_SECONDS:
             for caution in remarks.cautions:
                 runner.say(f"Caution: {printable(caution)}")
         records = run.run(runner, resamples=settings.resamples, reseed=True)
-        flips = build_table("flips", [_flip_lines(flipper, table) for flipper in flippers])
+        found = [flipper.search() for flipper in flippers]
         with guarded():
-            return replace(ranking.influence(records, table, info, remarks), flips=flips)
+            return replace(
+                ranking.influence(records, table, info, remarks), flips=flips.table(found)
+            )
 
     result = output.produce(compute, n_jobs, progress)
     warn(remarks)
@@ -214,17 +233,43 @@ def _choose_ranked(
 
     removals = groups.removals(selected) if groups and has_ranking else Removals(selected[:, None])
     if points is None:
+        features = row_tools.copy(table.X)
         names = ranking.storable_labels(table.row_names)
-        all_rows = row_tools.copy(table.X)
-        return RankingScope(selected, removals, groups, all_rows, names, np.arange(len(table)))
+        point_rows = np.arange(len(table))
+    else:
+        features, names = _named_points(table, points, "points")
+        point_rows = None
+    return RankingScope(selected, removals, groups, training.clusters, features, names, point_rows)
 
-    new_points = table._points(points)
+
+def _choose_explained(
+    table: Table, explain: DataLike | Table | None, *, has_ranking: bool
+) -> NamedPoints | None:
+    if explain is None:
+        return None
+    if not has_ranking:
+        raise InputError("explain needs the refits of the ranking, and draws=0 has none. Raise it.")
+    if isinstance(explain, Table):
+        features = table._points(explain.X, "explain")
+        return NamedPoints(features, ranking.storable_labels(explain.row_names))
+    is_list = isinstance(explain, list | tuple | range | str | int)
+    is_flat = all(map(np.isscalar, as_list(explain))) if is_list else np.ndim(explain) == 1
+    if is_flat and table.X.ndim == 2:
+        raise InputError(
+            "explain takes a table of points, with one row for each. For rows of a frame, pass "
+            "X.loc[[name]] or X.iloc[[0, 5]]."
+        )
+    return _named_points(table, explain, "explain")
+
+
+def _named_points(table: Table, points: DataLike, argument: str) -> NamedPoints:
+    """The user's points in the columns that the learner gets, each under its name."""
+    features = table._points(points, argument)
     if isinstance(points, pd.DataFrame):
         names = points.index.to_numpy()
     else:
-        names = np.arange(new_points.shape[0])
-    point_names = ranking.storable_labels(names)
-    return RankingScope(selected, removals, groups, new_points, point_names, None)
+        names = np.arange(features.shape[0])
+    return NamedPoints(features, ranking.storable_labels(names))
 
 
 def _select(rows: object, count: int, seed: int) -> Array:
@@ -302,21 +347,3 @@ def _start_run(
             "threshold needs two classes and a learner with predict_proba. Leave it out."
         )
     return run
-
-
-def _flip_lines(flipper: Flipper, table: Table) -> dict[str, object]:
-    """Run one search, and give its part of the table `flips`: a line for each removal."""
-    flip, searched, obstacle = flipper.search()
-    lines: dict[str, object] = {
-        "term": flip.term,
-        "before": flip.before,
-        "after": flip.after,
-        "searched": searched,
-        "reason": obstacle.reason if obstacle else "",
-    }
-    if flip.rows is None:
-        return lines
-    names = flip.groups
-    if names is None:
-        names = ranking.storable_labels(table.row_names)[flip.rows]
-    return lines | {"count": len(names), "row": [str(name) for name in names]}

@@ -9,7 +9,7 @@ from stabexp.analysis.study import Questions
 from stabexp.analysis.tables import columns_of
 from stabexp.engine.statistics import Statistic
 from stabexp.errors import InputError, check_choice
-from stabexp.report.catalogue import FIGURES
+from stabexp.report.catalogue import RESERVED_FIGURES
 from stabexp.theory.statements import STATEMENTS
 from stabexp.workflows.arguments import as_list
 
@@ -49,7 +49,7 @@ def _by_name(quantities: list[Quantity]) -> dict[str, Quantity]:
     """A user's quantities by name. One may come twice, but no two may share a name."""
     by_name: dict[str, Quantity] = {}
     for quantity in quantities:
-        if quantity.name in (*FIGURES, *columns_of("pairs")):
+        if quantity.name in (*RESERVED_FIGURES, *columns_of("pairs")):
             raise InputError(
                 f"{quantity.name!r} names a built-in quantity, column or figure. Rename yours."
             )

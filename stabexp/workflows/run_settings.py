@@ -76,6 +76,7 @@ class InfluenceSettings:
     ranked_count: int  # the number of rows or groups that are ranked
     threshold: float | None
     group_count: int | None
+    cluster_count: int | None
     is_weighted: bool
     exact: bool | str | None  # "converged" where the minimiser is measured by default
     point_count: int | None  # the number of points, if the user gave any
@@ -93,6 +94,7 @@ class InfluenceSettings:
         if_used = {
             "threshold": self.threshold,
             "groups": self.group_count,
+            "clusters": self.cluster_count,
             "weighted": True if self.is_weighted else None,
             "exact": self.exact,
             "points": self.point_count,

@@ -11,7 +11,7 @@ from stabexp.adapters.learner import Learner
 from stabexp.adapters.minimised import Exact
 from stabexp.analysis.remarks import Remarks
 from stabexp.data import rows
-from stabexp.data.groups import as_groups, as_weights
+from stabexp.data.groups import as_clusters, as_groups, as_weights
 from stabexp.data.table import Table
 from stabexp.engine.seeds import fit_seed, root_seed
 from stabexp.errors import InputError, check_count, check_switch
@@ -26,7 +26,9 @@ class TrainingSet:
         learner: LearnerLike,
         X: DataLike | Table,
         y: DataLike | None,
+        *,
         groups: DataLike | None,
+        cluster: DataLike | None,
         weights: DataLike | None,
         exact: bool | None,
         rng: SeedLike,
@@ -38,10 +40,14 @@ class TrainingSet:
         self.table = X if isinstance(X, Table) else Table(X, y)
         self.remarks = Remarks(self.table)
         n = check_count("The number of rows", len(self.table), 2)
-        for name, values in {"groups": groups, "sample_weight": weights}.items():
+        by_row = {"groups": groups, "cluster": cluster, "sample_weight": weights}
+        for name, values in by_row.items():
             for caution in rows.index_order_cautions(X, values, f"X and {name}", name):
                 self.remarks.caution(caution)
         self.groups = as_groups(self.table._groups if groups is None else groups, n)
+        self.own_clusters = as_clusters(self.table._clusters if cluster is None else cluster, n)
+        # The rows that are taken to be drawn together, for standard errors and the bootstrap.
+        self.clusters = self.own_clusters or self.groups
         self.weights = as_weights(self.table._weights if weights is None else weights, n)
         self.exact: Exact = check_switch("exact", exact)
         self._adapter: Learner | None = None
@@ -60,7 +66,8 @@ class TrainingSet:
     def inputs(self) -> list[object]:
         """What decides the numbers, beside the table and the learner."""
         group_codes = None if self.groups is None else np.asarray(self.groups.codes)
-        return [group_codes, self.weights, self.exact]
+        cluster_codes = None if self.clusters is None else np.asarray(self.clusters.codes)
+        return [group_codes, cluster_codes, self.weights, self.exact]
 
     def _choose_exactness(self) -> None:
         """By default a ranking measures the minimiser, if the learner's own fit lies near it."""

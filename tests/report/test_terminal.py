@@ -81,8 +81,8 @@ def test_a_flip_by_one_row_does_not_speak_of_a_smaller_set(tmp_path):
 def test_a_flip_rate_reads_the_same_in_the_terminal_and_on_the_page(tmp_path):
     result = stored("influence")
     result = replace(result, predictions=result.predictions.assign(flip_rate=1.0))
-    assert repr(result).count("100%") == 2  # on average, and at most
-    assert "100% of the predicted labels change" in page_of(result, tmp_path)
+    for text in (repr(result), page_of(result, tmp_path)):
+        assert "100% of the predicted labels change" in text
 
 
 def test_the_finding_on_the_forecast_continues_its_headline():

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics import brier_score_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -29,11 +31,37 @@ def test_the_comparison_equals_plain_refits_on_the_other_rows():
         risks = np.array([fit.predict_proba(X[held])[:, 1] for fit in fits])
         assert (line.n, line.loss, line.norm) == (150, "zero_one", "predictions")
         assert line.held_out_risk == pytest.approx(np.mean(labels != Y[held]))
+        assert line.brier == pytest.approx(np.mean((risks - (Y[held] > 0)) ** 2))
         assert line.label_change == pytest.approx(np.mean(labels[::2] != labels[1::2]))
         assert line.instability == pytest.approx(np.abs(risks[::2] - risks[1::2]).mean())
         assert line.held_out_risk_high - line.held_out_risk > 0.08  # 50 rows say no more
-    assert repr(study).startswith("From one training to the next")
+    assert "has the lowest held-out risk" in repr(study).splitlines()[0]
     assert len(stabexp.plot(study, "comparison").get_legend().get_texts()) == 3
+
+
+def test_the_brier_score_tells_models_apart_where_an_outcome_is_rare():
+    rng = np.random.default_rng(0)
+    features = rng.uniform(-1, 1, (3000, 2))
+    table = Table(features, rng.random(3000) < 0.3 * (features[:, 0] > 0.5))
+    learners = {"blind": DummyClassifier(), "stump": DecisionTreeClassifier(max_depth=1)}
+    study = measure(learners, table, holdout=0.5, **SMALL)
+    assert study.comparison["held_out_risk"].nunique() == 1
+    assert "blind and stump share the lowest held-out risk" in repr(study)
+    assert "stump has the lowest Brier score" in repr(study)
+
+    learners["no probabilities"] = RidgeClassifier()
+    assert "Brier" not in repr(measure(learners, table, holdout=0.5, **SMALL))
+
+
+def test_without_holdout_the_brier_score_is_of_undrawn_rows():
+    study = measure(KNeighborsClassifier(), Table(X, Y), sizes=[100], **SMALL)
+    scores = []
+    for trial in range(10):
+        drawn = stream(0, "trial", 100, trial).integers(200, size=100)
+        rest = np.setdiff1d(np.arange(200), drawn)
+        risks = KNeighborsClassifier().fit(X[drawn], Y[drawn]).predict_proba(X[rest])[:, 1]
+        scores.append(brier_score_loss(Y[rest], risks))
+    assert study.comparison["brier"][0] == pytest.approx(np.mean(scores))
 
 
 def test_without_holdout_only_rows_that_neither_fit_saw_count():

@@ -15,12 +15,14 @@ from stabexp._types import Array
 from stabexp.analysis.digest import TableRow, ranked_rows, unknown_predictions
 from stabexp.analysis.results import Influence
 from stabexp.data.perturbations import as_perturbation
-from stabexp.report import catalogue, words
+from stabexp.errors import InputError, check_choice
+from stabexp.report import catalogue, flip_text, words
 from stabexp.report.digest import unit_of
-from stabexp.report.figures import instability, scales
+from stabexp.report.figures import conclusions, instability, scales
 from stabexp.report.figures.labels import literal
 from stabexp.report.figures.panel import Drawing, Panel
 from stabexp.report.figures.style import BLUE, INK, VERMILION, Style
+from stabexp.report.requests import Request
 
 _MAX_BARS = 20
 _MAX_HEATMAP_COLUMNS = 7
@@ -257,6 +259,11 @@ class _InfluenceFigure:
 _NEEDS_ONE_OUTPUT = "it needs resamples and one output"
 _NEEDS_PROBABILITIES = "it needs resamples of two-class probabilities on the table’s rows"
 _FIGURES = {
+    "selection": _InfluenceFigure(
+        draw=conclusions.draw_selection,
+        data=conclusions.selected_terms,
+        why_no_data="it needs resamples of a sparse linear model",
+    ),
     "ranking": _InfluenceFigure(
         draw=draw_ranking,
         data=ranked_rows,
@@ -300,9 +307,25 @@ _FIGURES = {
 }
 
 
-def drawing(result: Influence, name: str) -> Drawing:
-    """Prepare the named figure. Raises NoDataError if the result has nothing to show in it."""
-    figure = _FIGURES[name]
+def drawing(result: Influence, wanted: Request) -> Drawing:
+    """Prepare a figure. Raises NoDataError if the result has nothing to show in it."""
+    if wanted.x != "n":
+        raise InputError(f"The figure {wanted.name!r} has no axis for {wanted.x!r}. Leave x out.")
+    if wanted.name == "flip":
+        return _flip_drawing(result, wanted.quantity)
+    figure = _FIGURES[wanted.name]
     if figure.data(result).empty:
         raise catalogue.NoDataError(figure.why_no_data)
     return Drawing(lambda panel, _curves: figure.draw(panel, result))
+
+
+def _flip_drawing(result: Influence, term: str | None) -> Drawing:
+    stories = {
+        story.term: story
+        for story in flip_text.of_influence(result)
+        if story.is_found and len(story.path) > 1
+    }
+    if not stories:
+        raise catalogue.NoDataError("it holds the steps of no flip")
+    story = stories[next(iter(stories)) if term is None else check_choice("term", term, stories)]
+    return Drawing(lambda panel, _curves: conclusions.draw_flip(panel, story))
