@@ -221,7 +221,8 @@ def largest_effects(result: Influence, count: int) -> pd.DataFrame:
 
     Returns that term's row of `terms`, with the columns `row` and `position` of the data row and
     the estimates `before` and `after` the change. Terms differ in units, so a change is measured in
-    standard errors, or else relative to the estimate. The intercept counts only if it is alone.
+    standard errors, the bootstrap's if there are no others, or else relative to the estimate. The
+    intercept counts only if it is alone.
     `after` is NaN for a term that the changed data do not determine.
     """
     terms = result.terms
@@ -233,7 +234,8 @@ def largest_effects(result: Influence, count: int) -> pd.DataFrame:
     top = np.argsort(rows["rank"].to_numpy())[:count]
     all_changes = result.coefficients["change"].to_numpy().reshape(len(rows), len(terms))
     changes = all_changes[top]  # (top rows, terms)
-    scale = terms["std_error"].fillna(terms["estimate"].abs()).to_numpy()
+    bootstrap_error = (terms["high"] - terms["low"]) / (2 * intervals.Z)
+    scale = terms["std_error"].fillna(bootstrap_error).fillna(terms["estimate"].abs()).to_numpy()
     is_ignored = (terms["term"] == INTERCEPT) & (terms["term"].nunique() > 1)
     relative_changes = np.abs(changes) / np.where(scale > 0, scale, np.inf)
     relative_changes[np.isnan(changes)] = _LOST_TERM_CHANGE

@@ -27,13 +27,13 @@ class Explanation:
 
     @property
     def subject(self) -> str:
-        """As in "probability of “spam” for row 17"."""
+        """As in "probability of “spam” for point 17"."""
         first = next(self.lines.itertuples())
         learner = learner_info(self.result)
         noun = _NOUNS.get(learner["outputs"])
         if noun is None:
-            return f"predicted {first.output} for row {first.point}"
-        return f"{noun} “{learner.get('positive_class') or first.output}” for row {first.point}"
+            return f"predicted {first.output} for point {first.point}"
+        return f"{noun} “{learner.get('positive_class') or first.output}” for point {first.point}"
 
     def sentences(self) -> str:
         unit = digest.unit_of(self.result)
@@ -68,7 +68,7 @@ class Explanation:
     def table(self, style: NumberStyle) -> pd.DataFrame:
         listed = self.listed
         columns = {
-            "effect": ["raises it" if change > 0 else "lowers it" for change in listed["change"]],
+            "effect": ["raises" if change > 0 else "lowers" for change in listed["change"]],
             digest.unit_of(self.result): listed["row"].astype(str).tolist(),
             "change": listed["change"].map(style.number).tolist(),
         }

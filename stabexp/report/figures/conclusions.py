@@ -25,7 +25,7 @@ def draw_flip(panel: Panel, story: FlipStory) -> None:
     path = story.path.dropna(subset="estimate")
     steps, estimates, errors = path[["step", "estimate", "std_error"]].to_numpy(float).T
     reach = critical_value(story.level) * errors
-    interval = f"{words.percent(1 - story.level)} confidence interval"
+    interval = f"its {words.percent(1 - story.level)} confidence interval"
     panel.band(steps, estimates - reach, estimates + reach, interval, BLUE)
     marker = "o" if len(steps) <= _MOST_MARKED_STEPS else ""
     panel.line(steps, estimates, "estimate", {"color": BLUE, "marker": marker, "markersize": 4})
