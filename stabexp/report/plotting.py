@@ -29,21 +29,28 @@ def plot(
     quantity: str | None = None,
     without: str | Sequence[str] = (),
 ) -> "Axes":
-    """Draw one figure on `ax`, or on a new pyplot figure.
+    """Draw one figure on `ax`, or on a new pyplot figure, in your own Matplotlib style.
 
     Parameters
     ----------
-    results : a result, a list of studies, or a dict from labels to studies. The `Distances` from
-        `remove_one` or `replace_one` have one figure, "tail".
-    figure : a statement such as "lemma1", the name of a claim, a quantity such as "distance", or
+    results : Study, Influence, Distances, list of Study, or dict of str to Study
+        What to draw. `Distances` have one figure, "tail".
+    figure : str or list of str
+        A statement such as "lemma1", the name of a claim, a quantity such as "distance", or
         another of the names in docs/report.md. A list of statements and claims shares the axes.
-    x : "n" or any numeric name in `parameters`. Learners that differ only in it form one curve.
-    quantity : the one whose tail the figure "tail" shows; by default the deviation.
-    without : versions, such as "printed", and statements to leave out.
+    x : str, default "n"
+        "n" or any numeric name in `parameters`. Learners that differ only in it form one curve.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. The legend goes where it covers no curve.
+    quantity : str, optional
+        For the figure "tail", the quantity; by default the deviation. For "flip", the term.
+    without : str or list of str, optional
+        What to leave out: versions such as "printed", statements, or "forecast".
 
     Returns
     -------
-    The Matplotlib axes.
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -54,12 +61,12 @@ def plot(
     >>> stabexp.plot(study, "lemma1", without=["printed", "mcdiarmid"], ax=ax) is ax
     True
     """
-    from stabexp.report.figures import sheet  # Matplotlib is slow to import
+    from stabexp.report.figures import on_axes  # Matplotlib is slow to import
 
     wanted = request({"figure": figure, "x": x, "quantity": quantity, "without": without})
     if isinstance(results, Distances):
-        return sheet.on_axes(_choose_for_distances(results, wanted), ax)
-    return sheet.on_axes(choose(_as_one_result(results), wanted), ax)
+        return on_axes.draw(_choose_for_distances(results, wanted), ax)
+    return on_axes.draw(choose(_as_one_result(results), wanted), ax)
 
 
 def choose(result: Result, wanted: Request) -> "Drawing":

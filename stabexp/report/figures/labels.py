@@ -6,11 +6,18 @@ from stabexp.analysis.measurands import OfPair
 from stabexp.analysis.sweeps import Curve
 from stabexp.data.perturbations import Replace, perturbation_from_record
 from stabexp.report import words
+from stabexp.report.display import target_power
 from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
 
 CONFIDENCE_INTERVAL = "95% confidence interval"
-_PLURALS = {"loss": "losses", "norm": "norms", "outputs": "outputs", "change": "changes"}
+_PLURALS = {
+    "loss": "losses",
+    "norm": "norms",
+    "outputs": "outputs",
+    "change": "changes",
+    "target": "scales",
+}
 
 
 def literal(text: object, width: int = 60, lines: int = 1) -> str:
@@ -66,7 +73,7 @@ def axis_label(curves: Sequence[Curve], quantity: str, prefix: str = "") -> str:
 
     units = _common_units(curves, quantity)
     perturbation = units.pop("change", "")
-    units_line = literal(", ".join(unit for unit in units.values() if unit), 36)
+    units_line = literal(", ".join(unit for unit in units.values() if unit), 36, 2)
     lines = [prefix + name, units_line, perturbation]
     return "\n".join(line for line in lines if line)
 
@@ -91,6 +98,9 @@ def _units(curve: Curve, quantity: str) -> dict[str, str]:
     measurand = curve.quantities.get(quantity)
     settings = ("loss", "norm") if measurand is None else measurand.units
     units = {setting: phrases[setting] for setting in settings}
+    has_target_unit = measurand is None or target_power(about, measurand) > 0
+    if has_target_unit and about.get("target_unit", 1) != 1:
+        units["target"] = "scaled target"
     if isinstance(measurand, OfPair):
         perturbation = perturbation_from_record(about)
         if perturbation != Replace():

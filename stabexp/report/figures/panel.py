@@ -57,6 +57,7 @@ class Panel:
         self.height_in_lines = 0.0
         self._label_prefix = ""  # names the current curve in the labels of its artists
         self._row_labels: list[str] = []  # empty unless each curve is one row of a chart
+        self._earlier_lines = len(ax.lines)
         self._xs: list[Array] = []
         self._ys: list[Array] = []
         ax.spines[["top", "right"]].set_visible(False)
@@ -79,6 +80,9 @@ class Panel:
                 f"{literal(label, 38, 3)}\nn = {curve.points[0].n:,}"
                 for curve, label in zip(curves, labels, strict=True)
             ]
+        elif has_several:  # the legend lists the curves together, before the kinds of line
+            for index, label in enumerate(labels):
+                self.legend[literal(label, 44, 3)] = Patch(color=series_colour(index, len(curves)))
         for index, (curve, label) in enumerate(zip(curves, labels, strict=True)):
             self._label_prefix = f"{label}: " if has_several else ""
             if self._row_labels:
@@ -86,7 +90,6 @@ class Panel:
                 continue
             if has_several:
                 self.curve_colour = series_colour(index, len(curves))
-                self.legend[literal(label, 44, 3)] = Patch(color=self.curve_colour)
             yield curve
 
     def line(
@@ -159,6 +162,17 @@ class Panel:
         self.annotations[literal(text, 48, 4)] = Patch(color="none")
 
     @property
+    def lines(self) -> list[Line2D]:
+        """The lines of this drawing, without any that the axes had before."""
+        return list(self.ax.lines[self._earlier_lines :])
+
+    def height_in_inches(self, default: float) -> float:
+        """How high the axes should be. A chart with a named row for each item grows with those."""
+        if self.height_in_lines:
+            return max(0.23 * self.height_in_lines, 1.0)
+        return default
+
+    @property
     def x_values(self) -> Array:
         """The x of every point that `line` has drawn."""
         return np.concatenate([np.empty(0), *self._xs])
@@ -205,6 +219,16 @@ class Panel:
     def _artist_label(self, label: str) -> str:
         """The label by which a user finds an artist on the axes. The legend has a shorter one."""
         return literal(self._label_prefix + label, 300)
+
+
+def legend_entries(panels: list[Panel]) -> dict[str, Artist]:
+    """The lines of all panels, then their annotations, with each label once."""
+    entries: dict[str, Artist] = {}
+    for panel in panels:
+        entries |= panel.legend
+    for panel in panels:
+        entries |= panel.annotations
+    return entries
 
 
 DrawFunction: TypeAlias = Callable[[Panel, Sequence[Curve]], None]

@@ -1,4 +1,4 @@
-"""Turns a `Drawing` into a picture: on a user's axes, or on a sheet that is saved as PNG or PDF.
+"""Turns a `Drawing` into a picture on a sheet, which is saved as PNG or PDF.
 
 A sheet is a Matplotlib figure with a title, a grid of panels and one legend. It is laid out by
 measuring its few labels, since Matplotlib's layout engines would double the time that it takes.
@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from matplotlib import style
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -24,10 +23,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
-from stabexp.errors import InputError
 from stabexp.report.figures.labels import literal
-from stabexp.report.figures.panel import Drawing, Panel
-from stabexp.report.figures.style import Style
+from stabexp.report.figures.panel import Drawing, Panel, legend_entries
+from stabexp.report.figures.style import LEGEND_STYLE
 
 DPI = 150
 MAX_PANELS = 12
@@ -40,68 +38,6 @@ _RC_PARAMS = {
     "axes.titley": 1.0,  # a fixed place spares measuring the axes on each draw
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
-_LEGEND_STYLE: Style = {
-    "frameon": False,
-    "fontsize": 8.5,
-    "handlelength": 2.8,
-    "columnspacing": 1.4,
-    "labelspacing": 0.55,
-}
-_LEGEND_ON_AXES: Style = _LEGEND_STYLE | {"frameon": True, "fontsize": "x-small"}
-_LEGEND_UNDER_AXES: Style = _LEGEND_STYLE | {
-    "loc": "upper center",
-    "bbox_to_anchor": (0.5, 0),
-    "borderaxespad": 5,
-    "ncols": 2,
-}
-
-
-def on_axes(drawing: Drawing, ax: Axes | None) -> Axes:
-    """Draw all curves on `ax`, or on a new pyplot figure, in the user's own Matplotlib style."""
-    new_figure = None
-    if ax is None:
-        from matplotlib import pyplot
-
-        new_figure = pyplot.figure(layout="constrained")
-        ax = new_figure.add_subplot()
-    elif not isinstance(ax, Axes):
-        raise InputError(f"ax must be one Matplotlib Axes, but it is a {type(ax).__name__}.")
-
-    panel = Panel(ax)
-    drawing.draw(panel, drawing.curves)
-    title = literal(drawing.title, 60, 2)
-    if drawing.panel_per_curve and len(drawing.curves) == 1:
-        title += "\n" + literal(drawing.curves[0].label, 60, 2)
-    ax.set_title(title, fontsize="medium")
-
-    entries = _legend_entries([panel])
-    legend_style = _LEGEND_ON_AXES
-    if new_figure is not None:  # the figure is ours, so we can make room under the axes
-        legend_style = _LEGEND_UNDER_AXES
-        legend_lines = sum(label.count("\n") + 1 for label in entries) / legend_style["ncols"]
-        width = 9 if panel.height_in_lines else 7.5
-        axes_height = _axes_height(panel, default=3.5)
-        new_figure.set_size_inches(width, axes_height + 1.4 + 0.2 * legend_lines)
-    if entries:
-        ax.legend(list(entries.values()), list(entries), **legend_style)
-    return ax
-
-
-def _legend_entries(panels: list[Panel]) -> dict[str, Artist]:
-    """The lines of all panels, then their annotations, with each label once."""
-    entries: dict[str, Artist] = {}
-    for panel in panels:
-        entries |= panel.legend
-    for panel in panels:
-        entries |= panel.annotations
-    return entries
-
-
-def _axes_height(panel: Panel, default: float) -> float:
-    """A chart with a named row for each item grows with its rows."""
-    if panel.height_in_lines:
-        return max(0.23 * panel.height_in_lines, 1.0)
-    return default
 
 
 @contextlib.contextmanager
@@ -205,10 +141,10 @@ def _measure_cell(panels: list[Panel], renderer: RendererBase, *, has_titles: bo
 
     if len(panels) == 1:
         axes_width = max(6.4 - left - right, 4.4)
-        axes_height = _axes_height(panels[0], default=3.1)
+        axes_height = panels[0].height_in_inches(default=3.1)
     else:
         axes_width = 2.7
-        axes_height = _axes_height(panels[0], default=2.2)
+        axes_height = panels[0].height_in_inches(default=2.2)
     return _Cell(
         axes_width=axes_width,
         axes_height=axes_height,
@@ -253,7 +189,7 @@ def _add_legend(
     max_columns: int,
 ) -> float:
     """Add a legend at the bottom, in as many columns as fit, and return the height it needs."""
-    entries = _legend_entries(panels)
+    entries = legend_entries(panels)
     if not entries:
         return 0.0
     padding = 0.08
@@ -264,7 +200,7 @@ def _add_legend(
             list(entries),
             loc="lower center",
             ncols=columns,
-            **_LEGEND_STYLE,
+            **LEGEND_STYLE,
         )
         box = legend.get_window_extent(renderer)
         if box.width / DPI + padding <= sheet_width or columns == 1:

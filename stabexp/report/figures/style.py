@@ -39,6 +39,14 @@ VERSION_STYLES: dict[str, Style] = {
     "plug_in": {"color": GREY, "linestyle": ":", "zorder": 2.5},
 }
 
+LEGEND_STYLE: Style = {
+    "frameon": False,
+    "fontsize": 8.5,
+    "handlelength": 2.8,
+    "columnspacing": 1.4,
+    "labelspacing": 0.55,
+}
+
 # A confidence interval around one point of a scatter plot.
 ERROR_BAR: Style = {"alpha": 0.35, "linewidth": 2.5}
 
