@@ -12,15 +12,20 @@ from stabexp.theory.claims import KINDS, Assertion, Context
 
 @dataclass(frozen=True)
 class Claim:
-    """The claim that `quantity` is at most `bound(context)`.
+    """A bound of your own: the claim that `quantity` is at most `bound(context)`.
 
     Parameters
     ----------
-    name : its name in `checks` and in `plot`.
-    quantity : a name or a `Quantity`. It is measured even if `quantities` does not list it.
-    bound : a function from a `Context` to a number, or to one number for each trial.
-    kind : "sure" (it always holds), "mean" (it holds on average) or "probability".
-    failure_probability : how often a "probability" claim may fail; by default δ.
+    name : str
+        Its name in `checks` and in `plot`.
+    quantity : str or Quantity
+        What it bounds, such as "distance". That is measured even if `quantities` does not list it.
+    bound : callable
+        A function from a `Context` to a number, or to one number for each trial.
+    kind : {"sure", "mean", "probability"}, default "sure"
+        Whether the bound holds always, on average, or except with a small probability.
+    failure_probability : float, optional
+        How often a "probability" claim may fail; by default δ.
 
     Examples
     --------

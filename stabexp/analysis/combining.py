@@ -12,17 +12,18 @@ from stabexp.errors import InputError
 
 
 def combine(studies: Mapping[str, Study]) -> Study:
-    """Several studies as one, to save or to plot together. Each keeps its own verdicts.
-
-    A study's only learner takes the study's label; several become "label, name".
+    """Join several studies, to save or to plot them together. Each keeps its own verdicts.
 
     Parameters
     ----------
-    studies : a dict from labels to results of `measure`.
+    studies : dict of str to Study
+        The studies by their labels. A study's only learner takes the label as its name, and
+        several learners become "label, name".
 
     Returns
     -------
-    A `Study`.
+    Study
+        All their tables stacked. So are `extras` that share a name.
 
     Examples
     --------

@@ -35,9 +35,12 @@ class Quantity:
 
     Parameters
     ----------
-    name : its column in `pairs`, and its name in `summary`, `rates`, claims and `plot`.
-    function : a function from a `Pair` to one finite number.
-    label : what figures call it; by default its name.
+    name : str
+        Its column in `pairs`, and its name in `summary`, `rates`, claims and `plot`.
+    function : callable
+        A function from a `Pair` to one finite number.
+    label : str, optional
+        What figures call it; by default its name.
 
     Examples
     --------

@@ -86,7 +86,8 @@ class Replace(Perturbation):
 
     Parameters
     ----------
-    k : how many rows are replaced at a time.
+    k : int, default 1
+        How many rows are replaced at a time.
 
     Examples
     --------
@@ -125,7 +126,8 @@ class Remove(Perturbation):
 
     Parameters
     ----------
-    k : how many rows are removed at a time.
+    k : int, default 1
+        How many rows are removed at a time.
 
     Examples
     --------

@@ -39,15 +39,22 @@ def _check_settings(d: int, noise: float, condition: float, feature_bound: float
 
 @dataclass(frozen=True)
 class SyntheticRegression:
-    """x on the sphere of radius B, and y = Y·((1 − noise)·⟨w, x⟩/B + noise·u).
+    """A linear signal with uniform noise: y = Y·((1 − noise)·⟨w, x⟩/B + noise·u).
 
-    w = (1, ..., 1)/√d and u is uniform on [−1, 1]. x is a normalised Gaussian vector whose
-    variances fall geometrically from 1 to 1/`condition`.
+    x lies on the sphere of radius B, w = (1, ..., 1)/√d, and u is uniform on [−1, 1].
 
     Parameters
     ----------
-    d, noise, condition : as above.
-    feature_bound, target_bound : B and Y.
+    d : int, default 10
+        The number of features.
+    noise : float, default 0.3
+        The share of the noise in y.
+    condition : float, default 1
+        x is a normalised Gaussian vector whose variances fall geometrically from 1 to 1/condition.
+    feature_bound : float, default 1
+        B, the length of every x.
+    target_bound : float, default 1
+        Y, a bound on |y|.
 
     Examples
     --------
@@ -69,7 +76,20 @@ class SyntheticRegression:
         check_number("target_bound", self.target_bound)
 
     def sample(self, n: int, rng: SeedLike) -> tuple[Array, Array]:
-        """Draw `n` independent examples."""
+        """Draw independent examples.
+
+        Parameters
+        ----------
+        n : int
+            The number of examples.
+        rng : int or Generator
+            The source of the randomness.
+
+        Returns
+        -------
+        X, y
+            The features and the targets.
+        """
         rng = np.random.default_rng(rng)
         X = _on_sphere(n, self.d, self.feature_bound, self.condition, rng)
         signal = X @ np.full(self.d, self.d**-0.5 / self.feature_bound)
@@ -79,13 +99,22 @@ class SyntheticRegression:
 
 @dataclass(frozen=True)
 class SyntheticClassification:
-    """x on the sphere of radius B with |⟨w, x⟩| ≥ margin·B, and y = sign⟨w, x⟩ in {−1, +1}.
+    """Two classes on the sides of a hyperplane: y = sign⟨w, x⟩, which is −1 or +1.
+
+    x lies on the sphere of radius B, and w = (1, ..., 1)/√d.
 
     Parameters
     ----------
-    d, condition, feature_bound : as in `SyntheticRegression`, and so is w.
-    margin : from 0 to below 1.
-    noise : the probability with which each label is flipped.
+    d : int, default 10
+        The number of features.
+    margin : float, default 0
+        From 0 to below 1. Distances from the hyperplane are stretched to start at margin·B.
+    noise : float, default 0
+        The probability with which each label is flipped.
+    condition : float, default 1
+        x is a normalised Gaussian vector whose variances fall geometrically from 1 to 1/condition.
+    feature_bound : float, default 1
+        B, the length of every x.
 
     Examples
     --------
@@ -108,7 +137,20 @@ class SyntheticClassification:
         check_number("margin", self.margin, 0, 1, ends="[)")
 
     def sample(self, n: int, rng: SeedLike) -> tuple[Array, Array]:
-        """Draw `n` independent examples."""
+        """Draw independent examples.
+
+        Parameters
+        ----------
+        n : int
+            The number of examples.
+        rng : int or Generator
+            The source of the randomness.
+
+        Returns
+        -------
+        X, y
+            The features and the targets.
+        """
         rng = np.random.default_rng(rng)
         B = self.feature_bound
         w = np.full(self.d, self.d**-0.5)
@@ -143,7 +185,10 @@ class SyntheticOneHot:
 
     Parameters
     ----------
-    d, feature_bound : the number of distinct examples, and B.
+    d : int
+        The number of features, and of distinct examples.
+    feature_bound : float, default 1
+        B, the length of every x.
 
     Examples
     --------
@@ -162,7 +207,20 @@ class SyntheticOneHot:
         check_number("feature_bound", self.feature_bound)
 
     def sample(self, n: int, rng: SeedLike) -> tuple[Array, Array]:
-        """Draw `n` independent examples."""
+        """Draw independent examples.
+
+        Parameters
+        ----------
+        n : int
+            The number of examples.
+        rng : int or Generator
+            The source of the randomness.
+
+        Returns
+        -------
+        X, y
+            The features and the targets.
+        """
         coordinates = np.random.default_rng(rng).integers(self.d, size=n)
         return self._examples(coordinates)
 

@@ -23,9 +23,16 @@ class Table:
 
     Parameters
     ----------
-    X, y : an array, a sparse matrix or a table of pandas, Polars or Arrow, and its targets.
-    row_names : by default the frame's index, or else the positions.
-    name, notes : the table's name in results, and notes that results repeat.
+    X : array, sparse matrix, or table of pandas, Polars or Arrow
+        The features.
+    y : array
+        The targets.
+    row_names : array, optional
+        What results call the rows; by default the frame's index, or else the positions.
+    name : str, optional
+        What results call the table.
+    notes : list of str, optional
+        Notes that results repeat.
 
     Examples
     --------
@@ -72,7 +79,20 @@ class Table:
         return f"Table({self.name!r}, {len(self)} rows, {len(rows.column_names(self.X))} columns)"
 
     def sample(self, n: int, rng: SeedLike) -> tuple[Features, Array]:
-        """Draw `n` rows with replacement."""
+        """Draw rows with replacement.
+
+        Parameters
+        ----------
+        n : int
+            The number of examples.
+        rng : int or Generator
+            The source of the randomness.
+
+        Returns
+        -------
+        X, y
+            The features and the targets.
+        """
         positions = self._drawn(n, rng)
         return rows.take(self.X, positions), self.y[positions]
 
@@ -129,8 +149,16 @@ class Table:
     def standardized(self, *, scale_target: bool | None = None) -> "Table":
         """The table encoded, scaled and given a constant feature, so that ‖x‖ ≤ 1.
 
-        With `scale_target` the target is centred and scaled to |y| ≤ 1. By default it is, unless
-        it looks like class labels: text, or at most 20 distinct whole numbers.
+        Parameters
+        ----------
+        scale_target : bool, optional
+            Whether to centre the target and scale it to |y| ≤ 1. By default it is, unless it looks
+            like class labels: text, or at most 20 distinct whole numbers.
+
+        Returns
+        -------
+        Table
+            A new table, whose notes say what was done.
         """
         if self._scaling:  # scaling twice would lose the way back to the table's own units
             if scale_target is not None:

@@ -17,7 +17,23 @@ from stabexp.errors import one_line
 
 
 class Pair:
-    """A sample S, and the fits on it and on one neighbour. A `Quantity`'s function is given one."""
+    """A sample S, and the fits on it and on one neighbour. A `Quantity`'s function is given one.
+
+    Attributes
+    ----------
+    X : array, sparse matrix or DataFrame
+        A copy of the rows of S.
+    y : ndarray
+        A copy of their targets.
+    rows : ndarray
+        The changed positions.
+    distance : float
+        The distance between the two fits, in the study's norm.
+    model_before : estimator
+        The fit on S. Read it, and do not change it.
+    model_after : estimator
+        The fit on the neighbour.
+    """
 
     def __init__(self, _pairs: Pairs, _place: int) -> None:
         self._cell = _pairs.neighbourhood.cell
@@ -66,15 +82,35 @@ class Pair:
             return next(refit.estimators())
 
     def before(self, X: DataLike) -> Array:
-        """The outputs of h_S at the rows of X: one number a row, or a row for several outputs.
+        """The outputs of the fit on S.
 
-        For a classifier they are its probabilities, else its scores, else its labels as 0 and 1.
-        Of two classes the second is given.
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray
+            One number for each row, or a row for several outputs. For a classifier they are its
+            probabilities, else its scores, else its labels as 0 and 1. Of two classes the second is
+            given.
         """
         return self._outputs(self._base.fit, X)
 
     def after(self, X: DataLike) -> Array:
-        """The outputs of the fit on the neighbour at the rows of X, in the form of `before`."""
+        """The outputs of the fit on the neighbour.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray
+            In the form of `before`.
+        """
         return self._outputs(self._neighbour, X)
 
     def _outputs(self, fit: Fits, X: DataLike) -> Array:

@@ -75,7 +75,20 @@ class LinearRegressor(RegressorMixin, LinearModel):
     _margin = False
 
     def fit(self, X: DataLike, y: DataLike) -> Self:
-        """Set `coef_`, and `error_bound_`: its certified distance from the exact answer."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+        y : array
+            Their targets.
+
+        Returns
+        -------
+        self
+            With `coef_`, and `error_bound_`, its certified distance from the exact solution.
+        """
         self._loss()
         features, targets = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True
@@ -83,7 +96,18 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return self._fit_checked(features, targets)
 
     def predict(self, X: DataLike) -> Array:
-        """⟨h, x⟩ for each row."""
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray
+            ⟨h, x⟩ for each row.
+        """
         return self._scores(X)
 
 
@@ -91,7 +115,22 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     _margin = True
 
     def fit(self, X: DataLike, y: DataLike, classes: ArrayLike | None = None) -> Self:
-        """Set `coef_` and `error_bound_`. `classes` names both labels if y may hold only one."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+        y : array
+            Their targets.
+        classes : array, optional
+            Both labels, for a sample that may hold only one.
+
+        Returns
+        -------
+        self
+            With `coef_`, and `error_bound_`, its certified distance from the exact solution.
+        """
         self._loss()
         features, labels = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(labels)
@@ -103,17 +142,50 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         return self._fit_checked(features, np.where(labels == self.classes_[1], 1, -1))
 
     def decision_function(self, X: DataLike) -> Array:
-        """⟨h, x⟩ for each row; positive for the second class."""
+        """Score the rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray
+            ⟨h, x⟩ for each row, which is positive for the second class.
+        """
         return self._scores(X)
 
     def predict(self, X: DataLike) -> Array:
-        """The class on the side of each row's score."""
+        """Predict the classes.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray
+            The class on the side of each row's score.
+        """
         positive = self._scores(X) > 0
         return np.asarray(self.classes_[positive.astype(int)])
 
     @available_if(lambda self: self.loss in LOSSES and LOSSES[self.loss].calibrated)
     def predict_proba(self, X: DataLike) -> Array:
-        """The probabilities of both classes, under the logistic loss."""
+        """Predict the probabilities of the classes. Only the logistic loss gives them.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The rows.
+
+        Returns
+        -------
+        ndarray
+            One column for each of `classes_`.
+        """
         scores = self._scores(X)
         return np.column_stack([sigmoid(-scores), sigmoid(scores)])
 

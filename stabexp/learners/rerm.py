@@ -96,20 +96,51 @@ class _RERM(LinearModel):
         return np.asarray(kernel(features, self.X_fit_) @ self.dual_coef_)
 
     def stability(self, problem: Problem) -> Stability:
-        """The loss, the radius and the α of Proposition 3."""
+        """State the learner's α.
+
+        Parameters
+        ----------
+        problem : Problem
+            The size of the sample, and the bounds on the data.
+
+        Returns
+        -------
+        Stability
+            The loss, the radius and the α of the corrected Proposition 3.
+        """
         return rerm_stability(self._objective(problem.d), problem)
 
 
 class RERMRegressor(_RERM, LinearRegressor):
-    """Minimises (1/n) Σ loss + lam ‖h‖_p^p for 1 < p ≤ 2, to a certified error.
+    """Regularised empirical risk minimisation: (1/n) Σ loss + lam ‖h‖_p^p, with no intercept.
+
+    With its defaults this is ridge regression.
 
     Parameters
     ----------
-    loss : "squared", "absolute", "huber", which is quadratic up to `tau`, or your own `Loss`.
-    lam, p : the weight and the exponent of the penalty.
-    kernel : "rbf", "laplacian", "poly", "cosine" or "linear". With one, h lies in that kernel's
-        RKHS, p must be 2, and a fit that is not linear has `X_fit_` and `dual_coef_` for `coef_`.
-    gamma, degree, coef0 : the kernel's settings, as in scikit-learn's `KernelRidge`.
+    loss : {"squared", "absolute", "huber"} or Loss, default "squared"
+        The loss. Your own `Loss` must be of the residual.
+    lam : float, default 0.1
+        The weight λ of the penalty.
+    p : float, default 2
+        The exponent of the penalty, above 1 and at most 2.
+    tau : float, default 1
+        Huber's loss is quadratic up to this residual.
+    kernel : {"rbf", "laplacian", "poly", "cosine", "linear"}, optional
+        With a kernel, h lies in its RKHS, and p must be 2.
+    gamma : float, optional
+        The kernel's scale, as in scikit-learn's `KernelRidge`.
+    degree : int, default 3
+        The degree of the polynomial kernel.
+    coef0 : float, default 1
+        The constant of the polynomial kernel.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The fitted h. With a kernel that is not linear, `X_fit_` and `dual_coef_` take its place.
+    error_bound_ : float
+        A proved bound on the distance of the fit from the exact solution.
 
     Examples
     --------
@@ -141,14 +172,35 @@ class RERMRegressor(_RERM, LinearRegressor):
 
 
 class RERMClassifier(_RERM, LinearClassifier):
-    """Minimises (1/n) Σ loss + lam ‖h‖_p^p for 1 < p ≤ 2, to a certified error.
+    """Regularised empirical risk minimisation for two classes: (1/n) Σ loss + lam ‖h‖_p^p.
+
+    With its defaults this is logistic regression. It has no intercept.
 
     Parameters
     ----------
-    loss : "logistic", "hinge", or your own `Loss` of the margin.
-    lam, p : the weight and the exponent of the penalty.
-    classes : both labels, for a sample that may hold only one.
-    kernel, gamma, degree, coef0 : as in `RERMRegressor`.
+    loss : {"logistic", "hinge"} or Loss, default "logistic"
+        The loss. Your own `Loss` must be of the margin.
+    lam : float, default 0.1
+        The weight λ of the penalty.
+    p : float, default 2
+        The exponent of the penalty, above 1 and at most 2.
+    classes : array, optional
+        Both labels, for a sample that may hold only one.
+    kernel : {"rbf", "laplacian", "poly", "cosine", "linear"}, optional
+        With a kernel, h lies in its RKHS, and p must be 2.
+    gamma : float, optional
+        The kernel's scale, as in scikit-learn's `KernelRidge`.
+    degree : int, default 3
+        The degree of the polynomial kernel.
+    coef0 : float, default 1
+        The constant of the polynomial kernel.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The fitted h. With a kernel that is not linear, `X_fit_` and `dual_coef_` take its place.
+    error_bound_ : float
+        A proved bound on the distance of the fit from the exact solution.
 
     Examples
     --------

@@ -106,30 +106,67 @@ class _SGD(LinearModel):
         return Run(X, y, self._descent(len(y)))
 
     def index_stream(self, n: int) -> Array:
-        """The rows that a run on `n` examples visits, in order. It needs an integer seed."""
+        """The rows that a run visits. It needs an integer `random_state`.
+
+        Parameters
+        ----------
+        n : int
+            The size of the sample.
+
+        Returns
+        -------
+        ndarray
+            The positions, in the order of their visits.
+        """
         check_count("random_state", self.random_state, 0)
         return self._descent(check_count("n", n)).stream
 
     def stability(self, problem: Problem) -> Stability:
-        """The loss, the radius and the corrected Proposition 4's α_i for this `random_state`."""
+        """State the learner's α.
+
+        Parameters
+        ----------
+        problem : Problem
+            The size of the sample, and the bounds on the data.
+
+        Returns
+        -------
+        Stability
+            The loss, the radius and the corrected Proposition 4's α_i for this `random_state`.
+        """
         return sgd_stability(self._descent(problem.n), problem)
 
 
 class LinearSGDRegressor(_SGD, LinearRegressor):
-    """SGD on loss + lam‖h‖² from h = 0, with no intercept.
+    """Stochastic gradient descent on loss + lam‖h‖² from h = 0, with no intercept.
 
     Parameters
     ----------
-    loss : "squared", "absolute", "huber", which is quadratic up to `tau`, or your own `Loss`.
-    step, schedule : step t has the size `step`, step/t or step/√t for "constant", "inverse" or
-        "inverse_sqrt".
-    epochs : the run visits round(epochs·n) rows.
-    sampling : "replacement", or "shuffle" for a new order each epoch.
-    radius : each iterate is projected on the ball of this radius.
-    batch_size : a step takes the mean gradient of this many visits; the last may have fewer.
-    momentum : v ← momentum·v + gradient, and h ← h − step·v. Above 0 there is no bound.
-    average : True gives the mean of all the iterates. A number between 0 and 1 gives the mean of
-        that share of them, counted from the last.
+    loss : {"squared", "absolute", "huber"} or Loss, default "squared"
+        The loss. Your own `Loss` must be of the residual.
+    step : float, default 0.1
+        The step size.
+    schedule : {"constant", "inverse", "inverse_sqrt"}, default "constant"
+        Step t has the size `step`, step/t or step/√t.
+    epochs : float, default 5
+        The run visits round(epochs·n) rows.
+    sampling : {"replacement", "shuffle"}, default "replacement"
+        Whether each row is drawn anew, or each epoch takes all rows in a new order.
+    lam : float, default 0
+        The weight λ of the penalty.
+    radius : float, optional
+        Each iterate is projected on the ball of this radius.
+    random_state : int, optional
+        The seed of the order of the rows.
+    tau : float, default 1
+        Huber's loss is quadratic up to this residual.
+    batch_size : int, default 1
+        A step takes the mean gradient of this many rows. The last step may have fewer.
+    momentum : float, default 0
+        v ← momentum·v + gradient, and h ← h − step·v. Above 0 there is no bound.
+    average : bool or float, default False
+        True gives the mean of all the iterates. A number between 0 and 1 gives the mean of that
+        share of them, counted from the last.
 
     Examples
     --------
@@ -171,12 +208,35 @@ class LinearSGDRegressor(_SGD, LinearRegressor):
 
 
 class LinearSGDClassifier(_SGD, LinearClassifier):
-    """`LinearSGDRegressor` for two classes.
+    """Stochastic gradient descent for two classes, on loss + lam‖h‖² from h = 0, with no intercept.
 
     Parameters
     ----------
-    loss : "logistic", "hinge", "sigmoid", or your own `Loss` of the margin.
-    classes : both labels, for a sample that may hold only one. The rest is as for the regressor.
+    loss : {"logistic", "hinge", "sigmoid"} or Loss, default "logistic"
+        The loss. Your own `Loss` must be of the margin.
+    step : float, default 0.1
+        The step size.
+    schedule : {"constant", "inverse", "inverse_sqrt"}, default "constant"
+        Step t has the size `step`, step/t or step/√t.
+    epochs : float, default 5
+        The run visits round(epochs·n) rows.
+    sampling : {"replacement", "shuffle"}, default "replacement"
+        Whether each row is drawn anew, or each epoch takes all rows in a new order.
+    lam : float, default 0
+        The weight λ of the penalty.
+    radius : float, optional
+        Each iterate is projected on the ball of this radius.
+    random_state : int, optional
+        The seed of the order of the rows.
+    classes : array, optional
+        Both labels, for a sample that may hold only one.
+    batch_size : int, default 1
+        A step takes the mean gradient of this many rows. The last step may have fewer.
+    momentum : float, default 0
+        v ← momentum·v + gradient, and h ← h − step·v. Above 0 there is no bound.
+    average : bool or float, default False
+        True gives the mean of all the iterates. A number between 0 and 1 gives the mean of that
+        share of them, counted from the last.
 
     Examples
     --------

@@ -57,11 +57,13 @@ def load(folder: str | os.PathLike[str]) -> Any:
 
     Parameters
     ----------
-    folder : one that `save`, or a run with `out`, has written.
+    folder : path
+        A folder that `save`, or a run with `out`, has written.
 
     Returns
     -------
-    A `Study` or an `Influence`.
+    Study or Influence
+        The result, with empty tables and columns for those that an older folder lacks.
 
     Examples
     --------

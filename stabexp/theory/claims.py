@@ -18,17 +18,42 @@ class MissingConstantError(AttributeError):
 
 
 class Context:
-    """The argument of a bound: the values that the bound may depend on, as attributes.
+    """The argument of a claim's bound: the values that the bound may depend on, as attributes.
 
-    Always present are the numbers `n`, `delta` and `a`, and the arrays `risk` and `empirical_risk`,
-    which have one row for each trial. So has each of the study's `statistics`.
+    Every numeric setting of the learner is there too, such as `lam`, and so is each of the study's
+    `statistics`, as an array with one row for each trial.
 
-    Present where they are known are `d`, `B`, `Y`, `L`, `M`, `R`, and every numeric setting of the
-    learner, such as `lam`.
-
-    A learner that states α adds `alpha` (the largest α_i), `alpha_rms` (√(Σα_i²/n)) and `alpha_i`
-    (the sum over the replaced positions). If α depends on the position, all three are arrays with
-    one row for each trial, and `alpha_i` has one column for each pair of samples.
+    Attributes
+    ----------
+    n : int
+        The size of the sample.
+    delta : float
+        The failure probability δ.
+    a : float
+        The constant of the deformed gap.
+    risk : ndarray
+        The risk of each trial's fit, in one row for each trial.
+    empirical_risk : ndarray
+        Its mean loss on its own sample.
+    d : int
+        The number of features. This and the values below are present where they are known.
+    B : float
+        A bound on ‖x‖.
+    Y : float
+        A bound on |y|.
+    R : float
+        A bound on ‖h‖.
+    L : float
+        The largest slope of the loss within that bound.
+    M : float
+        The largest loss within it.
+    alpha : float or ndarray
+        The largest α_i that the learner states. If α depends on the position, this and the next
+        two are arrays with one row for each trial.
+    alpha_rms : float or ndarray
+        The root mean square of the α_i.
+    alpha_i : float or ndarray
+        The sum of the α_i over the replaced positions, with one column for each pair.
     """
 
     n: int

@@ -22,8 +22,14 @@ class Problem:
 
     Parameters
     ----------
-    n, d : the size of the sample, and the number of features.
-    feature_bound, target_bound : B, on ‖x‖, and Y, on |y|.
+    n : int
+        The size of the sample.
+    d : int
+        The number of features.
+    feature_bound : float
+        B, a bound on ‖x‖.
+    target_bound : float
+        Y, a bound on |y|.
 
     Examples
     --------
@@ -45,19 +51,29 @@ class Stability:
 
     Parameters
     ----------
-    loss : the loss whose generalisation gap is measured, by name or as your own `Loss`.
-    alpha : a sure bound on ‖h_S − h_{S^i}‖, or one for each position i. A randomised learner
-        states it for its present `random_state`. None, with a `reason`, if there is no bound.
-    radius : a bound on ‖h_S‖, from which L and M follow.
-    exponent : `alpha` and `radius` hold in ℓq for every q of at least this.
-    mean_alpha : a bound on the mean distance over the learner's randomness.
-    spread : for a randomised learner, the sum A of squared bounded differences over the examples
-        and the random choices together. Lemma 1 needs it.
-    feature_bound : for a learner that is linear in a space of its own, such as a kernel's, the
-        largest norm of the features there. `alpha` and `radius` are then in that space.
-    constants : further values to record in `parameters.csv` and to offer to claims. One named B,
-        Y, L, M or R is used only where stabexp has no value of its own. A name that stabexp has
-        is recorded as `learner_B` and so on, with a caution if the values differ.
+    loss : str or Loss
+        The loss whose generalisation gap is measured.
+    alpha : float, array or None
+        A sure bound on ‖h_S − h_{S^i}‖, or one for each position i. A randomised learner states it
+        for its present `random_state`. It is None if there is no bound.
+    radius : float, optional
+        A bound on ‖h_S‖, from which L and M follow.
+    reason : str, optional
+        Why `alpha` is None.
+    exponent : float, default 2
+        `alpha` and `radius` hold in ℓq for every q of at least this.
+    mean_alpha : float, optional
+        A bound on the mean distance over the learner's randomness.
+    spread : float, optional
+        For a randomised learner, the sum A of squared bounded differences over the examples and
+        the random choices together. Lemma 1 needs it.
+    constants : dict of str to float, optional
+        Further values to record in `parameters.csv` and to offer to claims. One named B, Y, L, M
+        or R is used only where stabexp has no value of its own. A name that stabexp has is
+        recorded as `learner_B` and so on, with a caution if the values differ.
+    feature_bound : float, optional
+        For a learner that is linear in a space of its own, such as a kernel's, the largest norm of
+        the features there. `alpha` and `radius` are then in that space.
 
     Examples
     --------

@@ -42,13 +42,19 @@ class Loss:
 
     Parameters
     ----------
-    name : what results call the loss. The name of a built-in loss gets the prefix "custom".
-    value : the loss. It must be convex, and never negative.
-    slope : its derivative. At a kink, any number between the slopes on the two sides.
-    curvature : its second derivative, which may jump. Without it, the loss must be linear on each
-        side of one kink, at the residual 0 or at the margin 1. Forecasts need it.
-    of : "residual" for regression, or "margin" for two classes.
-    max_curvature : a bound on the curvature. SGD's bounds for smooth losses need it.
+    name : str
+        What results call the loss. The name of a built-in loss gets the prefix "custom".
+    value : callable
+        The loss. It must be convex, and never negative.
+    slope : callable
+        Its derivative. At a kink, it may be any number between the slopes on the two sides.
+    curvature : callable, optional
+        Its second derivative, which may jump. Without it, the loss must be linear on each side of
+        one kink, at the residual 0 or at the margin 1. Forecasts need it.
+    of : {"residual", "margin"}, default "residual"
+        "residual" is for regression, and "margin" for two classes.
+    max_curvature : float, optional
+        A bound on the curvature. SGD's bounds for smooth losses need it.
 
     Examples
     --------

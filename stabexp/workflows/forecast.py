@@ -32,18 +32,38 @@ def forecast(
     perturbation: str | Perturbation = "replace",
     points: DataLike | None = None,
 ) -> pd.DataFrame:
-    """Predict the distance, the deviation and the gaps, to first order in 1/n. It is no bound.
+    """Predict what `measure` would find, from the distribution alone. A forecast is no bound.
+
+    It holds to first order in 1/n. To see whether a learner's own solver reaches the solution that
+    this assumes, the learner is fitted on a few samples.
 
     Parameters
     ----------
-    All are as in `measure`, whose `Study.forecast` is this table.
+    learner : estimator, callable, str or dict
+        One learner or several, as in `measure`.
+    data : object or callable
+        Anything with `sample(n, rng)`, such as a `Table`, or a function from n to that.
+    sizes : list of int
+        The sample sizes n.
+    delta : float, default 0.05
+        The failure probability δ of the probability bounds.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    a : float, default 2
+        The constant of the deformed gap: the risk minus a/(a − 1) times the empirical risk.
+    norm : str, float or callable, default "auto"
+        How two fits are compared, as in `measure`.
+    perturbation : {"replace", "remove"}, Replace or Remove, default "replace"
+        How a neighbouring sample differs from the sample.
+    points : array or DataFrame, optional
+        The rows at which predictions are compared. By default they are drawn from the data.
 
     Returns
     -------
-    A line for each learner, size and quantity, with its `mean`, root mean square (`rms`) and
-    1 − δ `quantile`. Where one is not known, `reason` says why. Where the approximation does not
-    hold, the numbers stay and `reason` starts with "unreliable". To tell that for a learner with a
-    solver of its own, it is fitted on a few samples.
+    DataFrame
+        A line for each learner, size and quantity, with its `mean`, root mean square (`rms`) and
+        1 − δ `quantile`. Where one is not known, `reason` says why. Where the approximation does
+        not hold, the numbers stay and `reason` starts with "unreliable".
 
     Examples
     --------

@@ -86,29 +86,73 @@ def influence(
 ) -> Influence:
     """Rank the rows of one training set by how far each moves the fitted model.
 
+    The model is also refitted on bootstrap samples, to show how its predictions and its
+    coefficients vary.
+
     Parameters
     ----------
-    X, y : the rows; or a `Table` alone.
-    perturbation : "replace" each row by `draws` other rows in turn and average, or "remove" it.
-    draws : by default 5, and more where refits are cheap. 0 gives the bootstrap alone.
-    norm : "auto" means "predictions" here, which does not depend on the columns' units.
-    rows : positions to rank, or how many to pick at random; by default, all. The bootstrap covers
-        all rows in any case.
-    resamples : bootstrap fits, for the spread of each prediction and the flips of its label.
-    points : new rows at which predictions are compared and resampled; by default, those of X.
-    threshold : the probability from which on a label is positive; by default the model's own rule.
-    groups : a name for each row. Whole groups are then removed, ranked and resampled.
-    sample_weight : a weight for each row, which every fit gets.
-    exact : True measures the minimiser of a linear model, and False its solver as it runs. By
-        default it is the minimiser if the learner's own fit converged.
-    flip : terms for which `flip_sign` is run too.
-    bags : removals from a forest or a bagging ensemble are estimated for the infinite ensemble,
-        from one pool of so many bags; by default 2,000 or more. 0 refits the ensemble instead.
-    rng, n_jobs, out, overwrite, progress, figures, command : as in `measure`.
+    learner : estimator, callable or str
+        A scikit-learn-compatible estimator, a function from n to one, or a preset such as "ols".
+    X : array, sparse matrix, DataFrame or Table
+        The training rows.
+    y : array, optional
+        Their targets. Leave it out with a `Table`.
+    perturbation : {"replace", "remove"}, default "replace"
+        "remove" is leave-one-out. "replace" puts `draws` other rows in each row's place, one at a
+        time, and averages.
+    norm : str, float or callable, default "auto"
+        As in `measure`, but "auto" means "predictions", which ignores the columns' units.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    n_jobs : int, optional
+        The number of processes; 1 by default, and -1 for all cores. It changes no result.
+    out : path, optional
+        A folder for the tables, the figures and the page. An interrupted run resumes from it.
+    overwrite : bool, default False
+        Whether to replace a finished result in that folder.
+    progress : bool, optional
+        Whether to show a progress bar. By default a terminal or a notebook gets one.
+    rows : int or array of int, optional
+        The positions of the rows or groups to rank, or how many to pick at random; by default all.
+        The bootstrap covers all rows in any case.
+    draws : int, default 5
+        The replacements of each row. By default there are more where refits are cheap, as many as
+        take two seconds. 0 ranks nothing, and leaves the bootstrap.
+    resamples : int, default 100
+        The number of bootstrap refits.
+    figures : list, optional
+        The figures to save: names as in `plot`, (name, x) pairs, or dicts of the arguments of
+        `plot`. By default, all that apply are saved.
+    command : str, optional
+        What the page shows as the way to reproduce the run.
+    points : array or DataFrame, optional
+        New rows at which predictions are compared and resampled; by default those of X.
+    threshold : float, optional
+        The probability from which on a label is positive; by default the model's own rule.
+    groups : array, optional
+        A name for each row. Whole groups are then removed, ranked and resampled.
+    sample_weight : array, optional
+        A weight for each row, which every fit gets.
+    exact : bool, optional
+        True measures the exact solution of a linear model, and False the output of its own solver.
+        By default it is the exact solution if the learner's own fit converged.
+    flip : str or list of str, optional
+        The terms for which `flip_sign` is run too.
+    bags : int, optional
+        Removals from a forest or a bagging ensemble are estimated from one pool of so many bags;
+        by default 2,000 or more. 0 refits the ensemble instead.
+    cluster : array, optional
+        A label for each row. The standard errors are then clustered, and the bootstrap draws whole
+        clusters, while single rows are still removed.
+    explain : array, DataFrame or Table, optional
+        A few points. `explanations` gives each training row's effect on their predictions.
+    flip_goal : {"sign", "significance", "opposite"}, default "sign"
+        The `goal` of `flip_sign`, at the 5% level.
 
     Returns
     -------
-    An `Influence`.
+    Influence
+        The ranking, the coefficients and the predictions.
 
     Examples
     --------

@@ -65,43 +65,82 @@ def measure(
     statistics: Mapping[str, Statistic] | None = None,
     cache: str | os.PathLike[str] | None = None,
 ) -> Study:
-    """Measure how far a change to the sample moves each learner, and check every claim.
+    """Measure how far one changed example moves each learner, and check the bounds on that.
 
     Parameters
     ----------
-    learners : an estimator, a function from n to one, or a dict of names to either.
-    data : anything with `sample(n, rng)`, or a function from n to that; synthetic by default.
-    sizes, trials, pairs : the sample sizes, the samples at each, and the neighbours of each sample.
-    norm : "auto", a number q for ℓq on the coefficients, "rkhs", "predictions", "parameters", or
-        a function from a fitted model to a vector or to a dict of named vectors.
-    delta, a : the δ of the probability bounds, and the a of the deformed gap.
-    claims : bounds of your own.
-    loss : the loss of the gaps, by name, as a `Loss`, or as a function of (y_true, y_predicted).
-        The function gets a classifier's predicted labels, and no bound on a loss or a gap applies
-        to it.
-    pilot : how many separate fits estimate E h_S; 100 by default, and 20 in an RKHS.
-    search : if above 0, the budget of a worst-case search at each size.
-    out : a folder for the result. An interrupted run resumes from it.
-    figures, command : as in `save`.
-    quantities : what else to measure for each pair: a `Quantity`, "squared_distance",
-        "mean_loss_change" or "prediction_change".
-    perturbation : "replace", "remove", `Replace(k)` or `Remove(k)`.
-    points : the rows at which predictions are compared; by default they come from the data.
-    snapshots : if above 0, also record each pair's distance this often along its training.
-    holdout : the share of a `Table` that no sample draws on, and on which learners are compared.
-        The size is then by default that of the rest.
-    exact : True measures the minimiser of a linear model, and False its solver as it runs. By
-        default it is the solver, unless that is a direct one.
-    statistics : names with functions from (fitted model, X, y) to a number. Each becomes a column
-        of `samples`, and an array in the `Context` of a claim.
-    cache : a folder that keeps the fits' records. A later study reuses them if it differs only in
-        its claims, delta, a, trials or sizes.
-    rng : a seed, a Generator, or None for a new seed.
-    n_jobs, progress : the processes (−1 for all cores), and whether to show a progress bar.
+    learners : estimator, callable, str or dict
+        An estimator, a function from n to one, a preset such as "ridge", or a dict of names to
+        any of these. All learners see the same samples.
+    data : object or callable, optional
+        Anything with `sample(n, rng)`, such as a `Table`, or a function from n to that. By default
+        it is synthetic data that suits the learners.
+    sizes : list of int, default (100, 200, 400, 800, 1600)
+        The sample sizes n.
+    trials : int, default 200
+        The number of independent samples at each size.
+    pairs : int, default 1
+        The number of neighbours of each sample.
+    norm : str, float or callable, default "auto"
+        How two fits are compared. A number q is the ℓq distance of the coefficients, "rkhs" the
+        kernel's own norm, "predictions" the root mean square change of the predictions, and
+        "parameters" the ℓ2 distance of a network's weights. A function maps a fitted model to a
+        vector, or to a dict of named vectors. "auto" takes the first of ℓ2, "rkhs" and
+        "predictions" that suits the model.
+    delta : float, default 0.05
+        The failure probability δ of the probability bounds.
+    a : float, default 2
+        The constant of the deformed gap: the risk minus a/(a − 1) times the empirical risk.
+    claims : list of Claim, optional
+        Bounds of your own, which are checked as the paper's are.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    n_jobs : int, optional
+        The number of processes; 1 by default, and -1 for all cores. It changes no result.
+    out : path, optional
+        A folder for the tables, the figures and the page. An interrupted run resumes from it.
+    overwrite : bool, default False
+        Whether to replace a finished result in that folder.
+    progress : bool, optional
+        Whether to show a progress bar. By default a terminal or a notebook gets one.
+    loss : str, Loss or callable, optional
+        The loss of the risks and gaps; by default the learner's own. A function gets
+        (y_true, y_predicted), with a classifier's labels, and has no bound on a loss or a gap.
+    pilot : int, optional
+        The number of separate fits that estimate the mean fit E h_S; 100, or 20 in an RKHS.
+    search : int, default 0
+        If above 0, so many pairs are tried in a search for the worst case at each size.
+    figures : list, optional
+        The figures to save: names as in `plot`, (name, x) pairs, or dicts of the arguments of
+        `plot`. By default, all that apply are saved.
+    command : str, optional
+        What the page shows as the way to reproduce the run.
+    quantities : list of str or Quantity, optional
+        What else to measure for each pair: "squared_distance", "mean_loss_change",
+        "prediction_change", or a `Quantity` of your own.
+    perturbation : {"replace", "remove"}, Replace or Remove, default "replace"
+        How a neighbouring sample differs from the sample.
+    points : array or DataFrame, optional
+        The rows at which predictions are compared. By default they are drawn from the data.
+    snapshots : int, default 0
+        If above 0, each pair's distance is also recorded this often along its training.
+    holdout : float, optional
+        The share of a `Table` that is set aside, and on which the learners are compared. The sample
+        size is then by default that of the rest.
+    exact : bool, optional
+        True measures the exact solution of a linear model, and False the output of its own solver.
+        By default it is the solver's output, unless the solver is a direct one.
+    statistics : dict of str to callable, optional
+        Functions from (fitted model, X, y) to a number. Each becomes a column of `samples`, and an
+        array in the `Context` of a claim.
+    cache : path, optional
+        A folder that keeps the records of the fits. A later study reuses them if it differs only
+        in its claims, delta, a, trials or sizes.
 
     Returns
     -------
-    A `Study`.
+    Study
+        The measurements, and a verdict on each bound.
 
     Examples
     --------

@@ -51,14 +51,40 @@ def replace_one(
 
     Parameters
     ----------
-    learner : an estimator, or a function from n to one.
-    rows, X_new, y_new : neighbour k has (X_new[k], y_new[k]) at the position rows[k].
-    points : the rows at which predictions are compared; by default those of X.
-    norm, rng, n_jobs, progress, exact : as in `measure`.
+    learner : estimator, callable or str
+        A scikit-learn-compatible estimator, a function from n to one, or a preset such as "ols".
+    X : array, sparse matrix or DataFrame
+        The training rows.
+    y : array
+        Their targets.
+    rows : array of int
+        The position that each replacement takes.
+    X_new : array, sparse matrix or DataFrame
+        The new rows, one for each entry of `rows`.
+    y_new : array
+        Their targets.
+    norm : str, float or callable, default "auto"
+        How two fits are compared. A number q is the ℓq distance of the coefficients, "rkhs" the
+        kernel's own norm, "predictions" the root mean square change of the predictions, and
+        "parameters" the ℓ2 distance of a network's weights. A function maps a fitted model to a
+        vector, or to a dict of named vectors. "auto" takes the first of ℓ2, "rkhs" and
+        "predictions" that suits the model.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    n_jobs : int, optional
+        The number of processes; 1 by default, and -1 for all cores. It changes no result.
+    progress : bool, optional
+        Whether to show a progress bar. By default a terminal or a notebook gets one.
+    points : array or DataFrame, optional
+        The rows at which predictions are compared; by default those of X.
+    exact : bool, optional
+        True measures the exact solution of a linear model, and False the output of its own solver.
+        By default it is the solver's output, unless the solver is a direct one.
 
     Returns
     -------
-    `Distances`, with one entry for each k.
+    Distances
+        One entry for each replacement.
 
     Examples
     --------
@@ -95,14 +121,39 @@ def remove_one(
 
     Parameters
     ----------
-    rows : the positions to leave out, one at a time; by default every row.
-    bags : for a forest or a bagging ensemble, estimate the distances of the infinite ensemble from
-        one pool of so many bags, such as 2,000. By default, and with 0, the learner is refitted.
-    The others are as in `replace_one`.
+    learner : estimator, callable or str
+        A scikit-learn-compatible estimator, a function from n to one, or a preset such as "ols".
+    X : array, sparse matrix or DataFrame
+        The training rows.
+    y : array
+        Their targets.
+    rows : array of int, optional
+        The positions to leave out, one at a time; by default every row.
+    norm : str, float or callable, default "auto"
+        How two fits are compared. A number q is the ℓq distance of the coefficients, "rkhs" the
+        kernel's own norm, "predictions" the root mean square change of the predictions, and
+        "parameters" the ℓ2 distance of a network's weights. A function maps a fitted model to a
+        vector, or to a dict of named vectors. "auto" takes the first of ℓ2, "rkhs" and
+        "predictions" that suits the model.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    n_jobs : int, optional
+        The number of processes; 1 by default, and -1 for all cores. It changes no result.
+    progress : bool, optional
+        Whether to show a progress bar. By default a terminal or a notebook gets one.
+    points : array or DataFrame, optional
+        The rows at which predictions are compared; by default those of X.
+    exact : bool, optional
+        True measures the exact solution of a linear model, and False the output of its own solver.
+        By default it is the solver's output, unless the solver is a direct one.
+    bags : int, optional
+        For a forest or a bagging ensemble, the distances of the infinite ensemble are estimated
+        from one pool of so many bags, such as 2,000. By default, and with 0, it is refitted.
 
     Returns
     -------
-    `Distances`, with one entry for each of `rows`.
+    Distances
+        One entry for each of `rows`.
 
     Examples
     --------

@@ -55,21 +55,38 @@ def trajectory(
     rng: SeedLike = 0,
     points: DataLike | None = None,
 ) -> pd.DataFrame:
-    """Follow the distance between a run on (X, y) and its twins, as they train.
+    """Follow the distance between a run on (X, y) and runs with one row replaced, as they train.
 
     Parameters
     ----------
-    learner : the built-in SGD, or an estimator with `partial_fit`.
-    rows, X_new, y_new : twin k has (X_new[k], y_new[k]) at the position rows[k].
-    snapshots : how many evenly spaced steps to record. For `partial_fit`, the number of passes.
-    norm, rng, points : as in `replace_one`.
+    learner : estimator, callable or str
+        The built-in SGD, or an estimator with `partial_fit`.
+    X : array, sparse matrix or DataFrame
+        The training rows.
+    y : array
+        Their targets.
+    rows : array of int
+        The position that each replacement takes.
+    X_new : array, sparse matrix or DataFrame
+        The new rows, one for each entry of `rows`.
+    y_new : array
+        Their targets.
+    snapshots : int, default 50
+        How many evenly spaced steps to record. For `partial_fit`, it is the number of passes.
+    norm : str, float or callable, default "auto"
+        How two fits are compared, as in `measure`.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    points : array or DataFrame, optional
+        The rows at which predictions are compared; by default those of X.
 
     Returns
     -------
-    A line for each `pair` and `step`, with the `distance`, the sure `bound` (NaN if there is none),
-    the `epochs` so far, the step of the `first_visit` to the replaced row, and a column for each
-    part of the norm. The built-in SGD also gives the `empirical_risk` of its run on (X, y), in its
-    own loss. `attrs` holds the `norm` and the `notes`.
+    DataFrame
+        A line for each `pair` and `step`, with the `distance`, the sure `bound` (NaN if there is
+        none), the `epochs` so far, the step of the `first_visit` to the replaced row, and a column
+        for each part of the norm. The built-in SGD also gives the `empirical_risk` of its run on
+        (X, y), in its own loss. `attrs` holds the `norm` and the `notes`.
 
     Examples
     --------

@@ -36,25 +36,52 @@ def read_table(
 ) -> Table:
     """Read a table from a file. The table's `notes` say what was read and done.
 
-    The file is delimited text, xlsx, Parquet, Stata, ARFF or LIBSVM (whose target is "label"),
-    plain or compressed with gzip, bzip2 or xz.
-
     Parameters
     ----------
-    target : the column or columns to predict.
-    id, drop, categorical : the column that names the rows, those to leave out, and those to keep
-        as labels.
-    group, weight : the columns that `influence` and `flip_sign` take as `groups` and
-        `sample_weight`. They are not features, unless `categorical` names the group too.
-    missing : further spellings of a missing value.
-    delimiter, decimal, encoding, sheet : detected unless given.
-    header_line : from 1; 0 if there is no header, which names the columns "1", "2", ...
-    date_order : "dmy", "mdy" or "ymd".
+    path : path
+        Delimited text, xlsx, Parquet, Stata, ARFF or LIBSVM, plain or compressed with gzip, bzip2
+        or xz.
+    target : str or list of str
+        The column or columns to predict. In a LIBSVM file it is "label".
+    id : str, optional
+        The column that names the rows.
+    drop : str or list of str, optional
+        Columns to leave out.
+    categorical : str or list of str, optional
+        Columns to keep as labels, even if they hold numbers.
+    missing : str or list of str, optional
+        Further spellings of a missing value, such as "-999".
+    delimiter : str, optional
+        The character between cells, "tab" or "space". It is detected by default.
+    decimal : {".", ","}, optional
+        The decimal mark. It is detected by default.
+    encoding : str, optional
+        A Python codec. The UTFs and cp1252 are detected by default.
+    header_line : int, optional
+        The line of the column names, from 1. With 0 there is none, and the columns are named
+        "1", "2", ...
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read a date such as 01/02/03.
+    sheet : str, optional
+        The sheet of a workbook; by default the one that has the target.
+    group : str, optional
+        The column that `influence` and `flip_sign` take as `groups`. It is no feature, unless
+        `categorical` names it too.
+    weight : str, optional
+        The column that they take as `sample_weight`.
+    cluster : str, optional
+        The column that they take as `cluster`. It is no feature, unless `categorical` names it too.
 
     Returns
     -------
-    A `Table`. A file that is faulty or ambiguous raises `InputError`, which names the place and
-    the option that settles it.
+    Table
+        The features and the target, with the names of the rows.
+
+    Raises
+    ------
+    InputError
+        If the file is faulty or ambiguous. The message names the place, and the option that
+        settles it.
 
     Examples
     --------
