@@ -179,12 +179,8 @@ def test_scaling_an_outside_learner_is_cautioned_and_changes_come_in_the_targets
     scaled, plain = stabexp.load("scaled"), stabexp.load("plain")
     assert any("--prepare encode" in caution for caution in scaled.cautions)
     assert not any("--prepare" in caution for caution in plain.cautions)
-    to_original_units = words.number(
-        plain.pairs["prediction_change"].mean()
-    )  # least squares ignores scale
-    assert f"({to_original_units} in the target’s own units)" in Path(
-        "scaled/report.html"
-    ).read_text("utf-8")
+    change = words.number(plain.pairs["prediction_change"].mean())  # least squares ignores scale
+    assert f"{change} (in the target’s own units)" in Path("scaled/report.html").read_text("utf-8")
 
 
 def test_a_learner_that_exits_is_a_failure(capsys):

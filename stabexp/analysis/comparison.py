@@ -9,7 +9,7 @@ from stabexp.analysis.intervals import Interval
 from stabexp.analysis.tables import Row
 
 # The power of the target's unit in which a loss is measured. Other losses have no unit.
-_UNIT_POWERS = {"squared": 2, "absolute": 1}
+UNIT_POWERS = {"squared": 2, "absolute": 1}
 
 
 def comparison_row(draws: Draws) -> Row:
@@ -50,7 +50,7 @@ def _held_out_risk(draws: Draws) -> Interval:
     shared_error = np.mean([t.risks.error + t.risks.held_out_error for t in draws.trials])
     risks = draws.held_out_risk[~np.isnan(draws.held_out_risk)]
     risk = intervals.mean_interval(risks).widened(intervals.Z * shared_error)
-    power = _UNIT_POWERS.get(draws.cell.scoring.name, 0)
+    power = UNIT_POWERS.get(draws.cell.scoring.name, 0)
     return Interval(*np.multiply(risk, draws.cell.source.target_unit**power))
 
 

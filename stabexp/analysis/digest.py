@@ -30,7 +30,6 @@ class MeanRisks(NamedTuple):
 
     learner: str
     loss: str
-    is_target_scaled: bool
     n: int
     held_out: Interval
     risk: float
@@ -83,7 +82,6 @@ def risks(study: Study) -> Iterator[MeanRisks]:
         yield MeanRisks(
             learner=learner,
             loss=learner_info["loss"],
-            is_target_scaled=learner_info.get("target_unit", 1) != 1,
             n=n,
             held_out=held_out.widened(intervals.Z * trials["risk_error"].mean()),
             risk=trials["risk"].mean(),
@@ -99,12 +97,31 @@ def comparison_at_largest_n(study: Study) -> pd.DataFrame:
 def leads_with_predictions(study: Study) -> bool:
     """Whether a summary should open with the predictions, and not with the bounds.
 
-    It should where rows were held out, or where no bound applies.
+    It should where rows were held out, where no bound applies, and on a table if some learner has
+    no bound.
     """
     checks = study.checks
-    holds_out_rows = any(entry.get("held_out_rows") for entry in study.info["learners"].values())
-    has_bound = (checks["version"].ne("plug_in") & checks["verdict"].ne("not_applicable")).any()
-    return (holds_out_rows or not has_bound) and len(comparison_at_largest_n(study)) > 0
+    learners = study.info["learners"]
+    is_bound = checks["version"].ne("plug_in") & checks["verdict"].ne("not_applicable")
+    if not len(comparison_at_largest_n(study)):
+        return False
+    if any(entry.get("held_out_rows") for entry in learners.values()) or not is_bound.any():
+        return True
+    is_from_theory = is_bound & checks["statement"].isin(STATEMENTS)
+    without_bound = learners.keys() - set(checks.loc[is_from_theory, "learner"])
+    return any(learners[name].get("on_table") for name in without_bound)
+
+
+def compares_models(study: Study) -> bool:
+    """Whether the study asks how good and how steady some models are, and not about the theory."""
+    learners = study.info["learners"].values()
+    holds_out_rows = any(entry.get("held_out_rows") for entry in learners)
+    return leads_with_predictions(study) and (len(learners) > 1 or holds_out_rows)
+
+
+def is_users(checks: pd.DataFrame) -> pd.Series:
+    """Which checks are of a user's claim, or rest on the α that a user's learner states."""
+    return ~checks["statement"].isin(STATEMENTS) | checks["version"].eq("user")
 
 
 def verdict_counts(checks: pd.DataFrame) -> dict[str, int]:
@@ -133,16 +150,11 @@ def with_leading_ratio(study: Study) -> pd.DataFrame:
     return checks.assign(leading=leading, of_ball=of_ball)
 
 
-def split_by_applicability(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of `with_leading_ratio` that are worth listing, and the others.
-
-    The others belong to claims of the theory that apply to no learner at any size.
-    """
+def checks_to_list(study: Study) -> pd.DataFrame:
+    """The applicable rows of `with_leading_ratio`, with those of the user's claims first."""
     checks = with_leading_ratio(study)
-    claim = [checks[key] for key in ("statement", "version", "kind")]
-    never_applies = checks["verdict"].eq("not_applicable").groupby(claim).transform("all")
-    left_out = never_applies.astype(bool) & checks["statement"].isin(STATEMENTS)
-    return checks[~left_out], checks[left_out]
+    checks = checks[checks["verdict"] != "not_applicable"]
+    return checks.iloc[np.argsort(checks["statement"].isin(STATEMENTS).to_numpy(), kind="stable")]
 
 
 def forecast_error(study: Study) -> ForecastError | None:

@@ -47,7 +47,14 @@ def distances(records: GivenRecords, remarks: Remarks) -> Distances:
         compared.parts,
         monte_carlo_error,
         noise.floor.level,
+        tuple(remarks.cautions),
+        _fit_size(job),
     )
+
+
+def _fit_size(job: GivenJob) -> float:
+    """The norm of the fit on all rows, which tells rounding noise from a small distance."""
+    return float(np.nan_to_num(job.base.space.size(job.base.point)))
 
 
 def influence(
@@ -78,6 +85,7 @@ def influence(
         "norm": job.norm.name,
         "learners": {intake.name_of(job.learner.estimator): _describe_learner(job)},
         "noise": statistics.noise.recorded(),
+        "fit_size": statistics.unit * _fit_size(job),
         "failed_resamples": sum(len(record.failures) for record in records.resamples),
         "notes": remarks.notes,
         "cautions": remarks.cautions,

@@ -15,34 +15,59 @@ from stabexp.analysis.tables import build_table
 T = TypeVar("T")
 
 
-def _terminal() -> ModuleType:
-    """The module that turns a result into text.
+def _report(module: str) -> ModuleType:
+    """A module that turns a result into text.
 
     It belongs to the layer above, so it is looked up by name when a result is first printed, as
     pandas finds its plotting backend. No other module reaches upwards. Nothing is registered
     beforehand, so printing also works in a process that has only unpickled a result.
     """
-    return import_module("stabexp.report.terminal")
+    return import_module(f"stabexp.report.{module}")
+
+
+class _Printable:
+    """`print` and a notebook show the headline, the cautions and the main tables."""
+
+    def __str__(self) -> str:
+        return str(_report("terminal").as_text(self))
+
+    def _repr_html_(self) -> str:
+        return str(_report("terminal").as_html(self))
 
 
 def _safe_to_print(result_type: type[T]) -> type[T]:
     """Make a dataclass's repr avoid the characters that standard output cannot encode."""
     patched: Any = result_type
     dataclass_repr = patched.__repr__
-    patched.__repr__ = lambda self: _terminal().encodable(dataclass_repr(self))
+    patched.__repr__ = lambda self: _report("terminal").encodable(dataclass_repr(self))
     return result_type
 
 
 @_safe_to_print
 @dataclass(frozen=True, eq=False)
-class Distances:
+class Distances(_Printable):
     """How far each change to a sample moves the fit: change k by `distance[k]` ± `error[k]`.
 
-    Both are in `norm`. The error is NaN where nothing certifies the solver, and both are NaN where
-    a fit failed. If the norm is a function that returns named vectors, `parts` has the distances
-    within each of them. `monte_carlo_error` is None unless the distances are estimates from a pool
-    of bags, and then holds the standard error of each. `noise_floor` is how far noise alone, such
-    as a new seed, moves the fit. It is 0 if no such noise was found.
+    Attributes
+    ----------
+    distance : ndarray
+        One distance for each change. It is NaN where a fit failed.
+    error : ndarray
+        A proved bound on the solver's error in each. It is NaN where nothing certifies the solver.
+    norm : str
+        The norm of both.
+    notes : tuple of str
+        What was chosen and noticed, the cautions included.
+    parts : dict of str to ndarray
+        If the norm is a function that returns named vectors, the distances within each of them.
+    monte_carlo_error : ndarray or None
+        If the distances are estimates from a pool of bags, the standard error of each.
+    noise_floor : float
+        How far noise alone, such as a new seed, moves the fit. It is 0 if none was found.
+    cautions : tuple of str
+        The notes that say why the result may mislead.
+    fit_size : float
+        The norm of the fit on the unchanged sample.
     """
 
     distance: Array
@@ -52,14 +77,39 @@ class Distances:
     parts: Mapping[str, Array] = field(default_factory=dict)
     monte_carlo_error: Array | None = None
     noise_floor: float = 0.0
+    cautions: tuple[str, ...] = field(default=(), repr=False)
+    fit_size: float = field(default=0.0, repr=False)
 
 
 @_safe_to_print
 @dataclass(frozen=True, eq=False)
-class Witness:
-    """A sample whose fit moves by `distance` ± `error` when (x_new, y_new) replaces `row`.
+class Witness(_Printable):
+    """The worst pair that a search found: a sample, and the replacement that moves its fit most.
 
-    `learner` is an unfitted copy with the seeds that both fits used.
+    Attributes
+    ----------
+    X : array, sparse matrix or DataFrame
+        The rows of the sample.
+    y : ndarray
+        Their targets.
+    row : int
+        The position that is replaced.
+    x_new : array, sparse matrix or DataFrame
+        The row that takes that position.
+    y_new : object
+        Its target.
+    distance : float
+        How far the replacement moves the fit. This is a lower bound on α.
+    error : float
+        A proved bound on the solver's error in it. It is NaN if nothing certifies the solver.
+    norm : str
+        The norm of both.
+    learner : estimator
+        An unfitted copy with the seeds that both fits used.
+    notes : tuple of str
+        What was chosen and noticed, the cautions included.
+    cautions : tuple of str
+        The notes that say why the result may mislead.
     """
 
     X: Features = field(repr=False)
@@ -72,11 +122,12 @@ class Witness:
     norm: str
     learner: Estimator = field(repr=False)
     notes: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = field(default=(), repr=False)
 
 
 @_safe_to_print
 @dataclass(frozen=True, eq=False)
-class Flip:
+class Flip(_Printable):
     """A set of rows whose removal changes the sign or the significance of a coefficient.
 
     Attributes
@@ -126,11 +177,11 @@ class Flip:
     reason: str = ""
     unit: str = "row"
     total: int = 0
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result:
+class Result(_Printable):
     """A result that can be saved as a folder. The DataFrame fields of a subclass are its tables.
 
     `info` is the content of `study.json`, and `extras` are tables of the user's own.
@@ -176,15 +227,52 @@ class Result:
         return [name for name in cls._table_names() if name not in cls._required_tables()]
 
     def __repr__(self) -> str:
-        return str(_terminal().as_text(self))
-
-    def _repr_html_(self) -> str:
-        return str(_terminal().as_html(self))
+        return str(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Study(Result):
-    """What `measure` found. Each table is a DataFrame, stored as the CSV file of its name."""
+    """What `measure` found. Each table is stored as the CSV file of its name.
+
+    Attributes
+    ----------
+    parameters : DataFrame
+        Each learner's settings and constants, at each size.
+    pairs : DataFrame
+        The distance and the other quantities of each sample and neighbour.
+    samples : DataFrame
+        The deviation and the risks of each sample.
+    summary : DataFrame
+        The mean, the 1 − δ quantile and the maximum of each quantity, with 95% intervals.
+    rates : DataFrame
+        The log-log slope of each quantity against n.
+    checks : DataFrame
+        The bound, the measurement and the verdict for each claim, learner and size.
+    efron_stein : DataFrame
+        A ratio of deviation to distance that cannot exceed 1, as a check on the study.
+    witnesses : DataFrame
+        The distance that each search for the worst case reached.
+    failures : DataFrame
+        The fits that failed, and why.
+    parts : DataFrame
+        Each pair's distance within each part of the norm.
+    forecast : DataFrame
+        What the distribution alone predicts for each quantity.
+    ellipsoids : DataFrame
+        The forecast ellipsoid of the fits, and the share of them that it holds.
+    slack : DataFrame
+        The five factors between Lemma 1 and the measurement.
+    bound_terms : DataFrame
+        The two terms of each bound on a gap.
+    trajectories : DataFrame
+        The distances along training.
+    comparison : DataFrame
+        Each learner's held-out risk, and how much its predictions change on retraining.
+    info : dict
+        The settings, the seed, the learners and the versions, as `study.json` stores them.
+    extras : dict of str to DataFrame
+        Tables of your own, from `save`.
+    """
 
     _kind = "study"
     _required_learner_keys = ("loss", "randomised", "data")
@@ -206,10 +294,47 @@ class Study(Result):
     trajectories: pd.DataFrame = field(default_factory=partial(build_table, "trajectories", []))
     comparison: pd.DataFrame = field(default_factory=partial(build_table, "comparison", []))
 
+    def to_latex(self) -> str:
+        """The table of verdicts as a LaTeX `tabular`, which needs no package.
+
+        Returns
+        -------
+        str
+            A line for each bound or claim that applies, with your text escaped. It is empty if
+            none applies.
+        """
+        return str(_report("latex").verdict_table(self))
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Influence(Result):
-    """What `influence` found. `rows` is in the order of the data; sort it by `rank`."""
+    """What `influence` found. Each table is stored as the CSV file of its name.
+
+    Attributes
+    ----------
+    rows : DataFrame
+        The `distance`, `rank` and `held_out_loss` of each row or group, in the order of the data.
+    coefficients : DataFrame
+        Each row's effect on each coefficient: the full fit minus the changed fit.
+    predictions : DataFrame
+        Each prediction, and how it varies over the bootstrap.
+    terms : DataFrame
+        Each coefficient, with its standard error and what the bootstrap shows of it.
+    examples : DataFrame
+        The values of the leading rows.
+    instability : DataFrame
+        The points of the instability plots.
+    flips : DataFrame
+        The rows whose removal flips each term that was named in `flip`.
+    selection : DataFrame
+        For a sparse model, how stable its choice of terms is.
+    explanations : DataFrame
+        Each row's effect on the predictions that were named in `explain`.
+    info : dict
+        The settings, the seed, the learners and the versions, as `study.json` stores them.
+    extras : dict of str to DataFrame
+        Tables of your own, from `save`.
+    """
 
     _kind = "influence"
     _required_settings = ("perturbation",)

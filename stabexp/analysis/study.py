@@ -122,7 +122,7 @@ def _describe_learner(
     held_out = cell.source.held_out
     # The page gives its figures at the largest size.
     largest = max(draws_by_size, key=lambda draws: draws.cell.n)
-    description = {
+    description: dict[str, Any] = {
         "estimator": settings.describe(cell.learner.estimator),
         "norm": cell.norm.name,
         "norm_description": cell.norm.describe(is_classifier),
@@ -132,6 +132,9 @@ def _describe_learner(
         "type": intake.name_of(cell.learner.estimator),
         "path": [cell.name],
         "target_unit": largest.cell.source.target_unit,
+        # These two tell rounding noise from a small value.
+        "fit_size": min(float(np.nan_to_num(draws.fit_norm).max()) for draws in draws_by_size),
+        "output_size": min(map(_output_size, draws_by_size)),
         "on_table": any(
             records.cell.source.sampled_table is not None for records in learner_records
         ),
@@ -139,12 +142,23 @@ def _describe_learner(
         "outputs": cell.outputs if is_classifier else "predictions",
         **cell.perturbation._record,
     }
+    units = {str(draws.cell.n): draws.cell.source.target_unit for draws in draws_by_size}
+    if len(set(units.values())) > 1:
+        description["target_units"] = units
     # Two functions of the user's may share a name, so their fingerprints are kept too.
     if cell.norm.kind == "function" and cell.norm.function:
         description["norm_code"] = fingerprint.label(cell.norm.function)
     if cell.scoring.function:
         description["loss_code"] = fingerprint.label(cell.scoring.function)
     return description
+
+
+def _output_size(draws: Draws) -> float:
+    """The largest output of the first fit whose outputs were recorded, or 0."""
+    for trial in draws.trials:
+        if trial.watched:
+            return float(np.nan_to_num(np.abs(trial.watched.outputs)).max(initial=0))
+    return 0.0
 
 
 def _is_randomised(draws: Draws) -> bool:

@@ -12,7 +12,6 @@ import pandas as pd
 
 from stabexp.analysis.digest import (
     ForecastError,
-    MeanRisks,
     TableRow,
     failed_resamples,
     learner_info,
@@ -21,6 +20,7 @@ from stabexp.analysis.results import Influence, Study
 from stabexp.data.perturbations import perturbation_from_record
 from stabexp.report import words
 from stabexp.theory.statements import STATEMENTS
+from stabexp.theory.versions import VERSIONS
 
 RATIO_HEADING = "measured / bound"
 
@@ -75,9 +75,9 @@ def change_in_units(value: float, outputs: str, style: NumberStyle = TYPESET) ->
 
 
 def mean_with_units(study: Study, row: TableRow, is_change_of_outputs: bool = False) -> str:
-    """The mean in a row of `summary`, and its size in the user's units if those differ.
+    """The mean in a row of `summary`. A change of probabilities is also in percentage points.
 
-    They can differ for a change of the outputs, which a distance in the prediction norm always is.
+    A distance in the prediction norm is always a change of the outputs.
     """
     text = words.number(row.mean)
     if not is_change_of_outputs and (row.quantity, row.norm) != ("distance", "predictions"):
@@ -85,9 +85,8 @@ def mean_with_units(study: Study, row: TableRow, is_change_of_outputs: bool = Fa
     entry = study.info["learners"][row.learner]
     if entry.get("outputs") == "probabilities":
         return f"{text} ({change_in_units(row.mean, 'probabilities')})"
-    target_unit = entry.get("target_unit", 1.0)
-    if target_unit != 1:
-        return f"{text} ({words.number(target_unit * row.mean)} in the target’s own units)"
+    if entry.get("was_scaled"):
+        return f"{text} (in the target’s own units)"
     return text
 
 
@@ -97,10 +96,6 @@ def change_in(info: Mapping[str, Any]) -> str:
         perturbation_from_record(entry)._phrase for entry in info.get("learners", {}).values()
     }
     return phrases.pop() if len(phrases) == 1 else "a change to the sample"
-
-
-def loss_name(risks: MeanRisks) -> str:
-    return f"{risks.loss}, of the scaled target" if risks.is_target_scaled else risks.loss
 
 
 def shows_brier(comparison: pd.DataFrame) -> bool:
@@ -119,21 +114,35 @@ def largest_ratio(checks: pd.DataFrame, style: NumberStyle) -> str:
     return style.ratio(checked)
 
 
-def not_applicable(listed: pd.DataFrame, left_out: pd.DataFrame) -> str | None:
-    """One sentence on the checks that `split_by_applicability` left out, if there are any."""
-    if left_out.empty:
-        return None
-    opening = "Not applicable"
-    if left_out["statement"].isin(listed["statement"]).any():
-        opening += " in some version"
-    titles = [STATEMENTS[name].title for name in left_out["statement"].unique()]
-    if len(titles) <= _MOST_STATEMENTS_NAMED:
-        statements = ", ".join(titles)
-    else:
-        statements = f"{len(titles)} statements"
-    reasons = left_out["reason"].value_counts().index  # the commonest first
-    since = "mostly since" if len(reasons) > 1 else "since"
-    return f"{opening}: {statements}, {since} {reasons[0]}."
+def unmet_assumptions(study: Study, checks: pd.DataFrame, most: int) -> list[str]:
+    """A sentence for each reason that some of these checks do not apply, up to `most` of them."""
+    unmet = checks[checks["verdict"] == "not_applicable"]
+    by_reason = [lines for _, lines in unmet.groupby("reason", sort=False)]
+    # The user's claims come first, and then the reasons that stop the most checks.
+    by_reason.sort(key=lambda lines: (lines["statement"].isin(STATEMENTS).all(), -len(lines)))
+    sentences = [_unmet_assumption(study, lines) for lines in by_reason[:most]]
+    if len(by_reason) > most:
+        others = words.count(len(by_reason) - most, "more unmet assumption")
+        sentences.append(f"The table checks gives {others}.")
+    return sentences
+
+
+def _unmet_assumption(study: Study, checks: pd.DataFrame) -> str:
+    names = sorted(checks["statement"].unique(), key=lambda name: name in STATEMENTS)
+    what = words.listing(map(words.statement, names), most=_MOST_STATEMENTS_NAMED)
+    versions = checks["version"].unique()
+    if len(versions) == 1 and versions[0] in ("printed", "plug_in", "sharp"):
+        what += f" ({VERSIONS[versions[0]]})"
+    learners = checks["learner"].unique()
+    whom = "" if len(learners) == len(study.info["learners"]) else f" to {words.listing(learners)}"
+    return f"Not applicable{whom}: {what}, since {checks['reason'].iloc[0]}."
+
+
+def on_scaled_target(study: Study) -> list[str]:
+    """A remark for a study's verdicts, if they are not in the units of its other numbers."""
+    if any(entry.get("was_scaled") for entry in study.info["learners"].values()):
+        return ["Bounds and claims are about the scaled target, as the stored tables are."]
+    return []
 
 
 def none_violated(noun: str, checks: pd.DataFrame) -> str:

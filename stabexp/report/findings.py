@@ -10,13 +10,14 @@ from stabexp.analysis.digest import MeanRisks, TableRow, at_largest_n, forecast_
 from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
 from stabexp.data.perturbations import perturbation_from_record
-from stabexp.report import digest, failure_text, verdict_text, words
+from stabexp.report import digest, display, failure_text, verdict_text, words
 from stabexp.report.words import number
 
 _MOST_LEARNERS_ONE_BY_ONE = 3  # more learners than this get one sentence together
 
 
 def of_study(study: Study) -> list[str]:
+    study = display.of_study(study)
     return [
         *failure_text.of_study(study),
         *_distances(study),
@@ -149,7 +150,7 @@ def _held_out_risks(study: Study) -> Iterator[str]:
     risks_by_loss: dict[str, list[MeanRisks]] = {}
     for means in risks(study):
         if study.info["learners"][means.learner].get("on_table"):
-            risks_by_loss.setdefault(digest.loss_name(means), []).append(means)
+            risks_by_loss.setdefault(means.loss, []).append(means)
     for loss, same_loss in risks_by_loss.items():
         measured = [means for means in same_loss if not math.isnan(means.held_out.value)]
         measured.sort(key=lambda means: means.held_out.value)

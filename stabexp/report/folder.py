@@ -72,6 +72,10 @@ class Folder:
         """Where the newest complete result is."""
         return self.staged if read_manifest(self.staged) else self.path
 
+    def users_files(self) -> set[str]:
+        """The relative paths of the files here that are no part of the result."""
+        return _files_present(self.path) - _files_listed(self.path)
+
     def check(self, overwrite: bool, fingerprint: str = "") -> None:
         """Refuse a folder that writing would damage. This creates nothing.
 
@@ -156,8 +160,7 @@ class Folder:
         self.staged.mkdir()
         manifest = write(self.staged)
         new_files = _files_present(self.staged)
-        users_files = _files_present(self.path) - _files_listed(self.path)
-        clashes = sorted(users_files & new_files)
+        clashes = sorted(self.users_files() & new_files)
         if clashes:
             raise InputError(f"{self.path / clashes[0]} is not part of the result. Move it away.")
         text = json.dumps(manifest | {"files": sorted(new_files)}, indent=1, ensure_ascii=False)

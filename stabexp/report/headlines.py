@@ -1,4 +1,4 @@
-"""The few short lines with which a study's page, and the command line's summary, open."""
+"""The few short lines with which a study's page and its text open."""
 
 import math
 from collections.abc import Iterator
@@ -8,14 +8,16 @@ import pandas as pd
 from stabexp.analysis import failures, intervals
 from stabexp.analysis.digest import (
     at_largest_n,
+    compares_models,
     comparison_at_largest_n,
     forecast_error,
+    is_users,
     leads_with_predictions,
     verdict_counts,
 )
 from stabexp.analysis.quantities import QUANTITIES
 from stabexp.analysis.results import Study
-from stabexp.report import digest, failure_text, words
+from stabexp.report import digest, display, failure_text, words
 from stabexp.report.words import number
 from stabexp.theory.statements import STATEMENTS
 
@@ -24,14 +26,27 @@ _IF_IT_WORKS = ", where the fits worked"
 
 
 def of_study(study: Study) -> list[str]:
-    opening = failure_text.of_study(study)
-    lines = [*_distance(study), *_verdicts(study)]
+    study = display.of_study(study)
+    lines = [*failure_text.of_study(study), *_users_claims(study)]
     if leads_with_predictions(study):
-        return [*opening, *_comparison(study), *lines]
+        return [*lines, *_comparison(study), *_distance(study), *_verdicts(study)]
+    lines += [*_distance(study), *_verdicts(study)]
     error = forecast_error(study)
     if error is not None:
         lines.append(f"{digest.forecast_accuracy(error)}.")
-    return [*opening, *lines]
+    return lines
+
+
+def _users_claims(study: Study) -> Iterator[str]:
+    checks = study.checks[is_users(study.checks)]
+    applicable = checks[checks["verdict"] != "not_applicable"]
+    if len(applicable):
+        yield verdict_on(applicable, "stated claim")
+    # A claim that was never judged must not pass for one that was not violated.
+    never_judged = ~checks["statement"].isin([*STATEMENTS, *applicable["statement"]])
+    if never_judged.any():
+        titles = map(words.statement, checks.loc[never_judged, "statement"].unique())
+        yield f"Not judged, since an assumption fails: {words.listing(titles)}."
 
 
 def _comparison(study: Study) -> Iterator[str]:
@@ -141,19 +156,20 @@ def _on_heavy_tails(study: Study, rows: pd.DataFrame) -> str:
 def _verdicts(study: Study) -> Iterator[str]:
     applicable = study.checks[study.checks["verdict"] != "not_applicable"]
     bounds = applicable[applicable["version"] != "plug_in"]
-    if applicable.empty:
+    is_comparison = compares_models(study)
+    if applicable.empty and not is_comparison:
         yield "No bound applies here."
-    elif bounds.empty:
+    elif bounds.empty and not is_comparison:
         yield "No bound applies here; the plug-in checks are only a guide."
-    is_users = ~bounds["statement"].isin(STATEMENTS) | (bounds["version"] == "user")
     checks_by_noun = {
         "corrected bound": bounds[bounds["version"].isin(["corrected", "sharp"])],
         "local bound": bounds[bounds["version"] == "local"],
-        "stated claim": bounds[is_users],
         "printed bound": bounds[bounds["version"] == "printed"],
     }
     for noun, checks in checks_by_noun.items():
-        if len(checks):
+        # A comparison of models leaves the theory out, unless a bound that we proved has failed.
+        is_news = noun != "printed bound" and checks["verdict"].eq("violated").any()
+        if len(checks) and (is_news or not is_comparison):
             yield verdict_on(checks, noun)
 
 

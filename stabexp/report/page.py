@@ -1,6 +1,6 @@
 """The figures and the page of one result."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -13,9 +13,12 @@ from stabexp.report.presenters import presenter_of
 from stabexp.report.text_table import of_frame
 
 
-def render(result: Result, folder: Path) -> None:
-    """Write `figures/` and `report.html` into `folder`."""
+def render(result: Result, folder: Path, taken: Collection[str] = ()) -> None:
+    """Write `figures/` and `report.html` into `folder`, and any further files not `taken`."""
     presenter = presenter_of(result)
+    for name, text in presenter.further_files().items():
+        if name not in taken:
+            (folder / name).write_bytes(text.encode("utf-8", "replace"))
     pictures, skipped = gallery.draw_all(presenter, folder)
     shown = presenter.figures_unfolded()
     extras = {

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from stabexp.analysis.digest import (
+    compares_models,
     is_mostly_noise,
     leads_with_predictions,
     learner_info,
@@ -19,11 +20,13 @@ from stabexp.errors import InputError, check_choice
 from stabexp.report import (
     catalogue,
     digest,
+    display,
     findings,
     flip_text,
     headlines,
     influence_tables,
     influence_text,
+    latex,
     sections,
     verdict_tables,
     words,
@@ -46,6 +49,7 @@ _MANY_LEARNERS = 5  # from this many on, the figure that shows them all together
 _FIGURES_UNFOLDED = 4
 _LARGE_FIGURES_UNFOLDED = 2
 _MOST_FAILURES = 20
+_MOST_REASONS = 20
 
 
 class Presenter(ABC, Generic[R]):
@@ -75,6 +79,10 @@ class Presenter(ABC, Generic[R]):
 
     def content(self) -> dict[str, object]:
         """What the template needs beyond the parts that all pages have."""
+        return {}
+
+    def further_files(self) -> dict[str, str]:
+        """The text of the files that go beside the page, by their names."""
         return {}
 
     @property
@@ -153,9 +161,13 @@ class StudyPresenter(Presenter[Study]):
     def answer(self) -> list[str]:
         return headlines.of_study(self.result)
 
+    def further_files(self) -> dict[str, str]:
+        table = latex.verdict_table(self.result)
+        return {latex.FILE_NAME: table} if table else {}
+
     def figures_unfolded(self) -> int:
         has_panels = len(self.result.info["learners"]) > 1 and self.result.trajectories.empty
-        if has_panels and not self.has_chosen_figures:
+        if (has_panels or compares_models(self.result)) and not self.has_chosen_figures:
             return _LARGE_FIGURES_UNFOLDED
         return _FIGURES_UNFOLDED
 
@@ -165,11 +177,12 @@ class StudyPresenter(Presenter[Study]):
         ]
         users_claims = [name for name in self._claim_figures() if name not in STATEMENTS]
         optional = [quantity.name for quantity in self._optional_quantities()]
-        order = [*catalogue.TRAINING, "bracket", *bounds_on_distance, *users_claims, *optional]
+        order = [*catalogue.TRAINING, "bracket", *bounds_on_distance, *optional]
         if leads_with_predictions(self.result):
-            order = [*catalogue.TRAINING, "comparison", *users_claims, "distance", *order, "risk"]
+            order = [*catalogue.TRAINING, "comparison", "distance", *optional, "risk", *order]
         elif len(self.result.info["learners"]) >= _MANY_LEARNERS:
             order.insert(0, "distance")
+        order = [*users_claims, *order]
         order += ["lemma1", "cor1", "distance", *self._captions]
         # A name that is listed twice keeps its first place.
         return {name: self._captions[name] for name in order}
@@ -228,8 +241,8 @@ class StudyPresenter(Presenter[Study]):
         return study
 
     def content(self) -> dict[str, object]:
-        study = self.result
-        verdict_summary, not_applicable = verdict_tables.summary(study)
+        study = display.of_study(self.result)
+        is_comparison = compares_models(study)
         constants, meanings = sections.constants(study)
         optional_quantities = [
             (quantity.label, sections.measurements(study, quantity.name))
@@ -239,8 +252,10 @@ class StudyPresenter(Presenter[Study]):
             "findings": findings.of_study(study),
             "comparison": sections.comparison(study),
             "leads_with_predictions": leads_with_predictions(study),
-            "verdict_summary": verdict_summary,
-            "not_applicable": not_applicable,
+            "compares_models": is_comparison,
+            "verdict_summary": verdict_tables.summary(study, only_claims=is_comparison),
+            "unmet_assumptions": digest.unmet_assumptions(study, study.checks, _MOST_REASONS),
+            "on_scaled_target": digest.on_scaled_target(study),
             "verdict_counts": verdict_counts(study.checks),
             "statements": verdict_tables.in_detail(study),
             "has_corrected": (study.checks["version"] == "corrected").any(),
@@ -263,6 +278,9 @@ class StudyPresenter(Presenter[Study]):
 class InfluencePresenter(Presenter[Influence]):
     template = "influence.html"
     caveat = "An influential row need not be a wrong one. Look at it before you drop it."
+
+    def __init__(self, result: Influence) -> None:
+        super().__init__(display.of_influence(result))
 
     def _heading(self) -> str:
         if self.result.rows.empty:

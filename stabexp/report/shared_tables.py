@@ -66,7 +66,7 @@ def risks(study: Study, style: NumberStyle) -> pd.DataFrame:
     lines = [
         [
             means.learner,
-            digest.loss_name(means),
+            means.loss,
             f"{means.n:,}",
             style.number(means.held_out.value),
             words.interval(means.held_out.low, means.held_out.high, style.number, missing=DASH),

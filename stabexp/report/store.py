@@ -61,16 +61,29 @@ def save(
 
     Parameters
     ----------
-    result, folder : what to write, and where. A finished result is replaced only with `overwrite`.
-    title, description, command : for the page; `command` is the way to reproduce the run.
-    figures : names as in `plot`, (name, x) pairs, or dicts of the arguments of `plot`; by default
-        all that apply.
-    formats : ("png", "pdf") by default.
-    tables : DataFrames of your own, which `load` returns in `extras`.
+    result : Study or Influence
+        What to write.
+    folder : path
+        A folder that is new, empty, or holds an earlier result.
+    overwrite : bool, default False
+        Whether to replace a finished result there.
+    title : str, optional
+        The title of the page.
+    description : str, optional
+        A paragraph under that title.
+    command : str, optional
+        What the page shows as the way to reproduce the run.
+    figures : list, optional
+        The figures to save: names as in `plot`, (name, x) pairs, or dicts of the arguments of
+        `plot`. By default, all that apply are saved.
+    formats : list of {"png", "pdf"}, optional
+        The file types of the figures; by default both.
+    tables : dict of str to DataFrame, optional
+        Tables of your own, which `load` returns in `extras`.
 
     Returns
     -------
-    Nothing.
+    None
 
     Examples
     --------
@@ -117,7 +130,7 @@ def write(result: Result, folder: Folder) -> None:
         for stem, content, entry in _csv_files(result):
             (staged / f"{stem}.csv").write_bytes(content)
             entries[stem] = entry
-        render(result, staged)
+        render(result, staged, taken=folder.users_files())
         header = {"tool": "stabexp", "format": FORMAT, "kind": result._kind}
         return {**header, **result.info, "tables": entries}
 
@@ -147,7 +160,7 @@ def redraw(folder: str | os.PathLike[str]) -> Result:
         manifest = read_manifest(target.path) or {}
         for stem in manifest["tables"]:
             shutil.copyfile(target.path / f"{stem}.csv", staged / f"{stem}.csv")
-        render(result, staged)
+        render(result, staged, taken=target.users_files())
         return manifest
 
     with target.claimed(overwrite=True):

@@ -1,51 +1,50 @@
-"""A result as a few short tables, for a terminal or a notebook.
+"""What the terminal and a notebook show of each kind of result: a headline, and a few tables.
 
-`repr(result)` and a notebook's display come here; see `_terminal` in `analysis/results.py`. So this
-module must import neither Matplotlib nor the page. Its tables name statements, versions, quantities
-and norms as the result's DataFrames do, so that the reader can look them up there.
+The tables name statements, versions, quantities and norms as the result's DataFrames do, so that
+the reader can look them up there.
 """
 
-import html
 import math
-import sys
 from collections.abc import Iterator
 from functools import partial, singledispatch
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from stabexp.analysis.digest import (
+    checks_to_list,
+    compares_models,
     leads_with_predictions,
     learner_info,
     resampling,
     rows_to_name,
-    split_by_applicability,
     verdict_counts,
 )
 from stabexp.analysis.quantities import measured_quantities
-from stabexp.analysis.results import Influence, Result, Study
+from stabexp.analysis.results import Distances, Flip, Influence, Study, Witness
 from stabexp.analysis.verdicts import inconclusive_reason, is_above
 from stabexp.data.perturbations import as_perturbation
 from stabexp.report import (
     digest,
+    display,
     explanation_text,
-    failure_text,
     flip_text,
+    headlines,
     influence_text,
     shared_tables,
+    words,
 )
 from stabexp.report.digest import PLAIN
 from stabexp.report.flip_text import FlipStory
-from stabexp.report.words import plain_number, printable
+from stabexp.report.words import plain_number
+from stabexp.theory.statements import STATEMENTS
 
 _MOST_ROWS = 10
 _MOST_TERMS = 15
 _MOST_STEPS = 12
 _MOST_EXPLANATIONS = 3
-_ASCII_SPELLINGS = str.maketrans(
-    {"α": "alpha", "β": "beta", "δ": "delta", "ε": "epsilon", "λ": "lambda", "ℓ": "l"}
-    | {"‖": "||", "−": "-", "≤": "<=", "≥": ">=", "→": "->"}
-)
+_MOST_REASONS = 4
 
 _four_digits = partial(plain_number, digits=4)
 
@@ -57,57 +56,91 @@ class Block(NamedTuple):
     table: pd.DataFrame | None = None
 
 
-def as_text(result: Result) -> str:
-    paragraphs = []
-    for title, table in _blocks(result):
-        lines = [printable(title)]
-        if table is not None:
-            lines += _aligned_lines(table)
-        paragraphs.append("\n".join(lines))
-    paragraphs += [f"Caution: {printable(caution)}" for caution in result.cautions]
-    return encodable("\n\n".join(paragraphs))
-
-
-def as_html(result: Result) -> str:
-    elements = []
-    for title, table in _blocks(result):
-        elements.append(f"<p><b>{html.escape(title)}</b></p>")
-        if table is not None:
-            elements.append(table.to_html(index=False, border=0))
-    elements += [f"<p><b>Caution:</b> {html.escape(caution)}</p>" for caution in result.cautions]
-    # The classes keep MathJax from reading a user's dollar signs as formulas.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(elements)}</div>'
-
-
-def encodable(text: str) -> str:
-    """The text as standard output can print it. On Windows that may have no Greek letters."""
-    encoding = getattr(sys.stdout, "encoding", None)
-    if not encoding:
-        encoding = "utf-8"
-    try:
-        text.encode(encoding)
-    except UnicodeEncodeError:
-        spelled_out = text.translate(_ASCII_SPELLINGS)
-        return spelled_out.encode(encoding, "backslashreplace").decode(encoding)
-    return text
-
-
-def _aligned_lines(table: pd.DataFrame) -> list[str]:
-    rows = [list(map(printable, row)) for row in [table.columns, *table.to_numpy()]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+class Summary(NamedTuple):
+    headline: list[str]
+    blocks: list[Block]
 
 
 @singledispatch
-def _blocks(result: Result) -> Iterator[Block]:
+def summary_of(result: object) -> Summary:
     """What to show of a result. Each kind of result registers a function below."""
     raise NotImplementedError
 
 
-@_blocks.register
+@summary_of.register
+def _of_study(study: Study) -> Summary:
+    return Summary(headlines.of_study(study), list(_study_blocks(display.of_study(study))))
+
+
+@summary_of.register
+def _of_influence(result: Influence) -> Summary:
+    shown = display.of_influence(result)
+    return Summary(influence_text.headlines(shown), list(_influence_blocks(shown)))
+
+
+@summary_of.register
+def _of_flip(flip: Flip) -> Summary:
+    if flip.path.empty:  # no search made it
+        return Summary([repr(flip)], [])
+    story = flip_text.of_flip(flip)
+    return Summary([story.sentences()], [_flip_path(story)] if story.is_found else [])
+
+
+@summary_of.register
+def _of_witness(witness: Witness) -> Summary:
+    headline = (
+        f"Replacing row {witness.row} of this sample of {len(witness.y):,} moves the fit by "
+        f"{words.number(witness.distance)} in the {words.norm(witness.norm)}. So α is at least "
+        "that, and may be larger."
+    )
+    columns = {
+        "row": [witness.row],
+        "distance": [_four_digits(witness.distance)],
+        "certified error": [plain_number(witness.error, 2)],
+    }
+    return Summary([headline], [Block("The worst pair that was found", pd.DataFrame(columns))])
+
+
+@summary_of.register
+def _of_distances(found: Distances) -> Summary:
+    distances = display.without_rounding(found.distance, found.fit_size)
+    is_known = ~np.isnan(distances)
+    headline = []
+    if not is_known.all():
+        headline.append(
+            f"The distance is unknown for {(~is_known).sum():,} of the {len(distances):,} changes, "
+            "and may be largest there."
+        )
+    if not is_known.any():
+        return Summary(headline, [])
+    top = np.argsort(-distances, kind="stable")[: min(_MOST_ROWS, is_known.sum())]
+    median = words.number(np.nanmedian(distances))
+    headline.append(
+        f"The largest of {words.count(is_known.sum(), 'distance')} is "
+        f"{words.number(distances[top[0]])} in the {words.norm(found.norm)}, and the median is "
+        f"{median}."
+    )
+    if found.noise_floor > 0:
+        headline.append(f"Noise alone moves the fit by {words.number(found.noise_floor)}.")
+    columns = {"change": top, "distance": list(map(_four_digits, distances[top]))}
+    errors = {"certified error": found.error, "standard error": found.monte_carlo_error}
+    for heading, values in errors.items():
+        if values is not None and not np.isnan(values).all():
+            columns[heading] = [plain_number(value, 2) for value in values[top]]
+    return Summary(headline, [Block("The changes that move the fit most", pd.DataFrame(columns))])
+
+
 def _study_blocks(study: Study) -> Iterator[Block]:
-    for line in failure_text.of_study(study):
-        yield Block(line)
+    listed = checks_to_list(study)
+    is_claim = ~listed["statement"].isin(STATEMENTS)
+    shown = study.checks
+    if compares_models(study):
+        shown = shown[~shown["statement"].isin(STATEMENTS)]
+        listed = listed[is_claim]
+        is_claim = is_claim[is_claim]
+
+    if is_claim.any():
+        yield _claims(study, listed[is_claim])
     if leads_with_predictions(study):
         title = "From one training to the next, on rows that neither saw"
         yield Block(title, shared_tables.comparison(study, PLAIN))
@@ -115,14 +148,33 @@ def _study_blocks(study: Study) -> Iterator[Block]:
     learners = study.info["learners"].values()
     if any(entry.get("on_table") and not entry.get("held_out_rows") for entry in learners):
         yield _risks(study)
-    listed, left_out = split_by_applicability(study)
+    if not is_claim.all():
+        yield _verdicts(listed[~is_claim], "Verdicts")
     if len(listed):
-        yield _verdicts(listed)
-    not_applicable = digest.not_applicable(listed, left_out)
-    if not_applicable is not None:
-        yield Block(not_applicable)
-    if study.checks["inconclusive"].any():
-        yield _inconclusive(study)
+        yield from map(Block, digest.on_scaled_target(study))
+    yield from map(Block, digest.unmet_assumptions(study, shown, _MOST_REASONS))
+    if shown["inconclusive"].any():
+        yield _inconclusive(study, shown[shown["inconclusive"]])
+
+
+def _claims(study: Study, checks: pd.DataFrame) -> Block:
+    """A few checks of the user's claims get a line each, and more are counted."""
+    if len(checks) > _MOST_ROWS:
+        return _verdicts(checks, "Your claims")
+    table = pd.DataFrame(
+        {
+            "claim": checks["statement"],
+            "learner": checks["learner"],
+            "kind": checks["kind"],
+            "n": checks["n"].map("{:,}".format),
+            "measured": checks["measured"].map(plain_number),
+            "bound": checks["bound"].map(plain_number),
+            "verdict": checks["verdict"] + np.where(checks["inconclusive"], ", inconclusive", ""),
+        }
+    )
+    if len(study.info["learners"]) == 1:
+        table = table.drop(columns="learner")
+    return Block("Your claims", table)
 
 
 def _measurements(study: Study) -> Block:
@@ -140,7 +192,7 @@ def _risks(study: Study) -> Block:
     return Block("Risk (compare learners by the first)", table)
 
 
-def _verdicts(checks: pd.DataFrame) -> Block:
+def _verdicts(checks: pd.DataFrame, title: str) -> Block:
     lines = []
     for statement, statement_checks in checks.groupby("statement", sort=False):
         claims = statement_checks.groupby(["kind", "version"], sort=False)
@@ -148,7 +200,7 @@ def _verdicts(checks: pd.DataFrame) -> Block:
             ratio = digest.largest_ratio(claim_checks, PLAIN)
             lines.append([statement, version, kind, ratio, _counted_verdicts(claim_checks)])
     columns = ["statement", "version", "kind", digest.RATIO_HEADING, "verdict"]
-    title = "Verdicts (how many checks, over learners and sizes)"
+    title += " (how many checks, over learners and sizes)"
     return Block(title, pd.DataFrame(lines, columns=columns))
 
 
@@ -161,9 +213,8 @@ def _counted_verdicts(checks: pd.DataFrame) -> str:
     return text
 
 
-def _inconclusive(study: Study) -> Block:
+def _inconclusive(study: Study, inconclusive: pd.DataFrame) -> Block:
     quantities = measured_quantities(study.info)
-    inconclusive = study.checks[study.checks["inconclusive"]]
     claims = inconclusive.groupby(["statement", "version", "kind", "quantity"], sort=False)
     lines = []
     for (statement, version, kind, quantity), checks in claims:
@@ -173,10 +224,7 @@ def _inconclusive(study: Study) -> Block:
     return Block("Inconclusive: neither refuted nor supported", table)
 
 
-@_blocks.register
 def _influence_blocks(result: Influence) -> Iterator[Block]:
-    for line in influence_text.headlines(result):
-        yield Block(line)
     for story in flip_text.of_influence(result):
         if story.is_found:
             yield _flip_path(story)

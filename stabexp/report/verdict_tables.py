@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stabexp.analysis.digest import TableRow, split_by_applicability, verdict_counts
+from stabexp.analysis.digest import TableRow, checks_to_list, verdict_counts
 from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
 from stabexp.report import digest, words
-from stabexp.report.digest import TYPESET
+from stabexp.report.digest import TYPESET, NumberStyle
 from stabexp.report.text_table import MOST_ROWS, Cell, TextTable
 from stabexp.report.words import number
 from stabexp.theory.claims import KINDS
@@ -27,10 +27,11 @@ class StatementChecks:
     details: TextTable  # a line for each check
 
 
-def summary(study: Study) -> tuple[TextTable, str | None]:
-    """A line for each statement that applies, and one sentence on the others, if there are any."""
-    listed, left_out = split_by_applicability(study)
-    bounds = listed[listed["version"] != "plug_in"]
+def summary(study: Study, style: NumberStyle = TYPESET, only_claims: bool = False) -> TextTable:
+    """A line for each claim of the user's that applies, and then for each statement."""
+    bounds = checks_to_list(study).query("version != 'plug_in'")
+    if only_claims:
+        bounds = bounds[~bounds["statement"].isin(STATEMENTS)]
     versions = [version for version in VERSIONS if (bounds["version"] == version).any()]
     rows = []
     for name, checks in _by_statement(bounds).items():
@@ -38,15 +39,13 @@ def summary(study: Study) -> tuple[TextTable, str | None]:
         for version in versions:
             counts = verdict_counts(checks[checks["version"] == version])
             row.append(counts if counts else words.DASH)
-        row.append(digest.largest_ratio(checks[checks["version"] != "printed"], TYPESET))
+        row.append(digest.largest_ratio(checks[checks["version"] != "printed"], style))
         rows.append(row)
     columns = ["statement", *(VERSIONS[version] for version in versions), digest.RATIO_HEADING]
-    table = TextTable(columns, rows, numeric=[digest.RATIO_HEADING])
-    return table, digest.not_applicable(listed, left_out)
+    return TextTable(columns, rows, numeric=[digest.RATIO_HEADING])
 
 
 def in_detail(study: Study) -> list[StatementChecks]:
-    listed, _ = split_by_applicability(study)
     return [
         StatementChecks(
             title=words.statement(name),
@@ -54,14 +53,15 @@ def in_detail(study: Study) -> list[StatementChecks]:
             overview=_by_claim(checks),
             details=_each_check(checks),
         )
-        for name, checks in _by_statement(listed).items()
+        for name, checks in _by_statement(checks_to_list(study)).items()
     ]
 
 
 def _by_statement(checks: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The theory's statements come first, in their usual order, and then the user's claims."""
+    """The user's claims come first, and then the theory's statements in their usual order."""
     groups = dict(list(checks.groupby("statement", sort=False)))
-    return {name: groups[name] for name in [*STATEMENTS, *groups] if name in groups}
+    claims = [name for name in groups if name not in STATEMENTS]
+    return {name: groups[name] for name in [*claims, *STATEMENTS] if name in groups}
 
 
 def _subject(study: Study, statement: str, checks: pd.DataFrame) -> str:
@@ -77,18 +77,10 @@ def _claim_name(version: str, kind: str) -> str:
 
 def _by_claim(statement_checks: pd.DataFrame) -> TextTable:
     rows: list[list[Cell]] = []
-    reasons = []
     for (version, kind), checks in statement_checks.groupby(["version", "kind"], sort=False):
         ratio = digest.largest_ratio(checks, TYPESET)
         rows.append([_claim_name(version, kind), verdict_counts(checks), ratio])
-        unmet_assumptions = checks.loc[checks["verdict"] == "not_applicable", "reason"].unique()
-        reasons.append(words.listing(unmet_assumptions, most=3))
-    columns = ["claim", "verdicts", "largest ratio"]
-    if any(reasons):
-        columns.append("why not applicable")
-        for row, reason in zip(rows, reasons, strict=True):
-            row.append(reason)
-    return TextTable(columns, rows, numeric=["largest ratio"])
+    return TextTable(["claim", "verdicts", "largest ratio"], rows, numeric=["largest ratio"])
 
 
 def _each_check(checks: pd.DataFrame) -> TextTable:

@@ -14,13 +14,13 @@ from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
 
 _MOST_VIOLATIONS = 8
-# The violation of a corrected bound is the greatest news, so it must not be cut off.
-_VERSIONS_BY_IMPORTANCE = ("corrected", "sharp", "local", "user", "printed", "plug_in")
+# A long list of violations is cut, so the user's own and the corrected bounds come first.
+_VERSIONS_BY_IMPORTANCE = ("user", "corrected", "sharp", "local", "printed", "plug_in")
 _NOUN_OF_VERSION = {
+    "user": "stated claim",
     "corrected": "corrected bound",
     "sharp": "sharp α",
     "local": "local bound",
-    "user": "stated claim",
     "printed": "printed bound",
 }
 

@@ -88,8 +88,12 @@ def plain_number(value: float, digits: int = 3) -> str:
 
 
 def ratio(value: float) -> str:
-    """A ratio, with enough digits that one just above 1 does not read as 1."""
-    return number(value, 7 if 1 < value < 1.01 else 3)
+    return number(value, ratio_digits(value))
+
+
+def ratio_digits(value: float) -> int:
+    """Enough digits that a ratio just above 1 does not read as 1."""
+    return 7 if 1 < value < 1.01 else 3
 
 
 def percent(share: float) -> str:

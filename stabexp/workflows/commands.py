@@ -18,8 +18,6 @@ from stabexp.errors import InputError, RunError
 from stabexp.execution import cluster, progress
 from stabexp.report import store
 from stabexp.report.folder import Folder
-from stabexp.report.presenters import presenter_of
-from stabexp.report.terminal import encodable
 from stabexp.report.words import printable
 from stabexp.workflows import gates
 from stabexp.workflows.command_input import CommandInput, make_input, named_rows, read_file
@@ -158,12 +156,18 @@ def _is_free(path: Path, overwrite: bool) -> bool:
 
 
 def _summary(result: Result, folder: Path) -> str:
-    """The answer, the result's own text, the notes that it does not show, and the page's path."""
-    lines = presenter_of(result).answer()
-    answer = "".join(f"{printable(line)}\n" for line in lines)
-    text = repr(result)
-    for line in lines:  # the result's own text opens with the same alerts
-        text = text.removeprefix(f"{encodable(printable(line))}\n\n")
+    """The result's own text, the notes that it does not show, and the page's path."""
     other_notes = [note for note in result.notes if note not in result.cautions]
-    notes = "".join(f"- {printable(note)}\n" for note in other_notes)
-    return f"{answer}\n{text}\n\n{notes}\nOpen {folder / 'report.html'}"
+    shared = _without_repeats(other_notes, list(result.info["learners"]))
+    notes = "".join(f"- {printable(note)}\n" for note in shared)
+    return f"{result}\n\n{notes}\nOpen {folder / 'report.html'}"
+
+
+def _without_repeats(notes: list[str], learners: list[str]) -> list[str]:
+    """A note that every learner has is given once, without their names."""
+    merged = []
+    for note in notes:
+        texts = [note.removeprefix(f"{name}: ") for name in learners]
+        shared = [text for text in texts if all(f"{name}: {text}" in notes for name in learners)]
+        merged.append(shared[0] if shared else note)
+    return list(dict.fromkeys(merged))

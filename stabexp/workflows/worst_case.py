@@ -32,16 +32,31 @@ def worst_case(
 ) -> Witness:
     """Search for the sample, the position and the replacement that move `learner` most.
 
+    It builds samples from a few distinct examples, and improves random starts by local moves.
+
     Parameters
     ----------
-    data : the search stays within its bounds; for a table, or without bounds, among its rows.
-    n : the size of the sample.
-    budget : how many pairs to try, at two fits each.
-    learner, rng, norm, exact : as in `measure`.
+    learner : estimator, callable or str
+        A scikit-learn-compatible estimator, a function from n to one, or a preset such as "ols".
+    data : object or callable
+        As in `measure`. The search stays within the data's declared bounds. For a table, or data
+        without bounds, it stays among the rows.
+    n : int
+        The size of the sample.
+    rng : int, Generator or None, default 0
+        The seed of all randomness. None takes a new seed.
+    budget : int, default 1500
+        How many pairs to try, at two fits each.
+    norm : str, float or callable, default "auto"
+        How two fits are compared, as in `measure`.
+    exact : bool, optional
+        True measures the exact solution of a linear model, and False the output of its own solver.
+        By default it is the solver's output, unless the solver is a direct one.
 
     Returns
     -------
-    A `Witness`, whose distance is a lower bound on α.
+    Witness
+        The worst pair that was found. Its distance is a lower bound on α.
 
     Examples
     --------
@@ -99,6 +114,7 @@ def _as_witness(worst: MeasuredPair, cell: Cell, remarks: Remarks) -> Witness:
         norm=cell.norm.name,
         learner=cell.learner.for_refits(base.seed, y_with_fewer_classes),
         notes=tuple(remarks.notes),
+        cautions=tuple(remarks.cautions),
     )
 
 

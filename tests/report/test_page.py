@@ -54,12 +54,13 @@ def test_the_answer_gives_the_numbers_of_the_tables(study):
     assert any(text.startswith("No corrected bound is violated") for text in rest)
 
 
-def test_a_violated_corrected_bound_comes_first(study):
+def test_a_violated_corrected_bound_comes_right_after_the_users_claim(study):
     checks = study.checks.copy()
     is_uniform = checks.eval("statement == 'uniform' and version == 'corrected'")
     checks.loc[is_uniform, "verdict"] = "violated"
     answer = findings.of_study(replace(study, checks=checks))
-    assert answer[1].startswith("Uniform stability, corrected, is violated")
+    assert answer[1].startswith("Claim “")
+    assert answer[2].startswith("Uniform stability, corrected, is violated")
     assert not any("No corrected" in text for text in answer)
 
 

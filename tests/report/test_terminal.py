@@ -24,7 +24,7 @@ results = pickle.load(sys.stdin.buffer)
 assert "stabexp.report.terminal" not in sys.modules
 sys.stdout.reconfigure(encoding="utf-8")
 texts = [repr(result) for result in results]
-texts += [result._repr_html_() for result in results if hasattr(result, "_repr_html_")]
+texts += [result._repr_html_() for result in results]
 assert "matplotlib" not in sys.modules
 sys.stdout.buffer.write(pickle.dumps(texts))
 """
@@ -54,7 +54,7 @@ def test_an_unpickled_result_prints_in_a_fresh_process_without_matplotlib():
     )
     assert process.returncode == 0, process.stderr.decode()
     expected = [repr(result) for result in saveable + small]
-    expected += [result._repr_html_() for result in saveable]
+    expected += [result._repr_html_() for result in saveable + small]
     assert pickle.loads(process.stdout) == expected
 
 
