@@ -1,10 +1,13 @@
 """The command line: arguments, one call to a workflow, and an exit status."""
 
 import argparse
+import atexit
+import contextlib
+import gc
 import shlex
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from functools import partial
 from typing import TypeVar
@@ -28,6 +31,8 @@ _RUN_FAILED = 1
 _BAD_INPUT = 2
 _ABOVE_LIMIT = 3
 _INTERRUPTED = 130
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 _LEARNER_HELP = (
     "ridge, logistic, lp, svm, sgd-convex, sgd-strongly-convex, sgd-nonconvex, ols, logit, "
@@ -120,7 +125,12 @@ def _add_run_flags(parser: argparse.ArgumentParser, out_help: str, *, out_requir
     add("--out", metavar="DIR", required=out_required, help=out_help)
     add("--overwrite", action="store_true", help="replace a finished result in DIR")
     add("--seed", metavar="N", type=int, default=0, help="default: 0")
-    add("--jobs", metavar="N", type=int, help="processes; -1 for all cores (default: up to 8)")
+    add(
+        "--jobs",
+        metavar="N",
+        type=int,
+        help="processes; -1 for all cores (default: up to 8, unless the run is short)",
+    )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--figures", metavar="NAME", nargs="*", help="draw only these; none if no name follows")
     add(
@@ -292,6 +302,18 @@ def _run_command(parsed: argparse.Namespace, words: list[str]) -> list[str]:
         return commands.run(_command_options(parsed, words))
 
 
+@contextlib.contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """The libraries' imports and fonts make so many objects that the usual rate costs seconds."""
+    atexit.register(gc.freeze)  # the process then ends without a last walk through all of them
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def _print_error(message: object) -> None:
     print(f"stabexp: {message}", file=sys.stderr)
 
@@ -304,7 +326,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     parsed = build_parser().parse_args(words)
     try:
-        exceeded = _run_command(parsed, words)
+        with _rare_garbage_collection():
+            exceeded = _run_command(parsed, words)
     except InputError as error:
         _print_error(error)
         return _BAD_INPUT

@@ -1,5 +1,7 @@
 """The tables beside a ranking: the coefficients, each row's effect on them, and the top rows."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,7 @@ from stabexp.analysis.standard_errors import standard_errors_of
 from stabexp.analysis.tables import build_table, long_table
 from stabexp.analysis.terms import Terms
 from stabexp.data import rows
+from stabexp.data.options import option
 from stabexp.data.table import Table
 from stabexp.engine.given_job import COEFFICIENT_LADDER, GivenJob
 from stabexp.engine.given_sample import GivenRecords
@@ -20,6 +23,8 @@ from stabexp.execution.guard import Failure
 
 # A result keeps the user's own values for so many top rows, columns and characters of a cell.
 TOP_ROWS = 20
+_MANY_LINES = 250_000  # about 10 MB
+_OTHER_BYTES_PER_LINE = 27  # a number at full precision, the commas and the line end
 _MOST_COLUMNS = 30
 _MOST_CHARACTERS = 200
 
@@ -59,6 +64,7 @@ def coefficient_tables(
     if not worked.all():
         names = names[worked]
         changes = changes[worked]
+    _note_large_table([names, terms.outputs, terms.names], remarks)
     return {
         "coefficients": long_table({"row": names, **axes}, change=changes),
         "terms": long_table(
@@ -70,6 +76,19 @@ def coefficient_tables(
         ),
         "selection": resampled.selection,
     }
+
+
+def _note_large_table(axes: list[Array | list[str]], remarks: Remarks) -> None:
+    """`axes` holds the labels of the rows, the outputs and the terms in `coefficients`."""
+    lines = math.prod(map(len, axes))
+    if lines < _MANY_LINES:
+        return
+    label_bytes = sum(np.char.str_len(np.asarray(labels, dtype=str)).mean() for labels in axes)
+    megabytes = lines * (label_bytes + _OTHER_BYTES_PER_LINE) / 1e6
+    remarks.note(
+        f"coefficients.csv takes about {megabytes:,.0f} MB in a result folder: it has {lines:,} "
+        f"lines, one for each ranked row and term. To rank fewer rows, pass {option('rows')}."
+    )
 
 
 def examples(

@@ -1,6 +1,7 @@
 """Runs units of work in this process, on local processes or on a cluster, and keeps the records."""
 
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ _TASK_SECONDS = 0.25  # long enough to hide the cost of sending a task, short en
 _MIN_ANNOUNCED_SECONDS = 10  # a shorter run gets no estimate of its time
 _LONG_SECONDS = 60  # a longer run gets its estimate anywhere, with what would shorten it
 _LEAST_GAIN_FROM_CORES = 1.5
+_WORKER_START_SECONDS = 4.0
+_SURELY_WORTH_WORKERS_SECONDS = 15  # by the estimate, which may be a few times too high
 _SECONDS_IN = {"years": 365 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60}
 
 # Given each step's share of a run's time, by the step's name, it says what would shorten the run.
@@ -51,6 +54,10 @@ class Work(Generic[R]):
 class _SentJob(NamedTuple):
     job: object
     for_workers: "PickledJob | Future"  # a Future if the workers are those of a cluster
+
+
+class WorkersIfNeeded(int):
+    """As `n_jobs`: so many processes, but none for a run that is over before they would pay."""
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -87,6 +94,8 @@ class Runner:
         self._saved_subjects = sorted({unit.subject for unit in self._records})
         self._progress = Progress(progress)
         self._sent_job: _SentJob | None = None
+        # For so much longer the work stays in this process, although there could be workers.
+        self._seconds_alone = _WORKER_START_SECONDS if isinstance(n_jobs, WorkersIfNeeded) else 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -145,6 +154,8 @@ class Runner:
         if self._client is None and seconds_left:
             shares = {step: seconds / seconds_left for step, seconds in seconds_by_step.items()}
             self._project(unit_seconds, closing_seconds, partial(remedies, shares))
+        if seconds_left > _SURELY_WORTH_WORKERS_SECONDS:
+            self._seconds_alone = 0
         self._progress.start(seconds_left)
 
     def _project(
@@ -209,7 +220,19 @@ class Runner:
             return cluster.run(self._client, self._send_once(job), tasks)
         if self.workers == 1 or len(tasks) == 1:
             return self._run_in_this_process(job, tasks)
-        return workers.run_on_processes(self._send_once(job), tasks, self.workers)
+        return self._run_on_workers_if_needed(job, tasks)
+
+    def _run_on_workers_if_needed(self, job: object, tasks: list[Task]) -> TaskResults:
+        """The estimate may have been too low, so the clock decides when the workers start."""
+        done = 0
+        while done < len(tasks) and self._seconds_alone > 0:
+            start = time.perf_counter()
+            records = workers.run_task(job, self._sklearn_config, tasks[done])
+            self._seconds_alone -= time.perf_counter() - start
+            done += 1
+            yield records
+        if done < len(tasks):
+            yield from workers.run_on_processes(self._send_once(job), tasks[done:], self.workers)
 
     def _send_once(self, job: object) -> "PickledJob | Future":
         """Pickle the job, and send it to the cluster if there is one. Later phases reuse that."""

@@ -26,25 +26,34 @@ def to_csv(table: pd.DataFrame) -> tuple[bytes, Entry]:
         str(name): _TYPE_OF_DTYPE_KIND.get(dtype.kind, "text")
         for name, dtype in table.dtypes.items()
     }
-    escaped = {}
-    for (name, column_type), (_, values) in zip(column_types.items(), table.items(), strict=True):
-        if column_type == "text":
-            values = _escape_column(values)
-        elif values.dtype == np.float64:  # Python writes the same digits as NumPy, and sooner
-            values = values.astype(object)
-        escaped[_escape(name)] = values
+    columns = [
+        _text_cells(values) if column_type == "text" else _number_cells(values)
+        for column_type, (_, values) in zip(column_types.values(), table.items(), strict=True)
+    ]
+    buffer = io.StringIO()
     # With CRLF as the line end, the writer quotes a cell that holds either character.
-    text = pd.DataFrame(escaped).to_csv(index=False, lineterminator="\r\n")
-    return text.encode("utf-8", "replace"), {"rows": len(table), "columns": column_types}
+    writer = csv.writer(buffer, lineterminator="\r\n")
+    writer.writerow(map(_escape, column_types))
+    writer.writerows(zip(*columns, strict=True))
+    content = buffer.getvalue().encode("utf-8", "replace")
+    return content, {"rows": len(table), "columns": column_types}
 
 
-def _escape_column(values: pd.Series) -> pd.Series:
+def _number_cells(values: pd.Series) -> list[object]:
+    is_single = values.dtype == np.float32  # as a Python float it would gain digits
+    cells: list[object] = list(map(str, values.to_numpy())) if is_single else values.tolist()
+    for position in np.flatnonzero(values.isna()):
+        cells[position] = ""
+    return cells
+
+
+def _text_cells(values: pd.Series) -> list[object]:
     """A long table repeats a few labels, so each distinct text is escaped once."""
     if not isinstance(values.dtype, pd.StringDtype):
         values = values.astype(object).where(values.notna(), "").map(str)
     codes, texts = pd.factorize(values)
     escaped = np.array([*map(_escape, texts), ""], dtype=object)  # a missing value has the code −1
-    return pd.Series(escaped[codes], values.index, dtype=object)
+    return list(escaped[codes])
 
 
 def _escape(text: str) -> str:

@@ -39,7 +39,8 @@ def _escaped(text: str) -> str:
     # Only a study with verdicts pays for this import.
     from pylatexenc.latexencode import unicode_to_latex
 
-    return str(unicode_to_latex(words.printable(text), unknown_char_warning=False))
+    escaped = str(unicode_to_latex(words.printable(text), unknown_char_warning=False))
+    return escaped.replace("|", r"{\textbar}")  # LaTeX's default font has a dash in its place
 
 
 def _number(value: float, digits: int = 3) -> str:

@@ -16,6 +16,7 @@ from stabexp.data.perturbations import as_perturbation
 from stabexp.data.table import Table
 from stabexp.errors import InputError, RunError
 from stabexp.execution import cluster, progress
+from stabexp.execution.runner import WorkersIfNeeded
 from stabexp.report import store
 from stabexp.report.folder import Folder
 from stabexp.report.words import printable
@@ -89,7 +90,7 @@ def run(options: CommandOptions) -> list[str]:
 def _shared_keywords(options: CommandOptions, out: Path) -> _SharedKeywords:
     jobs = options.jobs
     if jobs is None:
-        jobs = min(joblib.cpu_count(), _MOST_DEFAULT_JOBS)
+        jobs = WorkersIfNeeded(min(joblib.cpu_count(), _MOST_DEFAULT_JOBS))
     return _SharedKeywords(
         norm=options.norm,
         exact=options.exact,

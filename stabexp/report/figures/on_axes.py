@@ -172,9 +172,8 @@ def _is_in_the_clear(legend: Legend, ax: Axes) -> bool:
             is_covered = path.intersects_bbox(near, filled=isinstance(artist, Patch))
         elif isinstance(artist, Collection):
             extent = artist.get_datalim(ax.transData).transformed(ax.transData)
-            is_covered = not extent.width >= 0 or extent.overlaps(
-                near
-            )  # it may have no known extent
+            has_known_extent = extent.width >= 0
+            is_covered = extent.overlaps(near) or not has_known_extent
         else:
             is_covered = artist.get_window_extent().overlaps(near)
         if is_covered:

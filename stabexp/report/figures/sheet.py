@@ -25,6 +25,7 @@ from PIL import Image
 
 from stabexp.report.figures.labels import literal
 from stabexp.report.figures.panel import Drawing, Panel, legend_entries
+from stabexp.report.figures.pdf_fonts import use_small_fonts
 from stabexp.report.figures.style import LEGEND_STYLE
 
 DPI = 150
@@ -219,7 +220,7 @@ def png(figure: Figure) -> bytes:
     # its 256 entries is kept for pure white.
     colour_count = 255
     quantised = Image.fromarray(pixels).quantize(colour_count, Image.Quantize.FASTOCTREE)
-    is_white = pixels.min(axis=2) == 255
+    is_white = (pixels[..., 0] & pixels[..., 1] & pixels[..., 2]) == 255
     indices = np.where(is_white, np.uint8(colour_count), np.asarray(quantised))
     palette = quantised.getpalette()  # red, green and blue of each colour in turn
     assert palette is not None
@@ -234,6 +235,7 @@ def png(figure: Figure) -> bytes:
 
 def pdf(figure: Figure) -> bytes:
     """Encode a sheet with no date in it, so that equal figures give equal files."""
+    use_small_fonts(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
     return buffer.getvalue()
