@@ -191,6 +191,17 @@ def lasso(n: int, d: int) -> Iterator[Line]:
     )
 
 
+def weak_penalty_removals(n: int, d: int) -> Iterator[Line]:
+    X, y = stabexp.SyntheticClassification(d, noise=0.1, feature_bound=0.25).sample(n, 0)
+    runs = [
+        partial(stabexp.remove_one, stabexp.RERMClassifier(lam=lam), X, y) for lam in (LAM, 1e-6)
+    ]
+    (usual, _), (weak, found) = in_turns(5, *runs)
+    agree("weak penalty certificate", found.distance + found.error, found.distance, 1.001e-6)
+    job = "logistic at λ = 1e-6, removing every row of length ¼"
+    yield Line(job, f"n={n:,}, d={d}", "λ = 0.01", usual, weak, "≤4")
+
+
 def weak_penalty(n: int, d: int) -> Iterator[Line]:
     problem = Problem(stabexp.SyntheticClassification(d, noise=0.1), n, 1000)
     usual, weak = (problem.ours(stabexp.RERMClassifier(lam=lam))[0] for lam in (LAM, 1e-6))

@@ -32,6 +32,8 @@ jobs = [(job, SMALL) for job in [*BOTH_SIZES, *AT_SMALL]]
 jobs += [(job, LONG) for job in (refits.lasso, minimisers.exact, minimisers.groups)]
 jobs += [(job, LARGE) for job in BOTH_SIZES]
 jobs += [
+    (refits.weak_penalty_removals, LONG),
+    (refits.weak_penalty_removals, LARGE),
     (multiclass.synthetic, LONG),
     (multiclass.digits, (1797, 64)),
     (pipelines.encoded, (5000, 6)),

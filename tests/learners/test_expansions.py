@@ -67,6 +67,18 @@ def test_the_directed_bound_holds_for_the_logistic_loss_also_where_a_term_vanish
     assert (true <= remainder.sharper_bound(degree, moves, np.abs(moves[0]))).all()
 
 
+@pytest.mark.parametrize("d", [1, 4, 5, 12])
+def test_the_cubic_tensor_equals_the_plain_sum(d):
+    rng = np.random.default_rng(d)
+    examples = rng.uniform(-0.5, 1, (d, 1200)).astype(np.float32)
+    weights = rng.normal(0.3, 1, 1200).astype(np.float32)
+    moves = rng.normal(size=(d, 7))
+    plain = examples.astype(float) @ (weights[:, None] * (examples.T @ moves) ** 3)
+    assert CubicTensor(examples, weights)(moves) == pytest.approx(
+        plain, abs=1e-5 * abs(plain).max()
+    )
+
+
 def test_the_cubic_tensor_and_the_directed_bound_cover_the_remainder_of_awkward_rows():
     X, _ = awkward_sample(3000)
     remainder = remainder_at(X, np.array([0.05, 0.1, 0.01, -0.5, 1.0]), Logistic())

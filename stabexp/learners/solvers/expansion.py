@@ -24,6 +24,8 @@ _SMALL_TENSOR = 128
 _LARGEST_TENSOR = 320
 
 _EXAMPLES_PER_BLOCK = 2048  # of the tensor's sum, so that they stay in the cache
+_EXAMPLES_PER_CUBIC_BLOCK = 512
+_COORDINATES_PER_MATRIX = 5
 _MOST_PAIR_PRODUCTS = 2**22  # that are held at once
 _USUAL_BATCHES = 4
 
@@ -43,7 +45,8 @@ class QuadraticTerm:
         np.multiply(examples, 1 / self.example_scale, out=self.examples, casting="same_kind")
         self.weights = (weights / weight_scale).astype(np.float32)
         self.scale = weight_scale * self.example_scale
-        self.rounding = _EPS32 * (np.sqrt(n) + d)  # relative to the bound on the term
+        # It is relative to the bound on the term. Sums across blocks are in double precision.
+        self.rounding = _EPS32 * (np.sqrt(min(n, _EXAMPLES_PER_BLOCK)) + d)
 
     @staticmethod
     def tensor_pays(d: int, move_count: int, n: int) -> bool:
@@ -72,8 +75,8 @@ class QuadraticTerm:
     def sum_over_examples(self, moves: Array, factor: Callable[[Array, slice], Array]) -> Array:
         """Σ factor(⟨x, c⟩)·x in one pass. `factor` also gets the positions of its examples."""
         scaled = np.ascontiguousarray((moves * self.example_scale).T, np.float32)
-        total = np.zeros(scaled.shape, np.float32)
-        block_size = max(2**17 // len(scaled), 64)
+        total = np.zeros(scaled.shape)
+        block_size = min(max(2**17 // len(scaled), 64), _EXAMPLES_PER_BLOCK)
         for start in range(0, len(self.weights), block_size):
             block = slice(start, start + block_size)
             examples = self.examples[:, block]
@@ -85,7 +88,7 @@ class QuadraticTerm:
         """Σ weight·x⊗x⊗x, with one column for each unordered pair of coordinates."""
         d = len(self.examples)
         # By symmetry, slab j holds only the entries whose least index is j.
-        slabs = [np.zeros((d - j, d - j), np.float32) for j in range(d)]
+        slabs = [np.zeros((d - j, d - j)) for j in range(d)]
         for start in range(0, len(self.weights), _EXAMPLES_PER_BLOCK):
             block = slice(start, start + _EXAMPLES_PER_BLOCK)
             examples = np.ascontiguousarray(self.examples[:, block])
@@ -103,34 +106,61 @@ class QuadraticTerm:
 
 
 class CubicTensor:
-    """The map c → Σ weight·⟨x, c⟩³·x, from the moments of each two pairs of coordinates.
+    """The map c → Σ weight·⟨x, c⟩³·x, which is a quarter of the gradient of Σ weight·⟨x, c⟩⁴.
 
+    That form has one coefficient for each i ≤ j ≤ k ≤ l. They are kept in a few matrices, each
+    with the pairs (i, j) of some values of j down, and the pairs (k, l) that can follow across.
     It takes examples and weights in single precision, and scaled to sizes near 1.
     """
 
     def __init__(self, examples: Array, weights: Array) -> None:
         d, n = examples.shape
-        left, right = np.triu_indices(d)
-        moments = np.zeros((len(left), len(left)), np.float32)
-        for start in range(0, n, _EXAMPLES_PER_BLOCK):
-            block = slice(start, start + _EXAMPLES_PER_BLOCK)
+        first, second = np.triu_indices(d)  # the pairs, in the order of `_pair_products`
+        self.places: list[tuple[Array, slice]] = []
+        for start in range(0, d, _COORDINATES_PER_MATRIX):
+            down = np.flatnonzero((start <= second) & (second < start + _COORDINATES_PER_MATRIX))
+            self.places.append((down, slice(int(np.searchsorted(first, start)), None)))
+
+        sums = [np.zeros((len(down), len(first[across]))) for down, across in self.places]
+        for start in range(0, n, _EXAMPLES_PER_CUBIC_BLOCK):
+            block = slice(start, start + _EXAMPLES_PER_CUBIC_BLOCK)
             pairs = _pair_products(examples[:, block])
-            moments += (pairs * weights[block]) @ pairs.T
-        self.moments = moments * np.where(left == right, 1, 2).astype(np.float32)
+            for total, (down, across) in zip(sums, self.places, strict=True):
+                total += (pairs[down] * weights[block]) @ pairs[across].T
+
+        self.matrices = []
+        for total, (down, across) in zip(sums, self.places, strict=True):
+            orders = _orders(first[down, None], second[down, None], first[across], second[across])
+            self.matrices.append((total * orders / 4).astype(np.float32))
+        self.squares = np.flatnonzero(first == second)
         self.pair_numbers = np.empty((d, d), dtype=int)
-        self.pair_numbers[left, right] = np.arange(len(left))
-        self.pair_numbers[right, left] = np.arange(len(left))
+        self.pair_numbers[first, second] = np.arange(len(first))
+        self.pair_numbers[second, first] = np.arange(len(first))
 
     @staticmethod
     def pays(d: int, move_count: float, n: int) -> bool:
         """Whether it costs less than so many passes over the n examples."""
-        entries = (d * (d + 1) / 2) ** 2
+        entries = (d * (d + 1) / 2) ** 2 / 3
         cost_of_pass = 2 * d + 60  # for each example, in multiplications within a matrix product
-        return entries * (n + move_count) < cost_of_pass * n * move_count
+        return entries * (n + 2 * move_count) < cost_of_pass * n * move_count
 
     def __call__(self, moves: Array) -> Array:
-        second_moments = self.moments @ _pair_products(moves.astype(np.float32))
-        return column_dots(second_moments[self.pair_numbers], moves)
+        single = moves.astype(np.float32)
+        pairs = _pair_products(single)
+        by_pair = np.zeros(pairs.shape, np.float32)  # the form's derivative in each pair product
+        for matrix, (down, across) in zip(self.matrices, self.places, strict=True):
+            by_pair[down] += matrix @ pairs[across]
+            by_pair[across] += matrix.T @ pairs[down]
+        by_pair[self.squares] *= 2
+        return column_dots(by_pair[self.pair_numbers], single).astype(float)
+
+
+def _orders(first: Array, second: Array, third: Array, fourth: Array) -> Array:
+    """In how many distinct orders four indices can stand, or 0 if they do not ascend."""
+    run_at_second = 1 + (first == second)
+    run_at_third = 1 + (second == third) * run_at_second
+    run_at_fourth = 1 + (third == fourth) * run_at_third
+    return np.where(second <= third, 24 / (run_at_second * run_at_third * run_at_fourth), 0)
 
 
 def _pair_products(columns: Array) -> Array:
@@ -163,6 +193,11 @@ class Remainder:
     def quadratic_rounding(self, length: Array) -> Array:
         """An allowance for the single precision of the quadratic term."""
         return np.asarray(self.quadratic.rounding * np.sqrt(self.fourth_moment) * length**2 / 2)
+
+    def later_rounding(self, length: Array) -> Array:
+        """The same for the later terms, whose sums are longer."""
+        d = len(self.point.examples)
+        return np.asarray(d * self.quadratic.rounding * self.bound_beyond(2, length))
 
     def lipschitz(self, length: Array) -> Array:
         """How fast the remainder can change, among moves up to this length."""

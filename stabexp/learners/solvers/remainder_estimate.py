@@ -59,7 +59,7 @@ class RemainderEstimate:
             error = remainder.bound_beyond(degree, length)
             if degree == 3 and needs_more.any():
                 error = np.fmin(error, remainder.sharper_bound(3, moves, length))
-            error = error + 2 * rounding
+            error = error + rounding + remainder.later_rounding(length)
             which = np.flatnonzero(needs_more & (error <= 0.6 * goal))
             if which.size:
                 total_moves = len(which) * self.edits_per_move
