@@ -19,14 +19,22 @@ CORES = $(shell $(BIN)/python -c "import joblib; print(min(joblib.cpu_count(), 8
 SIDE_BY_SIDE = $(if $(filter full,$(SCALE)),-j 1,-j $(CORES) JOBS=1)
 
 all: .venv/installed ## run every experiment into results/ (SCALE=full: publication size)
-	@$(MAKE) --no-print-directory $(SIDE_BY_SIDE) $(EXPERIMENTS)
+	@$(MAKE) --no-print-directory $(SIDE_BY_SIDE) BRIEF=1 $(EXPERIMENTS)
 	@$(MAKE) --no-print-directory index
 
+# Among others, an experiment prints one line: its title, and any bound of ours that it violates.
+$(EXPERIMENTS): SCRIPT = experiments/$(subst -,_,$@).py
 $(EXPERIMENTS): .venv/installed
-	$(BIN)/python experiments/$(subst -,_,$@).py
+ifdef BRIEF
+	@output=$$($(BIN)/python $(SCRIPT) 2>&1) || { printf '%s\n' "$$output" >&2; exit 1; }; \
+	  news=$$(printf '%s\n' "$$output" | grep -E -m 1 '^A (corrected|local) bound is violated'); \
+	  printf '%-15s %s\n' $@ "$$(sed -n '1s/"""//p' $(SCRIPT))$${news:+ $$news}"
+else
+	@$(BIN)/python $(SCRIPT)
+endif
 
 index: .venv/installed ## write results/index.html across the experiments that have run
-	$(BIN)/stabexp index results
+	@$(BIN)/stabexp index results
 
 test: .venv/installed-dev ## run the tests
 	$(BIN)/pytest -q -n auto --maxprocesses 4

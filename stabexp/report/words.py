@@ -84,7 +84,11 @@ def _with_power_of_ten(size: float, digits: int) -> str:
 
 def plain_number(value: float, digits: int = 3) -> str:
     """A number as Python writes it, so that it can be pasted into code. NaN is a dash."""
-    return DASH if math.isnan(value) else f"{value:.{digits}g}"
+    if math.isnan(value):
+        return DASH
+    if 10**digits <= abs(value) < 1e6:
+        return f"{value:.0f}"
+    return f"{value:.{digits}g}"
 
 
 def ratio(value: float) -> str:
