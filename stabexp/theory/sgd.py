@@ -7,7 +7,7 @@ row i adds at most 2Gη_t to it. So a visit to row i at step t adds at most
     c_t = 2Gη_t·ρ_{t+1}⋯ρ_T
 
 to the final distance, and the corrected α_i is the sum of c_t over the visits to row i. The paper
-prints one α for all streams, which is at best a bound on the mean. docs/theory.md has the proofs.
+prints one α for all streams, which is at best a bound on the mean. docs/proofs.md has the proofs.
 """
 
 import math

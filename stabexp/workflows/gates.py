@@ -14,7 +14,7 @@ from stabexp.errors import InputError, RunError, check_choice
 from stabexp.report.digest import unit_of
 from stabexp.report.words import count, printable
 
-_COMPARISON_COLUMNS = ("held_out_risk", "instability", "label_change")
+_COMPARISON_COLUMNS = ("held_out_risk", "brier", "instability", "label_change")
 _QUANTITIES_BY_COMMAND = {
     "measure": (*_COMPARISON_COLUMNS, *QUANTITIES),
     "influence": ("distance", "mape", "flip_rate"),
