@@ -1,5 +1,6 @@
 """Each experiment runs, and its verdicts are those that the theory leads to."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,8 @@ import pytest
 
 import stabexp
 
-SCRIPTS = sorted(set(Path(__file__).parents[1].glob("experiments/*.py")))
+ROOT = Path(__file__).parents[1]
+SCRIPTS = sorted(set(ROOT.glob("experiments/*.py")))
 SCRIPTS = [script for script in SCRIPTS if script.stem not in ("common", "coins")]
 PRINTED_FAILS = {"errata", "logistic", "sgd", "worst_case"}
 
@@ -35,3 +37,31 @@ def test_no_corrected_claim_is_violated(script, tmp_path):
         widths = stabexp.load(tmp_path / "results/kernel-width").checks
         alphas = widths.query("statement == 'prop3' and version == 'corrected'")["bound"]
         assert (len(alphas), alphas.nunique()) == (8, 2)  # one for each loss
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_prints_one_line_for_each_experiment_and_all_of_a_failure(tmp_path):
+    scripts = {
+        "calm": 'print("a table")',
+        "big_news": 'print("a table\\nA corrected bound is violated in 1 of 2 checks.")',
+        "broken": 'print("so far"); raise SystemExit("it broke")',
+    }
+    (tmp_path / "experiments").mkdir()
+    for name, code in scripts.items():
+        (tmp_path / f"experiments/{name}.py").write_text(f'"""About {name}.\n"""\n{code}\n')
+
+    def make(experiments):
+        settings = [f"EXPERIMENTS={experiments}", f"BIN={Path(sys.executable).parent}"]
+        skipped = ["-o", ".venv/installed", "--no-print-directory"]
+        command = ["make", "-f", ROOT / "Makefile", *skipped, *settings, "BRIEF=1"]
+        command += experiments.split()
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    assert make("calm big-news").stdout.splitlines() == [
+        "calm            About calm.",
+        "big-news        About big_news. A corrected bound is violated in 1 of 2 checks.",
+    ]
+    failed = make("broken")
+    assert failed.returncode != 0
+    assert "so far" in failed.stderr
+    assert "it broke" in failed.stderr

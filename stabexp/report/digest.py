@@ -23,6 +23,7 @@ from stabexp.theory.statements import STATEMENTS
 from stabexp.theory.versions import VERSIONS
 
 RATIO_HEADING = "measured / bound"
+IN_OWN_UNITS = " (in the target’s own units)"
 
 _MOST_STATEMENTS_NAMED = 3
 _UNIT_OF_OUTPUTS = {
@@ -86,7 +87,7 @@ def mean_with_units(study: Study, row: TableRow, is_change_of_outputs: bool = Fa
     if entry.get("outputs") == "probabilities":
         return f"{text} ({change_in_units(row.mean, 'probabilities')})"
     if entry.get("was_scaled"):
-        return f"{text} (in the target’s own units)"
+        return text + IN_OWN_UNITS
     return text
 
 

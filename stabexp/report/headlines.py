@@ -128,6 +128,8 @@ def _distance(study: Study) -> Iterator[str]:
         return
     extremes = rows.sort_values("mean").iloc[[0, -1]]
     means = words.value_range(digest.mean_with_units(study, row) for row in extremes.itertuples())
+    if means.count(digest.IN_OWN_UNITS) == 2:
+        means = means.replace(digest.IN_OWN_UNITS, "", 1)
     size = "n = " + words.value_range(f"{n:,}" for n in rows["n"].agg(["min", "max"]))
     if rows["n"].nunique() > 1 and not condition:
         size = "the largest n"

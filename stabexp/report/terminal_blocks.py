@@ -120,6 +120,8 @@ def _of_distances(found: Distances) -> Summary:
         f"{words.number(distances[top[0]])} in the {words.norm(found.norm)}, and the median is "
         f"{median}."
     )
+    if found.monte_carlo_error is not None:
+        headline.append("They are estimates from a pool of bags, each with a standard error.")
     if found.noise_floor > 0:
         headline.append(f"Noise alone moves the fit by {words.number(found.noise_floor)}.")
     columns = {"change": top, "distance": list(map(_four_digits, distances[top]))}

@@ -143,3 +143,14 @@ def test_failed_changes_lead_the_text_of_distances():
     first, second, *_ = str(found).splitlines()
     assert first.startswith("The distance is unknown for 1 of the 3 changes")
     assert second == "The largest of 2 distances is 0.3 in the ℓ2 norm, and the median is 0.2."
+
+
+def test_a_large_table_of_coefficients_is_announced_with_its_size(tmp_path):
+    wide = RNG.normal(size=(2600, 100))
+    options = {"perturbation": "remove", "resamples": 0, "figures": []}
+    result = stabexp.influence("ols", wide, wide[:, 0] + RNG.normal(size=2600), **options)
+    stabexp.save(result, tmp_path)
+    [note] = [note for note in result.notes if "coefficients.csv" in note]
+    megabytes = (tmp_path / "coefficients.csv").stat().st_size / 1e6
+    assert int(re.search(r"(\d+) MB", note)[1]) == pytest.approx(megabytes, abs=1)
+    assert "coefficients.csv" not in " ".join(stabexp.influence("ols", X, Y, **options).notes)

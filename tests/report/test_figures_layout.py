@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.text import Text
 from sklearn.dummy import DummyRegressor
 
@@ -87,3 +88,18 @@ def test_zeros_at_a_single_size_are_in_view(name):
 )
 def test_numbers(value, text):
     assert words.number(value) == text
+
+
+@pytest.mark.parametrize("name", ["Zürich, λ = 10⁻⁵", "Москва"])
+def test_a_pdf_embeds_truetype_fonts_that_have_every_character(name):
+    study = stabexp.measure({name: stabexp.RERMRegressor()}, sizes=[20], **TINY)
+    with sheet.default_style():
+        figure = sheet.compose(choose(study, request("prop3")))
+        content = sheet.pdf(figure)
+    assert b"/FontFile2" in content
+    assert b"/Type3" not in content
+    title = figure.axes[0].title
+    characters = get_font(findfont(title.get_fontproperties())).get_charmap()
+    assert title.get_text() == name
+    assert all(ord(character) in characters for character in name)
+    assert (len(characters) < 300) == name.startswith("Z")  # the small copy, where it will do
