@@ -43,6 +43,8 @@ class Progress:
             self._shows_bar = is_shown
             self._shows_messages = is_shown
         self._refresh_seconds = 0.2 if is_terminal else 5.0
+        # A notebook keeps a red box for a bar, even one that was gone at once.
+        self._delay_seconds = 1.0 if is_shown is None and not is_terminal else 0.0
         self._bar: tqdm | None = None
 
     def say(self, message: str, *, even_if_hidden: bool = False) -> None:
@@ -56,7 +58,11 @@ class Progress:
             self._bar.reset(total)
         elif self._shows_bar and seconds:
             self._bar = tqdm(
-                total=total, bar_format=_BAR_FORMAT, mininterval=self._refresh_seconds, leave=False
+                total=total,
+                bar_format=_BAR_FORMAT,
+                mininterval=self._refresh_seconds,
+                delay=self._delay_seconds,
+                leave=False,
             )
 
     def advance(self, seconds: float) -> None:

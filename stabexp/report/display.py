@@ -22,12 +22,10 @@ _ROUNDING = 1e-14
 
 _ENDS = ("low", "high")
 _STATISTICS = ["mean", "mean_low", "mean_high", "quantile", "quantile_low", "quantile_high"]
-_COLUMNS_BY_QUANTITY = {
-    "summary": [*_STATISTICS, "max", "median"],
-    "forecast": ["mean", "rms", "quantile"],
-}
-# For each other table, its columns and the quantity whose units they have.
-_COLUMNS_OF_ONE_QUANTITY = {
+# For each table, its columns and the quantity whose units they have, unless each line names one.
+_MEASURED_COLUMNS = {
+    "summary": ([*_STATISTICS, "max", "median"], None),
+    "forecast": (["mean", "rms", "quantile"], None),
     "pairs": (["distance"], "distance"),
     "witnesses": (["distance"], "distance"),
     "samples": (["risk", "empirical_risk", "held_out_risk", "risk_error"], "gap"),
@@ -69,36 +67,43 @@ def _rounding_of(learner: Mapping[str, Any], quantity: Measurand) -> float:
 
 def of_study(study: Study) -> Study:
     """The checks stay in the units in which the claims were stated."""
-    learners = study.info["learners"]
-    tables = {}
-    for name, columns in _COLUMNS_BY_QUANTITY.items():
-        table = getattr(study, name)
-        tables[name] = _converted(study, table, columns, table["quantity"])
-    for name, (columns, quantity) in _COLUMNS_OF_ONE_QUANTITY.items():
-        tables[name] = _converted(study, getattr(study, name), columns, quantity)
-    shown_learners = {name: _in_own_units(learner) for name, learner in learners.items()}
+    learners = {name: _in_own_units(learner) for name, learner in study.info["learners"].items()}
     return replace(
-        study,
-        info={**study.info, "learners": shown_learners},
-        comparison=_comparison(study),
-        **tables,
+        study, info={**study.info, "learners": learners}, **_tables(study, converts_units=True)
     )
 
 
-def _converted(
-    study: Study, table: pd.DataFrame, columns: list[str], quantity: pd.Series | str
-) -> pd.DataFrame:
+def for_figures(study: Study) -> Study:
+    """Figures keep the stored units, so that bounds and a user's own curves can share them."""
+    return replace(study, **_tables(study, converts_units=False))
+
+
+def _tables(study: Study, *, converts_units: bool) -> dict[str, Any]:
+    tables = {"comparison": _comparison(study)}
+    for name, (columns, quantity) in _MEASURED_COLUMNS.items():
+        table = getattr(study, name)
+        limits, factors = _limits_and_factors(study, table, quantity or table["quantity"])
+        table = _zeroed(table, columns, limits)
+        if converts_units:
+            table = table.assign(**{column: factors * table[column] for column in columns})
+        tables[name] = table
+    return tables
+
+
+def _limits_and_factors(
+    study: Study, table: pd.DataFrame, quantity: pd.Series | str
+) -> tuple[Array, Array]:
+    """For each line: up to which value it is rounding noise, and its factor to the own units."""
     quantities = measured_quantities(study.info)
-    factors = np.ones(len(table))
     limits = np.zeros(len(table))
+    factors = np.ones(len(table))
     keys = table[["learner", "n"]].assign(quantity=quantity)
     for (name, n, quantity_name), lines in keys.groupby(list(keys)).indices.items():
         if quantity_name in quantities:
             learner = study.info["learners"][name]
-            factors[lines] = _unit(learner, n) ** target_power(learner, quantities[quantity_name])
             limits[lines] = _rounding_of(learner, quantities[quantity_name])
-    table = _zeroed(table, columns, limits)
-    return table.assign(**{column: factors * table[column] for column in columns})
+            factors[lines] = _unit(learner, n) ** target_power(learner, quantities[quantity_name])
+    return limits, factors
 
 
 def _unit(learner: Mapping[str, Any], n: int) -> float:

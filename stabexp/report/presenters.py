@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from stabexp.analysis.digest import (
@@ -228,9 +229,13 @@ class StudyPresenter(Presenter[Study]):
         is_claim = wanted.name in self._claim_figures()
         return choice.drawing(study, self._curves[key], wanted, is_claim)
 
+    @cached_property
+    def _for_figures(self) -> Study:
+        return display.for_figures(self.result)
+
     def _without(self, names: tuple[str, ...]) -> Study:
         """The study without some versions, some statements or the forecast."""
-        study = self.result
+        study = self._for_figures
         for name in names:
             choices = [*VERSIONS, "forecast", *STATEMENTS, *self.result.checks["statement"]]
             check_choice("version or statement to leave out", name, dict.fromkeys(choices))

@@ -124,12 +124,12 @@ def _of_distances(found: Distances) -> Summary:
         headline.append("They are estimates from a pool of bags, each with a standard error.")
     if found.noise_floor > 0:
         headline.append(f"Noise alone moves the fit by {words.number(found.noise_floor)}.")
-    columns = {"change": top, "distance": list(map(_four_digits, distances[top]))}
+    columns = {"index": top, "distance": list(map(_four_digits, distances[top]))}
     errors = {"certified error": found.error, "standard error": found.monte_carlo_error}
     for heading, values in errors.items():
         if values is not None and not np.isnan(values).all():
             columns[heading] = [plain_number(value, 2) for value in values[top]]
-    return Summary(headline, [Block("The changes that move the fit most", pd.DataFrame(columns))])
+    return Summary(headline, [Block("The largest entries of distance", pd.DataFrame(columns))])
 
 
 def _study_blocks(study: Study) -> Iterator[Block]:

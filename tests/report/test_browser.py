@@ -5,12 +5,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression
 
 import stabexp
 from stabexp.report.index import write_index
 
 pytestmark = pytest.mark.browser
+KINDS = ("study", "comparison", "influence", "flip")
 LONG = "unbroken" * 20 + "<script>document.title = 'run'</script>"
 
 
@@ -25,6 +26,11 @@ def site(tmp_path_factory):
     X = pd.DataFrame({LONG: np.arange(12.0)}, index=[f"{LONG} {k}" for k in range(12)])
     y = np.sin(np.arange(12.0))
     stabexp.influence(LinearRegression(), X, y, resamples=10, n_jobs=1, out=root / "influence")
+    table = stabexp.Table(X, y)
+    models = {LONG: LinearRegression(), "lasso": Lasso(0.01)}
+    stabexp.measure(models, table, holdout=0.3, trials=6, pilot=3, out=root / "comparison")
+    options = {"perturbation": "remove", "flip": LONG, "explain": X[:1], "resamples": 10}
+    stabexp.influence(Lasso(1e-6), X, y, out=root / "flip", **options)
     write_index(root)
     return root
 
@@ -43,7 +49,7 @@ def browser():
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-@pytest.mark.parametrize("name", ["index.html", "study/report.html", "influence/report.html"])
+@pytest.mark.parametrize("name", ["index.html", *(f"{kind}/report.html" for kind in KINDS)])
 def test_a_page_fits_and_needs_nothing_else(site, browser, name, width):
     page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
     requests = []

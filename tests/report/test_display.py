@@ -109,6 +109,8 @@ def test_rounding_noise_is_shown_as_0_and_stored_as_it_is(tmp_path):
         assert not TINY_NUMBER.search(unfolded(page_of(found, tmp_path / found._kind)))
     assert 0 < stabexp.load(tmp_path / "influence").rows["distance"].max() < 1e-13
     assert 0 < stabexp.load(tmp_path / "study").summary["max"].max() < 1e-13
+    drawn = stabexp.plot(study, "risk", ax=Figure().gca()).lines
+    assert {value for line in drawn for value in line.get_ydata()} == {0}
     assert "The largest of 90 distances is 0 " in str(stabexp.remove_one("ols", X, EXACT))
 
 

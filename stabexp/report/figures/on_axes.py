@@ -106,7 +106,8 @@ def _lay_out(ax: Axes) -> None:
     if isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine):
         engine.execute(figure)
     elif ax.figure is figure and all(axes.get_subplotspec() for axes in figure.axes):
-        TightLayoutEngine(pad=0.4).execute(figure)
+        for _ in range(2):  # the ticks change with the size of the axes
+            TightLayoutEngine(pad=0.4).execute(figure)
 
 
 def _extent(ax: Axes) -> Bbox:
