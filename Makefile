@@ -36,11 +36,11 @@ endif
 index: .venv/installed ## write results/index.html across the experiments that have run
 	@$(BIN)/stabexp index results
 
-test: .venv/installed-dev ## run the tests
+test: .venv/installed-dev ## run the quick tests
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-test-slow: .venv/installed-dev ## run the long sweeps and simulations
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
+test-slow: .venv/installed-dev ## run the longer tests, the sweeps and the simulations
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "slow or thorough"
 
 test-browser: .venv/installed-browser ## open the pages in the Chromium on PATH
 	$(BIN)/pytest -q -m browser tests/report/test_browser.py

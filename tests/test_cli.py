@@ -35,6 +35,7 @@ def run(line):
     return main(line.split())
 
 
+@pytest.mark.thorough
 def test_logistic_violates_the_printed_bound_and_no_corrected_one(capsys):
     assert run(f"measure --learner logistic --set lam=0.01 --out out {QUICK}") == 0
     checks = pd.read_csv("out/checks.csv")
@@ -85,6 +86,7 @@ def test_the_default_learner_suits_the_target(target, learner, capsys):
     assert "Read 40 rows" in capsys.readouterr().out
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("spec", "described"),
     [

@@ -16,6 +16,7 @@ LGBM = XGB | {"subsample_freq": 1, "min_child_samples": 3, "verbose": -1}
 FEW = {"rows": [0, 1], "draws": 2, "resamples": 3}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("kind", "settings", "alias"),
     [
@@ -38,6 +39,7 @@ def test_the_seed_of_one_part_is_changed_for_the_noise_too():
     assert found.rows["reseed_noise"].iloc[0] > 0
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "learner",
     [

@@ -64,6 +64,7 @@ def replaced(values, i, new):
     return changed
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_removals_and_replacements_equal_refits_in_every_norm(kernel, container, fitted_sizes):
@@ -87,6 +88,7 @@ def test_removals_and_replacements_equal_refits_in_every_norm(kernel, container,
     assert len(fitted_sizes) <= 7  # one for each call, and one that is only timed
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize(
     "options",
@@ -119,6 +121,7 @@ def test_the_default_norms_stay_and_exact_false_certifies_nothing():
         stabexp.remove_one(RBF, X, Y, [0], norm=2)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_a_function_gets_the_estimator_of_a_plain_refit(kernel):
     frame = pd.DataFrame(X, columns=list("abcd"))
@@ -169,6 +172,7 @@ def test_many_new_rows_are_solved_in_several_batches(fitted_sizes):
     assert len(fitted_sizes) <= 2
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("perturbation", ["replace", "remove", stabexp.Replace(3)])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_a_study_gives_the_numbers_of_plain_refits(kernel, perturbation):
@@ -249,6 +253,7 @@ HARD_CASES = [
 ]
 
 
+@pytest.mark.sweep
 @extended_precision
 @pytest.mark.parametrize(("kernel", "alpha", "rows"), HARD_CASES)
 def test_errors_cover_the_true_errors_of_distances(kernel, alpha, rows):

@@ -60,6 +60,7 @@ def moved(full, refit, points):
     return np.sqrt(np.mean(np.sum(changes**2, axis=1)))
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore:Singular matrix")  # scikit-learn’s word for indefinite
 @pytest.mark.parametrize("case", CASES)
 def test_predictions_move_as_those_of_refits(case):
@@ -100,6 +101,7 @@ def test_weighted_groups_move_the_function_as_refits_do(rows, y):
     np.testing.assert_allclose(found.rows["distance"], expected, rtol=1e-6, atol=1e-12)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", ["scaler", "encoder"])
 def test_the_bootstrap_of_a_pipeline_equals_plain_refits(case):
     learner, rows, y, _ = CASES[case]

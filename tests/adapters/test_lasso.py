@@ -111,6 +111,7 @@ def test_the_bootstrap_equals_that_of_tight_refits(learner):
     pd.testing.assert_frame_equal(ours.predictions, theirs.predictions, rtol=1e-8)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("perturbation", ["replace", "remove", stabexp.Replace(3)])
 def test_a_study_equals_that_of_tight_refits(perturbation):
     given = {"sizes": [40], "trials": 4, "pairs": 2, "pilot": 3, "perturbation": perturbation}

@@ -79,6 +79,7 @@ def assert_certified(found, expected, at=slice(None)):
     assert (found.error <= 1e-4 * found.distance + 1e-11).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("scaler", SCALERS, ids=str)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("name", MODELS)
@@ -137,6 +138,7 @@ def test_predictions_and_weights(name, n):
     assert (rows["distance_error"] <= 1e-4 * rows["distance"] + 1e-11).all()
 
 
+@pytest.mark.thorough
 @settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(
     st.sampled_from(["logistic", "poisson"]),
@@ -276,6 +278,7 @@ def test_settings_that_mean_something_else_get_no_shortcut(monkeypatch, refits):
         remove_one(Ridge(3.0, solver="lsqr"), X, y, exact=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("learner", [MODELS["poisson"](), GammaRegressor(**TIGHT)])
 def test_coefficients_are_on_the_scale_of_the_link(learner):
     X, y = sample("poisson")

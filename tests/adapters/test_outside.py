@@ -91,6 +91,7 @@ FORMS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_one_learner_gives_its_numbers(form):
     learner, rows, target = FORMS[form], X.copy(), y.copy()
@@ -306,6 +307,7 @@ def test_a_sample_that_lacks_a_category():
         remove_one(coded(Ridge()), frame, y, [0])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("hold", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
 @pytest.mark.parametrize(
     "learner",
@@ -326,6 +328,7 @@ def test_sparse_rows_give_what_dense_rows_give(hold, learner):
     assert found.distance[0] == pytest.approx(expected.distance[0], rel=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "rows"),
     [

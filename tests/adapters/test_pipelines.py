@@ -131,6 +131,7 @@ MODELS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:.*[Ll]ine search")
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("steps", STEPS)
@@ -144,6 +145,7 @@ def test_removal_equals_tight_refits_of_the_whole_pipeline(steps, model):
     assert (result.error <= 1e-4 * result.distance).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:.*[Ll]ine search")
 @pytest.mark.parametrize("model", MODELS)
 def test_groups_weights_and_replacements_equal_refits(model):
@@ -286,6 +288,7 @@ def unpenalised():
     return LogisticRegression(**strength, max_iter=1000)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore:.*penalty")
 @pytest.mark.parametrize("exact", [None, False])
 @pytest.mark.parametrize("drop", [None, "first"])
@@ -341,6 +344,7 @@ def test_no_standard_errors_behind_a_step_that_chooses_the_columns(step):
     assert any("estimates more than a fill value" in note for note in result.info["notes"])
 
 
+@pytest.mark.thorough
 def test_a_sign_flips_behind_an_encoder_as_a_refit_confirms():
     X, targets = table(lone=False)
     y = targets["numbers"]

@@ -78,6 +78,7 @@ HIDDEN_SEEDS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", HIDDEN_SEEDS)
 def test_a_row_replaced_by_itself_gives_exactly_zero(name):
     learner, target = HIDDEN_SEEDS[name], y > 0 if name == "calibrated" else y

@@ -45,6 +45,7 @@ def check(study, statement="prop3", version="corrected"):
     return row
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", TWINS)
 def test_it_gets_the_distances_and_the_bounds_of_its_built_in_twin(name):
     outside, built_in, data = TWINS[name]
@@ -61,6 +62,7 @@ def test_a_penalised_intercept_counts_as_a_feature():
     assert check(study).bound == pytest.approx(math.sqrt(2) / (LAM * N))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("settings", "B"),
     [({"kernel": "rbf", "gamma": 2.0}, 1), ({"kernel": "poly", "gamma": 1, "degree": 2}, 5)],
@@ -143,6 +145,7 @@ def test_wide_sparse_data_is_not_made_dense_for_a_certificate():
     assert np.isnan(found.error[0])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "data", "setting"),
     [
@@ -191,6 +194,7 @@ def test_no_bound_is_granted_to_a_fit_that_minimises_something_else(name, monkey
     assert "a test fit does not minimise" in row.reason
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "solver", ["lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"]
 )

@@ -100,6 +100,7 @@ def point(model, norm, rows, labels):
     return values / np.sqrt(len(rows))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "target"), list(cases()))
 def test_distance_is_that_of_a_plain_seeded_refit(name, target):
     estimator, (rows, y) = build(name), data(name, target)
@@ -122,6 +123,7 @@ def test_distance_is_that_of_a_plain_seeded_refit(name, target):
     assert found.distance.any() or any("exactly 0" in note for note in found.notes)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "target"), list(cases()))
 def test_it_is_measured_with_its_seeds_open(name, target):
     table = Table(*data(name, target))

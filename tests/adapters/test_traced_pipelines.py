@@ -105,6 +105,7 @@ def removals(positions):
     return Removals(np.reshape(positions, (len(positions), -1)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("model", [Ridge(), LogisticRegression(), PoissonRegressor(alpha=0.1)])
 @pytest.mark.parametrize("strategy", ["mean", "median", "most_frequent", "constant"])
 def test_each_neighbour_has_its_own_fills_and_scales(strategy, model):
@@ -162,6 +163,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout):
     X, targets = table()
@@ -169,6 +171,7 @@ def test_layouts(layout):
     assert check_batch(pipeline, X, targets[LogisticRegression], removals([0, 1, 11])).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "model",
     [
@@ -198,6 +201,7 @@ def test_an_array_with_another_mark_for_missing_values(strategy):
     assert check_batch(pipeline, X, targets[LogisticRegression], removals([0, 1, 2]), X).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("model", [Ridge(), LogisticRegression(), PoissonRegressor(alpha=0.1)])
 @pytest.mark.parametrize("size", [3, 12])
 def test_groups_and_weights(model, size):
@@ -286,6 +290,7 @@ def test_a_median_that_jumps_for_half_of_the_rows(model):
     assert (result.error <= 1e-4 * result.distance).all()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("model", [Ridge(), LogisticRegression(), PoissonRegressor(alpha=0.1)])
 def test_a_ranking_equals_that_of_real_refits_and_needs_none(model, monkeypatch):
     X, targets = table()

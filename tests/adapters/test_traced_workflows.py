@@ -116,6 +116,7 @@ FAST = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("target", "settings"), FAST)
 def test_removals_need_no_refit(target, settings, refits):
     X, targets = table()
@@ -123,6 +124,7 @@ def test_removals_need_no_refit(target, settings, refits):
     assert not refits
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("model", "target", "settings"),
     [
@@ -195,6 +197,7 @@ def test_a_lost_category_that_the_encoder_refuses_is_a_failed_fit():
     assert np.flatnonzero(ranking.rows["failed"]).tolist() == [LONE]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("target", MODELS)
 def test_weighted_groups_and_replacements(target):
     X, targets = table()
@@ -216,6 +219,7 @@ def test_weighted_groups_and_replacements(target):
     check_distances(found.distance[:3], found.error[:3], pipeline, X, y, samples)
 
 
+@pytest.mark.thorough
 def test_multiclass_neighbours_whose_fills_jump(refits):
     X, targets = table()
     alternates = np.arange(N) % 2
@@ -225,6 +229,7 @@ def test_multiclass_neighbours_whose_fills_jump(refits):
     assert len(refits) < N / 10
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("target", ["numbers", pytest.param("labels", marks=pytest.mark.slow)])
 def test_more_than_300_sparse_columns(target, refits):
     X, targets = table(500, regions=600)

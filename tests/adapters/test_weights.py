@@ -58,6 +58,7 @@ CLASSIFIERS = [("logit", LogisticRegression()), ("bayes", GaussianNB())]
 VOTE = VotingRegressor(REGRESSORS)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "keyword", "y"),
     [
@@ -87,6 +88,7 @@ def test_a_member_that_cannot_get_them_is_named(member, message):
         measured(VotingRegressor([("ridge", Ridge()), ("odd", member)]))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("scaler", "model", "keyword"),
     [
@@ -105,6 +107,7 @@ def test_a_routed_pipeline_is_weighted_where_it_asks(routing, scaler, model, key
     assert weights_only_last_step(learner) == (not scaler)
 
 
+@pytest.mark.thorough
 def test_routing_reaches_nested_parts(routing):
     pipeline = make_pipeline(wanting(StandardScaler()), wanting(Ridge(20)))
     vote = VotingRegressor([("pipeline", pipeline), ("neighbours", KNeighborsRegressor())])

@@ -67,6 +67,7 @@ def test_a_largest_size_without_any_pair_is_named(bad_size, perturbation):
     assert study.rates.set_index("quantity")["reason"]["distance"].endswith("n = 20 to 40")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault", [{"highest": 0}, {"bad_sizes": [40]}])
 def test_a_learner_with_failed_fits_is_not_the_steadiest(fault):
     study = run({"frail": Average(0.01, **fault), "plain": Average(), "bold": Average(2.0)})

@@ -51,6 +51,7 @@ def test_a_shrunk_mean_has_the_closed_form_for_k_rows(k):
     assert replaced["rms"] == pytest.approx(np.sqrt(2 * k / 4) / 400, rel=0.025)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("k", "alpha"), [(1, 300), (20, 1), (300, 1), (450, 300)])
 def test_removals_from_ridge_meet_plain_refits_although_lam_changes(k, alpha):
     data = Gaussian([1, 1, 1])
@@ -70,6 +71,7 @@ NARROW = KernelRidge(20, kernel="rbf", gamma=3)
 WIDE_SGD = stabexp.LinearSGDRegressor(step=0.4, epochs=30, radius=1e3)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "data", "n", "options", "reason"),
     [

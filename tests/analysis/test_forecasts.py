@@ -76,6 +76,7 @@ def test_where_there_is_none_the_reason_is_given(learner, data, reason):
     assert table["reason"].str.contains(reason).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("n", [400, 20_000])
 def test_the_ellipsoid_holds_its_share_and_is_simpler_than_the_ball(n):
     study = stabexp.measure(RERMRegressor(), NUMBERS, sizes=[n], trials=400, delta=0.2)
@@ -87,6 +88,7 @@ def test_the_ellipsoid_holds_its_share_and_is_simpler_than_the_ball(n):
     assert ellipsoid["complexity"] < ball
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "settings",
     [

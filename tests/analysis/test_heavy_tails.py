@@ -13,6 +13,7 @@ LEAST_SQUARES = LinearRegression(fit_intercept=False)
 DATA = stabexp.SyntheticRegression(10)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(4))
 def test_an_infinite_mean_gets_a_caution_and_a_median(seed):
     study = stabexp.measure(LEAST_SQUARES, DATA, sizes=[10], pilot=10, rng=seed)
@@ -23,6 +24,7 @@ def test_an_infinite_mean_gets_a_caution_and_a_median(seed):
     assert medians["deviation"] == study.samples["deviation"].median()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("trials", [3, 30, 200])
 def test_an_ordinary_mean_gets_no_caution(trials):
     quantities = ["squared_distance", "prediction_change"]
@@ -77,6 +79,7 @@ def test_a_peak_in_n_has_no_rate():
     assert rate["reason"] == "the mean rises and then falls"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("dimensions", "words"), [((3, 30, 300), "rises and then falls"), ((1, 4, 16), "overall slope")]
 )

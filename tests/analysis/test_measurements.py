@@ -61,6 +61,7 @@ def mean_study():
     return measure(Mean(), Coin(), sizes=[N], trials=400, pairs=3, pilot=400, claims=claims)
 
 
+@pytest.mark.thorough
 def test_a_mean_has_its_closed_form_stability_and_deviation(mean_study):
     summary = mean_study.summary.set_index("quantity")
     assert set(np.round(N * mean_study.pairs.distance, 9)) == {0, 2}
@@ -86,6 +87,7 @@ def test_only_the_false_claims_about_a_mean_are_violated(mean_study):
     assert checks.set_index("statement").ratio["alpha"] == pytest.approx(1)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("learner", [RERMRegressor(), RERMClassifier()], ids=repr)
 def test_the_distance_falls_as_1_over_n_and_the_deviation_as_its_root(learner):
     study = measure(learner, sizes=[50, 200, 800], trials=80, pilot=50)
@@ -96,6 +98,7 @@ def test_the_distance_falls_as_1_over_n_and_the_deviation_as_its_root(learner):
     assert "violated" not in set(study.checks.query("version == 'corrected'").verdict)
 
 
+@pytest.mark.thorough
 def test_ridge_nearly_attains_the_efron_stein_inequality():
     data = SyntheticRegression(5)
     study = measure(RERMRegressor(), data, sizes=[100], trials=1000, pairs=10, pilot=500)

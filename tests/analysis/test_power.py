@@ -36,6 +36,7 @@ def test_a_clearly_positive_mean_gap_is_caught():
     assert own(study).loc["gap 0", "test"] == "approximate"
 
 
+@pytest.mark.thorough
 def test_too_few_trials_are_inconclusive_everywhere(tmp_path):
     claims = [Claim("low", "deviation", lambda c: 0.02, kind="mean")]
     run = {"sizes": [100], "trials": 10, "pilot": 10, "out": tmp_path, "figures": []}

@@ -45,6 +45,7 @@ def test_a_distance_by_hand_equals_the_built_in_one(study):
     np.testing.assert_array_equal(study.pairs["squared_distance"], study.pairs["distance"] ** 2)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [*QUANTITIES, "mine"])
 def test_each_has_intervals_a_rate_verdicts_and_figures(study, name):
     rows = study.summary.query("quantity == @name")
@@ -61,6 +62,7 @@ def test_each_has_intervals_a_rate_verdicts_and_figures(study, name):
         assert values[deltas == 0.05] == pytest.approx(rows["quantile"].iloc[-1])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", STATEMENTS)
 def test_each_statement_is_about_known_things_and_has_a_figure(name):
     statement = STATEMENTS[name]
@@ -78,6 +80,7 @@ def test_each_statement_is_about_known_things_and_has_a_figure(name):
     assert any(statement.title in line.get_label() for line in ax.lines)
 
 
+@pytest.mark.thorough
 def test_a_stored_study_keeps_them(study, tmp_path):
     stabexp.save(study, tmp_path, figures=["mine", {"figure": "tail", "quantity": "mine"}])
     loaded = stabexp.load(tmp_path)
@@ -87,6 +90,7 @@ def test_a_stored_study_keeps_them(study, tmp_path):
     assert r"my \$distance\$" in stabexp.plot(both, "mine", ax=Figure().add_subplot()).get_ylabel()
 
 
+@pytest.mark.thorough
 def test_asking_for_more_changes_no_other_number():
     noisy = Quantity("noisy", lambda pair: np.random.rand())  # noqa: NPY002
     wrecker = Quantity("wrecker", lambda pair: (pair.X.fill(0), pair.y.fill(0), 1)[-1])
@@ -113,6 +117,7 @@ def test_the_mean_change_of_loss_on_a_table_is_the_mean_over_its_rows():
     assert (pairs["mean_loss_change"] <= pairs["loss_change"]).all()
 
 
+@pytest.mark.thorough
 def test_one_neighbour_loses_its_label_with_the_chance_of_a_coin_over_n():
     # The removed example is a point's nearest with chance 1/n, and the next differs in half.
     data = stabexp.SyntheticClassification(3, noise=0.5)

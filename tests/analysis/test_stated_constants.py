@@ -53,6 +53,7 @@ def verdicts_on_losses(study):
     return set(study.checks.loc[study.checks["statement"].isin(ON_LOSSES), "verdict"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["B", "Y", "L", "M", "R", "d", "n", "delta", "alpha", "risk"])
 def test_a_stated_constant_replaces_none_of_ours_and_gets_one_caution(name):
     study = run(Average({name: 0.01}))

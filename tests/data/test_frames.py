@@ -95,6 +95,7 @@ def flip(frame):
     return [stabexp.flip_sign(Ridge(), X, PRICES, "rooms").before]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("run", [ranking, replacement, removal, study, training, flip])
 def test_each_function_gives_what_it_gives_for_pandas(frame, run):
     pd.testing.assert_frame_equal(pd.DataFrame(run(frame)), pd.DataFrame(run(pd.DataFrame)))

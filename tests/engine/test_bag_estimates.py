@@ -30,6 +30,7 @@ CASES = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("width", "noise", "draws"), CASES.values(), ids=CASES)
 def test_the_square_is_unbiased_and_its_variance_calibrated(width, noise, draws):
     rng = np.random.default_rng(0)

@@ -35,6 +35,7 @@ def data_for(learner):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("k", [1, 2, 9])
 @pytest.mark.parametrize("name", PERTURBATIONS)
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
@@ -65,6 +66,7 @@ def test_positions_are_distinct_and_uniform(name):
         np.testing.assert_allclose(np.bincount(column) / 5000, 0.2, atol=0.025)
 
 
+@pytest.mark.thorough
 def test_the_squared_distance_adds_over_rows_and_halves_under_removal():
     def mean_square(change):
         run = {"sizes": [200], "trials": 100, "pairs": 40, "pilot": 3, "perturbation": change}

@@ -32,6 +32,7 @@ def serial():
     return stabexp.measure(LEARNERS, DATA, **SMALL)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_any_number_of_workers_and_any_backend_give_the_same_tables(serial, backend):
     with joblib.parallel_config(backend=backend):

@@ -110,6 +110,7 @@ def test_a_cluster_without_workers_fails_clearly_and_runs_nothing_in_the_driver(
         stabexp.measure(stabexp.RERMRegressor(), **RUN)
 
 
+@pytest.mark.thorough
 def test_users_functions_run_on_the_cluster(client):
     options = {
         "quantities": [stabexp.Quantity("first", lambda pair: pair.after(pair.X)[0])],

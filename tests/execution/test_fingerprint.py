@@ -96,6 +96,7 @@ def test_a_change_shows_and_a_move_down_the_file_does_not(name):
     assert digest_of_script("\n" * 300 + script.replace("?", one)) == before
 
 
+@pytest.mark.thorough
 def test_another_process_gets_the_same_digests():
     program = (
         "import runpy, sys\n"
@@ -135,6 +136,7 @@ def run(out, function, *, is_cut_short=False):
             stabexp.measure(learner, **options)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("function", "is_reused"), [(np.tanh, True), (np.square, False)])
 def test_work_is_reused_only_with_the_same_ufunc(tmp_path, capsys, function, is_reused):
     run(tmp_path, np.tanh, is_cut_short=True)
@@ -144,6 +146,7 @@ def test_work_is_reused_only_with_the_same_ufunc(tmp_path, capsys, function, is_
     assert "starts again" not in messages
 
 
+@pytest.mark.thorough
 def test_a_run_that_reads_an_open_file_says_that_it_cannot_resume(tmp_path, capsys):
     path = tmp_path / "scale"
     path.write_text("1")

@@ -64,6 +64,7 @@ def client():
         yield client
 
 
+@pytest.mark.thorough
 def test_dasks_own_draws_leave_a_fit_alone(client):
     with joblib.parallel_config(backend="dask"):
         remote = distances(Interrupted(is_busy=True))

@@ -31,6 +31,7 @@ def test_a_pipe_gets_the_messages_and_no_bar(command, capsys):
     assert capsys.readouterr().err == ""  # a call from Python stays silent in a pipe
 
 
+@pytest.mark.thorough
 def test_a_terminal_gets_the_bar(command, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "%|" in command()

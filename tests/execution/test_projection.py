@@ -82,6 +82,7 @@ CALLS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 @pytest.mark.parametrize("learner", [Slow(1, 0), Slow(0.001, 1), Slow(100, 0)], ids=str)
 def test_a_pipe_gets_a_projection_that_counts_the_predictions(call, learner, capsys):
@@ -122,6 +123,7 @@ def test_short_and_silenced_runs_say_nothing_and_the_numbers_are_the_same(capsys
     assert (stabexp.remove_one(Slow(), X, Y).distance == silent.distance).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", ["influence", "measure"])
 def test_the_work_that_is_timed_leaves_no_trace_in_the_results(call, monkeypatch, capsys):
     def tables():

@@ -72,6 +72,7 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
 
 
+@pytest.mark.thorough
 def test_a_resumed_run_does_less_work_and_ends_with_identical_tables(run, tmp_path, capsys):
     all_fits = run(tmp_path / "whole")
     run(tmp_path / "cut", stop_at=35)
@@ -83,6 +84,7 @@ def test_a_resumed_run_does_less_work_and_ends_with_identical_tables(run, tmp_pa
     assert not (tmp_path / "cut" / ".stabexp").exists()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "changed",
     [
@@ -121,6 +123,7 @@ def test_a_failure_is_not_saved(run, tmp_path):
     assert tables(tmp_path / "cut") == tables(tmp_path / "whole")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("method", "allowed"), [("write_bytes", 5), ("write_text", 0)])
 def test_a_full_disk_gives_a_clear_error_and_the_run_resumes(run, tmp_path, method, allowed):
     all_fits = run(tmp_path / "whole")

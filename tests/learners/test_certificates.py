@@ -243,6 +243,7 @@ OBJECTIVES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("k", [1, 10])
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_neighbours_that_stop_early_are_within_their_errors(name, k):

@@ -29,6 +29,7 @@ def load(tmp_path, monkeypatch):
     return load
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 @pytest.mark.parametrize(
     "damage",
@@ -57,6 +58,7 @@ def test_a_full_disk_costs_only_the_cache_and_leaves_no_stale_code(load, method)
     assert load(factor=10)(3) == 30
 
 
+@pytest.mark.thorough
 def test_plain_python_gives_the_compiled_trajectory():
     program = """
 import stabexp

@@ -148,6 +148,7 @@ def certified_share(found):
     return np.isfinite(found.errors).mean()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("intercept", [Intercept.FREE, Intercept.NONE])
@@ -168,6 +169,7 @@ def test_every_kind_of_edit_is_certified(l1_ratio, is_weighted, intercept, featu
         assert certified_share(found) == (0 if needs_refits else 1)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.7])
 @pytest.mark.parametrize("d", [60, 220])
 def test_neighbours_of_a_wide_sample_change_their_active_columns(l1_ratio, d):
@@ -184,6 +186,7 @@ def test_as_many_active_columns_as_rows():
     assert np.count_nonzero(solution.coef) == 11
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("features", [FeatureMap(), FeatureMap(scales=True)])
 @pytest.mark.parametrize("d", [8, 120])
 def test_sparse_rows(features, d):
@@ -333,6 +336,7 @@ def test_long_sums_keep_their_digits(layout):
     assert total[0] == pytest.approx(n / 10, rel=64 * np.finfo(float).eps, abs=0)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("n", "d", "alpha", "l1_ratio"), [(20_000, 30, 0.01, 1.0), (60, 1500, 0.5, 0.1)]
 )
@@ -345,6 +349,7 @@ def test_the_estimate_of_memory_covers_the_peak(n, d, alpha, l1_ratio):
     assert peak <= 8 * ElasticNetSolution.values_held(problem.objective, problem.shape)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::stabexp.errors.FitCaution")
 @pytest.mark.parametrize("features", [FeatureMap(), STANDARD])
 @pytest.mark.parametrize("seed", range(6))

@@ -95,6 +95,7 @@ def test_ridge_where_one_row_alone_spans_a_direction():
     assert_agree(remove_one(learner, X, y, rows), removed(ridge(1e-10), X, y, rows), 1e-9)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("n", "d", "lam", "count"),
     [
@@ -117,6 +118,7 @@ def test_logistic(n, d, lam, count):
     assert_agree(remove_one(learner, X, y, rows), removed(logistic(lam), X, y, rows), 1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["squared", "huber", "absolute", "logistic", "hinge"])
 @pytest.mark.parametrize(
     ("n", "d", "lam", "p"),

@@ -62,6 +62,7 @@ def rkhs_distance(one, other):
     return np.sqrt(max(coef @ gram(one, distinct, distinct) @ coef, 0))
 
 
+@pytest.mark.sweep
 @each_loss
 @pytest.mark.parametrize(
     ("n", "settings"),
@@ -120,6 +121,7 @@ def test_the_certificate_holds_away_from_the_minimiser_and_is_not_idle(loss):
     assert 0.5 < max(ratios) <= 1 + 1e-6
 
 
+@pytest.mark.thorough
 @each_loss
 @pytest.mark.parametrize("lam", [0.01, 1e-4])
 def test_neighbours_are_the_plain_refits(loss, lam):
@@ -168,6 +170,7 @@ def test_a_neighbour_with_a_kink_frees_only_some_of_the_rows(monkeypatch):
     assert 0 < max(freed) < 100
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["logistic", "hinge", "huber"])
 def test_a_ranking_compares_predictions_as_refits_do(loss):
     model, X, y = case(loss, 60)
@@ -203,6 +206,7 @@ def test_sparse_rows_give_the_distances_of_dense_ones():
     np.testing.assert_allclose(found.distance, dense.distance, atol=1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["logistic", "hinge", SMOOTHED_HINGE], ids=str)
 def test_every_statement_is_checked_in_the_kernels_norm(loss):
     data = stabexp.Table(*stabexp.SyntheticClassification(3, noise=0.1).sample(150, 0))

@@ -232,6 +232,7 @@ def test_rows_whose_removal_changes_the_hessian_much_need_no_refit():
     assert np.isfinite(errors).mean() >= 0.99
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("relative", [3e-2, 1e-3])
 @pytest.mark.parametrize("name", ["plain", "strong scaled penalty", "scaler and no intercept"])
 def test_certificates_hold_before_convergence(name, relative):

@@ -1,6 +1,7 @@
 """No corrected sure bound is exceeded, on samples chosen to be hard."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -53,6 +54,7 @@ def assert_within(learner, stated, problem, X, signs, q):
     assert worst[0] <= 1.0001 * loss.largest(B * stated.radius, Y)
 
 
+@pytest.mark.thorough
 @seeded
 @given(
     samples(),
@@ -87,6 +89,7 @@ def descents(draw, problem):
     return learner
 
 
+@pytest.mark.thorough
 @settings(seeded, max_examples=300)
 @given(samples(), st.data())
 def test_sgd(sample, data):
@@ -102,6 +105,7 @@ def test_sgd(sample, data):
     np.testing.assert_allclose(ends, stated.alpha, rtol=1e-9, atol=1e-7 * stated.alpha.max())
 
 
+@pytest.mark.thorough
 @settings(seeded, max_examples=25)
 @given(st.integers(3, 12), st.data())
 def test_the_search_finds_no_pair_above_the_bound_of_sgd(n, data):

@@ -143,6 +143,7 @@ def test_a_fit_that_cannot_be_certified_says_so():
         learner.fit(X, y)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "learner",
     [

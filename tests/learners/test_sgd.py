@@ -177,6 +177,7 @@ def test_scikit_learn_accepts_the_estimator(learner):
     check_estimator(learner)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["huber", "hinge", "sigmoid"])
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_each_snapshot_is_a_run_that_stopped_there(loss, settings):

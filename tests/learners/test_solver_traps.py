@@ -37,6 +37,7 @@ def about_tolerance(result):
     return [note for note in result.notes if "depend on the solver's tolerance" in note]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("wrap", "name"),
     [(lambda e: e, "with tol="), (make_pipeline, "with logisticregression__tol=")],

@@ -227,6 +227,7 @@ def test_targets_at_which_the_value_overflows():
         rerm(Loss("cosh", np.cosh, np.sinh, np.cosh)).fit(X, y)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", COPIES)
 @pytest.mark.parametrize("make", [rerm, lambda loss: sgd(loss, lam=0.01, random_state=0)])
 def test_a_copy_has_the_fit_and_the_alpha_of_the_built_in_loss(name, make):
@@ -291,6 +292,7 @@ def plain_sgd(loss, X, y, stream, step):
     return h
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("compiles", [True, False])
 @pytest.mark.parametrize("loss", [PINBALL, SMOOTHED_HINGE], ids=repr)
 def test_runs_and_twins_equal_a_plain_loop(loss, compiles):

@@ -99,6 +99,7 @@ def error_shares(problem, edits, neighbours):
     return np.array(shares)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("features", FEATURE_MAPS)
 @pytest.mark.parametrize("intercept", Intercept)
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: loss.name)
@@ -122,6 +123,7 @@ def test_every_kind_of_edit_is_solved_to_the_tolerance(n, loss, intercept, featu
     assert solved_count >= 12  # of 18
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("features", FEATURE_MAPS)
 @pytest.mark.parametrize("intercept", Intercept)
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: loss.name)

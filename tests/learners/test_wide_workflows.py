@@ -103,6 +103,7 @@ def stays_sparse(monkeypatch):
     monkeypatch.setattr(TrainingProblem, "as_dense", unchanged)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("has_scaler", [False, True])
 @pytest.mark.parametrize("name", MODELS)
 def test_removals_and_replacements_in_each_norm(name, has_scaler, solved, stays_sparse):
@@ -129,6 +130,7 @@ def test_removals_and_replacements_in_each_norm(name, has_scaler, solved, stays_
     assert 49 not in solved
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("norm", ["predictions", 1, 2, np.inf])
 @pytest.mark.parametrize("has_points", [False, True])
 @pytest.mark.parametrize("name", MODELS)
@@ -150,6 +152,7 @@ def test_the_errors_cover_rough_answers(name, has_points, norm, monkeypatch):
     assert 1e-3 < (misses / found.error).max() <= 1
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MODELS)
 def test_weights_and_groups(name, solved):
     X, y = sample(name)
@@ -181,6 +184,7 @@ def test_the_bootstrap_and_a_study_match_the_plain_solver(name):
     np.testing.assert_allclose(*distances, rtol=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "hold", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.csr_matrix.toarray]
 )
@@ -192,6 +196,7 @@ def test_every_format_gives_the_same_ranking(hold):
     assert_certified(table["distance"], table["distance_error"], [expected])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "learner",
     [
@@ -226,6 +231,7 @@ def test_many_sparse_rows(has_inverse, solved, stays_sparse, monkeypatch):
     assert solved.count(49_999) == (0 if has_inverse else 3)
 
 
+@pytest.mark.thorough
 def test_texts_behind_a_vectoriser():
     rng = np.random.default_rng(0)
     texts = np.array([" ".join(f"w{k}" for k in rng.integers(600, size=20)) for _ in range(40)])

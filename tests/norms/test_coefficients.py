@@ -55,6 +55,7 @@ AFFINE = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("q", ["auto", 1, 3.5, np.inf])
 @pytest.mark.parametrize("name", AFFINE)
 def test_the_map_is_in_the_coordinates_of_the_input(name, q):
@@ -109,6 +110,7 @@ def test_each_class_has_a_map_of_its_own():
     )
 
 
+@pytest.mark.thorough
 def test_a_text_column_is_coded_against_its_commonest_category():
     frame = pd.DataFrame({"x": X[:, 1], "kind": np.array(list("abbc"))[np.arange(50) % 4]})
     encoder = make_column_transformer(

@@ -55,6 +55,7 @@ def test_the_coefficients_by_a_function_equal_the_built_in_norm_but_get_no_bound
     assert by_function.parts.empty
 
 
+@pytest.mark.thorough
 def test_the_layers_of_a_network_add_in_squares_and_are_stored(tmp_path):
     def layers(model):
         return {f"layer {k}": weights for k, weights in enumerate(model.coefs_)}
@@ -138,6 +139,7 @@ def test_points_that_cannot_be_used_are_refused(arguments, message):
         stabexp.measure(Ridge(), stabexp.SyntheticRegression(4), **arguments, **SMALL)
 
 
+@pytest.mark.thorough
 def test_each_size_is_measured_in_its_own_kernel():
     def learner(n):
         return KernelRidge(kernel="rbf", gamma=n / 10)

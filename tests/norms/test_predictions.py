@@ -37,6 +37,7 @@ def test_it_takes_the_richest_output_and_names_it(learner, target, read, named):
     assert named in found.notes[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("rare", ["a", "y", "zz"])
 @pytest.mark.parametrize(
     "learner", [LogisticRegression(), KNeighborsClassifier(), RidgeClassifier(), SVC(gamma=1.0)]

@@ -107,6 +107,7 @@ AWKWARD_TABLES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", AWKWARD_TABLES)
 def test_a_table_of_ones_own_comes_back_as_it_was(name, tmp_path):
     stabexp.save(
@@ -132,6 +133,7 @@ def test_a_table_that_would_change_is_refused_before_anything_is_written(table, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.thorough
 def test_combine_keeps_extras_and_takes_old_folders_with_new_studies(tmp_path):
     new = stabexp.measure(stabexp.RERMRegressor(), sizes=[20], trials=3, pilot=3)
     for label, study in {"old": stabexp.load(STORED / "study"), "new": new}.items():

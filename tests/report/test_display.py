@@ -32,6 +32,7 @@ def unfolded(page):
     return page[page.index("<main>") : page.index("<h2>More</h2>")]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("options", [{"holdout": 0.3}, {"sizes": [30]}])
 def test_a_comparison_of_models_leaves_the_theory_out(options, tmp_path):
     learners = {"ridge": RERMRegressor(), "tree": DecisionTreeRegressor(max_depth=2)}
@@ -78,6 +79,7 @@ def test_each_unmet_assumption_takes_one_line(tmp_path):
     assert "not_applicable" not in str(study)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 def test_a_scaled_target_reads_as_the_plain_one_does(loss):
     """Least squares predicts the same whatever the scale, also of data that changes with n."""

@@ -43,6 +43,7 @@ def composed(result, name, x="n"):
     return figure
 
 
+@pytest.mark.thorough
 def test_ten_learners_get_ten_panels_and_one_legend(ten_learners):
     figure = composed(ten_learners, "lemma1")
     assert [ax.get_title() for ax in figure.axes][2:] == NAMES[2:]

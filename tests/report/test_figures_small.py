@@ -37,6 +37,7 @@ def check(result, name, layout, font="serif", size=(3.3, 2.4)):
     return ax
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "layout", "font"),
     [

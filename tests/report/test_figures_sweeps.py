@@ -26,6 +26,7 @@ def sweep():
     return stabexp.measure(learners, sizes=[20, 40], trials=8, pilot=4, n_jobs=1)
 
 
+@pytest.mark.thorough
 def test_a_sweep_gives_one_curve_for_each_loss_and_size(sweep):
     ax = draw(sweep, "prop3", x="lam")
     rows = sweep.summary.query("quantity == 'distance'").set_index(["learner", "n"])
@@ -49,6 +50,7 @@ def ridge(lam=0.1, d=3, noise=0.1, **options):
     return stabexp.measure(learner, data, sizes=[20], trials=4, pilot=4, n_jobs=1, **options)
 
 
+@pytest.mark.thorough
 def test_a_curve_never_joins_learners_that_differ_in_something_else():
     def curves(studies, x):
         ax = draw(studies, "distance", x=x, without="forecast")

@@ -19,6 +19,7 @@ def table_row(page, statement):
     return row
 
 
+@pytest.mark.thorough
 def test_each_whole_result_is_listed_with_its_headline(study, tmp_path):
     figures = ["bracket", "risk", "distance"]  # the first has no data
     stabexp.save(study, tmp_path / "a #1", title="<One>", figures=figures, formats=["png"])
@@ -34,6 +35,7 @@ def test_each_whole_result_is_listed_with_its_headline(study, tmp_path):
     assert f'<td class="number">{check["ratio"]:.3g}</td>' in page
 
 
+@pytest.mark.thorough
 def test_a_tour_sets_the_order_and_the_table_follows_the_results(study, tmp_path):
     checks = study.checks.copy()
     is_lemma1 = checks.eval("statement == 'lemma1' and version == 'corrected'")
@@ -59,6 +61,7 @@ def test_a_tour_sets_the_order_and_the_table_follows_the_results(study, tmp_path
         write_index(tmp_path)
 
 
+@pytest.mark.thorough
 def test_the_index_replaces_its_own_page_and_no_other(study, tmp_path):
     stabexp.save(study, tmp_path / "one", figures=[])
     write_index(tmp_path)

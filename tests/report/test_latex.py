@@ -26,6 +26,7 @@ def test_a_users_text_is_escaped_and_comes_first(study):
     assert study.to_latex().isascii()
 
 
+@pytest.mark.thorough
 def test_the_folder_has_the_table_unless_the_user_has_a_file_of_that_name(study, tmp_path):
     stabexp.save(study, tmp_path / "new", figures=[])
     assert (tmp_path / "new/verdicts.tex").read_text(encoding="utf-8") == study.to_latex()

@@ -54,13 +54,13 @@ def test_the_answer_gives_the_numbers_of_the_tables(study):
     assert any(text.startswith("No corrected bound is violated") for text in rest)
 
 
-def test_a_violated_corrected_bound_comes_right_after_the_users_claim(study):
+def test_a_violated_corrected_bound_comes_right_after_the_users_claims(study):
     checks = study.checks.copy()
     is_uniform = checks.eval("statement == 'uniform' and version == 'corrected'")
     checks.loc[is_uniform, "verdict"] = "violated"
     answer = findings.of_study(replace(study, checks=checks))
-    assert answer[1].startswith("Claim “")
-    assert answer[2].startswith("Uniform stability, corrected, is violated")
+    assert all(text.startswith("Claim “") for text in answer[1:6])
+    assert answer[6].startswith("Uniform stability, corrected, is violated")
     assert not any("No corrected" in text for text in answer)
 
 
@@ -90,6 +90,7 @@ def test_the_page_is_one_offline_file_and_text_stays_text(study, tmp_path):
     assert embedded == [(tmp_path / "figures" / name).read_bytes() for name in names]
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_by_default_every_figure_that_applies_gets_a_safe_file_of_its_own(study, tmp_path):
     page = saved_page(study, tmp_path)
@@ -160,6 +161,7 @@ def test_figure_names_are_checked_before_any_work(figures):
         requests(figures, ["mine"])
 
 
+@pytest.mark.thorough
 def test_checking_names_does_not_import_matplotlib():
     code = (
         "import sys; from stabexp.report.requests import requests; "

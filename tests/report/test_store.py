@@ -34,6 +34,7 @@ def snapshot(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", ["study", "ranking"])
 def test_tables_come_back_unchanged_and_hold_no_formula(request, tmp_path, kind):
     result = request.getfixturevalue(kind)
@@ -107,6 +108,7 @@ def test_a_result_is_whole_wherever_its_replacement_is_cut_short(study, ranking,
     assert set(outcomes) == {stabexp.Study, stabexp.Influence}
 
 
+@pytest.mark.thorough
 def test_a_listed_path_outside_the_folder_is_never_deleted(study, tmp_path):
     (tmp_path / "precious").write_text("x")
     stabexp.save(study, tmp_path / "out", figures=[])

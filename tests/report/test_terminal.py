@@ -39,6 +39,7 @@ def page_of(result, folder):
     return html.unescape((folder / "report.html").read_text(encoding="utf-8"))
 
 
+@pytest.mark.thorough
 def test_an_unpickled_result_prints_in_a_fresh_process_without_matplotlib():
     saveable = [stored(kind) for kind in RESULTS]
     small = [

@@ -49,6 +49,7 @@ def by_root_finding(beta, n, delta, M, a):
     return M * brentq(excess, 1e-12, 1e12, xtol=1e-300) / (a - 1)
 
 
+@pytest.mark.thorough
 def test_the_sharp_bound_follows_its_proof_and_implies_the_printed_one():
     rng = np.random.default_rng(0)
     compared = 0
@@ -127,6 +128,7 @@ class Enumerated:
         )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "loss", ["logistic", "hinge", "squared", "absolute", "huber", PINBALL], ids=str
 )
@@ -148,6 +150,7 @@ def test_each_bound_fails_on_a_coin_once_it_is_scaled_down():
     assert (coin.excess_of_failures(0.05, a=50, scale=1 / 10) > 1).all()
 
 
+@pytest.mark.thorough
 def test_a_study_catches_each_bound_once_it_is_scaled_down():
     data = stabexp.Table(np.ones((20, 1)), [1] * 19 + [-1])
     settings = {"sizes": [400], "trials": 200, "pilot": 3, "a": 50}

@@ -92,6 +92,7 @@ VALID = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("of", ["residual", "margin"])
 @pytest.mark.parametrize("name", VALID)
 def test_awkward_but_valid_losses_are_accepted_and_a_slope_1_percent_off_is_not(name, of):

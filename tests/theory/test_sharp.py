@@ -38,6 +38,7 @@ def bracket(loss, lam, p, n, budget):
     return witness.distance - witness.error, stated.sharp, stated.alpha
 
 
+@pytest.mark.thorough
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(
     st.sampled_from(["squared", "huber", "logistic", "hinge", "absolute"]),
@@ -51,6 +52,7 @@ def test_the_search_never_exceeds_it(loss, lam, p, n):
     assert sharp <= corrected
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
 def test_the_search_comes_within_a_tenth_of_it(loss):
     witness, sharp, _ = bracket(loss, 0.1, 2.0, 200, 1000)

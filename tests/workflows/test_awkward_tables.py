@@ -208,6 +208,7 @@ class Reference:
         return len(independent_columns(Z)) > len(independent_columns(others))
 
 
+@pytest.mark.sweep
 @every_seed
 @every_pairing
 def test_removals(make, name, seed):
@@ -229,6 +230,7 @@ def test_removals(make, name, seed):
             assert np.isnan(change)
 
 
+@pytest.mark.sweep
 @every_pairing
 def test_replacements(make, name):
     case = make(np.random.default_rng(2))
@@ -241,6 +243,7 @@ def test_replacements(make, name):
         assert distance == pytest.approx(reference.distances(samples).mean(), rel=2e-4, abs=1e-8)
 
 
+@pytest.mark.sweep
 @every_seed
 @every_pairing
 def test_bootstraps(make, name, seed):
@@ -256,6 +259,7 @@ def test_bootstraps(make, name, seed):
     np.testing.assert_allclose(result.predictions["mape"], expected, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.sweep
 @every_seed
 @every_pairing
 def test_flips(make, name, seed):
@@ -281,6 +285,7 @@ def test_flips(make, name, seed):
         assert any(np.array_equal(flip.rows, members) for members in single_flips)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "make", [*FOR_ALL[:-2], badly_scaled, far_outlier, separation, lone_separated_row]
 )

@@ -63,6 +63,7 @@ def assert_covers(distance, error, truth):
     assert np.asarray(error)[largest] < 0.25 * truth[largest]
 
 
+@pytest.mark.thorough
 def test_the_bagged_mean_has_its_closed_form():
     found = stabexp.remove_one(BAGGED_MEAN, X, Y, bags=1000)
     assert_covers(found.distance, found.monte_carlo_error, np.abs(Y - Y.mean()) / (N - 1))
@@ -72,6 +73,7 @@ def test_the_bagged_mean_has_its_closed_form():
     assert (found.distance > 0).all()
 
 
+@pytest.mark.thorough
 def test_groups_and_their_held_out_losses_have_their_closed_form():
     groups = np.r_[np.arange(20) // 2, 10 + np.arange(10)]
     rows = removal(BAGGED_MEAN, groups=groups, bags=1000).rows
@@ -81,6 +83,7 @@ def test_groups_and_their_held_out_losses_have_their_closed_form():
     assert np.sqrt(rows["held_out_loss"].to_numpy()) == pytest.approx(np.sqrt(losses), abs=0.15)
 
 
+@pytest.mark.thorough
 def test_weights_have_their_closed_form():
     weights = np.where(X[:, 0] > 0, 2.0, 1.0)
     weights[9] = 0
@@ -90,6 +93,7 @@ def test_weights_have_their_closed_form():
     assert not rows["failed"].any()
 
 
+@pytest.mark.thorough
 def test_class_shares_have_their_closed_form_although_bags_lack_a_class():
     rows = removal(BaggingClassifier(DummyClassifier()), y=CLASSES, bags=600).rows
     one_hot = np.eye(4)[CLASSES]
@@ -98,6 +102,7 @@ def test_class_shares_have_their_closed_form_although_bags_lack_a_class():
     assert rows["held_out_loss"].idxmax() == 7
 
 
+@pytest.mark.thorough
 def test_a_forest_agrees_with_large_forests_that_are_refitted():
     def predictions(kept, seed):
         forest = RandomForestRegressor(700, max_samples=20, random_state=seed)
@@ -179,6 +184,7 @@ def test_the_held_out_loss_of_several_labels_is_that_of_the_out_of_bag_vote():
     assert set(rows.nlargest(2, "distance")["row"]) == {3, 25}
 
 
+@pytest.mark.thorough
 def test_a_pipeline_is_its_forest_on_the_encoded_rows():
     frame = pd.DataFrame({"x": X[:, 0], "kind": list("abc") * 10})
     steps = ColumnTransformer([("x", StandardScaler(), ["x"]), ("kind", OneHotEncoder(), ["kind"])])
@@ -273,6 +279,7 @@ def test_a_group_that_too_few_bags_lack_is_unknown_and_first():
     assert by_default.rows["distance"].notna().all()
 
 
+@pytest.mark.thorough
 def test_small_bags_get_a_larger_pool():
     small = BaggingRegressor(DummyRegressor(), max_samples=3)
     assert not removal(small).rows["failed"].any()
@@ -357,6 +364,7 @@ def test_a_pool_too_large_for_the_memory_is_refused(monkeypatch):
             measure(FOREST, X, Y, points=points, bags=10_000)
 
 
+@pytest.mark.thorough
 def test_the_command_says_that_it_estimates(tmp_path, capsys):
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}).to_csv(tmp_path / "t.csv", index=False)
     words = (

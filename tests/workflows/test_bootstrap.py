@@ -60,6 +60,7 @@ def splits_in_resamples(cv, **settings):
     return with_copies
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("groups", [None, np.arange(N) % 20], ids=["rows", "groups"])
 @pytest.mark.parametrize("cv", [None, 3, KFold(3, shuffle=True), ShuffleSplit(3, test_size=0.3)])
 def test_no_row_is_validated_on_its_own_copy(cv, groups):
@@ -85,6 +86,7 @@ def test_a_search_does_not_learn_to_memorise_the_resamples():
     assert tuned == pytest.approx(fixed)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "y"),
     [
@@ -104,6 +106,7 @@ def test_these_need_no_caution(learner, y):
     assert not any("held-back" in caution for caution in result.cautions)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "words"),
     [

@@ -56,6 +56,7 @@ def refits(tmp_path, drawn, first, second):
     return fitted
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -75,17 +76,20 @@ def test_nothing_is_fitted_again(tmp_path, drawn, first, second):
     assert refits(tmp_path, drawn, first, second) == []
 
 
+@pytest.mark.thorough
 def test_only_the_new_trials_and_sizes_are_fitted(tmp_path, drawn):
     fitted = refits(tmp_path, drawn, {}, {"trials": 9, "sizes": [10, 40]})
     expected = [("pilot", 10)] * 4 + [("trial", 10)] * 9 + [("trial", 40)] * 3
     assert sorted(fitted) == expected
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("new", [{"quantities": [LARGEST]}, {"statistics": SIZE}])
 def test_a_new_function_needs_the_trials_but_not_the_pilot(tmp_path, drawn, new):
     assert {purpose for purpose, _ in refits(tmp_path, drawn, {}, new)} == {"trial"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "settings",
     [
@@ -103,6 +107,7 @@ def test_other_kinds_of_study_equal_a_fresh_run(tmp_path, drawn, settings, trial
     assert ("pilot", 20) not in fitted
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "change",
     [
@@ -123,6 +128,7 @@ def test_whatever_changes_a_number_is_not_reused(tmp_path, drawn, change):
     assert refits(tmp_path, drawn, {}, change).count(("trial", 20)) >= 6
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("keyword", ["statistics", "quantities"])
 def test_a_function_that_changes_under_its_name_is_not_reused(tmp_path, drawn, keyword):
     def giving(value):
@@ -133,6 +139,7 @@ def test_a_function_that_changes_under_its_name_is_not_reused(tmp_path, drawn, k
     assert refits(tmp_path, drawn, giving(1), giving(2)).count(("trial", 40)) == 6
 
 
+@pytest.mark.thorough
 def test_the_warnings_of_a_dropped_function_do_not_stay(tmp_path, drawn):
     noisy = {"noisy": lambda model, X, y: warnings.warn("my own", stacklevel=1) or 1}
     assert refits(tmp_path, drawn, {"statistics": noisy}, {}).count(("trial", 20)) == 6
@@ -147,6 +154,7 @@ def test_a_function_that_failed_is_tried_again(tmp_path):
     assert set(stabexp.measure(**settings).samples["fragile"]) == {1, 4}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("damage", ["cut", "digit", "folder", "swapped"])
 def test_a_damaged_cache_is_computed_again(tmp_path, drawn, damage):
     cache = tmp_path / "cache"
@@ -190,6 +198,7 @@ def test_a_path_that_cannot_be_a_cache_is_refused(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
+@pytest.mark.thorough
 def test_the_command_line(tmp_path, capsys):
     words = f"measure --sizes 20 --trials 5 --pilot 3 --jobs 1 --cache {tmp_path}/cache --figures"
     assert main([*words.split(), "--out", str(tmp_path / "one")]) == 0
@@ -199,6 +208,7 @@ def test_the_command_line(tmp_path, capsys):
     assert stabexp.load(tmp_path / "two").info["settings"]["delta"] == 0.1
 
 
+@pytest.mark.thorough
 def test_editing_the_claims_of_a_script_keeps_its_own_learners_fits(tmp_path):
     script = """
 import stabexp

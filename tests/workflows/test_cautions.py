@@ -57,6 +57,7 @@ def test_the_held_out_risk_is_the_mean_over_the_rows_that_were_not_drawn(rows, k
     assert rows < 100 or not study.cautions
 
 
+@pytest.mark.thorough
 def test_risks_in_different_losses_are_not_compared_silently():
     bare, piped = LogisticRegression(), make_pipeline(LogisticRegression())
     both = {"bare": bare, "piped": piped}
@@ -80,6 +81,7 @@ def test_indexes_in_different_orders_get_a_caution():
         assert said(results[1], "paired by position") == expected
 
 
+@pytest.mark.thorough
 def test_only_the_row_of_a_rare_class_fails():
     y = np.repeat([0, 1, 2], [15, 15, 1])
     X = np.random.default_rng(0).normal(size=(31, 2)) + 5 * y[:, None]
@@ -119,6 +121,7 @@ def test_where_refits_are_cheap_the_seed_does_not_decide_the_ranking(skewed, lea
     assert not one["replacement_error"].any()
 
 
+@pytest.mark.thorough
 def test_the_error_from_the_choice_of_replacements_is_their_spread_over_seeds(skewed):
     runs = [
         stabexp.influence(LinearRegression(), *skewed, draws=5, rng=k, rows=[3], resamples=0)

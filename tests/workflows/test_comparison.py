@@ -19,6 +19,7 @@ X, Y = stabexp.SyntheticClassification(3, noise=0.2).sample(200, 0)
 SMALL = {"trials": 10, "pilot": 3}
 
 
+@pytest.mark.thorough
 def test_the_comparison_equals_plain_refits_on_the_other_rows():
     learners = {"knn": KNeighborsClassifier(), "logistic": LogisticRegression(tol=1e-10)}
     study = measure(learners, Table(X, Y), holdout=0.25, **SMALL)
@@ -39,6 +40,7 @@ def test_the_comparison_equals_plain_refits_on_the_other_rows():
     assert len(stabexp.plot(study, "comparison").get_legend().get_texts()) == 3
 
 
+@pytest.mark.thorough
 def test_the_brier_score_tells_models_apart_where_an_outcome_is_rare():
     rng = np.random.default_rng(0)
     features = rng.uniform(-1, 1, (3000, 2))
@@ -110,6 +112,7 @@ def test_bad_shares(data, holdout, message):
         measure(LogisticRegression(), data, holdout=holdout)
 
 
+@pytest.mark.thorough
 def test_a_build_can_fail_on_it(tmp_path, capsys):
     pd.DataFrame(X).add_prefix("x").assign(y=Y, z=X[:, 0] ** 2).to_csv(
         tmp_path / "t.csv", index=False

@@ -143,6 +143,7 @@ def test_weights_follow_their_rows_into_every_fit(settings):
         assert sum(c.max() > 1 for c in counts) == 5
 
 
+@pytest.mark.thorough
 def test_a_replacement_brings_its_weight():
     twice = np.r_[X, X], np.r_[Y, Y]
     more = {
@@ -172,6 +173,7 @@ def test_held_out_loss_is_that_of_the_fit_without_the_row(perturbation):
         np.testing.assert_allclose(rows["held_out_loss"], expected, rtol=1e-5)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "exact"),
     [
@@ -304,6 +306,7 @@ def file(tmp_path):
     ]
 
 
+@pytest.mark.thorough
 def test_groups_weights_and_flips_from_a_file(file, tmp_path, capsys):
     assert (
         main(
@@ -340,6 +343,7 @@ def test_groups_weights_and_flips_from_a_file(file, tmp_path, capsys):
     )
 
 
+@pytest.mark.thorough
 def test_the_page_shows_the_top_rows_and_their_effects(file, tmp_path):
     assert (
         main(
@@ -400,6 +404,7 @@ def test_a_flip_is_not_made_of_seed_noise():
     )
 
 
+@pytest.mark.thorough
 def test_by_default_a_sample_without_a_minimiser_is_left_to_the_solver():
     Z, y = np.c_[X["a"], np.arange(N) < 4], np.r_[0, 1, 1, 1, LABELS[4:]]
     more = {"perturbation": "remove", "resamples": 30}

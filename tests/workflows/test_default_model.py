@@ -137,6 +137,7 @@ def test_a_setting_still_asks_for_the_penalised_default(run):
     assert cautions_on(result, "The penalty (lam=0.1)")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("command", "words"),
     [

@@ -55,6 +55,7 @@ def by_refits(learner, features, y, points, removals):
     return full, np.moveaxis(full - np.array(refits), 0, -1)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "features", "y"),
     [
@@ -91,6 +92,7 @@ def test_groups_are_explained():
     assert list(table["change"]) == pytest.approx(expected.ravel())
 
 
+@pytest.mark.thorough
 def test_replacement_averages_over_the_draws():
     table = influence(DummyRegressor(), X, Y, explain=POINTS[:1], draws=N - 1).explanations
     mean_of_others = (Y.sum() - Y) / (N - 1)
@@ -105,6 +107,7 @@ def test_a_standardized_table_is_explained_in_its_own_units():
     assert list(found["prediction"][::N]) == pytest.approx(full.ravel())
 
 
+@pytest.mark.thorough
 def test_a_pool_of_bags_has_the_right_mean_and_standard_error():
     """The infinite bagged mean is the plain mean."""
     learner = BaggingRegressor(DummyRegressor())

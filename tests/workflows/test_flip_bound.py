@@ -36,6 +36,7 @@ def some_set_flips(X, y, weights, groups, alpha, count):
     return bool((slopes[1:] * slopes[0] <= 0).any())
 
 
+@pytest.mark.thorough
 def test_no_smaller_set_flips_the_sign():
     bounds = []
     is_attained = []
@@ -70,6 +71,7 @@ def by_the_formula(X, y):
             return k
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("block", [2**20, 2**11])
 @pytest.mark.parametrize("slope", [0.3, -0.6, 5])
 def test_the_bound_is_that_of_the_formula_in_blocks_of_any_size(slope, block, monkeypatch):
@@ -94,6 +96,7 @@ def test_memory_does_not_grow_with_the_square_of_the_rows():
 X, Y = stabexp.SyntheticRegression(2).sample(60, 0)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "options", "reason"),
     [

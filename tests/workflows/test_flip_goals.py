@@ -65,6 +65,7 @@ def t_without(removed, term, case="ols", setup="plain"):
     return estimate / error
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("setup", SETUPS)
 @pytest.mark.parametrize("case", CASES)
 def test_significance_is_lost_at_the_last_step_and_not_before(case, setup):
@@ -96,6 +97,7 @@ def test_an_idle_term_is_made_significant(goal, sign, level):
     assert direction * t_without(flip.rows[:-1], "idle") < critical
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("setup", ["plain", "clustered"])
 def test_the_first_step_is_the_best_single_removal(setup):
     flip = flip_sign("ols", X, Y, "strong", goal="significance", **SETUPS[setup])
@@ -209,6 +211,7 @@ def test_bad_input(call, message):
         call()
 
 
+@pytest.mark.thorough
 def test_from_a_file_to_a_page_that_opens_with_the_rows(tmp_path, capsys):
     names = [f"<{k}> $x$" for k in range(N)]
     X.assign(y=Y, firm=FIRMS, name=names).to_csv(tmp_path / "panel.csv", index=False)

@@ -104,6 +104,7 @@ def bootstrap(fit, count):
     return np.array([fit(picks) for picks in draws])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("table", [Table(X, y), Table(X, y).standardized()])
 def test_the_spread_is_that_of_a_bootstrap(table):
     design, target = sm.add_constant(X).to_numpy(), y.to_numpy()
@@ -114,6 +115,7 @@ def test_the_spread_is_that_of_a_bootstrap(table):
     assert found.flip_rate.isna().all()
 
 
+@pytest.mark.thorough
 def test_the_flip_rate_is_that_of_a_bootstrap():
     rows = StandardScaler().fit_transform(X)
     labels = np.where(rows[:, 0] + np.random.default_rng(2).normal(size=N) > 0, "up", "down")

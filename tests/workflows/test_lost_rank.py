@@ -100,6 +100,7 @@ def test_a_study_counts_the_samples_that_lack_a_category():
     assert cautions_on(study, "do not determine every coefficient")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("scaler", [False, True])
 @pytest.mark.parametrize("level", ["dummy", "reference"])
 def test_an_unpenalised_glm_takes_the_solution_of_its_own_solver(level, scaler):

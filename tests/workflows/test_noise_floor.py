@@ -55,6 +55,7 @@ class UnweightedClassifier(Unweighted):
         return self.fitted_.predict_proba(X)
 
 
+@pytest.mark.thorough
 def test_a_boosters_jumps_are_noise_and_the_headline_names_no_row(tmp_path):
     X, y = make_classification(3000, 20, flip_y=0.1, random_state=0)
     booster = LGBMClassifier(verbose=-1, n_jobs=1)
@@ -83,6 +84,7 @@ def test_a_gross_outlier_stands_out_from_a_boosters_jumps():
     assert headlines(result)[1].startswith("Removing row 3 ")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "X", "y"),
     [
@@ -97,6 +99,7 @@ def test_jumps_are_found_without_weights(learner, X, y):
     assert "smoother model" in headlines(ranking(learner, X, y))[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "X", "y"),
     [
@@ -127,6 +130,7 @@ def test_support_vectors_are_a_ranking_although_the_other_rows_are_noise():
     assert headlines(result)[0].startswith("Removing row")
 
 
+@pytest.mark.thorough
 def test_the_error_of_a_loose_solver_is_noise():
     X, y = load_digits(n_class=4, return_X_y=True)
     loose, tight = (

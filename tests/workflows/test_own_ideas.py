@@ -53,6 +53,7 @@ def test_saved_work_is_not_reused_by_a_function_with_other_values(make, monkeypa
     assert one == again != two
 
 
+@pytest.mark.thorough
 def test_a_learner_that_tunes_itself_on_a_table_gets_a_caution():
     def warned(learner, data):
         return any("tunes itself" in c for c in stabexp.measure(learner, data, **FEW).cautions)

@@ -42,6 +42,7 @@ def nogueira(selections):
     return 1 - variances.mean() / (selections.mean() * (1 - selections.mean()))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "features", "is_sparse"),
     [
@@ -100,6 +101,7 @@ def behind_encoder(model):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("learner", ["ols", LinearRegression(), behind_encoder(LinearRegression())])
 def test_a_resample_without_a_rare_category_says_nothing_of_its_term(learner):
     numbers = RARE.assign(kind=1.0 * (RARE["kind"] == "rare"))

@@ -40,6 +40,7 @@ def test_a_statistic_gets_the_fitted_model_and_its_sample(learner):
     assert samples["miss"].max() < 1e-9
 
 
+@pytest.mark.sweep
 @each_learner
 def test_a_pair_has_both_fitted_models(learner):
     def miss_of_a_refit(pair):

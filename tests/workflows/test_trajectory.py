@@ -104,6 +104,7 @@ def test_memory_does_not_grow_with_steps_times_pairs():
     assert peak(1000) - peak(10) < 30_000 * 8 * 20  # a few values a step, where 300 × 4 is one path
 
 
+@pytest.mark.thorough
 def test_a_study_ends_each_trajectory_at_its_pair_and_changes_no_other_number(tmp_path):
     learner = LinearSGDClassifier(batch_size=2, average=0.5)
     more = SMALL | {"perturbation": stabexp.Replace(2)}
@@ -137,6 +138,7 @@ def test_a_study_follows_a_network_by_layer_and_names_who_it_cannot_follow():
     assert len(stabexp.plot(study, "training_gap").lines) == 1
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "settings", "message"),
     [

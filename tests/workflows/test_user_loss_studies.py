@@ -97,6 +97,7 @@ def test_a_learner_can_state_it():
     )
 
 
+@pytest.mark.thorough
 def test_the_name_of_a_built_in_loss_is_not_that_loss():
     learner = RERMRegressor(pinball(0.9, "squared"))
     assert parameter(stabexp.measure(learner, REGRESSION, **SMALL), "loss") == ["custom squared"]
@@ -106,6 +107,7 @@ def test_the_name_of_a_built_in_loss_is_not_that_loss():
     assert parameter(named, "L") == pytest.approx([2 * (B * R + Y)])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("other_level", "shared"), [(0.9, "pinball"), (0.1, "squared")])
 def test_learners_are_compared_in_their_loss_only_if_it_is_the_same(other_level, shared):
     learners = {"a": RERMRegressor(pinball(0.9)), "b": RERMRegressor(pinball(other_level))}

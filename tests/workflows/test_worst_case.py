@@ -33,6 +33,7 @@ def test_ridge_reaches_its_known_extreme_and_scikit_learn_confirms_the_witness()
         assert np.abs(y).max() <= 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("loss", "least"), [("logistic", 0.35), pytest.param("hinge", 0.495, marks=pytest.mark.slow)]
 )
