@@ -11,7 +11,8 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-EXPERIMENTS := ridge logistic sgd errata worst-case tightness fast-rate training hypothesis plugins margins lp regularization layerwise banach forecast local kernels on-average
+# The short ones come last, so that no core waits long for another.
+EXPERIMENTS := ridge logistic sgd errata worst-case tightness fast-rate training hypothesis plugins local kernels margins lp regularization layerwise banach on-average forecast
 
 .PHONY: all index test test-slow test-browser test-wheel test-lowest test-newest test-torch lint benchmark help $(EXPERIMENTS)
 CORES = $(shell $(BIN)/python -c "import joblib; print(min(joblib.cpu_count(), 8))")

@@ -1,5 +1,7 @@
 """What the experiments share: their size (SCALE=full for publication) and where results go."""
 
+import atexit
+import gc
 import os
 import shutil
 import warnings
@@ -16,6 +18,9 @@ FULL = SCALE == "full"
 JOBS = int(os.environ.get("JOBS", "-1"))  # processes; `make` runs several experiments on one each
 TIMES = 10 if FULL else 1  # multiplies the trials
 
+# An experiment is short, and at the usual rate the garbage collector would take a good part of it.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 warnings.simplefilter("ignore", stabexp.StabilityWarning)  # `publish` prints the cautions
 
 

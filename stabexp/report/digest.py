@@ -20,12 +20,13 @@ from stabexp.analysis.results import Influence, Study
 from stabexp.data.perturbations import perturbation_from_record
 from stabexp.report import words
 from stabexp.theory.statements import STATEMENTS
-from stabexp.theory.versions import VERSIONS
 
 RATIO_HEADING = "measured / bound"
 IN_OWN_UNITS = " (in the target’s own units)"
 
 _MOST_STATEMENTS_NAMED = 3
+# One of these may fail to apply while the statement's other versions do.
+_OPTIONAL_VERSIONS = {"printed": "as printed", "sharp": "sharp", "plug_in": "plug-in"}
 _UNIT_OF_OUTPUTS = {
     "probabilities": " percentage points",
     "scores": " in the score",
@@ -132,8 +133,8 @@ def _unmet_assumption(study: Study, checks: pd.DataFrame) -> str:
     names = sorted(checks["statement"].unique(), key=lambda name: name in STATEMENTS)
     what = words.listing(map(words.statement, names), most=_MOST_STATEMENTS_NAMED)
     versions = checks["version"].unique()
-    if len(versions) == 1 and versions[0] in ("printed", "plug_in", "sharp"):
-        what += f" ({VERSIONS[versions[0]]})"
+    if len(versions) == 1 and versions[0] in _OPTIONAL_VERSIONS:
+        what += f" ({_OPTIONAL_VERSIONS[versions[0]]})"
     learners = checks["learner"].unique()
     whom = "" if len(learners) == len(study.info["learners"]) else f" to {words.listing(learners)}"
     return f"Not applicable{whom}: {what}, since {checks['reason'].iloc[0]}."

@@ -145,6 +145,7 @@ def test_a_function_gets_the_estimator_of_a_plain_refit(kernel):
     np.testing.assert_allclose(distances(norm=read), expected, rtol=1e-7, atol=1e-12)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("learner", "norm"),
     [
@@ -187,6 +188,7 @@ def test_a_study_gives_the_numbers_of_plain_refits(kernel, perturbation):
     pd.testing.assert_frame_equal(fast.forecast, plain.forecast)
 
 
+@pytest.mark.thorough
 def test_a_seed_keeps_its_worst_case():
     data = stabexp.SyntheticRegression(2)
     found = stabexp.worst_case(RBF, data, 8, budget=60)

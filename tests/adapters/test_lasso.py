@@ -135,6 +135,7 @@ def tied_columns(kind):
     return make_pipeline(encoder, Lasso(0.02)), frame, y + 3 * level
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", ["duplicate", "multiple", "mean of two", "one-hot"])
 def test_the_user_is_told_of_many_minimisers(kind):
     learner, X, y = tied_columns(kind)
@@ -185,6 +186,7 @@ def test_several_targets_have_no_exact_path():
         stabexp.remove_one(Lasso(0.1), X, np.column_stack([y, -y]), ROWS, exact=True)
 
 
+@pytest.mark.thorough
 def test_the_command_line(tmp_path):
     X, y = table()
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(tmp_path / "table.csv", index=False)

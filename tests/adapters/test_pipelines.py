@@ -168,6 +168,7 @@ def test_groups_weights_and_replacements_equal_refits(model):
     assert replaced.distance == pytest.approx(refit_distances(pipeline, X, y, [positions]), 1e-5)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:.*[Ll]ine search")
 @pytest.mark.parametrize("class_count", [2, 3])
 def test_words_that_only_one_fit_knows(class_count):
@@ -200,6 +201,7 @@ def test_a_fit_that_refuses_a_lost_category_fails_and_ranks_first():
     assert any("handle_unknown" in caution for caution in result.info["cautions"])
 
 
+@pytest.mark.thorough
 def test_a_ranking_takes_the_exact_solution_unless_the_solver_is_cut_short():
     X, targets = table()
 
@@ -235,6 +237,7 @@ def test_a_neighbour_starts_from_the_whole_fit_matched_by_name(monkeypatch):
     assert start == pytest.approx(np.delete(whole, 2))  # the column of the island is gone
 
 
+@pytest.mark.thorough
 def test_the_noise_of_a_random_step_is_still_measured():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((80, 40))
@@ -335,6 +338,7 @@ def test_least_squares_behind_an_encoder_has_clustered_errors():
     assert result.terms["std_error"].to_numpy() == pytest.approx(reference.bse, 1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("step", [PCA(1), SelectKBest(k=1)])
 def test_no_standard_errors_behind_a_step_that_chooses_the_columns(step):
     X, targets = table()

@@ -254,6 +254,7 @@ def test_the_last_value_of_a_column_is_left_to_a_refit():
     assert check_batch(pipeline, X, targets[Ridge], removals([0, 1])).tolist() == [False, True]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("steps", "levels", "is_solved"),
     [
@@ -274,6 +275,7 @@ def test_a_vanishing_category(steps, levels, is_solved):
     assert solved.tolist() == [True, is_solved]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("model", [Ridge(), LogisticRegression()])
 def test_a_median_that_jumps_for_half_of_the_rows(model):
     X, targets = table(200)

@@ -149,6 +149,7 @@ def test_a_sample_too_large_to_make_dense_is_refitted(monkeypatch, refits):
     assert refits
 
 
+@pytest.mark.thorough
 def test_the_command_on_a_file_with_text_and_missing_cells(tmp_path, refits):
     X, targets = table()
     X.assign(y=targets["labels"]).to_csv(tmp_path / "rows.csv", index=False)

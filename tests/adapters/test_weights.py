@@ -130,6 +130,7 @@ def test_requests_that_do_not_say_where_the_weights_go(routing, scaler, model, m
         measured(make_pipeline(wanting(StandardScaler(), scaler), wanting(Ridge(), model)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("model", "y"), [(Ridge(200), Y), (LogisticRegression(C=0.02), Y > 0)])
 def test_a_weighted_scaler_is_never_measured_as_an_unweighted_one(routing, model, y):
     learner = make_pipeline(wanting(StandardScaler()), wanting(clone(model)))

@@ -35,6 +35,7 @@ def run(learners, sizes=(20, 40), **options):
     return stabexp.measure(learners, data, sizes=sizes, trials=30, pilot=20, **options)
 
 
+@pytest.mark.thorough
 def test_failed_trials_come_first_and_mark_every_table(tmp_path):
     stabexp.save(run(Average(highest=0), claims=[SAFE]), tmp_path / "study", figures=[])
     study = stabexp.load(tmp_path / "study")
@@ -58,6 +59,7 @@ def test_a_value_that_was_measured_still_refutes_a_sure_claim():
     assert set(study.checks.query("statement == 'bold'")["verdict"]) == {"violated"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("bad_size", "perturbation"), [(80, "replace"), (79, "remove")])
 def test_a_largest_size_without_any_pair_is_named(bad_size, perturbation):
     study = run(Average(bad_sizes=[bad_size]), [20, 40, 80], perturbation=perturbation)

@@ -120,6 +120,7 @@ def test_the_units_of_the_columns_do_not_change_a_forecast_of_predictions():
     assert scaled == pytest.approx(plain, rel=0.01)
 
 
+@pytest.mark.thorough
 def test_a_study_cautions_at_the_sizes_where_its_forecast_is_far_off():
     data = SyntheticRegression(30, condition=100)
     learners = {"weak": RERMRegressor(lam=0.001), "strong": RERMRegressor(lam=1)}

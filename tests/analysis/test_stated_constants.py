@@ -63,6 +63,7 @@ def test_a_stated_constant_replaces_none_of_ours_and_gets_one_caution(name):
     assert f"states a constant {name}," in caution
 
 
+@pytest.mark.thorough
 def test_constants_that_are_new_or_agree_reach_claims_without_a_caution():
     claim = stabexp.Claim("mine", "distance", lambda c: c.kappa * c.B / c.n)
     study = run(Average({"kappa": 2, "B": 1, "regime": "easy"}), claims=[claim])

@@ -71,6 +71,7 @@ def test_dasks_own_draws_leave_a_fit_alone(client):
     np.testing.assert_array_equal(remote, distances(Interrupted(is_busy=False)))
 
 
+@pytest.mark.thorough
 def test_functions_imported_by_name_draw_from_the_workers_seeded_generator(client):
     serial = distances(Subsampler())
     assert serial.max() > 0

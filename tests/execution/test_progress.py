@@ -22,6 +22,7 @@ def command(tmp_path, monkeypatch, capsys):
     return command
 
 
+@pytest.mark.thorough
 def test_a_pipe_gets_the_messages_and_no_bar(command, capsys):
     messages = command()
     assert messages.startswith("Estimated time")
@@ -37,5 +38,6 @@ def test_a_terminal_gets_the_bar(command, monkeypatch):
     assert "%|" in command()
 
 
+@pytest.mark.thorough
 def test_quiet_shows_nothing(command):
     assert command("--quiet") == ""

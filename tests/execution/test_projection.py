@@ -159,6 +159,7 @@ def test_only_the_remedies_that_apply_are_named(monkeypatch, capsys):
     assert remedies(capsys) == {"rows", "bags"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("quiet", [False, True])
 def test_the_command_projects_unless_it_is_quiet(quiet, tmp_path, monkeypatch, capsys):
     slow_down(monkeypatch, Learner, "fit", 10)

@@ -198,6 +198,7 @@ def test_a_norm_of_the_users_gets_each_neighbour_as_a_fitted_estimator():
     assert found.distance[0] == pytest.approx(expected, rel=1e-7)
 
 
+@pytest.mark.thorough
 def test_sparse_rows_give_the_distances_of_dense_ones():
     model, X, y = case("hinge", 50)
     X[np.abs(X) < 0.7] = 0
@@ -280,6 +281,7 @@ def test_a_refit_forgets_the_other_kind_of_model():
     assert not hasattr(model.set_params(kernel=None).fit(X, y), "dual_coef_")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "model", [RERMRegressor(lam=1e-4, kernel="rbf"), RERMClassifier(lam=1e-3, kernel="rbf")]
 )

@@ -130,6 +130,7 @@ def removals(rows, d):
     return RowEdits.removing(np.reshape(rows, (len(rows), -1)), d)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", OBJECTIVES)
 @pytest.mark.parametrize("width", [1, 2, 12])
 def test_neighbours_match_refits(name, width):
@@ -149,6 +150,7 @@ def test_neighbours_match_refits(name, width):
         assert np.isfinite(errors).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["plain", "mean loss", "scaler and no intercept", "token penalty"])
 def test_a_large_sample_needs_few_passes_over_the_data(name, monkeypatch):
     X, y = sample(3000, classes=3)

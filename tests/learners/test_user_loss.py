@@ -176,6 +176,7 @@ def test_the_search_reaches_the_sharp_alpha_of_a_smooth_asymmetric_loss():
 # Regularised ERM.
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", IN_CVXPY, ids=repr)
 @pytest.mark.parametrize(("n", "d", "p"), [(40, 4, 2), (40, 4, 1.5), (12, 25, 2)])
 def test_fits_equal_cvxpy_and_neighbours_equal_refits(loss, n, d, p):

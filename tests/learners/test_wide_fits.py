@@ -115,6 +115,7 @@ FEATURE_MAPS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("features", FEATURE_MAPS)
 @pytest.mark.parametrize("intercept", Intercept)
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: loss.name)

@@ -249,6 +249,7 @@ def with_incomes(X):
     return sparse.hstack([X, incomes]).tocsr()
 
 
+@pytest.mark.thorough
 def test_columns_in_very_different_units_are_left_to_a_solver_with_a_hessian():
     X, y = sample("logistic")
     X = with_incomes(X)

@@ -91,6 +91,7 @@ def test_numbers(value, text):
     assert words.number(value) == text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["Zürich, λ = 10⁻⁵", "Москва"])
 def test_a_pdf_embeds_truetype_fonts_that_have_every_character(name):
     study = stabexp.measure({name: stabexp.RERMRegressor()}, sizes=[20], **TINY)

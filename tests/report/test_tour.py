@@ -32,6 +32,7 @@ def index(results, capsys):
     return index
 
 
+@pytest.mark.thorough
 def test_a_correct_tour_is_quiet(index):
     status, messages, page = index(STOP + 'statements = ["prop3", "mine"]')
     assert (status, messages) == (0, "")

@@ -180,6 +180,7 @@ NUMBERS = stabexp.Table(*stabexp.SyntheticRegression(3).sample(60, 0))
 LABELS = stabexp.Table(*stabexp.SyntheticClassification(3, noise=0.2).sample(60, 0))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("theirs", "ours", "data"),
     [
@@ -201,6 +202,7 @@ def test_a_recognised_estimator_gets_the_bounds_of_its_objective(theirs, ours, d
     np.testing.assert_allclose(found[["bound", "measured"]], expected[["bound", "measured"]], 1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kernel", [None, "rbf"])
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 def test_the_estimation_error_is_the_distance_to_a_fit_on_the_whole_table(loss, kernel):

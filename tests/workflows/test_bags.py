@@ -174,6 +174,7 @@ def test_a_member_saw_the_rows_of_its_bag_and_no_others(ensemble):
         assert set(np.flatnonzero(memorised)) == set(drawn_rows)
 
 
+@pytest.mark.thorough
 def test_the_held_out_loss_of_several_labels_is_that_of_the_out_of_bag_vote():
     apart = np.repeat([[0.0], [1.0], [2.0]], 10, axis=0)
     labels = np.column_stack([apart[:, 0], apart[:, 0] > 0]).astype(int)
@@ -195,6 +196,7 @@ def test_a_pipeline_is_its_forest_on_the_encoded_rows():
     assert not says(result, "misses whatever")
 
 
+@pytest.mark.thorough
 def test_what_is_held_fixed_is_said():
     with pytest.warns(StabilityWarning, match="holds PCA fixed"):
         removal(make_pipeline(PCA(2), FOREST))
@@ -212,6 +214,7 @@ class Leak(TransformerMixin, BaseEstimator):
         return X * self.signs_
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "step", [SelectKBest(f_regression, k=2), Leak()], ids=["selection", "leak"]
 )
@@ -333,6 +336,7 @@ def test_a_failed_bag_is_never_dropped():
     pd.testing.assert_frame_equal(result.rows, removal(ensemble, rows=3, bags=0).rows)
 
 
+@pytest.mark.thorough
 def test_workers_and_resuming_change_no_digit(tmp_path, monkeypatch):
     expected = removal(FOREST, bags=130).rows
     pd.testing.assert_frame_equal(

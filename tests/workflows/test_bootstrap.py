@@ -76,6 +76,7 @@ def test_folds_stay_stratified_and_in_time():
         assert train.max() < test.min()
 
 
+@pytest.mark.thorough
 def test_a_search_does_not_learn_to_memorise_the_resamples():
     """On pure noise 30 neighbours are best, and one neighbour wins if copies cross the folds."""
     search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 30]})

@@ -120,6 +120,7 @@ def test_a_pool_of_bags_has_the_right_mean_and_standard_error():
     assert 0 < table["within_noise"].sum() < N
 
 
+@pytest.mark.thorough
 def test_the_noise_of_a_refitted_forest_is_no_explanation():
     forest = RandomForestRegressor(5, random_state=0)
     result = influence(forest, X, Y, explain=POINTS, bags=0, **REMOVAL)

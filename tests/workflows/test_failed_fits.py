@@ -61,6 +61,7 @@ def needy():
     return stabexp.influence(NeedsVariation(1e-6), X, Y, perturbation="remove")
 
 
+@pytest.mark.thorough
 def test_a_failed_row_comes_first_everywhere(needy):
     assert needy.rows["rank"][7] == 1
     assert sorted(needy.rows["rank"]) == list(range(1, N + 1))
@@ -80,6 +81,7 @@ def test_a_failed_row_that_an_earlier_release_ranked_last_is_shown_first(needy):
     assert influence_tables.ranking(old).rows[0][:2] == ["1", "7"]
 
 
+@pytest.mark.thorough
 def test_the_spread_is_unknown_for_the_row_that_the_failed_resamples_lack(needy):
     failed = needy.info["failed_resamples"]
     assert failed == pytest.approx(100 * (1 - 1 / N) ** N, abs=15)  # three standard errors
@@ -139,6 +141,7 @@ def test_an_exceeded_limit_outweighs_one_that_cannot_be_judged(needy):
     assert "flip_rate cannot be judged" in doubt
 
 
+@pytest.mark.thorough
 def test_a_study_is_judged_at_its_largest_size_and_only_if_no_fit_failed_there():
     def study(*sizes):
         return stabexp.measure(RefusesSize(), sizes=sizes, trials=12, pilot=3)
@@ -160,6 +163,7 @@ def test_a_smaller_size_does_not_stand_in_for_the_largest():
         judge(study, "instability=100")
 
 
+@pytest.mark.thorough
 def test_the_exit_status_of_a_partial_ranking(tmp_path, capsys):
     pd.DataFrame({"x": X[:, 0], "y": Y}).to_csv(tmp_path / "t.csv", index=False)
     command = ["influence", str(tmp_path / "t.csv"), "--target", "y", "--learner", "ols"]

@@ -82,6 +82,7 @@ def test_the_bound_is_that_of_the_formula_in_blocks_of_any_size(slope, block, mo
     assert flip_sign("ols", X, y, 0).at_least == by_the_formula(X, y) > 2
 
 
+@pytest.mark.thorough
 def test_memory_does_not_grow_with_the_square_of_the_rows():
     rng = np.random.default_rng(0)
     Z, _ = np.linalg.qr(rng.normal(size=(5000, 3)))

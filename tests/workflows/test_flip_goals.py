@@ -117,6 +117,7 @@ def test_a_row_can_end_significance_through_the_standard_error_alone():
     assert np.divide(*reference(frame, y, "x", [0])) < Z < np.divide(*reference(frame, y, "x"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("clusters", [None, FIRMS, np.arange(N) % 35])
 @pytest.mark.parametrize("groups", [np.arange(N), FIRMS])
 def test_updated_errors_equal_refits(groups, clusters):

@@ -26,6 +26,7 @@ def cautions_on(result, words):
     return [caution for caution in result.cautions if words in caution]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("count", [1, 12])
 def test_a_lone_category_is_the_least_steady_under_resampling(count):
     result = stabexp.influence(LinearRegression(), *with_lone_rows(count), draws=0, resamples=200)

@@ -61,6 +61,7 @@ def assert_certified(found, expected):
     assert (found.error <= 1.01e-4 * found.distance).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MODELS)
 def test_removal_and_replacement(name):
     X, y = sample()

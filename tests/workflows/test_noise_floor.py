@@ -77,6 +77,7 @@ def test_a_boosters_jumps_are_noise_and_the_headline_names_no_row(tmp_path):
     assert first in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.thorough
 def test_a_gross_outlier_stands_out_from_a_boosters_jumps():
     result = ranking(LGBMRegressor(**BOOSTER), X, Y + 100 * (np.arange(300) == 3))
     assert not result.rows["within_noise"][3]
@@ -150,6 +151,7 @@ def test_the_error_of_a_loose_solver_is_noise():
     assert headlines(tight)[0].startswith("Removing row")
 
 
+@pytest.mark.thorough
 def test_the_remedy_for_a_solver_that_runs_out_of_iterations_is_more_of_them():
     X, y = load_breast_cancer(return_X_y=True)
     assert "larger max_iter" in headlines(ranking(LogisticRegression(), X, y))[0]

@@ -114,6 +114,7 @@ def test_the_distances_are_those_of_a_plain_loop_with_a_generator(learner, y, ke
         assert distance == pytest.approx(np.linalg.norm(weights(one) - weights(other)), rel=1e-9)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("norm", ["auto", "parameters", "predictions"])
 def test_a_multilabel_network_is_followed_in_each_norm(norm):
     y = THREE_LABELS

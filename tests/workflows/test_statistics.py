@@ -29,6 +29,7 @@ def training_error(model, X, y):
     return np.mean((model.predict(X) - y) ** 2)
 
 
+@pytest.mark.sweep
 @each_learner
 def test_a_statistic_gets_the_fitted_model_and_its_sample(learner):
     def miss_of_a_refit(model, X, y):
@@ -82,6 +83,7 @@ def test_a_claim_reads_each_trials_own_value_and_a_false_one_is_caught():
     assert largest_bound == pytest.approx(drawn.samples["size"].max() / 900)
 
 
+@pytest.mark.thorough
 def test_a_statistic_is_stored_and_changes_no_other_number(tmp_path):
     def spoiling(model, X, y):
         X[:] = 0

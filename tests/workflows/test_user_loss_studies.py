@@ -60,6 +60,7 @@ def test_a_copy_gets_the_study_of_the_built_in_loss(make):
         pd.testing.assert_frame_equal(*numbers, rtol=3e-3, atol=1e-7)
 
 
+@pytest.mark.thorough
 def test_the_pinball_loss_gets_every_bound_and_is_told_what_a_forecast_needs():
     study = stabexp.measure(RERMRegressor(pinball(0.9), lam=0.5), REGRESSION, **SMALL)
     checks = study.checks[study.checks["version"] != "printed"]
