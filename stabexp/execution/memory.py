@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -29,6 +30,7 @@ def check(values_per_worker: float, workers: int, result_bytes: float, remedy: s
         )
 
 
+@cache  # reading the limits would take a tenth of a quick call
 def capacity(root: Path = Path("/")) -> float:
     """The machine's memory in bytes, or the lowest limit of the container or the batch job."""
     limits = [float(psutil.virtual_memory().total)]
