@@ -337,7 +337,7 @@ class Influence(Result):
     """
 
     _kind = "influence"
-    _required_settings = ("perturbation",)
+    _required_settings = ("perturbation", "n")
     _required_learner_keys = ("outputs",)
 
     rows: pd.DataFrame
