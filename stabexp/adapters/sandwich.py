@@ -47,7 +47,6 @@ class StandardErrors(NamedTuple):
 class Sandwich:
     """A linear model at its minimiser, as far as the standard errors of its terms depend on it."""
 
-    objective: Objective
     point: WhitenedProblem
     # In whitened coordinates the Hessian is the identity, and a term is the inner product with one
     # of these columns.
@@ -104,7 +103,7 @@ def sandwich_at(
         return Unsupported("there are too few rows")
     if solution.point.design.inverse_penalty is not None:
         return Unsupported(ESTIMATED_CENTRE)
-    return Sandwich(objective, solution.point, to_terms(solution.axes.T), undetermined, distance)
+    return Sandwich(solution.point, to_terms(solution.axes.T), undetermined, distance)
 
 
 def _resting_places(
@@ -114,7 +113,7 @@ def _resting_places(
 
     `variances` (rows or groups, terms) are the parts of each term's variance, were the model true.
     """
-    leverages = summed_by_group(point.curvatures * point.example_lengths**2, groups)
+    leverages = leverages_of(point, groups)
     suspects = np.flatnonzero(leverages >= _BLINDING_LEVERAGE)
     unseen = np.zeros((len(suspects), variances.shape[1]))
     for number, unit in enumerate(suspects):
@@ -133,6 +132,11 @@ def _resting_places(
     if has_unseen_noise.any():
         places = np.where(has_unseen_noise, suspects[unseen.argmax(axis=0)], places)
     return np.where(has_unseen_noise | has_dominant_unit, places, -1)
+
+
+def leverages_of(point: WhitenedProblem, groups: Groups | None) -> Array:
+    """The leverage of each row, or its sum over each group."""
+    return summed_by_group(point.curvatures * point.example_lengths**2, groups)
 
 
 def summed_by_group(values: Array, groups: Groups | None) -> Array:

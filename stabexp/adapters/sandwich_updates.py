@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from stabexp._types import Array
-from stabexp.adapters.sandwich import Sandwich, summed_by_group
+from stabexp.adapters.sandwich import Sandwich, leverages_of, summed_by_group
 from stabexp.data.groups import Groups
 
 _FULL_LEVERAGE = 1 - 1e-9  # the direction is lost with the group, as its own fixed effect is
@@ -27,9 +27,7 @@ class ErrorUpdates:
         self.slopes = sandwich.point.slopes
         self.curvatures = sandwich.point.curvatures
         self.loadings = sandwich.term_directions[:, 0] @ self.examples
-        self.leverages = summed_by_group(
-            self.curvatures * sandwich.point.example_lengths**2, groups
-        )
+        self.leverages = leverages_of(sandwich.point, groups)
 
     def to_first_order(self) -> Array:
         """The standard error without each group, for all groups in one pass over the rows."""

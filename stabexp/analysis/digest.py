@@ -107,7 +107,7 @@ def leads_with_predictions(study: Study) -> bool:
         return False
     if any(entry.get("held_out_rows") for entry in learners.values()) or not is_bound.any():
         return True
-    is_from_theory = is_bound & checks["statement"].isin(STATEMENTS)
+    is_from_theory = is_bound & ~is_claim(checks)
     without_bound = learners.keys() - set(checks.loc[is_from_theory, "learner"])
     return any(learners[name].get("on_table") for name in without_bound)
 
@@ -119,9 +119,9 @@ def compares_models(study: Study) -> bool:
     return leads_with_predictions(study) and (len(learners) > 1 or holds_out_rows)
 
 
-def is_users(checks: pd.DataFrame) -> pd.Series:
-    """Which checks are of a user's claim, or rest on the α that a user's learner states."""
-    return ~checks["statement"].isin(STATEMENTS) | checks["version"].eq("user")
+def is_claim(checks: pd.DataFrame) -> pd.Series:
+    """Which checks are of a user's `Claim`, and not of a statement of the theory."""
+    return ~checks["statement"].isin(STATEMENTS)
 
 
 def verdict_counts(checks: pd.DataFrame) -> dict[str, int]:
@@ -150,11 +150,10 @@ def with_leading_ratio(study: Study) -> pd.DataFrame:
     return checks.assign(leading=leading, of_ball=of_ball)
 
 
-def checks_to_list(study: Study) -> pd.DataFrame:
-    """The applicable rows of `with_leading_ratio`, with those of the user's claims first."""
+def applicable_checks(study: Study) -> pd.DataFrame:
+    """The rows of `with_leading_ratio` whose assumptions hold."""
     checks = with_leading_ratio(study)
-    checks = checks[checks["verdict"] != "not_applicable"]
-    return checks.iloc[np.argsort(checks["statement"].isin(STATEMENTS).to_numpy(), kind="stable")]
+    return checks[checks["verdict"] != "not_applicable"]
 
 
 def forecast_error(study: Study) -> ForecastError | None:

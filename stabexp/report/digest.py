@@ -14,6 +14,7 @@ from stabexp.analysis.digest import (
     ForecastError,
     TableRow,
     failed_resamples,
+    is_claim,
     learner_info,
 )
 from stabexp.analysis.results import Influence, Study
@@ -121,7 +122,7 @@ def unmet_assumptions(study: Study, checks: pd.DataFrame, most: int) -> list[str
     unmet = checks[checks["verdict"] == "not_applicable"]
     by_reason = [lines for _, lines in unmet.groupby("reason", sort=False)]
     # The user's claims come first, and then the reasons that stop the most checks.
-    by_reason.sort(key=lambda lines: (lines["statement"].isin(STATEMENTS).all(), -len(lines)))
+    by_reason.sort(key=lambda lines: (not is_claim(lines).any(), -len(lines)))
     sentences = [_unmet_assumption(study, lines) for lines in by_reason[:most]]
     if len(by_reason) > most:
         others = words.count(len(by_reason) - most, "more unmet assumption")

@@ -12,9 +12,10 @@ import pandas as pd
 
 from stabexp._types import Array
 from stabexp.analysis.comparison import UNIT_POWERS
+from stabexp.analysis.digest import learner_info
 from stabexp.analysis.measurands import Measurand
 from stabexp.analysis.quantities import measured_quantities
-from stabexp.analysis.results import Influence, Study
+from stabexp.analysis.results import Distances, Influence, Study
 
 # A number below this share of the size of the fit is shown as 0. The share is a few dozen units in
 # the last place, so that a real change of a model with a large offset stays visible.
@@ -30,11 +31,6 @@ _MEASURED_COLUMNS = {
     "witnesses": (["distance"], "distance"),
     "samples": (["risk", "empirical_risk", "held_out_risk", "risk_error"], "gap"),
 }
-
-
-def without_rounding(values: Array, size: float) -> Array:
-    """The values, with 0 for those that are mere rounding in a fit of this size."""
-    return np.where(np.abs(values) <= _ROUNDING * size, 0.0, values)
 
 
 def _zeroed(table: pd.DataFrame, columns: list[str], limit: Array | float) -> pd.DataFrame:
@@ -134,13 +130,18 @@ def _comparison(study: Study) -> pd.DataFrame:
     return _zeroed(table, risks, np.where(np.isnan(powers), 0, limits**powers))
 
 
+def of_distances(found: Distances) -> Distances:
+    is_rounding = found.distance <= _ROUNDING * found.fit_size
+    return replace(found, distance=np.where(is_rounding, 0.0, found.distance))
+
+
 def of_influence(result: Influence) -> Influence:
     """Its tables are stored in the target's own units."""
     distance_limit = _ROUNDING * result.info.get("fit_size", 0)
     output_limit = _ROUNDING * result.predictions["prediction"].abs().max()
     distances = ["distance", "replacement_error", "reseed_noise", "reorder_noise"]
     rows = _zeroed(result.rows, distances, distance_limit)
-    if next(iter(result.info["learners"].values())).get("held_out_loss") == "squared":
+    if learner_info(result).get("held_out_loss") == "squared":
         rows = _zeroed(rows, ["held_out_loss"], output_limit**2)
 
     predictions = result.predictions

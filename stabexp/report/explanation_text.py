@@ -11,6 +11,7 @@ from stabexp.analysis.results import Influence
 from stabexp.report import digest, words
 from stabexp.report.digest import NumberStyle
 
+MOST_IN_SUMMARY = 3  # predictions; the page has a section for more of them
 _NOUNS = {"probabilities": "probability of", "scores": "score for", "labels": "indicator of"}
 
 

@@ -11,7 +11,7 @@ from stabexp.analysis.digest import (
     compares_models,
     comparison_at_largest_n,
     forecast_error,
-    is_users,
+    is_claim,
     leads_with_predictions,
     verdict_counts,
 )
@@ -38,7 +38,8 @@ def of_study(study: Study) -> list[str]:
 
 
 def _users_claims(study: Study) -> Iterator[str]:
-    checks = study.checks[is_users(study.checks)]
+    # The α that a user's learner states counts as a claim too.
+    checks = study.checks[is_claim(study.checks) | study.checks["version"].eq("user")]
     applicable = checks[checks["verdict"] != "not_applicable"]
     if len(applicable):
         yield verdict_on(applicable, "stated claim")

@@ -23,7 +23,6 @@ from stabexp.data.perturbations import as_perturbation
 from stabexp.report import digest, explanation_text, flip_text, words
 from stabexp.report.words import from_to, number
 
-_EXPLANATIONS_IN_HEADLINE = 3
 _FIRMLY_SELECTED = 0.9
 _ROWS_TO_CHECK = 10
 _ROWS_TO_CHECK_IN_HEADLINE = 3
@@ -54,7 +53,7 @@ def worst_predicted(result: Influence) -> pd.DataFrame:
 
 
 def _explanations(result: Influence) -> Iterator[str]:
-    for explanation in explanation_text.of_influence(result)[:_EXPLANATIONS_IN_HEADLINE]:
+    for explanation in explanation_text.of_influence(result)[: explanation_text.MOST_IN_SUMMARY]:
         yield explanation.sentences()
 
 

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from stabexp.analysis.digest import (
-    checks_to_list,
+    applicable_checks,
     compares_models,
+    is_claim,
     leads_with_predictions,
     learner_info,
     resampling,
@@ -38,12 +39,10 @@ from stabexp.report import (
 from stabexp.report.digest import PLAIN
 from stabexp.report.flip_text import FlipStory
 from stabexp.report.words import plain_number
-from stabexp.theory.statements import STATEMENTS
 
 _MOST_ROWS = 10
 _MOST_TERMS = 15
 _MOST_STEPS = 12
-_MOST_EXPLANATIONS = 3
 _MOST_REASONS = 4
 
 _four_digits = partial(plain_number, digits=4)
@@ -103,7 +102,7 @@ def _of_witness(witness: Witness) -> Summary:
 
 @summary_of.register
 def _of_distances(found: Distances) -> Summary:
-    distances = display.without_rounding(found.distance, found.fit_size)
+    distances = display.of_distances(found).distance
     is_known = ~np.isnan(distances)
     headline = []
     if not is_known.all():
@@ -133,16 +132,16 @@ def _of_distances(found: Distances) -> Summary:
 
 
 def _study_blocks(study: Study) -> Iterator[Block]:
-    listed = checks_to_list(study)
-    is_claim = ~listed["statement"].isin(STATEMENTS)
-    shown = study.checks
+    checks = study.checks
+    applicable = applicable_checks(study)
     if compares_models(study):
-        shown = shown[~shown["statement"].isin(STATEMENTS)]
-        listed = listed[is_claim]
-        is_claim = is_claim[is_claim]
+        checks = checks[is_claim(checks)]
+        applicable = applicable[is_claim(applicable)]
+    of_claims = applicable[is_claim(applicable)]
+    of_theory = applicable[~is_claim(applicable)]
 
-    if is_claim.any():
-        yield _claims(study, listed[is_claim])
+    if len(of_claims):
+        yield _claims(study, of_claims)
     if leads_with_predictions(study):
         title = "From one training to the next, on rows that neither saw"
         yield Block(title, shared_tables.comparison(study, PLAIN))
@@ -150,13 +149,13 @@ def _study_blocks(study: Study) -> Iterator[Block]:
     learners = study.info["learners"].values()
     if any(entry.get("on_table") and not entry.get("held_out_rows") for entry in learners):
         yield _risks(study)
-    if not is_claim.all():
-        yield _verdicts(listed[~is_claim], "Verdicts")
-    if len(listed):
+    if len(of_theory):
+        yield _verdicts(of_theory, "Verdicts")
+    if len(applicable):
         yield from map(Block, digest.on_scaled_target(study))
-    yield from map(Block, digest.unmet_assumptions(study, shown, _MOST_REASONS))
-    if shown["inconclusive"].any():
-        yield _inconclusive(study, shown[shown["inconclusive"]])
+    yield from map(Block, digest.unmet_assumptions(study, checks, _MOST_REASONS))
+    if checks["inconclusive"].any():
+        yield _inconclusive(study, checks[checks["inconclusive"]])
 
 
 def _claims(study: Study, checks: pd.DataFrame) -> Block:
@@ -230,7 +229,7 @@ def _influence_blocks(result: Influence) -> Iterator[Block]:
     for story in flip_text.of_influence(result):
         if story.is_found:
             yield _flip_path(story)
-    for explanation in explanation_text.of_influence(result)[:_MOST_EXPLANATIONS]:
+    for explanation in explanation_text.of_influence(result)[: explanation_text.MOST_IN_SUMMARY]:
         if len(explanation.listed):
             yield Block(f"For and against the {explanation.subject}", explanation.table(PLAIN))
     if len(rows_to_name(result)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stabexp.analysis.digest import TableRow, checks_to_list, verdict_counts
+from stabexp.analysis.digest import TableRow, applicable_checks, is_claim, verdict_counts
 from stabexp.analysis.quantities import measured_quantities
 from stabexp.analysis.results import Study
 from stabexp.report import digest, words
@@ -29,9 +29,9 @@ class StatementChecks:
 
 def summary(study: Study, style: NumberStyle = TYPESET, only_claims: bool = False) -> TextTable:
     """A line for each claim of the user's that applies, and then for each statement."""
-    bounds = checks_to_list(study).query("version != 'plug_in'")
+    bounds = applicable_checks(study).query("version != 'plug_in'")
     if only_claims:
-        bounds = bounds[~bounds["statement"].isin(STATEMENTS)]
+        bounds = bounds[is_claim(bounds)]
     versions = [version for version in VERSIONS if (bounds["version"] == version).any()]
     rows = []
     for name, checks in _by_statement(bounds).items():
@@ -53,7 +53,7 @@ def in_detail(study: Study) -> list[StatementChecks]:
             overview=_by_claim(checks),
             details=_each_check(checks),
         )
-        for name, checks in _by_statement(checks_to_list(study)).items()
+        for name, checks in _by_statement(applicable_checks(study)).items()
     ]
 
 
