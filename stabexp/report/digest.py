@@ -126,7 +126,7 @@ def unmet_assumptions(study: Study, checks: pd.DataFrame, most: int) -> list[str
     sentences = [_unmet_assumption(study, lines) for lines in by_reason[:most]]
     if len(by_reason) > most:
         others = words.count(len(by_reason) - most, "more unmet assumption")
-        sentences.append(f"The table checks gives {others}.")
+        sentences.append(f"See checks.reason for {others}.")
     return sentences
 
 
@@ -184,11 +184,26 @@ def prediction_in(result: Influence) -> str:
 
 def under_resampling(result: Influence) -> str:
     """The words that open a statement about the bootstrap."""
+    return f"In {the_resamples(result)}" if failed_resamples(result) else "Under resampling"
+
+
+def the_resamples(result: Influence) -> str:
+    """What a share of the bootstrap is taken of. The fits that failed may be those that differ."""
     failed = failed_resamples(result)
     if not failed:
-        return "Under resampling"
+        return "the resamples"
     worked = result.info["settings"]["resamples"] - failed
-    return f"In the {words.count(worked, 'resample')} that worked"
+    return f"the {words.count(worked, 'resample')} that worked"
+
+
+def on_terms_of_failed_resamples(result: Influence) -> str | None:
+    """A warning to stand beside the terms' intervals and shares, if some fits are not in them."""
+    if not failed_resamples(result) or not result.terms["low"].count():
+        return None
+    return (
+        f"The terms’ intervals and shares cover only {the_resamples(result)}. A term may change "
+        "its sign, or be left out, in those that failed."
+    )
 
 
 def direction_of_terms(result: Influence) -> str | None:

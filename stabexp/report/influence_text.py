@@ -70,7 +70,8 @@ def _selection(result: Influence) -> Iterator[str]:
     yield (
         f"The model selects {len(chosen):,} of the {len(features):,} terms{where}, and "
         f"{(chosen >= _FIRMLY_SELECTED).sum():,} of those in at least "
-        f"{words.percent(_FIRMLY_SELECTED)} of the resamples. The stability of the selection is "
+        f"{words.percent(_FIRMLY_SELECTED)} of {digest.the_resamples(result)}. "
+        "The stability of the selection is "
         f"{words.slope(least.stability)} ({words.interval(least.low, least.high, words.slope)}), "
         "where 1 means always the same terms, and 0 a choice at random."
     )

@@ -322,6 +322,7 @@ class InfluencePresenter(Presenter[Influence]):
             "has_failed_rows": result.rows["failed"].any(),
             "to_check": influence_tables.to_check(result),
             "terms": influence_tables.terms(result),
+            "on_failed_resamples": digest.on_terms_of_failed_resamples(result),
             "direction_of_terms": digest.direction_of_terms(result),
             "flip_paths": influence_tables.flip_paths(result),
             "explanations": influence_tables.explanations(result),

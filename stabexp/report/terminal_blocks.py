@@ -236,6 +236,9 @@ def _influence_blocks(result: Influence) -> Iterator[Block]:
         yield _ranking(result)
     if len(result.terms):
         yield _terms(result)
+    warning = digest.on_terms_of_failed_resamples(result)
+    if warning:
+        yield Block(warning)
     if result.predictions["mape"].count():
         yield _resampling(result)
 

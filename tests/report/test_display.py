@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import stabexp
@@ -158,3 +158,21 @@ def test_a_large_table_of_coefficients_is_announced_with_its_size(tmp_path):
     megabytes = (tmp_path / "coefficients.csv").stat().st_size / 1e6
     assert int(re.search(r"(\d+) MB", note)[1]) == pytest.approx(megabytes, abs=1)
     assert "coefficients.csv" not in " ".join(stabexp.influence("ols", X, Y, **options).notes)
+
+
+class NeedsTheLargestTarget(Lasso):
+    def fit(self, X, y):
+        if y.max() < Y.max():
+            raise ValueError("that row is missing")
+        return super().fit(X, y)
+
+
+def test_shares_of_the_resamples_say_that_some_failed(tmp_path):
+    result = stabexp.influence(NeedsTheLargestTarget(200), X, Y, draws=0, resamples=30)
+    worked = f"the {30 - result.info['failed_resamples']} resamples that worked"
+    for text in (str(result), page_of(result, tmp_path)):
+        assert f"in at least 90% of {worked}" in text
+        assert f"intervals and shares cover only {worked}" in text
+    legend = stabexp.plot(result, "selection", ax=Figure().gca()).get_legend()
+    assert f"only {worked}" in [text.get_text() for text in legend.get_texts()]
+    assert "that worked" not in str(stabexp.influence(Lasso(200), X, Y, draws=0, resamples=30))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.patches import Patch
 
+from stabexp.analysis.digest import failed_resamples
 from stabexp.analysis.results import Influence
 from stabexp.analysis.terms import INTERCEPT
 from stabexp.engine.flip_goals import critical_value
@@ -72,6 +73,8 @@ def draw_selection(panel: Panel, result: Influence) -> None:
             f"{(hidden < 0.5).sum():,} that most leave out"
         )
 
+    if failed_resamples(result):
+        panel.note(f"only {digest.the_resamples(result)}")
     panel.label_rows([literal(name, 30) for name in shown["name"]])
     ax.grid(False, axis="y")
     ax.set_xlim(0, 1)
